@@ -1,0 +1,47 @@
+PYTHON ?= python3
+BIN := .venv/bin
+FOLDERS := apis controller runtimes plugins features local ops cli
+
+.PHONY: demo test test-engines lint format generate lock clean
+
+demo: .venv/installed
+	$(BIN)/trimtab demo
+
+test: .venv/installed
+	$(BIN)/pytest
+
+test-engines: .venv/installed
+	$(BIN)/pytest -m engines
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	PYTHONPATH=.venv/src $(BIN)/lint-imports --no-cache
+
+format: .venv/installed
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+generate: .venv/installed
+	$(BIN)/python hack/generate_apis.py
+
+# Needs uv: https://docs.astral.sh/uv/
+lock:
+	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+		--all-extras --group dev pyproject.toml -o requirements-dev.txt
+
+clean:
+	rm -rf .venv build *.egg-info .mypy_cache .pytest_cache .ruff_cache .hypothesis
+
+.venv/dependencies: requirements-dev.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "trimtab needs Python 3.11 or later: try make PYTHON=python3.11")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --no-deps --no-compile -r requirements-dev.txt
+	touch $@
+
+.venv/installed: .venv/dependencies pyproject.toml
+	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
+	mkdir -p .venv/src/trimtab
+	for folder in $(FOLDERS); do ln -sfn ../../../$$folder .venv/src/trimtab/$$folder; done
+	touch $@

@@ -1,0 +1,5 @@
+"""Tools for testing controllers."""
+
+from trimtab.controller.testing.control_plane import ControlPlane, RecordedRequest
+
+__all__ = ["ControlPlane", "RecordedRequest"]

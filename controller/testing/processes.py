@@ -1,0 +1,54 @@
+"""Server processes that end when their owner does."""
+
+import socket
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+# The guard holds the read end of a pipe from its owner. The pipe closes however the owner ends,
+# SIGKILL included, and unlike PR_SET_PDEATHSIG this is not tied to one thread, or to Linux.
+_GUARD = """
+import os, subprocess, sys, threading
+child = subprocess.Popen(sys.argv[1:], stdin=subprocess.DEVNULL)
+threading.Thread(target=lambda: (os.read(0, 1), child.kill()), daemon=True).start()
+os._exit(child.wait() & 255)
+"""
+
+
+class Process:
+    """A running program whose output goes to `log`."""
+
+    def __init__(self, command: Sequence[str | Path], log: Path) -> None:
+        self.name = Path(command[0]).name
+        self.log = log
+        with log.open("ab") as output:
+            self._guard = subprocess.Popen(
+                [sys.executable, "-I", "-S", "-c", _GUARD, *command],
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=output,
+                # Ctrl-C must reach only the owner, which stops things in order.
+                start_new_session=True,
+            )
+
+    @property
+    def running(self) -> bool:
+        return self._guard.poll() is None
+
+    def last_lines(self, count: int = 10) -> str:
+        return "\n".join(self.log.read_text(errors="replace").splitlines()[-count:])
+
+    def kill(self) -> None:
+        assert self._guard.stdin
+        self._guard.stdin.close()
+        self._guard.wait()
+
+
+def free_ports(count: int) -> list[int]:
+    """Distinct loopback ports that were free a moment ago."""
+    sockets = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
+    ports = [each.getsockname()[1] for each in sockets]
+    for each in sockets:
+        each.close()
+    return ports

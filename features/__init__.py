@@ -1,0 +1,1 @@
+"""The feature controllers and their registry."""

@@ -1,0 +1,1 @@
+"""Pure functions from specs to objects, and from objects to status."""

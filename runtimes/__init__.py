@@ -1,0 +1,1 @@
+"""The TrainingRuntime registry and the plugin protocols."""
