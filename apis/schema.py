@@ -1,0 +1,166 @@
+"""The base of every model, and its way to and from the wire."""
+
+import json
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from pydantic import BaseModel, ConfigDict, GetJsonSchemaHandler, ValidationError
+from pydantic.fields import FieldInfo
+from pydantic_core import CoreSchema, to_json
+
+from trimtab.apis.markers import Atomic, Marker, Rule
+
+_SCALARS = frozenset({type(None), str, int, bool, float, bytes})
+
+
+def camel_case(name: str) -> str:
+    first, *others = name.split("_")
+    return first + "".join(word[:1].upper() + word[1:] for word in others)
+
+
+class Schema(BaseModel):
+    """A part of an object: snake_case in Python, camelCase on the wire.
+
+    A field is sent if it was set or was changed in place, and `None` means absent. Fields that the
+    model lacks survive from the wire, but raise in a constructor or an assignment.
+
+    Class arguments: `rules` are CEL rules on the whole model, and `atomic` gives it one owner.
+    """
+
+    model_config = ConfigDict(
+        alias_generator=camel_case,
+        validate_by_name=True,
+        serialize_by_alias=True,
+        validate_assignment=True,
+        extra="allow",
+        defer_build=True,
+        protected_namespaces=(),
+        # The input may be a Secret, and errors end up in logs and events.
+        hide_input_in_errors=True,
+    )
+
+    _markers: ClassVar[tuple[Marker, ...]] = ()
+
+    def __init_subclass__(cls, *, rules: Sequence[Rule] = (), atomic: bool = False) -> None:
+        super().__init_subclass__()
+        cls._markers = (*cls._markers, *rules, *[Atomic()] * atomic)
+
+    # Hidden, so that type checkers keep deriving both signatures from the fields.
+    if not TYPE_CHECKING:
+
+        def __init__(self, /, **fields):
+            self.__pydantic_validator__.validate_python(fields, self_instance=self, extra="forbid")
+            if self.__pydantic_extra__ is None:
+                object.__setattr__(self, "__pydantic_extra__", {})
+
+        # Otherwise pydantic would route data from the wire through the constructor too.
+        __init__.__pydantic_base_init__ = True
+
+        def __setattr__(self, name, value):
+            cls = type(self)
+            if not (name in cls.__pydantic_fields__ or name[0] == "_" or hasattr(cls, name)):
+                raise AttributeError(f"{cls.__name__} has no field {name!r}")
+            super().__setattr__(name, value)
+
+    @classmethod
+    def from_dict(cls, data: Any, *, strict: bool = False) -> Self:
+        """Read the wire form. `strict`, for files that people wrote, refuses unknown fields and
+        values of another type. Raises pydantic's `ValidationError`.
+        """
+        return cls.from_json(to_json(data), strict=strict)
+
+    @classmethod
+    def from_json(cls, data: bytes | str, *, strict: bool = False) -> Self:
+        """As `from_dict`, from JSON text."""
+        options: dict[str, Any] = {"strict": True, "extra": "forbid"} if strict else {}
+        try:
+            return cls.model_validate_json(data, by_name=False, **options)
+        except ValidationError as error:
+            nulls = [each["loc"] for each in error.errors() if each["input"] is None]
+            if not nulls:
+                raise
+        # Go writes an empty list or map as null, and in YAML a key with no value is one.
+        document = json.loads(data)
+        for location in nulls:
+            _drop_null(document, location)
+        return cls.model_validate_json(to_json(document), by_name=False, **options)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The wire form, as plain JSON values."""
+        _mark_changed(self)
+        return self.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+
+    @classmethod
+    def __get_pydantic_json_schema__(
+        cls, source: CoreSchema, handler: GetJsonSchemaHandler, /
+    ) -> dict[str, Any]:
+        schema = handler(source)
+        definition = handler.resolve_ref_schema(schema)
+        definition["title"] = f"{cls.__module__}.{cls.__qualname__}"
+        definition.pop("x-kubernetes-validations", None)
+        for marker in cls._markers:
+            marker.mark(definition)
+        return schema
+
+
+def describe(error: ValidationError) -> str:
+    """One line that names each wrong field by its path, and quotes no value."""
+    problems = []
+    for problem in error.errors():
+        path = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in problem["loc"])
+        text = "unknown field" if problem["type"] == "extra_forbidden" else problem["msg"]
+        text = text.removeprefix("Value error, ")
+        problems.append(f"{path.removeprefix('.')}: {text}" if path else text)
+    return "; ".join(problems)
+
+
+def _drop_null(document: Any, location: Sequence[str | int]) -> None:
+    for step in location:
+        # A location also names the members of unions, which are no keys.
+        if isinstance(document, list) and isinstance(step, int):
+            document = document[step]
+        elif isinstance(document, dict) and step in document:
+            if document[step] is None:
+                del document[step]
+                return
+            document = document[step]
+
+
+def _mark_changed(value: Any) -> None:
+    """Count as set every field under `value` whose default was changed in place."""
+    if isinstance(value, BaseModel):
+        fields, was_set = value.__dict__, value.__pydantic_fields_set__
+        for name, differs in _changeable_fields(type(value)):
+            field = fields[name]
+            if field is not None:
+                if field and type(field) not in _SCALARS:
+                    _mark_changed(field)
+                if name not in was_set and differs(field):
+                    was_set.add(name)
+    elif isinstance(value, list | tuple | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            if type(item) not in _SCALARS:
+                _mark_changed(item)
+
+
+@cache
+def _changeable_fields(model: type[BaseModel]) -> list[tuple[str, Callable[[Any], bool]]]:
+    plain = [kind for scalar in (str, int, bool, float) for kind in (scalar, scalar | None)]
+    return [
+        (name, _differs_from_default(field))
+        for name, field in model.model_fields.items()
+        if field.annotation not in plain or field.default_factory
+    ]
+
+
+def _differs_from_default(field: FieldInfo) -> Callable[[Any], bool]:
+    factory, default = field.default_factory, field.default
+    if factory is None:
+        return lambda value: bool(value != default)
+    if factory in (list, dict, set):
+        return bool
+    if isinstance(factory, type) and issubclass(factory, BaseModel):
+        return lambda value: bool(value.__pydantic_fields_set__)
+    # The server cannot know what any other factory made.
+    return lambda value: True

@@ -1,0 +1,161 @@
+"""Turns a model into the structural schema that a CRD needs."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import BaseModel, PydanticInvalidForJsonSchema
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import core_schema
+
+from trimtab.apis.markers import Required
+from trimtab.apis.meta.v1 import Condition, ObjectMeta
+
+_KEPT = {
+    *("type", "description", "enum", "pattern", "minimum", "maximum", "multipleOf"),
+    *("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"),
+}
+_FORMATS = {"date-time", "date", "byte", "uuid", "ipv4", "ipv6", "email", "uri", "int32", "int64"}
+_TEMPLATE_METADATA = ("name", "generateName", "namespace", "labels", "annotations", "finalizers")
+_ANYTHING = {"x-kubernetes-preserve-unknown-fields": True}
+
+
+class _Generator(GenerateJsonSchema):
+    def get_default_value(self, schema: core_schema.WithDefaultSchema) -> Any:
+        factory = schema.get("default_factory")
+        if isinstance(factory, type) and issubclass(factory, BaseModel):
+            return {}
+        return super().get_default_value(schema)
+
+
+def structural_schema(model: type[BaseModel]) -> dict[str, Any]:
+    """The model's OpenAPI schema with nothing left to refer to. Raises `TypeError` if none fits."""
+    try:
+        document = model.model_json_schema(schema_generator=_Generator)
+    except PydanticInvalidForJsonSchema as error:
+        raise TypeError(f"{model.__name__} has no schema: {error.message}") from None
+    return _Converter(document.get("$defs", {})).convert(document, model.__name__, ())
+
+
+class _Converter:
+    def __init__(self, definitions: Mapping[str, Any]) -> None:
+        self._definitions = definitions
+
+    def convert(self, node: dict[str, Any], path: str, within: tuple[str, ...]) -> dict[str, Any]:
+        """`path` names the field for errors, and `within` the models that it lies inside."""
+        if "$ref" in node:
+            name = node["$ref"].rpartition("/")[2]
+            if name in within:
+                raise _unfit(path, f"{name} contains itself", "hold the inner level as a dict")
+            return self.convert(_over(self._definitions[name], node, "$ref"), path, (*within, name))
+        for keyword in ("anyOf", "oneOf"):
+            if keyword in node:
+                options = [option for option in node[keyword] if option.get("type") != "null"]
+                if len(options) == 1:
+                    return self.convert(_over(options[0], node, keyword), path, within)
+                return _union([self.convert(each, path, within) for each in options], path) | (
+                    _keywords(node)
+                )
+        schema = _keywords(node)
+        if "properties" in node:
+            schema |= self._model(node, path, within)
+        elif schema.get("type") == "object":
+            values = node.get("additionalProperties", True)
+            if values in (True, {}):
+                schema |= _ANYTHING
+            else:
+                schema["additionalProperties"] = self.convert(values, f"{path}[*]", within)
+        elif schema.get("type") == "array":
+            schema |= self._list(node, path, within)
+        elif "enum" in schema and "type" not in schema:
+            raise _unfit(path, "its values have different types", "give them one type")
+        elif "type" not in schema:
+            schema |= _ANYTHING
+        return schema
+
+    def _model(self, node: dict[str, Any], path: str, within: tuple[str, ...]) -> dict[str, Any]:
+        fields = node["properties"]
+        if _is(node, ObjectMeta):
+            fields = {name: fields[name] for name in _TEMPLATE_METADATA}
+        properties, required = {}, list(node.get("required", ()))
+        for name, field in fields.items():
+            properties[name] = schema = self.convert(field, f"{path}.{name}", within)
+            if field.get(Required.KEYWORD):
+                required.append(name)
+            elif _worth_a_default(field.get("default"), schema):
+                schema["default"] = _without_nulls(field["default"])
+        return {"properties": properties} | ({"required": required} if required else {})
+
+    def _list(self, node: dict[str, Any], path: str, within: tuple[str, ...]) -> dict[str, Any]:
+        if "prefixItems" in node:
+            raise _unfit(path, "a tuple's items each have their own type", "use a list or a model")
+        items = node.get("items", {})
+        schema: dict[str, Any] = {"items": self.convert(items, f"{path}[*]", within)}
+        if "x-kubernetes-list-type" not in node:
+            if node.get("uniqueItems"):
+                schema["x-kubernetes-list-type"] = "set"
+            elif _is(self._definitions.get(items.get("$ref", "").rpartition("/")[2]), Condition):
+                schema["x-kubernetes-list-type"] = "map"
+                schema["x-kubernetes-list-map-keys"] = ["type"]
+        return schema
+
+
+def _is(node: Mapping[str, Any] | None, model: type) -> bool:
+    return node is not None and node.get("title") == f"{model.__module__}.{model.__qualname__}"
+
+
+def _over(inner: Mapping[str, Any], outer: Mapping[str, Any], link: str) -> dict[str, Any]:
+    """What a field says, laid over what its type says. Rules from both apply."""
+    merged = {**inner, **{k: v for k, v in outer.items() if k not in (link, "title")}}
+    if rules := [r for each in (inner, outer) for r in each.get("x-kubernetes-validations", ())]:
+        merged["x-kubernetes-validations"] = rules
+    return merged
+
+
+def _keywords(node: Mapping[str, Any]) -> dict[str, Any]:
+    schema = {k: v for k, v in node.items() if k in _KEPT or k.startswith("x-kubernetes-")}
+    if node.get("format") in _FORMATS:
+        schema["format"] = node["format"]
+    if "const" in node:
+        schema["enum"] = [node["const"]]
+    if "enum" in schema:
+        schema["enum"] = [value for value in schema["enum"] if value is not None]
+        if "type" not in schema and all(isinstance(value, str) for value in schema["enum"]):
+            schema["type"] = "string"
+    # OpenAPI 3.0 spells an open bound as a closed one and a flag.
+    for flag, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
+        if flag in node:
+            schema |= {bound: node[flag], flag: True}
+    return schema
+
+
+def _union(options: list[dict[str, Any]], path: str) -> dict[str, Any]:
+    types = {option.get("type") for option in options}
+    if types == {"integer", "string"}:
+        either = [{"type": "integer"}, {"type": "string"}]
+        return {"anyOf": either, "x-kubernetes-int-or-string": True}
+    if types == {"integer", "number"}:
+        return {"type": "number"}
+    if len(types) == 1 and types <= {"string", "integer", "number"}:
+        if all("enum" in option for option in options):
+            return {"type": types.pop(), "enum": [v for each in options for v in each["enum"]]}
+        return {"type": types.pop()}
+    fix = "give each choice an optional field of its own, or declare it as Any"
+    raise _unfit(path, "the only union a CRD has is `int | str`", fix)
+
+
+def _worth_a_default(default: Any, schema: Mapping[str, Any]) -> bool:
+    if default == {}:
+        # The server defaults a model's fields only if the model itself is there.
+        inner = schema.get("properties", {}).values()
+        return "required" not in schema and any(field.get("default") for field in inner)
+    return default not in (None, [])
+
+
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
+
+
+def _unfit(path: str, cause: str, fix: str) -> TypeError:
+    return TypeError(f"no CRD can express {path}: {cause}; {fix}")
