@@ -46,8 +46,9 @@ class RecordedRequest:
 class ControlPlane:
     """A real API server for tests: `with ControlPlane() as plane:`, then use `plane.kubeconfig`.
 
-    It runs no controllers, so no pod starts, nothing is garbage collected, and a deleted namespace
-    never goes away. RBAC is on; `kubeconfig` is an administrator's.
+    No pod starts. Unless `controllers` adds kube-controller-manager and kube-scheduler, nothing is
+    garbage collected and a deleted namespace never goes away. RBAC is on; `kubeconfig` is an
+    administrator's.
 
     Without `directory`, state lives in a temporary one that `stop` removes. `apiserver_flags` come
     last and so override ours. `audit` records requests for `requests()`.
@@ -59,16 +60,18 @@ class ControlPlane:
         *,
         apiserver_flags: Sequence[str] = (),
         audit: bool = False,
+        controllers: bool = False,
     ) -> None:
         self._temporary = directory is None
         self.directory = Path(directory or tempfile.mkdtemp(prefix="trimtab-")).absolute()
         self.kubeconfig = self.directory / "kubeconfig"
         self._flags = apiserver_flags
         self._audit = audit
+        self._controllers = controllers
         self._port, self._etcd_port, self._peer_port = free_ports(3)
         self.url = f"https://127.0.0.1:{self._port}"
         self._authority = pki.new_authority("trimtab-control-plane")
-        self._processes: list[Process] = []
+        self._processes: dict[str, Process] = {}
 
     def __enter__(self) -> Self:
         self.start()
@@ -78,38 +81,50 @@ class ControlPlane:
         self.stop()
 
     def start(self) -> None:
-        """Start both servers, and return once the API server is ready."""
+        """Start the servers, and return once the API server is ready."""
         try:
             self.directory.mkdir(parents=True, exist_ok=True)
             self._write_credentials()
             self._launch("etcd", self._etcd_flags())
             self.start_apiserver()
+            if self._controllers:
+                self._launch("kube-controller-manager", self._controller_manager_flags())
+                self._launch("kube-scheduler", self._component_flags())
         except BaseException:
             self.stop()
             raise
 
     def stop(self) -> None:
         while self._processes:
-            self._processes.pop().kill()
+            self._processes.popitem()[1].kill()
         if self._temporary:
             shutil.rmtree(self.directory, ignore_errors=True)
 
     def stop_apiserver(self) -> None:
         """Kill the API server alone, to test an outage. `start_apiserver` ends the outage."""
-        if self._processes[-1].name == "kube-apiserver":
-            self._processes.pop().kill()
+        if process := self._processes.pop("kube-apiserver", None):
+            process.kill()
 
     def start_apiserver(self) -> None:
         self._launch("kube-apiserver", [*self._apiserver_flags(), *self._flags])
         deadline = time.monotonic() + _START_SECONDS
         while not self._ready():
-            for process in self._processes:
-                if not process.running:
-                    raise TrimtabError(f"{process.name} exited:\n{process.last_lines()}")
+            self.check()
             if time.monotonic() > deadline:
-                last_lines = self._processes[-1].last_lines()
+                last_lines = self._processes["kube-apiserver"].last_lines()
                 raise TrimtabError(f"kube-apiserver did not become ready:\n{last_lines}")
             time.sleep(0.05)
+
+    def check(self) -> None:
+        """Raise, with its last output, if a server has exited."""
+        for process in self._processes.values():
+            process.check()
+
+    def discover_kinds(self) -> None:
+        """Have the garbage collector see new CRDs now. By itself it looks every 30 seconds."""
+        if process := self._processes.pop("kube-controller-manager", None):
+            process.kill()
+            self._launch("kube-controller-manager", self._controller_manager_flags())
 
     def kubeconfig_for(self, user: str, *, groups: Sequence[str] = ()) -> Path:
         """Write a kubeconfig for `user`, who may do only what RBAC grants.
@@ -150,7 +165,7 @@ class ControlPlane:
         return requests
 
     def _launch(self, name: str, flags: Sequence[str]) -> None:
-        self._processes.append(Process([binary(name), *flags], self.directory / f"{name}.log"))
+        self._processes[name] = Process([binary(name), *flags], self.directory / f"{name}.log")
 
     def _write(self, name: str, content: bytes) -> Path:
         path = self.directory / name
@@ -160,7 +175,8 @@ class ControlPlane:
         return path
 
     def _write_credentials(self) -> None:
-        hosts = ["127.0.0.1", "localhost", "kubernetes.default.svc"]
+        hosts = ["127.0.0.1", "localhost", "10.96.0.1", "kubernetes", "kubernetes.default"]
+        hosts += ["kubernetes.default.svc", "kubernetes.default.svc.cluster.local"]
         server = pki.issue(self._authority, "kube-apiserver", hosts=hosts)
         admin = pki.issue(self._authority, "admin", groups=["system:masters"])
         self._write("pki/ca.crt", self._authority.certificate)
@@ -221,15 +237,36 @@ class ControlPlane:
             "--authorization-mode=RBAC",
             "--allow-privileged",
             "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
-            # No controller makes the default service account that this plugin would wait for.
-            "--disable-admission-plugins=ServiceAccount",
         ]
+        if not self._controllers:
+            # Nothing makes the default service account that this plugin would wait for.
+            flags.append("--disable-admission-plugins=ServiceAccount")
         if self._audit:
             policy = self._write("audit-policy.json", json.dumps(_AUDIT_POLICY).encode())
             log = self.directory / "audit.log"
             flags += [f"--audit-policy-file={policy}", f"--audit-log-path={log}"]
             flags += ["--audit-log-maxsize=10000"]
         return flags
+
+    def _component_flags(self) -> list[str]:
+        return [
+            f"--kubeconfig={self.kubeconfig}",
+            "--leader-elect=false",
+            "--secure-port=0",
+            "--kube-api-qps=200",
+            "--kube-api-burst=400",
+        ]
+
+    def _controller_manager_flags(self) -> list[str]:
+        return [
+            *self._component_flags(),
+            f"--root-ca-file={self.directory / 'pki/ca.crt'}",
+            f"--service-account-private-key-file={self.directory / 'pki/service-account.key'}",
+            # No kubelet sends heartbeats or attaches disks.
+            "--controllers=*,-node-lifecycle-controller,-persistentvolume-attach-detach-controller",
+            # The default lies under /usr, and would be created there.
+            f"--flex-volume-plugin-dir={self.directory / 'volume-plugins'}",
+        ]
 
     def _ready(self) -> bool:
         tls = ssl.create_default_context(cafile=self.directory / "pki/ca.crt")

@@ -3,8 +3,11 @@
 import socket
 import subprocess
 import sys
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
+
+from trimtab.controller.errors import TrimtabError
 
 # The guard holds the read end of a pipe from its owner. The pipe closes however the owner ends,
 # SIGKILL included, and unlike PR_SET_PDEATHSIG this is not tied to one thread, or to Linux.
@@ -17,10 +20,10 @@ os._exit(child.wait() & 255)
 
 
 class Process:
-    """A running program whose output goes to `log`."""
+    """A running program whose output goes to `log`, after which it is named."""
 
     def __init__(self, command: Sequence[str | Path], log: Path) -> None:
-        self.name = Path(command[0]).name
+        self.name = log.stem
         self.log = log
         with log.open("ab") as output:
             self._guard = subprocess.Popen(
@@ -35,6 +38,18 @@ class Process:
     @property
     def running(self) -> bool:
         return self._guard.poll() is None
+
+    def check(self) -> None:
+        if not self.running:
+            raise TrimtabError(f"{self.name} exited:\n{self.last_lines()}")
+
+    def wait_until(self, ready: Callable[[], bool], *, timeout: float = 120) -> None:
+        deadline = time.monotonic() + timeout
+        while not ready():
+            self.check()
+            if time.monotonic() > deadline:
+                raise TrimtabError(f"{self.name} did not become ready:\n{self.last_lines()}")
+            time.sleep(0.05)
 
     def last_lines(self, count: int = 10) -> str:
         return "\n".join(self.log.read_text(errors="replace").splitlines()[-count:])
