@@ -1,1 +1,5 @@
-"""The local cluster behind `trimtab up`."""
+"""A Kubernetes cluster on this machine that needs neither root nor a container engine."""
+
+from trimtab.local.cluster import LocalCluster
+
+__all__ = ["LocalCluster"]

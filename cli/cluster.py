@@ -1,0 +1,50 @@
+"""`trimtab up` and `trimtab down`."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Directory = Annotated[
+    Path | None,
+    typer.Option("--dir", help="The cluster's directory.", show_default="~/.local/state/trimtab"),
+]
+
+
+def up(
+    directory: Directory = None,
+    detach: Annotated[
+        bool, typer.Option("--detach", help="Return once ready, and leave the cluster running.")
+    ] = False,
+    path: Annotated[
+        list[Path] | None,
+        typer.Option(help="A directory to put first on the pods' PATH. May be repeated."),
+    ] = None,
+) -> None:
+    """Run a local cluster with trimtab's CRDs, runtimes and manager."""
+    # Imported on use, so that other commands start quickly.
+    from trimtab.controller.testing.binaries import binary
+    from trimtab.ops import lifetime
+
+    stop = f"trimtab down --dir {shlex.quote(str(directory))}" if directory else "trimtab down"
+
+    def announce(kubeconfig: Path) -> None:
+        typer.echo("The cluster is ready. To use it:\n")
+        typer.echo(f"  export KUBECONFIG={shlex.quote(str(kubeconfig))}")
+        typer.echo(f"  alias kubectl={shlex.quote(str(binary('kubectl')))}  # if you have none\n")
+        typer.echo(f"Stop it with `{stop}`." if detach else f"Stop it with Ctrl-C or `{stop}`.")
+
+    if detach:
+        announce(lifetime.start_detached(directory or lifetime.default_directory(), path or []))
+    else:
+        lifetime.serve(directory or lifetime.default_directory(), path or [], announce)
+
+
+def down(directory: Directory = None) -> None:
+    """Stop the local cluster and all its pods."""
+    from trimtab.ops import lifetime
+
+    directory = directory or lifetime.default_directory()
+    stopped = lifetime.stop(directory)
+    typer.echo(f"{'Stopped the cluster' if stopped else 'No cluster is running'} in {directory}.")

@@ -1,0 +1,109 @@
+"""Starts and stops the local cluster's processes."""
+
+import json
+import shutil
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Self
+
+from trimtab.controller.errors import ConfigError, TrimtabError
+from trimtab.controller.testing import ControlPlane
+from trimtab.controller.testing.processes import Process
+from trimtab.local.directory import ClusterDirectory
+from trimtab.local.requirements import check_platform
+
+
+class LocalCluster:
+    """An empty cluster whose pods really run: `with LocalCluster(directory) as cluster:`.
+
+    Containers are processes of this machine, and find programs first in the directories of `path`,
+    then in this Python environment. No process outlives the one that started the cluster.
+    """
+
+    def __init__(self, directory: str | Path, *, path: Sequence[str | Path] = ()) -> None:
+        self._layout = ClusterDirectory(directory)
+        self.directory = self._layout.path
+        self.kubeconfig = self._layout.kubeconfig
+        self._path = [Path(each).absolute() for each in path]
+        self._running = ExitStack()
+        self._plane: ControlPlane | None = None
+        self._processes: list[Process] = []
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    @property
+    def control_plane(self) -> ControlPlane:
+        if self._plane is None:
+            raise TrimtabError(f"the cluster in {self.directory} is not running")
+        return self._plane
+
+    def start(self) -> None:
+        """Return once pods can be created."""
+        check_platform()
+        for directory in self._path:
+            if not directory.is_dir():
+                raise ConfigError(f"cannot put {directory} on the pods' PATH: no such directory")
+        self._running.enter_context(self._layout.held())
+        try:
+            tunnel = self._running.enter_context(self._layout.tunnel_socket())
+            flags = self._apiserver_flags(tunnel)
+            plane = ControlPlane(self._layout.state, apiserver_flags=flags, controllers=True)
+            self._plane = self._running.enter_context(plane)
+            shutil.copy(plane.kubeconfig, self.kubeconfig)
+            arguments: list[str | Path] = [self.directory, plane.url, *self._path]
+            nodes = self.launch("nodes", [sys.executable, "-P", "-m", "trimtab.local", *arguments])
+            nodes.wait_until(self._nodes_are_ready)
+        except BaseException:
+            self.stop()
+            raise
+
+    def stop(self) -> None:
+        self._plane = None
+        self._processes.clear()
+        self._running.close()
+
+    def launch(self, name: str, command: Sequence[str | Path]) -> Process:
+        """Run a program on the host until the cluster stops. It logs to `state/<name>.log`."""
+        process = Process(command, self._layout.state / f"{name}.log")
+        self._running.callback(process.kill)
+        self._processes.append(process)
+        return process
+
+    def check(self) -> None:
+        """Raise, with its last output, if a part of the cluster has exited."""
+        self.control_plane.check()
+        for process in self._processes:
+            process.check()
+
+    def kubectl(self, *arguments: str | Path, stdin: str | None = None) -> str:
+        """Run kubectl as the administrator and return its output."""
+        return self.control_plane.kubectl(*arguments, stdin=stdin)
+
+    def _nodes_are_ready(self) -> bool:
+        self.control_plane.check()
+        return self._layout.nodes_ready.exists()
+
+    def _apiserver_flags(self, tunnel: str) -> list[str]:
+        connection = {"proxyProtocol": "HTTPConnect", "transport": {"uds": {"udsName": tunnel}}}
+        egress = {
+            "apiVersion": "apiserver.k8s.io/v1beta1",
+            "kind": "EgressSelectorConfiguration",
+            "egressSelections": [{"name": "cluster", "connection": connection}],
+        }
+        egress_file = self._layout.state / "egress.json"
+        egress_file.write_text(json.dumps(egress))
+        return [
+            f"--egress-selector-config-file={egress_file}",
+            f"--kubelet-client-certificate={self._layout.pki / 'admin.pem'}",
+            f"--kubelet-client-key={self._layout.pki / 'admin.pem'}",
+            "--kubelet-preferred-address-types=InternalIP",
+            # It taints new nodes, and the controller that would lift the taint is off.
+            "--disable-admission-plugins=TaintNodesByCondition",
+        ]

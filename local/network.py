@@ -1,0 +1,99 @@
+"""The cluster's network: a bridge in a private namespace, with a veth pair to each pod and node."""
+
+import itertools
+import socket
+from dataclasses import dataclass
+from ipaddress import IPv4Address
+from pathlib import Path
+
+from pyroute2 import IPRoute
+
+from trimtab.local.addresses import GATEWAY, NODES, POD_RANGE, SERVICE_RANGE
+from trimtab.local.namespaces import NetworkNamespace
+
+_BRIDGE = "bridge"
+_LOOPBACK_INDEX = 1
+_LOCAL_TABLE = 255
+_HOST_SCOPE = 254
+_FIRST_POD = 256
+
+
+@dataclass(frozen=True)
+class Host:
+    """A pod or a node, as the network sees it."""
+
+    address: str
+    namespace: NetworkNamespace
+
+
+class Network:
+    """`hub` holds the bridge and owns the gateway's address and every Service's."""
+
+    def __init__(self) -> None:
+        self.hub = NetworkNamespace()
+        self.hub.call(_set_up_hub)
+        self.nodes = {name: self._attach(address) for name, address in NODES.items()}
+        self._used: set[str] = set()
+        # Going round keeps an address out of use for long after its pod has gone.
+        self._offsets = itertools.cycle(range(_FIRST_POD, POD_RANGE.num_addresses - 1))
+
+    def add_pod(self) -> Host:
+        addresses = (str(POD_RANGE[offset]) for offset in self._offsets)
+        host = self._attach(next(each for each in addresses if each not in self._used))
+        self._used.add(host.address)
+        return host
+
+    def remove_pod(self, host: Host) -> None:
+        # The kernel removes the veth pair along with the namespace.
+        host.namespace.close()
+        self._used.remove(host.address)
+
+    def _attach(self, address: str) -> Host:
+        host = Host(address, NetworkNamespace())
+        try:
+            self.hub.call(lambda: _add_cable(host))
+            host.namespace.call(lambda: _set_up_host(address))
+        except BaseException:
+            host.namespace.close()
+            raise
+        return host
+
+
+def _set_up_hub() -> None:
+    # With forwarding on, a packet for the outside is refused instead of silently dropped.
+    Path("/proc/sys/net/ipv4/ip_forward").write_text("1")
+    with IPRoute() as kernel:
+        kernel.link("set", index=_LOOPBACK_INDEX, state="up")
+        # Without an address of its own, a bridge changes it as pods come and go.
+        kernel.link("add", ifname=_BRIDGE, kind="bridge", address="02:00:00:00:00:01")
+        bridge = socket.if_nametoindex(_BRIDGE)
+        kernel.addr("add", index=bridge, address=GATEWAY, prefixlen=POD_RANGE.prefixlen)
+        kernel.link("set", index=bridge, state="up")
+        kernel.route(
+            "add",
+            dst=str(SERVICE_RANGE),
+            type="local",
+            oif=_LOOPBACK_INDEX,
+            table=_LOCAL_TABLE,
+            scope=_HOST_SCOPE,
+        )
+
+
+def _add_cable(host: Host) -> None:
+    name = f"veth{int(IPv4Address(host.address)):x}"
+    peer = {"ifname": "eth0", "net_ns_fd": host.namespace.descriptor}
+    with IPRoute() as kernel:
+        kernel.link("add", ifname=name, kind="veth", peer=peer)
+        bridge = socket.if_nametoindex(_BRIDGE)
+        kernel.link("set", index=socket.if_nametoindex(name), master=bridge, state="up")
+
+
+def _set_up_host(address: str) -> None:
+    # As containerd does, so that a container with `runAsUser` may listen on port 80.
+    Path("/proc/sys/net/ipv4/ip_unprivileged_port_start").write_text("0")
+    with IPRoute() as kernel:
+        kernel.link("set", index=_LOOPBACK_INDEX, state="up")
+        cable = socket.if_nametoindex("eth0")
+        kernel.addr("add", index=cable, address=address, prefixlen=POD_RANGE.prefixlen)
+        kernel.link("set", index=cable, state="up")
+        kernel.route("add", dst="0.0.0.0/0", gateway=GATEWAY)

@@ -1,0 +1,110 @@
+"""Puts the nodes together: network, names, logs and the controllers behind them."""
+
+import asyncio
+import logging
+import resource
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import structlog
+from pyroute2 import NetlinkError
+
+from trimtab.apis.core.v1 import (
+    ConfigMap,
+    PersistentVolume,
+    PersistentVolumeClaim,
+    Pod,
+    Secret,
+    Service,
+    ServiceAccount,
+)
+from trimtab.apis.discovery.v1 import EndpointSlice
+from trimtab.apis.storage.v1 import StorageClass
+from trimtab.controller import Client, Controller, Manager
+from trimtab.local.addresses import NODES
+from trimtab.local.claims import Provisioner, default_storage_class
+from trimtab.local.directory import ClusterDirectory
+from trimtab.local.filesystem import build_root
+from trimtab.local.log_server import LogServer
+from trimtab.local.machine import Machine, describe_node
+from trimtab.local.name_server import NameServer
+from trimtab.local.network import Network
+from trimtab.local.pods import Pods
+from trimtab.local.proxy import Endpoint, serve_tunnel
+from trimtab.local.requirements import unavailable
+from trimtab.local.sandbox import Sandbox, StartError
+from trimtab.local.services import Services
+
+_POD_WORKERS = 8
+
+
+async def serve_nodes(directory: ClusterDirectory, server_url: str, path: Sequence[Path]) -> None:
+    """Run for ever. The process must have called `isolate`."""
+    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.INFO))
+    # Each pod and connection holds descriptors, and containers expect a high limit too.
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+
+    network = _make_network()
+    await _try_a_container(network, directory)
+    names = NameServer()
+    await names.start(network.hub)
+    with directory.tunnel_socket() as socket_name:
+        tunnel = await serve_tunnel(socket_name, network.hub)
+    api_server = Endpoint(None, "127.0.0.1", urlsplit(server_url).port or 443)
+
+    async with tunnel, asyncio.TaskGroup() as tasks:
+        pods = Pods(Machine(directory, network, path), tasks)
+        await LogServer(pods.runners).start(network.nodes.values(), directory.pki)
+        services = Services(network, names, api_server)
+        controllers = _controllers(pods, services, Provisioner(directory.claims))
+        tasks.create_task(Manager(*controllers, kubeconfig=directory.kubeconfig).run())
+        async with Client(directory.kubeconfig) as client:
+            await _register(client, directory)
+        directory.nodes_ready.touch()
+
+
+def _controllers(pods: Pods, services: Services, provisioner: Provisioner) -> list[Controller]:
+    inputs = [ConfigMap, Secret, PersistentVolumeClaim, PersistentVolume]
+    return [
+        Controller.by_key(
+            Pod, pods.reconcile, reads=inputs, sources=[pods.changes], workers=_POD_WORKERS
+        ),
+        Controller.by_key(Service, services.reconcile, reads=[EndpointSlice]),
+        Controller(
+            PersistentVolumeClaim, provisioner.provision, reads=[PersistentVolume, StorageClass]
+        ),
+        Controller(PersistentVolume, provisioner.reclaim),
+    ]
+
+
+async def _register(client: Client, directory: ClusterDirectory) -> None:
+    version = await client.request("GET", "/version")
+    await client.create(default_storage_class())
+    for name in NODES:
+        (directory.nodes / name).mkdir(parents=True, exist_ok=True)
+        await client.create(describe_node(name, version["gitVersion"]))
+    # The API server refuses pods until kube-controller-manager has made their account.
+    await client.wait_for(ServiceAccount, "default", bool, namespace="default", timeout=120)
+
+
+def _make_network() -> Network:
+    try:
+        return Network()
+    except (OSError, NetlinkError) as error:
+        raise unavailable(
+            f"it needs network namespaces and the kernel modules bridge and veth ({error})"
+        ) from None
+
+
+async def _try_a_container(network: Network, directory: ClusterDirectory) -> None:
+    with tempfile.TemporaryDirectory(dir=directory.state) as scratch:
+        filesystem = build_root(
+            Path(scratch, "root"), mounts=[], etc={}, working_directory=Path("/"), keep_visible=[]
+        )
+        try:
+            await Sandbox(network.hub, "trial", filesystem, {}).run(["true"], lambda _: None)
+        except StartError as error:
+            raise unavailable(f"bubblewrap cannot make a container ({error})") from None

@@ -1,0 +1,115 @@
+"""Runs a command as a container's process, under bubblewrap."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import subprocess
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from trimtab.controller.testing.binaries import binary
+from trimtab.local.namespaces import NetworkNamespace
+
+# What a container's root has by default and can use here. Without CAP_SYS_ADMIN it cannot make
+# the host's files writable again.
+_CAPABILITIES = ("CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETUID", "SYS_CHROOT")
+
+
+class StartError(Exception):
+    """The command never ran."""
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    """All that a container's processes share. `filesystem` comes from `build_root`."""
+
+    network: NetworkNamespace
+    hostname: str
+    filesystem: Sequence[str]
+    environment: Mapping[str, str]
+    user: int = 0
+    group: int = 0
+
+    async def run(
+        self,
+        command: Sequence[str],
+        output: Callable[[bytes], None],
+        started: Callable[[int], None] = lambda _: None,
+    ) -> int:
+        """Run `command` and return its exit code. Cancelling kills it and all that it started.
+
+        `started` is given the number to pass to `terminate`.
+        """
+        with tempfile.TemporaryFile() as report:
+            try:
+                process = await asyncio.create_subprocess_exec(
+                    binary("bwrap"),
+                    *self._arguments(),
+                    *("--json-status-fd", str(report.fileno()), "--", *command),
+                    env=self.environment,
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.STDOUT,
+                    pass_fds=[report.fileno()],
+                    preexec_fn=self.network.enter,
+                    start_new_session=True,
+                )
+            except (OSError, ValueError, subprocess.SubprocessError) as error:
+                raise StartError(str(error)) from error
+            assert process.stdout
+            last = b""
+            try:
+                started(process.pid)
+                while data := await process.stdout.read(1 << 16):
+                    output(last := data)
+                code = await process.wait()
+            except BaseException:
+                kill(process.pid)
+                await process.communicate()
+                raise
+            if code < 0:
+                return 128 - code
+            # bubblewrap reports an exit code only for a command that it could execute.
+            report.seek(0)
+            if b"exit-code" not in report.read():
+                raise StartError(last.decode(errors="replace").strip().removeprefix("bwrap: "))
+            return code
+
+    def _arguments(self) -> list[str]:
+        arguments = ["--die-with-parent", "--unshare-pid", "--unshare-ipc", "--unshare-uts"]
+        arguments += ["--hostname", self.hostname, "--cap-drop", "ALL"]
+        if self.user or self.group:
+            arguments += ["--unshare-user", "--uid", str(self.user), "--gid", str(self.group)]
+        else:
+            for capability in _CAPABILITIES:
+                arguments += ["--cap-add", f"CAP_{capability}"]
+        return [*arguments, *self.filesystem]
+
+
+def terminate(sandbox_pid: int) -> None:
+    """Send SIGTERM to the command alone, as a container engine does."""
+    # bubblewrap's child is the init of the container's PID namespace, whose child is the command.
+    init = _first_child(sandbox_pid)
+    command = _first_child(init) if init else None
+    if command is None:
+        kill(sandbox_pid)
+        return
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(command, signal.SIGTERM)
+
+
+def kill(sandbox_pid: int) -> None:
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(sandbox_pid, signal.SIGKILL)
+
+
+def _first_child(parent: int) -> int | None:
+    children = []
+    for status in Path("/proc").glob("[0-9]*/status"):
+        with contextlib.suppress(OSError):
+            if b"\nPPid:\t%d\n" % parent in status.read_bytes():
+                children.append(int(status.parent.name))
+    return min(children, default=None)

@@ -1,0 +1,93 @@
+"""Keeps a local cluster up, in this process or in the background, and takes it down."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from trimtab.controller.errors import TrimtabError
+from trimtab.local.directory import ClusterDirectory
+from trimtab.ops.cluster import running_cluster
+
+_READY = "ready"
+_STOP_SECONDS = 30
+
+
+def default_directory() -> Path:
+    state = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state"
+    return Path(state, "trimtab")
+
+
+def serve(directory: Path, path: Sequence[Path], on_ready: Callable[[Path], None]) -> None:
+    """Run a cluster until a signal asks to stop. `on_ready` is given its kubeconfig."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with contextlib.suppress(KeyboardInterrupt), running_cluster(directory, path=path) as cluster:
+        on_ready(cluster.kubeconfig)
+        while True:
+            time.sleep(1)
+            cluster.check()
+
+
+def start_detached(directory: Path, path: Sequence[Path]) -> Path:
+    """Start a cluster that outlives this process. Return its kubeconfig once it is ready."""
+    command = [sys.executable, "-P", "-m", __name__, str(directory), *map(str, path)]
+    server = subprocess.Popen(
+        command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, start_new_session=True
+    )
+    assert server.stdout
+    try:
+        with server.stdout:
+            outcome = server.stdout.read().strip()
+    except BaseException:
+        server.terminate()
+        server.wait()
+        raise
+    if outcome != _READY:
+        server.wait()
+        raise TrimtabError(outcome or "the cluster stopped before it was ready")
+    return ClusterDirectory(directory).kubeconfig
+
+
+def stop(directory: Path) -> bool:
+    """Stop the cluster in `directory` and wait for its end. Return whether one was running."""
+    layout = ClusterDirectory(directory)
+    try:
+        holder = layout.holder()
+        if holder is None:
+            return False
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(holder, signal.SIGTERM)
+            deadline = time.monotonic() + _STOP_SECONDS
+            while layout.holder() == holder:
+                if time.monotonic() > deadline:
+                    os.kill(holder, signal.SIGKILL)
+                time.sleep(0.05)
+    except PermissionError:
+        raise TrimtabError(f"the cluster in {layout.path} belongs to another user") from None
+    return True
+
+
+def _serve_detached(directory: Path, path: Sequence[Path]) -> None:
+    """Tell the starter the outcome on standard output, which then closes."""
+
+    def on_ready(_: Path) -> None:
+        # This fails if the starter was killed, and so stops a cluster that nobody waits for.
+        print(_READY, flush=True)
+        with (ClusterDirectory(directory).state / "up.log").open("w") as log:
+            os.dup2(log.fileno(), sys.stdout.fileno())
+            os.dup2(log.fileno(), sys.stderr.fileno())
+
+    try:
+        serve(directory, path, on_ready)
+    except TrimtabError as error:
+        print(error)
+        sys.exit(1)
+
+
+if __name__ == "__main__":
+    _serve_detached(Path(sys.argv[1]), [Path(each) for each in sys.argv[2:]])
