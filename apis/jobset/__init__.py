@@ -1,0 +1,1 @@
+"""JobSet: a group of Jobs that run, restart and end together."""

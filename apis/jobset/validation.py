@@ -1,0 +1,127 @@
+"""What a JobSet must satisfy beyond its schema."""
+
+import re
+from collections.abc import Iterator
+
+from pydantic_core import SchemaError, SchemaValidator, core_schema
+
+from trimtab.apis.jobset.v1alpha2 import JobSet, ReplicatedJob
+
+_LABEL_RULE = (
+    "must be at most 63 lower-case letters, digits and hyphens, start with a letter "
+    "and not end with a hyphen"
+)
+_LABEL = re.compile(r"[a-z]([-a-z0-9]*[a-z0-9])?")
+_LABEL_LENGTH = 63
+_POD_SUFFIX = "-xxxxx"
+_FAILURE_REASONS = (
+    "BackoffLimitExceeded",
+    "DeadlineExceeded",
+    "FailedIndexes",
+    "MaxFailedIndexesExceeded",
+    "PodFailurePolicy",
+)
+
+
+def problems(jobset: JobSet) -> Iterator[str]:
+    """Why the JobSet cannot run. Each starts with the path of a field."""
+    spec = jobset.spec
+    if not spec.replicated_jobs:
+        yield "spec.replicatedJobs: must not be empty"
+    if spec.network and spec.network.subdomain and not _is_label(spec.network.subdomain):
+        yield "spec.network.subdomain: must be a DNS label"
+    if not _is_label(jobset.name):
+        yield f"metadata.name: {_LABEL_RULE}"
+    else:
+        yield from _name_problems(jobset)
+    earlier: set[str] = set()
+    for index, replicated in enumerate(spec.replicated_jobs):
+        for problem in _replicated_job_problems(replicated, earlier):
+            yield f"spec.replicatedJobs[{index}].{problem}"
+        earlier.add(replicated.name)
+    if spec.success_policy:
+        for target in spec.success_policy.target_replicated_jobs:
+            if target not in earlier:
+                yield f"spec.successPolicy.targetReplicatedJobs: no replicated job {target!r}"
+    yield from _failure_policy_problems(jobset, earlier)
+    yield from _coordinator_problems(jobset)
+
+
+def _is_label(name: str) -> bool:
+    return len(name) <= _LABEL_LENGTH and bool(_LABEL.fullmatch(name))
+
+
+def message_matches(pattern: str, message: str) -> bool:
+    """Search with pydantic's engine, which like RE2 takes linear time. Python's `re` would let one
+    user's pattern stall the manager. Raises `SchemaError` for a bad pattern.
+    """
+    matching = core_schema.str_schema(pattern=pattern, regex_engine="rust-regex")
+    return SchemaValidator(matching).isinstance_python(message)
+
+
+def _name_problems(jobset: JobSet) -> Iterator[str]:
+    names = [""]
+    for replicated in jobset.spec.replicated_jobs:
+        name = jobset.job_name(replicated.name, max(replicated.replicas - 1, 0))
+        job = replicated.template.spec
+        if job.completions and job.completion_mode != "NonIndexed":
+            name += f"-{job.completions - 1}{_POD_SUFFIX}"
+        names.append(name)
+    longest = max(names, key=len)
+    if (excess := len(longest) - _LABEL_LENGTH) > 0:
+        yield f"metadata.name: is {excess} too long, as {longest} must fit 63 characters"
+
+
+def _replicated_job_problems(replicated: ReplicatedJob, earlier: set[str]) -> Iterator[str]:
+    if replicated.name in earlier:
+        yield f"name: {replicated.name!r} is used twice"
+    if not re.fullmatch("[-a-z0-9]+", replicated.name):
+        yield "name: must be lower-case letters, digits and hyphens"
+    if not _is_label(replicated.group_name):
+        yield f"groupName: {_LABEL_RULE}"
+    for dependency in replicated.depends_on:
+        if dependency.name not in earlier:
+            yield f"dependsOn: {dependency.name!r} is no earlier replicated job"
+    pod = replicated.template.spec.template.spec
+    if not pod.containers:
+        yield "template.spec.template.spec.containers: must not be empty"
+    if pod.restart_policy not in (None, "OnFailure", "Never"):
+        yield "template.spec.template.spec.restartPolicy: must be OnFailure or Never"
+
+
+def _failure_policy_problems(jobset: JobSet, names: set[str]) -> Iterator[str]:
+    policy = jobset.spec.failure_policy
+    for index, rule in enumerate(policy.rules if policy else []):
+        path = f"spec.failurePolicy.rules[{index}]"
+        for target in rule.target_replicated_jobs:
+            if target not in names:
+                yield f"{path}.targetReplicatedJobs: no replicated job {target!r}"
+        for reason in rule.on_job_failure_reasons:
+            if reason not in _FAILURE_REASONS:
+                known = ", ".join(_FAILURE_REASONS)
+                yield f"{path}.onJobFailureReasons: {reason!r} is none of {known}"
+        for pattern in rule.on_job_failure_message_patterns:
+            try:
+                message_matches(pattern, "")
+            except SchemaError:
+                yield f"{path}.onJobFailureMessagePatterns: {pattern!r} is no regular expression"
+
+
+def _coordinator_problems(jobset: JobSet) -> Iterator[str]:
+    coordinator = jobset.spec.coordinator
+    if coordinator is None:
+        return
+    by_name = {each.name: each for each in jobset.spec.replicated_jobs}
+    replicated = by_name.get(coordinator.replicated_job)
+    if replicated is None:
+        yield f"spec.coordinator.replicatedJob: no replicated job {coordinator.replicated_job!r}"
+        return
+    job = replicated.template.spec
+    if not 0 <= (coordinator.job_index or 0) < replicated.replicas:
+        yield f"spec.coordinator.jobIndex: must be below the {replicated.replicas} replicas"
+    if job.completion_mode == "NonIndexed" or not job.completions:
+        yield "spec.coordinator.replicatedJob: must be an Indexed Job with completions"
+    elif not 0 <= (coordinator.pod_index or 0) < job.completions:
+        yield f"spec.coordinator.podIndex: must be below the {job.completions} completions"
+    if len(jobset.coordinator_address or "") > _LABEL_LENGTH:
+        yield f"spec.coordinator: {jobset.coordinator_address} must fit a label's 63 characters"

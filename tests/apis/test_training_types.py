@@ -1,0 +1,57 @@
+import json
+
+import pytest
+import yaml
+
+from tests.upstream import upstream_files
+from trimtab.apis import crd
+from trimtab.apis.jobset.v1alpha2 import JobSet
+from trimtab.apis.trainer.v1alpha1 import ClusterTrainingRuntime, TrainingRuntime, TrainJob
+from trimtab.ops.documents import read_documents
+
+KINDS = {k.__name__: k for k in (JobSet, TrainJob, TrainingRuntime, ClusterTrainingRuntime)}
+# Upstream embeds the pod of a later Kubernetes than the one our types were generated from.
+NEWER_POD_FIELDS = (".workloadRef", ".schedulingGroup", ".podCertificate.userAnnotations")
+
+
+def fields_of(schema, path=""):
+    yield path, schema.get("type")
+    for name, field in schema.get("properties", {}).items():
+        yield from fields_of(field, f"{path}.{name}")
+    for key in ("items", "additionalProperties"):
+        if key in schema:
+            yield from fields_of(schema[key], f"{path}[]")
+
+
+def schema_of(definition):
+    return definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+
+
+@pytest.mark.parametrize("kind", KINDS.values())
+def test_a_definition_fits_the_annotation_that_kubectl_apply_writes(kind):
+    assert len(json.dumps(crd(kind).to_dict())) < 256 * 1024
+
+
+@pytest.mark.parametrize("kind", KINDS.values())
+def test_every_field_of_upstream_is_here_with_its_type(kind):
+    ours = crd(kind).to_dict()
+    [file] = upstream_files(f"*/crds/*_{ours['spec']['names']['plural']}.yaml")
+    theirs = yaml.load(file.read_bytes(), yaml.CSafeLoader)
+    missing = set(fields_of(schema_of(theirs))) - set(fields_of(schema_of(ours)))
+    assert [path for path, _ in missing if not any(new in path for new in NEWER_POD_FIELDS)] == []
+    for key in ("group", "names", "scope"):
+        assert ours["spec"][key] == theirs["spec"][key]
+
+
+def test_upstream_manifests_read_strictly_and_come_back_unchanged():
+    patterns = ("trainer/runtimes", "trainer/examples", "jobset/examples")
+    files = [file for each in patterns for file in upstream_files(f"{each}/**/*.yaml")]
+    for document in read_documents(files):
+        model = KINDS[document.body["kind"]].from_dict(document.body, strict=True)
+        body = json.loads(json.dumps(document.body).replace('/gpu": 2', '/gpu": "2"'))
+        assert model.to_dict() == body, document
+
+
+def test_a_runtime_may_name_only_one_framework():
+    with pytest.raises(ValueError, match="at most one of"):
+        TrainingRuntime.from_dict({"spec": {"mlPolicy": {"torch": {}, "xgboost": {}}}})
