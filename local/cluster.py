@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -57,9 +58,7 @@ class LocalCluster:
             plane = ControlPlane(self._layout.state, apiserver_flags=flags, controllers=True)
             self._plane = self._running.enter_context(plane)
             shutil.copy(plane.kubeconfig, self.kubeconfig)
-            arguments: list[str | Path] = [self.directory, plane.url, *self._path]
-            nodes = self.launch("nodes", [sys.executable, "-P", "-m", "trimtab.local", *arguments])
-            nodes.wait_until(self._nodes_are_ready)
+            self._start_nodes()
         except BaseException:
             self.stop()
             raise
@@ -71,10 +70,7 @@ class LocalCluster:
 
     def launch(self, name: str, command: Sequence[str | Path]) -> Process:
         """Run a program on the host until the cluster stops. It logs to `state/<name>.log`."""
-        process = Process(command, self._layout.state / f"{name}.log")
-        self._running.callback(process.kill)
-        self._processes.append(process)
-        return process
+        return self._own(Process(command, self._layout.state / f"{name}.log"))
 
     def check(self) -> None:
         """Raise, with its last output, if a part of the cluster has exited."""
@@ -85,6 +81,17 @@ class LocalCluster:
     def kubectl(self, *arguments: str | Path, stdin: str | None = None) -> str:
         """Run kubectl as the administrator and return its output."""
         return self.control_plane.kubectl(*arguments, stdin=stdin)
+
+    def _own(self, process: Process) -> Process:
+        self._running.callback(process.kill)
+        self._processes.append(process)
+        return process
+
+    def _start_nodes(self) -> None:
+        command: list[str | Path] = [sys.executable, "-P", "-m", "trimtab.local"]
+        command += [self.directory, self.control_plane.url, *self._path]
+        nodes = Process(command, self._layout.state / "nodes.log", stop_signal=signal.SIGTERM)
+        self._own(nodes).wait_until(self._nodes_are_ready)
 
     def _nodes_are_ready(self) -> bool:
         self.control_plane.check()

@@ -23,14 +23,20 @@ def isolate() -> None:
     """Go on as root of new user, mount and PID namespaces. Call it before any thread starts.
 
     The kernel kills everything in a PID namespace when its first process ends, and that one ends
-    with the calling process. So no pod outlives the nodes, however they end.
+    with the calling process. So no pod outlives the nodes, however they end. On SIGTERM the
+    calling process is the last to end, so whoever waits for it has waited for every pod.
     """
     user, group = os.geteuid(), os.getegid()
     _libc("unshare", _NEW_USERS | _NEW_MOUNTS | _NEW_PIDS)
     Path("/proc/self/setgroups").write_text("deny")
     Path("/proc/self/uid_map").write_text(f"0 {user} 1")
     Path("/proc/self/gid_map").write_text(f"0 {group} 1")
+    # Held back until there is a handler, or it could orphan a child that is not yet tied to us.
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
     if first := os.fork():
+        signal.signal(signal.SIGTERM, lambda *_: os.kill(first, signal.SIGKILL))
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
+    if first:
         _reap_until(first)
     _libc("prctl", _SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
     _libc("mount", b"proc", b"/proc", b"proc", _NO_SUID_DEV_EXEC, None)

@@ -1,5 +1,6 @@
 """Server processes that end when their owner does."""
 
+import signal
 import socket
 import subprocess
 import sys
@@ -13,21 +14,27 @@ from trimtab.controller.errors import TrimtabError
 # SIGKILL included, and unlike PR_SET_PDEATHSIG this is not tied to one thread, or to Linux.
 _GUARD = """
 import os, subprocess, sys, threading
-child = subprocess.Popen(sys.argv[1:], stdin=subprocess.DEVNULL)
-threading.Thread(target=lambda: (os.read(0, 1), child.kill()), daemon=True).start()
+stop, *command = sys.argv[1:]
+child = subprocess.Popen(command, stdin=subprocess.DEVNULL)
+threading.Thread(target=lambda: (os.read(0, 1), child.send_signal(int(stop))), daemon=True).start()
 os._exit(child.wait() & 255)
 """
 
 
 class Process:
-    """A running program whose output goes to `log`, after which it is named."""
+    """A running program whose output goes to `log`, after which it is named.
 
-    def __init__(self, command: Sequence[str | Path], log: Path) -> None:
+    `stop_signal` is what it gets from `kill` or when its owner ends. It must not survive that.
+    """
+
+    def __init__(
+        self, command: Sequence[str | Path], log: Path, *, stop_signal: int = signal.SIGKILL
+    ) -> None:
         self.name = log.stem
         self.log = log
         with log.open("ab") as output:
             self._guard = subprocess.Popen(
-                [sys.executable, "-I", "-S", "-c", _GUARD, *command],
+                [sys.executable, "-I", "-S", "-c", _GUARD, str(stop_signal), *command],
                 stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=output,

@@ -64,7 +64,7 @@ def test_up_detaches_once_ready_and_down_leaves_nothing(directory, tmp_path):
     assert "Traceback" not in again.stderr
 
     assert trimtab("down", "--dir", directory).stdout.startswith("Stopped")
-    eventually(lambda: not processes_naming(directory))
+    assert not processes_naming(f"{directory}/")
     assert not (directory / "kubeconfig").exists()
 
 
