@@ -6,6 +6,8 @@ DOMAIN = "cluster.local"
 POD_RANGE = IPv4Network("10.244.0.0/16")
 SERVICE_RANGE = IPv4Network("10.96.0.0/16")
 GATEWAY = "10.244.0.1"
+# As an endpoint of a Service, this stands for the host's 127.0.0.1.
+HOST_LOOPBACK = "10.244.0.254"
 API_SERVICE = "10.96.0.1"
 NODES = {"cloud-0": "10.244.0.2", "edge-0": "10.244.0.3", "edge-1": "10.244.0.4"}
 NODE_PORT = 10250

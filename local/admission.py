@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from trimtab.apis.core.v1 import Container, Pod
 from trimtab.local.inputs import all_containers
+from trimtab.local.machine import CAPACITY
 
 _VOLUMES = {
     *("configMap", "secret", "downwardAPI", "projected"),
@@ -53,6 +54,10 @@ def _unsupported_in(container: Container) -> Iterator[str]:
         ),
     }
     yield from (feature for feature, wanted in asked.items() if wanted)
+    # The scheduler holds such a pod back, unless the pod names its node.
+    for resource, amount in container.resources.limits.items():
+        if amount and resource not in CAPACITY:
+            yield f"the resource {resource}"
     for capability in security.capabilities.add if security and security.capabilities else ():
         if capability.removeprefix("CAP_") not in _CAPABILITIES:
             yield f"the capability {capability}"

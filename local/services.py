@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from trimtab.apis.core.v1 import Service, ServicePort
 from trimtab.apis.discovery import v1 as discovery
 from trimtab.controller import Context, Key
-from trimtab.local.addresses import API_SERVICE, DOMAIN
+from trimtab.local.addresses import API_SERVICE, DOMAIN, HOST_LOOPBACK
 from trimtab.local.name_server import NameServer, Record
 from trimtab.local.network import Network
 from trimtab.local.proxy import Endpoint, Forwarder
@@ -42,7 +42,7 @@ class Services:
             if address is None or port.protocol != "TCP":
                 continue
             backends = [
-                Endpoint(hub, endpoint.addresses[0], number)
+                self._backend(endpoint.addresses[0], number)
                 for endpoint, number in _backends(port, slices)
             ]
             front = Endpoint(hub, address, port.port)
@@ -51,6 +51,11 @@ class Services:
                 for node in self._network.nodes.values():
                     routes[Endpoint(node.namespace, "0.0.0.0", port.node_port)] = backends
         return routes
+
+    def _backend(self, address: str, port: int) -> Endpoint:
+        if address == HOST_LOOPBACK:
+            return Endpoint(None, "127.0.0.1", port)
+        return Endpoint(self._network.hub, address, port)
 
 
 def records(service: Service, slices: Slices) -> Iterator[Record]:

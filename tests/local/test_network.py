@@ -86,6 +86,32 @@ def test_host_network_and_host_ports_are_the_nodes_own(ns):
     assert status["podIP"] == status["hostIP"] == "10.244.0.3"
 
 
+def test_a_service_can_lead_to_the_hosts_loopback(ns):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        ns.apply("Service", "host", spec={"ports": [{"port": 80}]})
+        ns.apply(
+            "EndpointSlice",
+            "host",
+            "discovery.k8s.io/v1",
+            metadata={"name": "host", "labels": {"kubernetes.io/service-name": "host"}},
+            addressType="IPv4",
+            endpoints=[{"addresses": ["10.244.0.254"]}],
+            ports=[{"port": listener.getsockname()[1]}],
+        )
+        script = f"{PATIENCE}\npatiently(socket.create_connection, ('host', 80)).sendall(b'hello')"
+        ns.start("client", python(script))
+        ns.output("client")
+        listener.settimeout(90)
+        with listener.accept()[0] as connection:
+            assert connection.recv(5, socket.MSG_WAITALL) == b"hello"
+
+
+def test_the_host_reaches_a_pod_through_the_api_server(ns):
+    ns.start("pod", python(SERVER, readinessProbe=ANSWERS))
+    ns.ready("pod")
+    assert ns.kubectl("get", "--raw", f"/api/v1/namespaces/{ns.name}/pods/pod:80/proxy/") == "pod"
+
+
 def test_the_host_gains_no_interface(ns):
     before = socket.if_nameindex()
     ns.start("pod", python(IDLE))
