@@ -45,6 +45,7 @@ def problems(jobset: JobSet) -> Iterator[str]:
                 yield f"spec.successPolicy.targetReplicatedJobs: no replicated job {target!r}"
     yield from _failure_policy_problems(jobset, earlier)
     yield from _coordinator_problems(jobset)
+    yield from _claim_problems(jobset)
 
 
 def _is_label(name: str) -> bool:
@@ -125,3 +126,18 @@ def _coordinator_problems(jobset: JobSet) -> Iterator[str]:
         yield f"spec.coordinator.podIndex: must be below the {job.completions} completions"
     if len(jobset.coordinator_address or "") > _LABEL_LENGTH:
         yield f"spec.coordinator: {jobset.coordinator_address} must fit a label's 63 characters"
+
+
+def _claim_problems(jobset: JobSet) -> Iterator[str]:
+    pods = [each.template.spec.template.spec for each in jobset.spec.replicated_jobs]
+    containers = [each for pod in pods for each in (*pod.init_containers, *pod.containers)]
+    mounted = {mount.name for container in containers for mount in container.volume_mounts}
+    taken = {volume.name for pod in pods for volume in pod.volumes}
+    for index, policy in enumerate(jobset.spec.volume_claim_policies):
+        path = f"spec.volumeClaimPolicies[{index}].templates"
+        for template in policy.templates:
+            if template.name in taken:
+                yield f"{path}: {template.name!r} names another template or a volume too"
+            elif template.name not in mounted:
+                yield f"{path}: no container mounts {template.name!r}"
+            taken.add(template.name)

@@ -1,0 +1,1 @@
+"""The plugins that turn a TrainJob into a JobSet."""
