@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, GetJsonSchemaHandler, ValidationErro
 from pydantic.fields import FieldInfo
 from pydantic_core import CoreSchema, to_json
 
+from trimtab.apis.interop import is_foreign, without_foreign
 from trimtab.apis.markers import Atomic, Marker, Rule
 
 _SCALARS = frozenset({type(None), str, int, bool, float, bytes})
@@ -50,7 +51,8 @@ class Schema(BaseModel):
     if not TYPE_CHECKING:
 
         def __init__(self, /, **fields):
-            self.__pydantic_validator__.validate_python(fields, self_instance=self, extra="forbid")
+            validate = self.__pydantic_validator__.validate_python
+            _also_foreign(lambda given: validate(given, self_instance=self, extra="forbid"), fields)
             if self.__pydantic_extra__ is None:
                 object.__setattr__(self, "__pydantic_extra__", {})
 
@@ -61,7 +63,7 @@ class Schema(BaseModel):
             cls = type(self)
             if not (name in cls.__pydantic_fields__ or name[0] == "_" or hasattr(cls, name)):
                 raise AttributeError(f"{cls.__name__} has no field {name!r}")
-            super().__setattr__(name, value)
+            _also_foreign(lambda given: BaseModel.__setattr__(self, name, given), value)
 
     @classmethod
     def from_dict(cls, data: Any, *, strict: bool = False) -> Self:
@@ -113,6 +115,16 @@ def describe(error: ValidationError) -> str:
         text = text.removeprefix("Value error, ")
         problems.append(f"{path.removeprefix('.')}: {text}" if path else text)
     return "; ".join(problems)
+
+
+def _also_foreign(validate: Callable[[Any], object], value: Any) -> None:
+    """Look for foreign models only after a failure, so that ours pay nothing for them."""
+    try:
+        validate(value)
+    except ValidationError as error:
+        if not any(is_foreign(type(problem["input"])) for problem in error.errors()):
+            raise
+        validate(without_foreign(value))
 
 
 def _drop_null(document: Any, location: Sequence[str | int]) -> None:

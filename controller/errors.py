@@ -4,6 +4,7 @@ TrimtabError
 ├── ConfigError             no usable kubeconfig, credentials or setting
 ├── ConnectionFailed        no answer; a write may or may not have been applied
 ├── KindNotServed           the server has no such kind, as when a CRD is missing
+├── ModelMismatch           a stored object does not fit the model it was read with
 ├── NotOwned                `ctx.apply` met an object that its owner does not control
 ├── TerminalError           raised by a reconcile to say that retrying will not help
 └── ApiError                the server said no
@@ -31,6 +32,10 @@ class ConnectionFailed(TrimtabError):
 
 class KindNotServed(TrimtabError):
     """The server has no such kind. It is no `NotFound`: nothing is known about the object."""
+
+
+class ModelMismatch(TrimtabError):
+    """A stored object does not fit the model it was read with. The text names the field."""
 
 
 class NotOwned(TrimtabError):
@@ -119,3 +124,11 @@ def api_error(action: str, code: int, body: bytes) -> ApiError:
         error = AlreadyExists
     text = f"cannot {action}: {message or f'HTTP {code}'}"
     return error(text, code=code, reason=reason, details=status.get("details"))
+
+
+def is_outage(error: BaseException) -> bool:
+    """Whether the trouble is with the server, and not with this one request."""
+    if isinstance(error, ServerError):
+        # A plain 500 is also how a failing webhook or an unfit apply is reported.
+        return error.code > 500
+    return isinstance(error, ConnectionFailed | TooManyRequests)

@@ -1,0 +1,392 @@
+"""The typed client."""
+
+import asyncio
+import builtins
+import codecs
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic, Literal, Self, TypeAlias
+from urllib.parse import parse_qsl
+
+import msgspec
+
+from trimtab.apis import PartialObjectMetadata, Resource, Schema, Selector
+from trimtab.apis.interop import Foreign, without_foreign
+from trimtab.apis.kinds import R, as_kind, as_resource
+from trimtab.apis.selectors import Labels
+from trimtab.controller.clock import Clock
+from trimtab.controller.connection import Call, Connection
+from trimtab.controller.entry import Key, decode
+from trimtab.controller.errors import (
+    Conflict,
+    Expired,
+    NotFound,
+    ServerError,
+    TrimtabError,
+    is_outage,
+)
+from trimtab.controller.http_transport import HttpTransport
+from trimtab.controller.kubeconfig import find_target
+from trimtab.controller.listwatch import PAGE_SIZE, Fields, ListWatch, Scope, field_selector, pages
+from trimtab.controller.store import Change
+from trimtab.controller.transport import JSON, Request
+
+PatchType: TypeAlias = Literal["merge", "json", "strategic"]
+Propagation: TypeAlias = Literal["Background", "Foreground", "Orphan"]
+
+PATCH_TYPES = {
+    "merge": "application/merge-patch+json",
+    "json": "application/json-patch+json",
+    "strategic": "application/strategic-merge-patch+json",
+}
+APPLY = "application/apply-patch+yaml"
+
+
+@dataclass(frozen=True)
+class WatchEvent(Generic[R]):
+    """For `DELETED`, `object` is the last state seen; it may only have left the selector."""
+
+    type: Literal["ADDED", "MODIFIED", "DELETED"]
+    object: R
+
+
+class Client:
+    """Reads and writes objects: `async with Client() as client:`.
+
+    With no `kubeconfig` it tries KUBECONFIG, the pod's service account, then ~/.kube/config.
+    `namespace` is used where a call names none, and defaults to the context's. A write returns
+    the stored object and leaves its argument as it was.
+    """
+
+    def __init__(
+        self,
+        kubeconfig: str | Path | None = None,
+        *,
+        context: str | None = None,
+        namespace: str | None = None,
+        field_manager: str = "trimtab",
+    ) -> None:
+        target, clock = find_target(kubeconfig, context), Clock()
+        self._connection = Connection(HttpTransport(target, clock, field_manager), clock)
+        self.namespace = namespace or target.namespace
+        self.field_manager = field_manager
+
+    @classmethod
+    def _over(cls, connection: Connection, namespace: str, field_manager: str) -> Self:
+        client = cls.__new__(cls)
+        client._connection, client.namespace = connection, namespace
+        client.field_manager = field_manager
+        return client
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await self._connection.transport.close()
+
+    async def get(
+        self, kind: type[R] | type[Foreign], name: str, *, namespace: str | None = None
+    ) -> R:
+        """Raises `NotFound`."""
+        model: type[R] = as_kind(kind)
+        return decode(model, await self._get(model, await self._key(model, name, namespace)))
+
+    async def find(
+        self, kind: type[R] | type[Foreign], name: str, *, namespace: str | None = None
+    ) -> R | None:
+        """As `get`, but returns `None` for a missing object."""
+        try:
+            return await self.get(kind, name, namespace=namespace)
+        except NotFound:
+            return None
+
+    async def list(
+        self,
+        kind: type[R] | type[Foreign],
+        *,
+        namespace: str | None = None,
+        all_namespaces: bool = False,
+        labels: Labels = None,
+        fields: Fields = None,
+    ) -> builtins.list[R]:
+        """Every match, from one snapshot. `labels` and `fields` are selectors or mappings."""
+        model: type[R] = as_kind(kind)
+        scope = await self._scope(model, namespace, all_namespaces, labels, fields)
+        return [decode(model, item) for item in await self._list(scope)]
+
+    async def create(self, obj: R | Foreign, *, dry_run: bool = False) -> R:
+        ours: R = as_resource(obj)
+        return await self._save("create", ours, _whole(ours), dry_run=dry_run)
+
+    async def update(self, obj: R | Foreign, *, dry_run: bool = False) -> R:
+        """Replace all but the status. Raises `Conflict` if it changed since it was read."""
+        ours: R = as_resource(obj)
+        return await self._save("update", ours, _whole(ours), dry_run=dry_run)
+
+    async def update_status(self, obj: R | Foreign, *, dry_run: bool = False) -> R:
+        """Replace the status alone. Raises `Conflict` if the object changed since it was read."""
+        ours: R = as_resource(obj)
+        return await self._save("update", ours, _whole(ours), "status", dry_run=dry_run)
+
+    async def patch(
+        self,
+        obj: R | Foreign,
+        body: Mapping[str, Any] | Sequence[Mapping[str, Any]],
+        *,
+        type: PatchType = "merge",
+        subresource: str | None = None,
+        dry_run: bool = False,
+    ) -> R:
+        """Patch the object that `obj` names. `body` is in the wire form, and may hold models."""
+        if type not in PATCH_TYPES:
+            raise ValueError(f"a patch's type is one of {', '.join(PATCH_TYPES)}, not {type!r}")
+        if isinstance(body, Mapping) == (type == "json"):
+            raise ValueError('a patch is a mapping, or with type="json" a list of operations')
+        ours: R = as_resource(obj)
+        return await self._save(
+            "patch", ours, _plain(body), subresource or "", PATCH_TYPES[type], dry_run=dry_run
+        )
+
+    async def apply(
+        self,
+        obj: R | Foreign,
+        *,
+        force: bool = False,
+        subresource: str | None = None,
+        dry_run: bool = False,
+    ) -> R:
+        """Server-side apply: own the fields that `obj` sets, and give up those applied before.
+
+        Another manager's field raises `Conflict`, unless `force` takes it over.
+        """
+        ours: R = as_resource(obj)
+        body = ours.to_dict()
+        body.get("metadata", {}).pop("managedFields", None)
+        forced = {"force": "true"} if force else {}
+        return await self._save(
+            "patch", ours, body, subresource or "", APPLY, dry_run=dry_run, **forced
+        )
+
+    async def delete(
+        self,
+        obj: Resource | Foreign,
+        *,
+        propagation: Propagation = "Background",
+        grace_seconds: int | None = None,
+        missing_ok: bool = False,
+        dry_run: bool = False,
+    ) -> None:
+        """Begin to delete it, with its children. Finalizers may keep it for a while.
+
+        If `obj` has a UID, a newer object of that name is left alone and counts as missing.
+        """
+        ours: Resource = as_resource(obj)
+        options: dict[str, Any] = {"propagationPolicy": propagation}
+        if grace_seconds is not None:
+            options["gracePeriodSeconds"] = grace_seconds
+        if ours.metadata.uid:
+            options["preconditions"] = {"uid": ours.metadata.uid}
+        if dry_run:
+            options["dryRun"] = ["All"]
+        kind = builtins.type(ours)
+        call = Call("delete", kind, *await self._key(kind, ours.name, ours.namespace), body=options)
+        try:
+            await self._write(call)
+        except (NotFound, Conflict) as error:
+            # The UID is the only precondition sent.
+            if not missing_ok:
+                raise NotFound(str(error), code=404, reason="NotFound") from None
+
+    async def watch(
+        self,
+        kind: type[R] | type[Foreign],
+        *,
+        namespace: str | None = None,
+        all_namespaces: bool = False,
+        labels: Labels = None,
+        fields: Fields = None,
+    ) -> AsyncGenerator[WatchEvent[R]]:
+        """Yield `ADDED` for what exists, then each change. Once begun, it outlasts outages."""
+        model: type[R] = as_kind(kind)
+        scope = await self._scope(model, namespace, all_namespaces, labels, fields)
+        async with aclosing(self._changes(scope)) as batches:
+            async for changes in batches:
+                for change in changes:
+                    obj = change.entry.decode(model)
+                    if change.new is None:
+                        yield WatchEvent("DELETED", obj)
+                    else:
+                        yield WatchEvent("MODIFIED" if change.old else "ADDED", obj)
+
+    async def wait_for(
+        self,
+        kind: type[R] | type[Foreign],
+        name: str,
+        condition: str | Callable[[R], object] = bool,
+        *,
+        namespace: str | None = None,
+        timeout: float | None = 60,
+    ) -> R:
+        """Return the object once it exists and meets `condition`: a test, or a condition's type.
+
+        Raises `TimeoutError`, showing the last status.
+        """
+        model: type[R] = as_kind(kind)
+        test = (lambda o: o.has_condition(condition)) if isinstance(condition, str) else condition
+        found = await self._wait(model, name, namespace, timeout, lambda o: o and test(o))
+        assert found is not None
+        return found
+
+    async def wait_until_gone(
+        self,
+        kind: type[Resource] | type[Foreign],
+        name: str,
+        *,
+        namespace: str | None = None,
+        timeout: float | None = 60,
+    ) -> None:
+        """Return once no object has that name. Raises `TimeoutError`."""
+        await self._wait(as_kind(kind), name, namespace, timeout, lambda obj: obj is None)
+
+    async def logs(
+        self,
+        pod: str,
+        *,
+        namespace: str | None = None,
+        container: str | None = None,
+        follow: bool = False,
+    ) -> AsyncGenerator[str]:
+        """Yield the lines of a container's log, without their line ends."""
+        from trimtab.apis.core.v1 import Pod
+
+        query = {"follow": str(follow).lower()} | ({"container": container} if container else {})
+        call = Call("get", Pod, namespace or self.namespace, pod, "log", query)
+        decoder, rest = codecs.getincrementaldecoder("utf-8")("replace"), ""
+        async with self._connection.open_call(call, stream=True, timeout=None) as reply:
+            async for chunk in reply.chunks:
+                *whole, rest = (rest + decoder.decode(chunk)).split("\n")
+                for line in whole:
+                    yield line
+        if rest := rest + decoder.decode(b"", final=True):
+            yield rest
+
+    async def request(self, method: str, path: str, *, body: Any = None) -> Any:
+        """Send JSON to any path, such as `/version`. Returns the reply's JSON, or else its text."""
+        if not path.startswith("/"):
+            raise ValueError(f"a path starts with a slash: {path!r}")
+        path, _, query = path.partition("?")
+        data = b"" if body is None else msgspec.json.encode(_plain(body))
+        content_type = PATCH_TYPES["merge"] if method.upper() == "PATCH" else JSON
+        request = Request(method.upper(), path, dict(parse_qsl(query)), data, content_type)
+        reply = await self._connection.send(request, f"{method} {path}")
+        try:
+            return msgspec.json.decode(reply)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            return reply.decode(errors="replace")
+
+    # The client of a reconcile overrides these three, to use the cache.
+
+    async def _get(self, kind: type[Resource], key: Key) -> bytes:
+        return await self._connection.call(Call("get", kind, *key))
+
+    async def _list(self, scope: Scope) -> Sequence[bytes | msgspec.Raw]:
+        try:
+            return [i async for page, _ in pages(self._connection, scope, PAGE_SIZE) for i in page]
+        except Expired:
+            return [i async for page, _ in pages(self._connection, scope, None) for i in page]
+
+    async def _write(self, call: Call) -> bytes:
+        return await self._connection.call(call)
+
+    async def _key(self, kind: type[Resource], name: str, namespace: str | None) -> Key:
+        namespaced = (await self._connection.served(kind)).namespaced
+        return Key((namespace or self.namespace) if namespaced else "", name)
+
+    async def _scope(
+        self,
+        kind: type[Resource],
+        namespace: str | None,
+        all_namespaces: bool,
+        labels: Labels,
+        fields: Fields,
+    ) -> Scope:
+        if namespace and all_namespaces:
+            raise ValueError("give a namespace or all_namespaces, not both")
+        where = "" if all_namespaces else (await self._key(kind, "", namespace)).namespace
+        return Scope(kind, where, Selector(labels), field_selector(fields))
+
+    async def _save(
+        self,
+        verb: str,
+        obj: R,
+        body: Any,
+        subresource: str = "",
+        content_type: str = JSON,
+        *,
+        dry_run: bool,
+        **query: str,
+    ) -> R:
+        kind = type(obj)
+        key = await self._key(kind, obj.name, obj.namespace)
+        query |= {"fieldManager": self.field_manager} | ({"dryRun": "All"} if dry_run else {})
+        reply = await self._write(Call(verb, kind, *key, subresource, query, body, content_type))
+        # That subresource answers with a Scale.
+        return decode(kind, await self._get(kind, key) if subresource == "scale" else reply)
+
+    async def _changes(self, scope: Scope) -> AsyncGenerator[builtins.list[Change]]:
+        source = ListWatch(self._connection, scope)
+        async with aclosing(source.steps()) as steps:
+            async for step in steps:
+                if not isinstance(step, TrimtabError):
+                    yield step
+                elif not (source.synced and (is_outage(step) or isinstance(step, ServerError))):
+                    raise step
+
+    async def _wait(
+        self,
+        kind: type[R],
+        name: str,
+        namespace: str | None,
+        timeout: float | None,
+        is_done: Callable[[R | None], object],
+    ) -> R | None:
+        scope = await self._scope(kind, namespace, False, None, {"metadata.name": name})
+        obj: R | None = None
+        try:
+            async with asyncio.timeout(timeout) as limit, aclosing(self._changes(scope)) as batches:
+                async for changes in batches:
+                    if not changes and is_done(obj):
+                        break
+                    for change in changes:
+                        obj = change.new.decode(kind) if change.new else None
+                        if is_done(obj):
+                            return obj
+        except TimeoutError:
+            if not limit.expired():
+                raise
+            subject = f"{kind.resource_type.kind} {Key(scope.namespace, name)}"
+            state = f"its status is {obj.to_dict().get('status')}" if obj else "it does not exist"
+            raise TimeoutError(f"waited {timeout} s for {subject}; {state}") from None
+        return obj
+
+
+def _whole(obj: Resource) -> dict[str, Any]:
+    if isinstance(obj, PartialObjectMetadata):
+        raise TypeError(f"only the metadata of {obj.kind} {obj.name} was read: patch it instead")
+    return obj.to_dict()
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Schema):
+        return value.to_dict()
+    value = without_foreign(value)
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    return value

@@ -1,0 +1,123 @@
+"""An object as the cache holds it: its JSON, and the few fields that the machinery reads."""
+
+import sys
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+from pydantic import ValidationError
+
+from trimtab.apis import Resource
+from trimtab.apis.schema import describe
+from trimtab.controller.errors import ModelMismatch
+
+R = TypeVar("R", bound=Resource)
+
+APPLIED_HASH = "trimtab.dev/applied-hash"
+
+
+class Key(NamedTuple):
+    """Names an object. `namespace` is empty for a cluster-wide kind."""
+
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+
+class Owner(msgspec.Struct, rename="camel", frozen=True, gc=False):
+    api_version: str = ""
+    kind: str = ""
+    name: str = ""
+    uid: str = ""
+    controller: bool | None = None
+
+
+class Entry(msgspec.Struct, frozen=True, gc=False):
+    """Immutable, so it is shared freely. Each reader decodes a model of its own."""
+
+    key: Key
+    uid: str
+    resource_version: str
+    generation: int
+    labels: dict[str, str]
+    owners: tuple[Owner, ...]
+    deleting: bool
+    # Without `managedFields`, which are often half of an object.
+    json: bytes
+    # By field manager, the fields that it applied. Kept only for objects that `ctx.apply` wrote.
+    applied: dict[str, bytes] | None
+
+    @property
+    def controller(self) -> Owner | None:
+        return next((owner for owner in self.owners if owner.controller), None)
+
+    def decode(self, kind: type[R]) -> R:
+        return decode(kind, self.json)
+
+    def to_dict(self) -> dict[str, Any]:
+        return msgspec.json.decode(self.json, type=dict[str, Any])
+
+
+class _Metadata(msgspec.Struct, rename="camel"):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    generation: int = 0
+    labels: dict[str, str] | None = None
+    owner_references: tuple[Owner, ...] | None = None
+    deletion_timestamp: str | None = None
+
+
+class _ManagedFields(msgspec.Struct, rename="camel"):
+    manager: str = ""
+    operation: str = ""
+    subresource: str = ""
+    fields_v1: msgspec.Raw = msgspec.Raw(b"{}")
+
+
+_split = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_read_metadata = msgspec.json.Decoder(_Metadata).decode
+_read_managed_fields = msgspec.json.Decoder(list[_ManagedFields] | None).decode
+
+
+def read_entry(json: bytes | msgspec.Raw) -> Entry:
+    fields = _split(json)
+    header = _read_metadata(fields.get("metadata", b"{}"))
+    metadata = _split(fields.get("metadata", b"{}"))
+    managed, applied = metadata.pop("managedFields", None), None
+    if managed and APPLIED_HASH.encode() in bytes(metadata.get("annotations", b"")):
+        applied = {
+            each.manager: bytes(each.fields_v1)
+            for each in _read_managed_fields(managed) or ()
+            if each.operation == "Apply" and not each.subresource
+        }
+    # The copy gives back the room that the encoder reserved.
+    slim = bytes(memoryview(msgspec.json.encode({**fields, "metadata": metadata})))
+    return Entry(
+        Key(sys.intern(header.namespace), header.name),
+        header.uid,
+        header.resource_version,
+        header.generation,
+        header.labels or {},
+        header.owner_references or (),
+        header.deletion_timestamp is not None,
+        slim,
+        applied,
+    )
+
+
+def decode(kind: type[R], json: bytes | msgspec.Raw) -> R:
+    try:
+        return kind.from_json(bytes(json))
+    except ValidationError as error:
+        subject = f"{kind.resource_type.kind} {read_entry(json).key}"
+        raise ModelMismatch(f"{subject} does not fit its model: {describe(error)}") from None
+
+
+def has_reached(version: str, wanted: str) -> bool:
+    """Whether one resourceVersion is at least another. Only numbers can be ordered."""
+    if version.isdigit() and wanted.isdigit():
+        return int(version) >= int(wanted)
+    return version == wanted

@@ -1,0 +1,77 @@
+"""Runs a kubeconfig's credential plugin."""
+
+import asyncio
+import base64
+import json
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import ValidationError
+
+from trimtab.apis import Schema, Time
+from trimtab.controller.errors import ConfigError
+
+# Long enough for a sign-in through a browser.
+_TIMEOUT_SECONDS = 180
+_SHARED_WITH_PLUGIN = ("server", "tls-server-name", "insecure-skip-tls-verify", "proxy-url")
+
+
+class Answer(Schema):
+    token: str = ""
+    client_certificate_data: str = ""
+    client_key_data: str = ""
+    expiration_timestamp: Time | None = None
+
+
+class _ExecCredential(Schema):
+    status: Answer
+
+
+async def run_plugin(
+    plugin: Mapping[str, Any], cluster: Mapping[str, Any], authority: bytes
+) -> Answer:
+    command = plugin.get("command", "")
+    spec: dict[str, Any] = {"interactive": False}
+    if plugin.get("provideClusterInfo"):
+        spec["cluster"] = _cluster_info(cluster, authority)
+    info = {"apiVersion": plugin.get("apiVersion"), "kind": "ExecCredential", "spec": spec}
+    variables = {each.get("name", ""): each.get("value", "") for each in plugin.get("env", ())}
+    try:
+        # Its stderr stays ours: that is where a plugin tells the user how to sign in.
+        process = await asyncio.create_subprocess_exec(
+            command,
+            *plugin.get("args", ()),
+            env=os.environ | variables | {"KUBERNETES_EXEC_INFO": json.dumps(info)},
+            stdin=asyncio.subprocess.DEVNULL,
+            stdout=asyncio.subprocess.PIPE,
+        )
+    except OSError as error:
+        problem = f"cannot run the credential plugin {command!r}: {error.strerror}"
+        raise ConfigError(f"{problem}\n{plugin.get('installHint', '')}".strip()) from None
+    try:
+        output, _ = await asyncio.wait_for(process.communicate(), _TIMEOUT_SECONDS)
+    except TimeoutError:
+        raise ConfigError(f"the credential plugin {command} did not finish") from None
+    finally:
+        if process.returncode is None:
+            process.kill()
+    if process.returncode:
+        raise ConfigError(f"the credential plugin {command} exited with {process.returncode}")
+    try:
+        answer = _ExecCredential.from_json(output).status
+    except ValidationError:
+        answer = Answer()
+    if not (answer.token or answer.client_certificate_data):
+        raise ConfigError(f"the credential plugin {command} printed no token or certificate")
+    return answer
+
+
+def _cluster_info(cluster: Mapping[str, Any], authority: bytes) -> dict[str, Any]:
+    info = {name: cluster[name] for name in _SHARED_WITH_PLUGIN if name in cluster}
+    if authority:
+        info["certificate-authority-data"] = base64.b64encode(authority).decode()
+    for each in cluster.get("extensions", ()):
+        if each.get("name") == "client.authentication.k8s.io/exec":
+            info["config"] = each.get("extension")
+    return info

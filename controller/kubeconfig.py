@@ -1,0 +1,140 @@
+"""Finds the cluster to talk to, as kubectl and client-go do."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from trimtab.controller.errors import ConfigError
+
+SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+_FILE_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
+_FLAG_FIELDS = ("insecure-skip-tls-verify", "provideClusterInfo")
+
+
+@dataclass(frozen=True)
+class Target:
+    """One context of a kubeconfig. `cluster` and `user` have its keys, with absolute paths."""
+
+    cluster: Mapping[str, Any]
+    user: Mapping[str, Any] = field(repr=False)
+    namespace: str
+    context: str = ""
+    files: Sequence[Path] = ()
+
+    @property
+    def server(self) -> str:
+        server: str = self.cluster["server"].rstrip("/")
+        return server if "://" in server else f"https://{server}"
+
+
+def find_target(kubeconfig: str | Path | None, context: str | None) -> Target:
+    """Try the given file, the files in KUBECONFIG, the pod's account, then ~/.kube/config."""
+    if kubeconfig:
+        return _from_files([Path(kubeconfig).expanduser()], context)
+    if listed := os.environ.get("KUBECONFIG"):
+        paths = [Path(path) for path in listed.split(os.pathsep) if path]
+        if not (existing := [path for path in paths if path.exists()]):
+            raise ConfigError(f"KUBECONFIG names no file that exists: {listed}")
+        return _from_files(existing, context)
+    if "KUBERNETES_SERVICE_HOST" in os.environ and not context:
+        return _in_cluster()
+    default = Path.home() / ".kube" / "config"
+    if not default.exists():
+        raise ConfigError(f"no kubeconfig: pass --kubeconfig, set KUBECONFIG or write {default}")
+    return _from_files([default], context)
+
+
+def _in_cluster() -> Target:
+    if not (SERVICE_ACCOUNT / "token").exists():
+        raise ConfigError(f"this pod has no service account token in {SERVICE_ACCOUNT}")
+    host = os.environ["KUBERNETES_SERVICE_HOST"]
+    port = os.environ.get("KUBERNETES_SERVICE_PORT", "443")
+    cluster = {
+        "server": f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}",
+        "certificate-authority": str(SERVICE_ACCOUNT / "ca.crt"),
+    }
+    namespace = SERVICE_ACCOUNT / "namespace"
+    own = namespace.read_text().strip() if namespace.exists() else "default"
+    return Target(cluster, {"tokenFile": str(SERVICE_ACCOUNT / "token")}, own)
+
+
+def _from_files(paths: Sequence[Path], context: str | None) -> Target:
+    where = f"kubeconfig {', '.join(map(str, paths))}"
+    named: dict[str, dict[str, dict[str, Any]]] = {"cluster": {}, "user": {}, "context": {}}
+    for path in paths:
+        document = _read(path)
+        # The first file to set a value wins.
+        context = context or str(document.get("current-context") or "")
+        for section, entries in named.items():
+            for name, entry in _entries(document, section, path).items():
+                entries.setdefault(name, entry)
+
+    def look_up(section: str, name: object) -> dict[str, Any]:
+        if str(name) not in named[section]:
+            known = ", ".join(named[section]) or "none"
+            raise ConfigError(f"{where} has no {section} {name!r} (it has: {known})")
+        return named[section][str(name)]
+
+    if not context:
+        raise ConfigError(f"{where} has no current-context: choose one with --context")
+    chosen = look_up("context", context)
+    cluster = look_up("cluster", chosen.get("cluster", ""))
+    if not isinstance(cluster.get("server"), str):
+        raise ConfigError(f"{where}: cluster {chosen['cluster']!r} has no server")
+    user = look_up("user", chosen["user"]) if chosen.get("user") else {}
+    return Target(cluster, user, chosen.get("namespace", "default"), context, paths)
+
+
+def _read(path: Path) -> dict[str, Any]:
+    # On use: a pod needs no YAML parser.
+    import yaml
+
+    try:
+        content = path.read_bytes()
+        if content.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
+            # JSON may be indented with tabs, and YAML may not.
+            content = content.replace(b"\t", b" ")
+        # This loader leaves every scalar as text, so a context may be called `no` or `007`.
+        document = _typed(next(yaml.load_all(content, yaml.BaseLoader), None) or {})
+    except OSError as error:
+        raise ConfigError(f"cannot read kubeconfig {path}: {error.strerror}") from None
+    except yaml.YAMLError as error:
+        # Not the error's own text, which quotes a line that may hold a credential.
+        mark = getattr(error, "problem_mark", None)
+        line = f", line {mark.line + 1}," if mark else ""
+        raise ConfigError(f"kubeconfig {path}{line} is not valid YAML") from None
+    if not isinstance(document, dict):
+        raise ConfigError(f"{path} is not a kubeconfig: it holds no mapping")
+    return document
+
+
+def _typed(value: Any, key: str = "") -> Any:
+    if isinstance(value, dict):
+        absent = ("", "~", "null")
+        return {name: _typed(item, name) for name, item in value.items() if item not in absent}
+    if isinstance(value, list):
+        return [_typed(item) for item in value]
+    return value.lower() in ("true", "yes", "on") if key in _FLAG_FIELDS else value
+
+
+def _entries(document: Mapping[str, Any], section: str, path: Path) -> dict[str, dict[str, Any]]:
+    try:
+        entries = {
+            each["name"]: dict(each.get(section, {})) for each in document.get(f"{section}s", ())
+        }
+        for entry in entries.values():
+            _resolve_paths(entry, path.absolute().parent)
+    except (AttributeError, KeyError, TypeError, ValueError):
+        shape = f"a list of entries, each with a name and a {section}"
+        raise ConfigError(f"kubeconfig {path}: {section}s must be {shape}") from None
+    return entries
+
+
+def _resolve_paths(entry: dict[str, Any], folder: Path) -> None:
+    for name in entry.keys() & _FILE_FIELDS:
+        entry[name] = str(folder / entry[name])
+    # A bare command is looked up in PATH.
+    if os.sep in entry.get("exec", {}).get("command", ""):
+        entry["exec"]["command"] = str(folder / entry["exec"]["command"])
