@@ -1,0 +1,47 @@
+"""Runs JobSets where the JobSet operator is absent."""
+
+from collections.abc import Sequence
+
+from trimtab.apis import Resource
+from trimtab.apis.batch.v1 import Job
+from trimtab.apis.core.v1 import PersistentVolumeClaim, Service
+from trimtab.apis.jobset.v1alpha2 import JobSet
+from trimtab.apis.rbac.v1 import PolicyRule
+from trimtab.controller import Controller, TerminalError
+from trimtab.features import Feature
+from trimtab.features.jobset import children, limits
+from trimtab.features.jobset.reconciler import reconcile
+from trimtab.features.ownership import DEFINITION_METADATA, standing_in
+
+
+def _controllers() -> list[Controller[JobSet]]:
+    controller = Controller(
+        JobSet,
+        standing_in(reconcile),
+        owns=[Job, Service, PersistentVolumeClaim],
+        # A Service is shared by all JobSets with one subdomain, and may be another's.
+        reads=[DEFINITION_METADATA, Service],
+        workers=4,
+        rules=[
+            PolicyRule(api_groups=["batch"], resources=["jobs/status"], verbs=["patch"]),
+            PolicyRule(api_groups=["jobset.x-k8s.io"], resources=["jobsets"], verbs=["delete"]),
+        ],
+    )
+    return [controller]
+
+
+def _render(jobset: Resource, _: Sequence[Resource]) -> list[Resource]:
+    assert isinstance(jobset, JobSet)
+    if problems := limits.problems(jobset):
+        raise TerminalError(problems)
+    service = children.service(jobset)
+    claims = [claim for claim, _ in children.claims(jobset)]
+    jobs = [
+        children.job(jobset, replicated, index)
+        for replicated in jobset.spec.replicated_jobs
+        for index in range(replicated.replicas)
+    ]
+    return [*([service] if service else []), *claims, *jobs]
+
+
+feature = Feature(factory=_controllers, kinds=[JobSet], render=_render)

@@ -1,0 +1,76 @@
+"""Decides from an attempt whether its JobSet goes on, restarts or ends."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from trimtab.apis.jobset.v1alpha2 import FailurePolicy, FailurePolicyRule, JobSet, SuccessPolicy
+from trimtab.apis.jobset.validation import message_matches
+from trimtab.features.jobset.attempt import Attempt, Failure, replicated_job_of
+
+
+@dataclass(frozen=True)
+class End:
+    state: Literal["Completed", "Failed"]
+    reason: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Restart:
+    counts_towards_max: bool
+    reason: str
+    message: str
+
+
+def verdict(jobset: JobSet, attempt: Attempt) -> End | Restart | None:
+    """A failure beats a success that is seen at the same time."""
+    if attempt.failures:
+        return _after_failure(jobset, attempt.failures)
+    if attempt.succeeded and _has_succeeded(jobset, attempt):
+        return End("Completed", "AllJobsCompleted", "every required Job succeeded")
+    return None
+
+
+def _has_succeeded(jobset: JobSet, attempt: Attempt) -> bool:
+    policy = jobset.spec.success_policy or SuccessPolicy(operator="All")
+    targets = policy.target_replicated_jobs or list(attempt.counts)
+    if policy.operator == "Any":
+        return any(attempt.counts[name].succeeded for name in targets)
+    return all(attempt.has_reached(name, "Complete") for name in targets)
+
+
+def _after_failure(jobset: JobSet, failures: list[Failure]) -> End | Restart:
+    policy = jobset.spec.failure_policy
+    if policy is None:
+        return End("Failed", "FailedJobs", _blame("a Job failed", failures[0]))
+    action, failure = _first_match(policy, failures)
+    reason = f"{action}FailurePolicyAction"
+    if action == "FailJobSet":
+        return End("Failed", reason, _blame("a rule of the failure policy ends it", failure))
+    counts, allowed = action == "RestartJobSet", policy.max_restarts or 0
+    if counts and ((jobset.status and jobset.status.restarts_count_towards_max) or 0) >= allowed:
+        message = _blame(f"a Job failed, and maxRestarts ({allowed}) is used up", failure)
+        return End("Failed", "ReachedMaxRestarts", message)
+    return Restart(counts, reason, _blame("restarting every Job", failure))
+
+
+def _first_match(policy: FailurePolicy, failures: list[Failure]) -> tuple[str, Failure]:
+    for rule in policy.rules:
+        for failure in failures:
+            if _matches(rule, failure):
+                return rule.action, failure
+    return "RestartJobSet", failures[0]
+
+
+def _matches(rule: FailurePolicyRule, failure: Failure) -> bool:
+    reasons, targets = rule.on_job_failure_reasons, rule.target_replicated_jobs
+    patterns, message = rule.on_job_failure_message_patterns, failure.condition.message
+    return (
+        (not reasons or failure.condition.reason in reasons)
+        and (not targets or replicated_job_of(failure.job) in targets)
+        and (not patterns or any(message_matches(pattern, message) for pattern in patterns))
+    )
+
+
+def _blame(text: str, failure: Failure) -> str:
+    return f"{text} (first failed job: {failure.job.name})"

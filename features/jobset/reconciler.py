@@ -1,0 +1,161 @@
+"""Brings a JobSet's Jobs and status in line with its spec.
+
+A restart is nothing but a higher `status.restarts`, stored before any Job is touched. Jobs are
+labelled with the count they were made under, so a crash at any point repeats no restart.
+"""
+
+from collections.abc import Iterable
+from datetime import timedelta
+
+from trimtab.apis.batch.v1 import Job
+from trimtab.apis.core.v1 import PersistentVolumeClaim, Service
+from trimtab.apis.jobset.v1alpha2 import DEFAULT_CONTROLLER, JobSet, JobSetStatus
+from trimtab.controller import Context, Result
+from trimtab.controller.errors import Forbidden, Invalid, NotOwned
+from trimtab.features.jobset import children, limits
+from trimtab.features.jobset.attempt import Attempt, starts_in_order
+from trimtab.features.jobset.policies import End, Restart, verdict
+
+
+async def reconcile(jobset: JobSet, ctx: Context) -> Result | None:
+    is_ours = jobset.spec.managed_by in (None, DEFAULT_CONTROLLER)
+    if jobset.metadata.deletion_timestamp or not is_ours:
+        return None
+    jobs = await ctx.children(Job)
+    attempt = _recount(jobset, jobs)
+    if not _status(jobset).terminal_state:
+        problems = limits.problems(jobset)
+        outcome = End("Failed", "InvalidJobSet", problems) if problems else verdict(jobset, attempt)
+        if isinstance(outcome, Restart):
+            attempt = await _restart(jobset, jobs, outcome, ctx)
+        if not isinstance(outcome, End):
+            outcome = await _run(jobset, attempt, ctx)
+        if outcome is None:
+            return None
+        await _end(jobset, outcome, ctx)
+    await _delete([*attempt.previous, *attempt.unfinished], ctx)
+    return await _expire(jobset, ctx)
+
+
+def _status(jobset: JobSet) -> JobSetStatus:
+    if jobset.status is None:
+        jobset.status = JobSetStatus(restarts=0)
+    return jobset.status
+
+
+def _recount(jobset: JobSet, jobs: list[Job]) -> Attempt:
+    attempt = Attempt(jobset, jobs)
+    _status(jobset).replicated_jobs_status = list(attempt.counts.values())
+    return attempt
+
+
+async def _restart(jobset: JobSet, jobs: list[Job], restart: Restart, ctx: Context) -> Attempt:
+    status = _status(jobset)
+    status.restarts = (status.restarts or 0) + 1
+    if restart.counts_towards_max:
+        status.restarts_count_towards_max = (status.restarts_count_towards_max or 0) + 1
+    attempt = _recount(jobset, jobs)
+    await ctx.save_status()
+    ctx.event(restart.reason, restart.message, warning=True)
+    return attempt
+
+
+async def _end(jobset: JobSet, end: End, ctx: Context) -> None:
+    _status(jobset).terminal_state = end.state
+    jobset.set_condition(end.state, True, end.reason, end.message, now=ctx.now())
+    await ctx.save_status()
+    ctx.event(end.reason, end.message, warning=end.state == "Failed")
+
+
+async def _run(jobset: JobSet, attempt: Attempt, ctx: Context) -> End | None:
+    await _delete(attempt.previous, ctx)
+    await _suspend_or_resume(jobset, attempt, ctx)
+    try:
+        await _create_shared_children(jobset, ctx)
+        await _create_jobs(jobset, attempt, ctx)
+    except Invalid as error:
+        # Templates are immutable, so the server would refuse every retry too.
+        return End("Failed", "InvalidJobSet", str(error))
+    except (Forbidden, NotOwned) as error:
+        ctx.event("JobCreationFailed", str(error), warning=True)
+        raise
+    _report_progress(jobset, attempt, ctx)
+    return None
+
+
+async def _create_shared_children(jobset: JobSet, ctx: Context) -> None:
+    service = children.service(jobset)
+    if service and not await ctx.client.find(Service, service.name):
+        await ctx.apply(service, create_only=True)
+    for claim, retained in children.claims(jobset):
+        if not retained:
+            await ctx.apply(claim, create_only=True)
+        elif not await ctx.client.find(PersistentVolumeClaim, claim.name):
+            await ctx.client.create(claim)
+
+
+async def _create_jobs(jobset: JobSet, attempt: Attempt, ctx: Context) -> None:
+    policy = jobset.spec.failure_policy
+    if attempt.previous and policy and policy.restart_strategy == "BlockingRecreate":
+        return
+    taken = {job.name for job in (*attempt.previous, *attempt.succeeded, *attempt.unfinished)}
+    for replicated in filter(attempt.may_start, jobset.spec.replicated_jobs):
+        for index in range(replicated.replicas):
+            if jobset.job_name(replicated.name, index) not in taken:
+                await ctx.apply(children.job(jobset, replicated, index), create_only=True)
+
+
+async def _suspend_or_resume(jobset: JobSet, attempt: Attempt, ctx: Context) -> None:
+    if jobset.spec.suspend:
+        for job in attempt.unfinished:
+            if not job.spec.suspend:
+                await ctx.client.patch(job, {"spec": {"suspend": True}})
+        return
+    suspended = {job.name: job for job in attempt.unfinished if job.spec.suspend}
+    for replicated in filter(attempt.may_start, jobset.spec.replicated_jobs):
+        for index in range(replicated.replicas):
+            if live := suspended.get(jobset.job_name(replicated.name, index)):
+                await _resume(live, children.job(jobset, replicated, index), ctx)
+
+
+async def _resume(live: Job, wanted: Job, ctx: Context) -> None:
+    if live.status.start_time:
+        # The server lets only a Job that never started change its template.
+        live = await ctx.client.patch(live, {"status": {"startTime": None}}, subresource="status")
+    await ctx.client.patch(live, children.resume_patch(live, wanted), type="json")
+
+
+def _report_progress(jobset: JobSet, attempt: Attempt, ctx: Context) -> None:
+    def note(type: str, status: bool, reason: str, message: str) -> None:
+        if status or jobset.condition(type):
+            jobset.set_condition(type, status, reason, message, now=ctx.now())
+
+    if jobset.spec.suspend:
+        note("Suspended", True, "SuspendedJobs", "the Jobs are suspended")
+        return
+    note("Suspended", False, "ResumeJobs", "the Jobs are resumed")
+    if starts_in_order(jobset):
+        done = all(attempt.has_reached(name, "Ready") for name in attempt.counts)
+        for step, holds in (("InProgress", not done), ("Completed", done)):
+            message = "all Jobs have started" if done else "the Jobs start one after another"
+            note(f"StartupPolicy{step}", holds, f"InOrderStartupPolicy{step}", message)
+
+
+async def _delete(jobs: Iterable[Job], ctx: Context) -> None:
+    for job in jobs:
+        if not job.metadata.deletion_timestamp:
+            # In the foreground, so that no new pod meets an old one with its name and rank.
+            await ctx.client.delete(job, propagation="Foreground", missing_ok=True)
+
+
+async def _expire(jobset: JobSet, ctx: Context) -> Result | None:
+    seconds = jobset.spec.ttl_seconds_after_finished
+    end = jobset.condition(_status(jobset).terminal_state or "")
+    if seconds is None or end is None or end.last_transition_time is None:
+        return None
+    left = seconds - (ctx.now() - end.last_transition_time) / timedelta(seconds=1)
+    if left > 0:
+        return Result(requeue_after=left)
+    await ctx.save_status()
+    await ctx.client.delete(jobset, propagation="Foreground", missing_ok=True)
+    return None

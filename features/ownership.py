@@ -1,0 +1,54 @@
+"""Tells the CRDs that trimtab installed from those of the operators that it stands in for.
+
+A label would survive when an operator's installer replaces the schema. A hash of the schema
+survives too, but then no longer matches.
+"""
+
+import hashlib
+import json
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from trimtab.apis import PartialObjectMetadata, Resource, crd
+from trimtab.apis.apiextensions.v1 import CustomResourceDefinition
+from trimtab.controller import Context, Result
+
+R = TypeVar("R", bound=Resource)
+
+_HASH = "trimtab.dev/schema-hash"
+# Declare it in `reads=` of a controller that uses `standing_in`.
+DEFINITION_METADATA = PartialObjectMetadata.of(CustomResourceDefinition)
+
+
+def signed_definition(kind: type[Resource]) -> CustomResourceDefinition:
+    definition = crd(kind)
+    definition.metadata.annotations[_HASH] = _schema_hash(definition)
+    return definition
+
+
+def is_ours(definition: CustomResourceDefinition) -> bool:
+    return definition.metadata.annotations.get(_HASH) == _schema_hash(definition)
+
+
+def standing_in(
+    reconcile: Callable[[R, Context], Awaitable[Result | None]],
+) -> Callable[[R, Context], Awaitable[Result | None]]:
+    """Run `reconcile` only while the CRD of its kind is ours."""
+    # Watching only metadata keeps every other CRD's schema out of memory.
+    verdicts: dict[str | None, bool] = {}
+
+    async def guarded(obj: R, ctx: Context) -> Result | None:
+        name = f"{obj.resource_type.plural}.{obj.resource_type.group}"
+        version = (await ctx.client.get(DEFINITION_METADATA, name)).metadata.resource_version
+        if version not in verdicts:
+            verdicts[version] = is_ours(await ctx.client.get(CustomResourceDefinition, name))
+            if not verdicts[version]:
+                ctx.log.info("leaving this kind to the operator that installed it", crd=name)
+        return await reconcile(obj, ctx) if verdicts[version] else None
+
+    return guarded
+
+
+def _schema_hash(definition: CustomResourceDefinition) -> str:
+    schemas = {each["name"]: each.get("schema") for each in definition.to_dict()["spec"]["versions"]}
+    return hashlib.sha256(json.dumps(schemas, sort_keys=True).encode()).hexdigest()

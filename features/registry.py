@@ -1,0 +1,35 @@
+"""What a feature is, and how the installed ones are found."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from typing import Any
+
+from trimtab.apis import Resource
+from trimtab.controller import Client, Controller
+from trimtab.controller.errors import ConfigError
+
+_ENTRY_POINTS = "trimtab.features"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Feature:
+    """A part of the manager. Its name is that of the entry point that refers to it."""
+
+    factory: Callable[[], Sequence[Controller[Any] | Callable[[Client], Awaitable[None]]]]
+    """Makes its controllers and services."""
+    kinds: Sequence[type[Resource]] = ()
+    """The kinds whose CRDs it brings."""
+    render: Callable[[Resource, Sequence[Resource]], Sequence[Resource]] = lambda obj, others: ()
+    """What an object of those kinds becomes, given the other objects at hand and no cluster.
+    It raises `TerminalError`, naming the field, for one that cannot run.
+    """
+
+
+def load_features(names: Sequence[str] | None = None) -> list[Feature]:
+    """The named features, or all that are installed."""
+    installed = {entry.name: entry for entry in entry_points(group=_ENTRY_POINTS)}
+    for name in names or ():
+        if name not in installed:
+            raise ConfigError(f"no feature {name!r}; there are {', '.join(sorted(installed))}")
+    return [installed[name].load() for name in sorted(set(names or installed))]

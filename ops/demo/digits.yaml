@@ -1,0 +1,86 @@
+# XGBoost on scikit-learn's handwritten digits. Each pod holds only its share of the rows.
+apiVersion: trainer.kubeflow.org/v1alpha1
+kind: TrainJob
+metadata:
+  name: digits
+spec:
+  runtimeRef:
+    name: xgboost-distributed
+  trainer:
+    numNodes: 2
+    env:
+      - name: ROUNDS
+        value: "60"
+    command:
+      - python
+      - -u
+      - -c
+      - |
+        import os
+        import socket
+        import time
+
+        import xgboost
+        from sklearn.datasets import load_digits
+        from sklearn.model_selection import train_test_split
+        from xgboost.tracker import RabitTracker
+
+        rank = int(os.environ["DMLC_TASK_ID"])
+        workers = int(os.environ["DMLC_NUM_WORKER"])
+        port = int(os.environ["DMLC_TRACKER_PORT"])
+        rounds = int(os.environ["ROUNDS"])
+
+
+        def address_of(name, patience=600):
+            # A pod's name resolves only once the pod has started, and XGBoost asks just once.
+            for attempt in range(patience * 2):
+                try:
+                    return socket.gethostbyname(name)
+                except OSError:
+                    if attempt == 0:
+                        print(f"waiting for {name}")
+                    time.sleep(0.5)
+            raise SystemExit(f"{name} did not resolve in {patience} s")
+
+
+        class Progress(xgboost.callback.TrainingCallback):
+            def after_iteration(self, model, epoch, evals_log):
+                print(f"round {epoch + 1}/{rounds} loss {evals_log['train']['mlogloss'][-1]:.4f}")
+                return False
+
+
+        head = address_of(os.environ["DMLC_TRACKER_URI"])
+        if rank == 0:
+            tracker = RabitTracker(workers, host_ip=head, port=port, sortby="task")
+            tracker.start()
+
+        images, digits = load_digits(return_X_y=True)
+        train_x, test_x, train_y, test_y = train_test_split(
+            images, digits, test_size=0.2, stratify=digits, random_state=0
+        )
+        own_x, own_y = train_x[rank::workers], train_y[rank::workers]
+        print(f"rank {rank} of {workers} holds {len(own_y)} of {len(train_y)} training rows")
+
+        # Without the retries, a rank that is ready before the tracker gives up, and rank 0 hangs.
+        with xgboost.collective.CommunicatorContext(
+            dmlc_communicator="rabit",
+            dmlc_tracker_uri=head,
+            dmlc_tracker_port=port,
+            dmlc_task_id=f"{rank:06}",  # sorted as text
+            dmlc_retry=10,
+        ):
+            rows = xgboost.DMatrix(own_x, own_y, nthread=1)
+            settings = {"objective": "multi:softmax", "num_class": 10, "max_depth": 3, "nthread": 1}
+            model = xgboost.train(
+                settings,
+                rows,
+                rounds,
+                evals=[(rows, "train")],
+                verbose_eval=False,
+                callbacks=[Progress()],
+            )
+
+        correct = int((model.inplace_predict(test_x) == test_y).sum())
+        print(f"held-out accuracy {correct / len(test_y):.4f} ({correct} of {len(test_y)} images)")
+        if rank == 0:
+            tracker.wait_for()

@@ -1,0 +1,84 @@
+"""Checks manifests and works out what their jobs become, with no cluster."""
+
+import difflib
+import importlib
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from trimtab.apis import Resource, Schema
+from trimtab.apis.markers import Required
+from trimtab.apis.schema import describe
+from trimtab.controller import TerminalError
+from trimtab.features import load_features
+from trimtab.ops.documents import Document, ManifestError, read_documents
+
+
+def render(paths: Sequence[str | Path]) -> list[Resource]:
+    """Raises `ManifestError` for the first object that is wrong."""
+    documents = read_documents(paths)
+    if not documents:
+        raise ManifestError(f"{', '.join(map(str, paths))}: holds no objects")
+    features = {kind: feature for feature in load_features() for kind in feature.kinds}
+    objects = [_read(document, list(features)) for document in documents]
+    rendered: list[Resource] = []
+    for document, obj in zip(documents, objects, strict=True):
+        if feature := features.get(type(obj)):
+            try:
+                rendered += feature.render(obj, objects)
+            except TerminalError as error:
+                raise ManifestError(f"{document}: {error}") from None
+    return rendered
+
+
+def _read(document: Document, served: list[type[Resource]]) -> Resource:
+    try:
+        obj = _kind_of(document, served).from_dict(document.body, strict=True)
+    except ValidationError as error:
+        raise ManifestError(f"{document}: {describe(error)}") from None
+    if not obj.name and obj.metadata.generate_name:
+        obj.metadata.name = f"{obj.metadata.generate_name}xxxxx"
+    missing = list(_missing_fields(obj, "")) if obj.name else ["metadata.name"]
+    if missing:
+        raise ManifestError(f"{document}: {'; '.join(f'{m}: Field required' for m in missing)}")
+    return obj
+
+
+def _kind_of(document: Document, served: list[type[Resource]]) -> type[Resource]:
+    api_version, name = document.body["apiVersion"], document.body["kind"]
+    kinds = {kind.resource_type.kind: kind for kind in (*_built_in_kinds(api_version), *served)}
+    if name not in kinds:
+        close = difflib.get_close_matches(name, kinds, n=1)
+        hint = f"; did you mean {close[0]}?" if close else ""
+        raise ManifestError(f"{document}: kind: trimtab knows no {name} in {api_version}{hint}")
+    if (expected := kinds[name].resource_type.api_version) != api_version:
+        raise ManifestError(f"{document}: apiVersion: must be {expected}, not {api_version}")
+    return kinds[name]
+
+
+def _built_in_kinds(api_version: str) -> list[type[Resource]]:
+    match = re.fullmatch(r"(?:([a-z]+)[a-z0-9.]*/)?(v[0-9]+)", api_version)
+    if match is None:
+        return []
+    try:
+        module = importlib.import_module(f"trimtab.apis.{match[1] or 'core'}.{match[2]}")
+    except ModuleNotFoundError:
+        return []
+    return [each for each in vars(module).values() if hasattr(each, "resource_type")]
+
+
+def _missing_fields(value: Any, path: str) -> Iterator[str]:
+    """Those that the server demands but our models, which also read its replies, do not."""
+    if isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _missing_fields(item, f"{path}[{index}]")
+    elif isinstance(value, Schema):
+        for name, field in type(value).model_fields.items():
+            inner = f"{path}.{field.alias}".removeprefix(".")
+            if name in value.model_fields_set:
+                yield from _missing_fields(getattr(value, name), inner)
+            elif any(isinstance(marker, Required) for marker in field.metadata):
+                yield inner
