@@ -6,6 +6,8 @@ TrimtabError
 ├── KindNotServed           the server has no such kind, as when a CRD is missing
 ├── ModelMismatch           a stored object does not fit the model it was read with
 ├── NotOwned                `ctx.apply` met an object that its owner does not control
+├── NotLeader               this replica does not hold the lease, so it sent no write
+├── QueueShutDown           `WorkQueue.get` has nothing more to give
 ├── TerminalError           raised by a reconcile to say that retrying will not help
 └── ApiError                the server said no
     ├── BadRequest, Unauthorized, Forbidden, NotFound
@@ -40,6 +42,14 @@ class ModelMismatch(TrimtabError):
 
 class NotOwned(TrimtabError):
     """`ctx.apply` met an existing object that the reconciled object does not control."""
+
+
+class NotLeader(TrimtabError):
+    """This replica cannot be sure that it still holds the lease, so the write was not sent."""
+
+
+class QueueShutDown(TrimtabError):
+    """`WorkQueue.get` was called, or was waiting, after `shut_down`."""
 
 
 class TerminalError(TrimtabError):
@@ -131,4 +141,4 @@ def is_outage(error: BaseException) -> bool:
     if isinstance(error, ServerError):
         # A plain 500 is also how a failing webhook or an unfit apply is reported.
         return error.code > 500
-    return isinstance(error, ConnectionFailed | TooManyRequests)
+    return isinstance(error, ConnectionFailed | TooManyRequests | NotLeader)

@@ -1,0 +1,97 @@
+"""A local, self-updating copy of one kind, for use without a manager."""
+
+import asyncio
+import builtins
+from collections.abc import Callable, Iterable, Mapping
+from typing import Generic, Self
+
+import structlog
+
+from trimtab.apis import Selector
+from trimtab.apis.interop import Foreign
+from trimtab.apis.kinds import R, as_kind
+from trimtab.apis.selectors import Labels
+from trimtab.controller.client import Client
+from trimtab.controller.entry import Key
+from trimtab.controller.listwatch import Fields, Scope, field_selector
+from trimtab.controller.mirror import Mirror
+from trimtab.controller.outage import OutageLog
+from trimtab.controller.query import Query, typed_indexers
+from trimtab.controller.store import Change
+from trimtab.controller.tasks import cancel
+
+log = structlog.get_logger()
+
+
+class Informer(Generic[R]):
+    """`async with Informer(client, Pod) as pods:` returns once the first list is delivered.
+
+    It raises if that list fails, and from then on outlasts outages. It covers the whole cluster
+    unless given a `namespace`. Every object that it hands out is the receiver's own copy.
+    """
+
+    def __init__(
+        self,
+        client: Client,
+        kind: type[R] | type[Foreign],
+        *,
+        namespace: str | None = None,
+        labels: Labels = None,
+        fields: Fields = None,
+        indexes: Mapping[str, Callable[[R], Iterable[str]]] | None = None,
+    ) -> None:
+        self._kind: type[R] = as_kind(kind)
+        scope = Scope(self._kind, namespace or "", Selector(labels), field_selector(fields))
+        self._mirror = Mirror(client._connection, scope, OutageLog(client._connection.clock))
+        self._store = self._mirror.source.store
+        self._indexers = typed_indexers(self._kind, indexes or {})
+
+    async def __aenter__(self) -> Self:
+        self._mirror.answered.clear()
+        self._task = asyncio.create_task(self._mirror.run())
+        self._task.add_done_callback(lambda _: self._mirror.answered.set())
+        try:
+            await self._mirror.answered.wait()
+            if self._task.done():
+                self._task.result()
+            if self._mirror.error and not self._mirror.synced.is_set():
+                raise self._mirror.error
+        except BaseException:
+            await cancel(self._task)
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await cancel(self._task)
+
+    def subscribe(self, handler: Callable[[R | None, R | None], object]) -> None:
+        """Call `handler(old, new)` for what is stored now, then for each change, in order.
+
+        `old` is `None` for a new object, and `new` for one that is gone. A handler must not block.
+        """
+        if asyncio.iscoroutinefunction(handler):
+            raise TypeError("a handler is a plain function; let it add a key to a WorkQueue")
+
+        def listener(change: Change) -> None:
+            try:
+                old, new = (e.decode(self._kind) if e else None for e in (change.old, change.new))
+                handler(old, new)
+            except Exception:
+                log.exception("cannot handle a change", object=str(change.entry.key))
+
+        for entry in [*self._store.entries.values()]:
+            listener(Change(None, entry, initial=True))
+        self._mirror.listeners.append(listener)
+
+    def find(self, key: Key) -> R | None:
+        entry = self._store.entries.get(key)
+        return entry.decode(self._kind) if entry else None
+
+    def list(
+        self, *, namespace: str | None = None, labels: Labels = None, fields: Fields = None
+    ) -> builtins.list[R]:
+        """The matches, sorted by key. `fields` names `indexes`."""
+        scope = Scope(self._kind, namespace or "", Selector(labels), field_selector(fields))
+        query = Query.of(scope, self._indexers)
+        found = sorted(filter(query.matches, query.candidates(self._store)), key=lambda e: e.key)
+        return [entry.decode(self._kind) for entry in found]

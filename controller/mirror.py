@@ -1,0 +1,79 @@
+"""A running list and watch, with those who listen to it."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import aclosing
+
+import structlog
+
+from trimtab.controller.connection import Connection
+from trimtab.controller.errors import KindNotServed, TrimtabError, is_outage
+from trimtab.controller.ledger import Ledger
+from trimtab.controller.listwatch import ListWatch, Scope
+from trimtab.controller.outage import OutageLog
+from trimtab.controller.store import Change
+
+log = structlog.get_logger()
+
+
+class Mirror:
+    """Listeners are plain functions, called in order once the store holds the change."""
+
+    def __init__(self, connection: Connection, scope: Scope, outage: OutageLog) -> None:
+        self.scope = scope
+        self.source = ListWatch(connection, scope)
+        self.ledger = Ledger(connection, self.source)
+        self.listeners: list[Callable[[Change], None]] = []
+        self.on_recovery: list[Callable[[], None]] = []
+        # The first list is stored and delivered.
+        self.synced = asyncio.Event()
+        # The first attempt has ended, well or badly.
+        self.answered = asyncio.Event()
+        self.error: TrimtabError | None = None
+        self.failing_since = 0.0
+        # Nobody needs the kind to exist.
+        self.optional = True
+        self._clock = connection.clock
+        self._outage = outage
+
+    def __str__(self) -> str:
+        kind = self.scope.kind.resource_type.kind
+        return f"{kind} in {self.scope.namespace}" if self.scope.namespace else kind
+
+    @property
+    def is_absent(self) -> bool:
+        return self.optional and isinstance(self.error, KindNotServed)
+
+    async def run(self) -> None:
+        async with aclosing(self.source.steps()) as steps:
+            async for step in steps:
+                if isinstance(step, TrimtabError):
+                    self._fail(step)
+                else:
+                    self._deliver(step)
+                self.answered.set()
+
+    def _deliver(self, changes: list[Change]) -> None:
+        self.ledger.tidy(changes)
+        for change in changes:
+            for listener in self.listeners:
+                listener(change)
+        self.synced.set()
+        if self.error:
+            error, self.error = self.error, None
+            if is_outage(error):
+                self._outage.recovered()
+            else:
+                log.info("the watch works now", kind=str(self))
+            for listener in self.on_recovery:
+                listener()
+
+    def _fail(self, error: TrimtabError) -> None:
+        previous, self.error = self.error, error
+        if previous is None:
+            self.failing_since = self._clock.monotonic()
+        if is_outage(error):
+            self._outage.failed(error)
+        elif type(error) is not type(previous):
+            say = log.info if self.is_absent else log.warning
+            say("cannot watch; will keep trying", kind=str(self), error=str(error))
