@@ -65,8 +65,8 @@ class Mirror:
                 self._outage.recovered()
             else:
                 log.info("the watch works now", kind=str(self))
-            for listener in self.on_recovery:
-                listener()
+            for callback in self.on_recovery:
+                callback()
 
     def _fail(self, error: TrimtabError) -> None:
         previous, self.error = self.error, error

@@ -8,7 +8,7 @@ from typing import Any
 import structlog
 
 from trimtab.apis import Resource, Selector
-from trimtab.controller.entry import Entry
+from trimtab.controller.entry import Entry, Key
 from trimtab.controller.errors import ConfigError
 from trimtab.controller.listwatch import Scope
 from trimtab.controller.store import Indexer, Store, by_label, by_namespace
@@ -27,6 +27,10 @@ class Query:
     namespace: str = ""
     labels: Selector = Selector()  # noqa: RUF009 (immutable)
     indexed: tuple[tuple[Indexer, Hashable], ...] = ()
+
+    @classmethod
+    def for_key(cls, key: Key) -> "Query":
+        return cls(key.namespace, indexed=((_BUILT_IN["metadata.name"], key.name),))
 
     @classmethod
     def of(cls, scope: Scope, indexers: Mapping[str, Indexer]) -> "Query":

@@ -1,0 +1,99 @@
+"""The client of one run: declared kinds come from the cache, and all else from the server."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+
+import msgspec
+
+from trimtab.apis import Resource
+from trimtab.controller.cache import View, Written, get_from, list_from
+from trimtab.controller.client import Client
+from trimtab.controller.connection import Call
+from trimtab.controller.entry import Entry, Key, read_entry
+from trimtab.controller.errors import NotFound
+from trimtab.controller.listwatch import Scope
+from trimtab.controller.mirror import Mirror
+from trimtab.controller.query import Query
+
+
+@dataclass(frozen=True)
+class Write:
+    call: Call
+    result: Written
+
+
+class CachedClient(Client):
+    def __init__(
+        self,
+        view: View,
+        namespace: str,
+        field_manager: str,
+        tracked: Collection[Mirror],
+        track: Callable[[Mirror, Query], None],
+    ) -> None:
+        self._connection = view.cache.connection
+        self.namespace, self.field_manager = namespace, field_manager
+        self.view = view
+        self.track = track
+        self.writes: list[Write] = []
+        self.on_write: Callable[[Write], None] = lambda write: None
+        self._tracked = tracked
+
+    async def close(self) -> None:
+        """The connection is the manager's."""
+
+    async def entry(self, kind: type[Resource], key: Key) -> Entry | None:
+        if mirrors := self._usable(kind, Query.for_key(key)):
+            return await get_from(mirrors, key)
+        return await self.live_entry(kind, key)
+
+    async def live_entry(self, kind: type[Resource], key: Key) -> Entry | None:
+        try:
+            return read_entry(await super()._get(kind, key))
+        except NotFound:
+            return None
+
+    async def entries(self, scope: Scope, query: Query) -> list[Entry]:
+        if mirrors := self._usable(scope.kind, query):
+            return await list_from(mirrors, query)
+        return list(filter(query.matches, map(read_entry, await super()._list(scope))))
+
+    async def _get(self, kind: type[Resource], key: Key) -> bytes:
+        mirrors = self._usable(kind, Query.for_key(key))
+        if not mirrors:
+            return await super()._get(kind, key)
+        if entry := await get_from(mirrors, key):
+            return entry.json
+        message = f"cannot {Call('get', kind, *key)}: not found"
+        raise NotFound(message, code=404, reason="NotFound", details={"name": key.name})
+
+    async def _list(self, scope: Scope) -> Sequence[bytes | msgspec.Raw]:
+        if not self.view.covering(scope.kind, scope.namespace):
+            return await super()._list(scope)
+        found = await self.entries(Scope(scope.kind, scope.namespace), self.view.query(scope))
+        return [entry.json for entry in found]
+
+    async def _write(self, call: Call) -> bytes:
+        reply, written = await self.view.cache.write(call)
+        if written.entry or written.gone_uid:
+            self.writes.append(Write(call, written))
+            self.on_write(self.writes[-1])
+        return reply
+
+    async def _key(self, kind: type[Resource], name: str, namespace: str | None) -> Key:
+        self._track_absent(kind)
+        return await super()._key(kind, name, namespace)
+
+    def _track_absent(self, kind: type[Resource]) -> None:
+        """A kind that is not served fails before the read. Its first object changes the answer."""
+        for mirror in self._tracked:
+            if mirror.is_absent and mirror.scope.kind.resource_type == kind.resource_type:
+                self.track(mirror, Query())
+
+    def _usable(self, kind: type[Resource], query: Query) -> list[Mirror]:
+        mirrors = self.view.covering(kind, query.namespace)
+        for mirror in mirrors:
+            if mirror in self._tracked:
+                self.track(mirror, query)
+        # Only an optional kind can be unsynced here.
+        return mirrors if all(mirror.synced.is_set() for mirror in mirrors) else []

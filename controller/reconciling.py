@@ -1,0 +1,92 @@
+"""One run for one key: the user's function, between the steps that make it safe."""
+
+import inspect
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from trimtab.controller.context import Context, Result
+from trimtab.controller.controller import Controller
+from trimtab.controller.entry import Entry
+from trimtab.controller.errors import ModelMismatch, NotFound, TerminalError
+from trimtab.controller.subject import Subject
+
+
+async def reconcile(controller: Controller[Any], entry: Entry | None, ctx: Context) -> Result:
+    if entry:
+        ctx._belongs_to(entry)
+    if controller._is_by_key:
+        return await _call(controller._reconcile, ctx._key, ctx)
+    if entry is None or (entry.deleting and not _holds_finalizer(controller, entry)):
+        return Result()
+    try:
+        return await _reconcile_object(controller, entry, ctx)
+    except NotFound:
+        # The object was deleted under the run, which is no fault.
+        if await ctx._cached.entry(controller._kind, entry.key) is None:
+            return Result()
+        raise
+
+
+async def _reconcile_object(controller: Controller[Any], entry: Entry, ctx: Context) -> Result:
+    subject = _open(entry, ctx)
+    if entry.deleting and controller._finalize:
+        result = await _call_and_save(controller._finalize, subject, ctx)
+        if result.requeue_after is None:
+            await subject.set_finalizer(controller._finalizer, present=False)
+        return result
+    if controller._finalize and not _holds_finalizer(controller, entry):
+        subject = _open(await subject.set_finalizer(controller._finalizer, present=True), ctx)
+    return await _call_and_save(controller._reconcile, subject, ctx)
+
+
+def _holds_finalizer(controller: Controller[Any], entry: Entry) -> bool:
+    if controller._finalize is None:
+        return False
+    return controller._finalizer in entry.to_dict()["metadata"].get("finalizers", ())
+
+
+def _open(entry: Entry, ctx: Context) -> Subject[Any]:
+    try:
+        ctx._subject = Subject(ctx._cached, ctx._kind, entry)
+    except ModelMismatch as error:
+        # Only an edit can help, and that brings a run of its own.
+        raise error from TerminalError()
+    return ctx._subject
+
+
+async def _call_and_save(
+    function: Callable[[Any, Context], Awaitable[Result | None]],
+    subject: Subject[Any],
+    ctx: Context,
+) -> Result:
+    try:
+        result = await _call(function, subject.copy, ctx)
+    except Exception as error:
+        try:
+            await subject.save_status()
+        except Exception as second:
+            # With no retry to come, the status that explains a terminal error would be lost.
+            if is_terminal(error):
+                raise second from None
+        raise
+    await subject.save_status()
+    subject.check_nothing_is_lost()
+    return result
+
+
+async def _call(
+    function: Callable[[Any, Context], Awaitable[Result | None]], argument: Any, ctx: Context
+) -> Result:
+    running = function(argument, ctx)
+    if not inspect.isawaitable(running):
+        raise TerminalError("a reconcile must be an `async def`")
+    result = await running
+    if not isinstance(result, Result | None):
+        raise TerminalError(f"a reconcile returns None or a Result, not {type(result).__name__}")
+    return result or Result()
+
+
+def is_terminal(error: BaseException | None) -> bool:
+    if isinstance(error, BaseExceptionGroup):
+        return all(map(is_terminal, error.exceptions))
+    return error is not None and (isinstance(error, TerminalError) or is_terminal(error.__cause__))

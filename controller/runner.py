@@ -1,0 +1,243 @@
+"""Runs one controller: its workers, its sources, and what follows from each outcome."""
+
+import asyncio
+import random
+import secrets
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import structlog
+
+from trimtab.controller import errors
+from trimtab.controller.cache import Cache, View, get_from
+from trimtab.controller.cached_client import CachedClient
+from trimtab.controller.context import Context, Result
+from trimtab.controller.controller import Controller, Source
+from trimtab.controller.diagnostics import RewriteDetector, timing_steps
+from trimtab.controller.entry import Key
+from trimtab.controller.events import Recorder
+from trimtab.controller.inbox import LOW_PRIORITY, Inbox
+from trimtab.controller.metrics import ControllerMetrics, Metrics, QueueMetrics
+from trimtab.controller.ratelimit import ExponentialBackoff
+from trimtab.controller.reconciling import is_terminal, reconcile
+from trimtab.controller.tracking import ReadTracker
+from trimtab.controller.triggers import Trigger, as_key, explain, subscribe
+from trimtab.controller.watches import model_of
+from trimtab.controller.workqueue import WorkQueue
+
+_QUIET_CONFLICTS = 10
+_SOURCE_BACKOFF = ExponentialBackoff(1, 60)
+# Errors that the object's author can mend, and so should see.
+_WORTH_AN_EVENT = (errors.ModelMismatch, errors.NotOwned, errors.TerminalError)
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class Outcome:
+    controller: str
+    key: Key
+    why: str
+    result: Result
+    error: BaseException | None
+
+
+class Runner:
+    def __init__(
+        self,
+        controller: Controller[Any],
+        cache: Cache,
+        recorder: Recorder,
+        metrics: Metrics,
+        namespace: str,
+    ) -> None:
+        self.controller = controller
+        self.view = View(cache, controller._cached)
+        self.on_outcome: Callable[[Outcome], None] = lambda outcome: None
+        self.started = asyncio.Event()
+        self._cache, self._recorder, self._namespace = cache, recorder, namespace
+        self._clock = cache.connection.clock
+        self._primary = cache.mirrors_for(controller._primary)
+        self._tracked = {m for watch in controller._reads for m in cache.mirrors_for(watch)}
+        self._owns = [model_of(watch) for watch in controller._owns]
+        limiter = controller._rate_limiter() if controller._rate_limiter else None
+        self.queue = WorkQueue[Key](rate_limiter=limiter)
+        self.queue._clock = self._clock
+        self.queue._observer = QueueMetrics(metrics, controller.name, self.queue, [0, LOW_PRIORITY])
+        self._metrics = ControllerMetrics(metrics, controller.name, controller._workers)
+        self._inbox = Inbox(self.queue)
+        self._tracker = ReadTracker()
+        self._rewrites = RewriteDetector(self._clock)
+        self._stalled: dict[Key, None] = {}
+        self._may_work = asyncio.Event()
+        self._may_work.set()
+        self._workers: list[asyncio.Task[None]] = []
+        self.running: set[Key] = set()
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether only a timer or a change can make it work."""
+        return not self.running and not (self._may_work.is_set() and self.queue._ready)
+
+    async def run(self) -> None:
+        for mirror in self.view.mirrors:
+            await mirror.answered.wait()
+        for watch in self.controller._cached:
+            for mirror in self._cache.mirrors_for(watch):
+                if not (watch.optional and isinstance(mirror.error, errors.KindNotServed)):
+                    await mirror.synced.wait()
+        subscribe(self.controller, self._cache, self._tracker, self._inbox.add)
+        for mirror in self.view.mirrors:
+            mirror.on_recovery.append(self.resume_stalled)
+        async with asyncio.TaskGroup() as tasks:
+            self._workers = [
+                tasks.create_task(self._work()) for _ in range(self.controller._workers)
+            ]
+            for source in self.controller._sources:
+                tasks.create_task(self._follow(source))
+            log.info("the controller runs", controller=self.controller.name)
+            self.started.set()
+            await self._resync()
+
+    async def drain(self) -> None:
+        """Begin no further run, and wait for those in progress."""
+        self.queue.shut_down()
+        self._may_work.set()
+        if self._workers:
+            await asyncio.wait(self._workers)
+
+    def pause(self) -> None:
+        self._may_work.clear()
+
+    def resume(self) -> None:
+        self._may_work.set()
+        self.resume_stalled()
+
+    def resume_stalled(self) -> None:
+        """An outage is over, so the keys that it failed need not sit out their backoff."""
+        stalled, self._stalled = self._stalled, {}
+        for key in stalled:
+            self.queue.forget(key)
+            self._inbox.add(key, Trigger("the end of an outage"))
+
+    async def _resync(self) -> None:
+        while self.controller._resync:
+            await self._clock.sleep(self.controller._resync * random.uniform(0.9, 1))
+            for mirror in self._primary:
+                for key in mirror.source.store.entries:
+                    self._inbox.add(key, Trigger("a resync"), low=True)
+        await asyncio.Event().wait()
+
+    async def _follow(self, source: Source) -> None:
+        failures, trigger = 0, Trigger(f"the source {getattr(source, '__name__', '')}".strip())
+        while True:
+            try:
+                async for key in source():
+                    self._inbox.add(as_key(key), trigger)
+                    failures = 0
+                return
+            except Exception:
+                log.exception("a source failed; will restart it", controller=self.controller.name)
+                await self._clock.sleep(_SOURCE_BACKOFF.delay(source, failures, 0))
+                failures += 1
+
+    async def _work(self) -> None:
+        async for key in self.queue:
+            try:
+                await self._may_work.wait()
+                if not self.queue._is_shut_down:
+                    await self._run(key)
+            finally:
+                self.queue.done(key)
+
+    async def _run(self, key: Key) -> None:
+        triggers, echoes = self._inbox.begin(key)
+        self._tracker.forget(key)
+        self._stalled.pop(key, None)
+        ctx = self._context(key, explain(triggers))
+        began, result, error = self._clock.monotonic(), Result(), None
+        self.running.add(key)
+        self._metrics.active.inc()
+        try:
+            result = await self._attempt(ctx)
+        except (Exception, asyncio.CancelledError) as raised:
+            # Awaiting some cancelled task raises that too, and must not end the worker.
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise asyncio.CancelledError from raised
+            error = raised
+        finally:
+            self.running.remove(key)
+            self._metrics.active.dec()
+        self._metrics.seconds.observe(self._clock.monotonic() - began)
+        if error is None:
+            self._succeed(key, result)
+            self._rewrites.inspect(triggers, echoes, ctx._cached.writes, ctx.log)
+        else:
+            self._fail(key, error, ctx)
+        self._inbox.finish(key, ctx._cached.writes, failed=error is not None)
+        if not ctx._uid:
+            self._inbox.forget(key)
+        self.on_outcome(Outcome(self.controller.name, key, ctx.why, result, error))
+
+    def _context(self, key: Key, why: str) -> Context:
+        name, track = self.controller.name, partial(self._tracker.note, key)
+        client = CachedClient(
+            self.view, key.namespace or self._namespace, name, self._tracked, track
+        )
+        bound = log.bind(
+            controller=name, object=str(key), reconcile_id=secrets.token_hex(4), why=why
+        )
+        return Context(client, bound, why, self._recorder, self.controller._kind, key, self._owns)
+
+    async def _attempt(self, ctx: Context) -> Result:
+        def on_block(seconds: float) -> None:
+            fix = "move blocking calls into `await asyncio.to_thread(...)`"
+            ctx.log.warning("the reconcile blocked the loop", seconds=round(seconds, 1), fix=fix)
+
+        seconds, timer = self.controller._timeout, None
+        try:
+            async with asyncio.timeout(None) as limit:
+                if seconds:
+                    timer = self._clock.call_later(seconds, lambda: limit.reschedule(0))
+                entry = await get_from(self._primary, ctx._key)
+                return await timing_steps(reconcile(self.controller, entry, ctx), on_block)
+        except TimeoutError:
+            if not limit.expired():
+                raise
+            self._metrics.timeouts.inc()
+            raise TimeoutError(f"the reconcile was cancelled after {seconds} s") from None
+        finally:
+            if timer:
+                timer.cancel()
+
+    def _succeed(self, key: Key, result: Result) -> None:
+        self.queue.forget(key)
+        self._metrics.results["success" if result.requeue_after is None else "requeue_after"].inc()
+        if result.requeue_after is not None:
+            self.queue.add(key, after=result.requeue_after)
+
+    def _fail(self, key: Key, error: BaseException, ctx: Context) -> None:
+        if isinstance(error, errors.Conflict) and self.queue.failures(key) < _QUIET_CONFLICTS:
+            self._metrics.results["requeue"].inc()
+            self.queue.retry(key)
+            return
+        self._metrics.results["error"].inc()
+        self._metrics.errors.inc()
+        if isinstance(error, _WORTH_AN_EVENT) and ctx._uid:
+            ctx.event(type(error).__name__, str(error), warning=True)
+        if is_terminal(error):
+            self._metrics.terminal.inc()
+            ctx.log.error("the reconcile failed for good", error=str(error))
+            return
+        delay = round(self.queue.retry(key), 3)
+        if errors.is_outage(error):
+            self._stalled[key] = None
+            if not isinstance(error, errors.NotLeader):
+                self._cache.outage.failed(error)
+        elif isinstance(error, errors.TrimtabError):
+            ctx.log.error("the reconcile failed", error=str(error), retry_in=delay)
+        else:
+            self._metrics.panics.inc()
+            ctx.log.error("the reconcile failed", error=repr(error), retry_in=delay, exc_info=error)

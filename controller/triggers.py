@@ -1,0 +1,119 @@
+"""Turns changes in the cache into keys to reconcile."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import structlog
+
+from trimtab.apis import Resource
+from trimtab.controller.cache import Cache
+from trimtab.controller.controller import Controller
+from trimtab.controller.entry import Key
+from trimtab.controller.errors import ModelMismatch
+from trimtab.controller.mirror import Mirror
+from trimtab.controller.store import Change
+from trimtab.controller.tracking import ReadTracker
+from trimtab.controller.watches import Watch
+
+_MOST_NAMED = 3
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True, slots=True)
+class Trigger:
+    """A reason to run: `what` is a kind that had `change`, or else a phrase."""
+
+    what: str
+    change: Change | None = None
+
+    @property
+    def mark(self) -> tuple[str, str] | None:
+        """What tells the echo of a write from other changes. No version means a deletion."""
+        if self.change is None:
+            return None
+        return self.change.entry.uid, self.change.new.resource_version if self.change.new else ""
+
+    def __str__(self) -> str:
+        if self.change is None:
+            return self.what
+        old, new, initial = self.change
+        verb = "was deleted" if not new else "changed" if old else "was created"
+        return f"{self.what} {self.change.entry.key.name} {'exists' if initial else verb}"
+
+
+def explain(triggers: Sequence[Trigger]) -> str:
+    reasons = list(dict.fromkeys(map(str, triggers)))
+    return "; ".join(reasons[:_MOST_NAMED]) + ("; and more" if reasons[_MOST_NAMED:] else "")
+
+
+def subscribe(
+    controller: Controller[Any],
+    cache: Cache,
+    tracker: ReadTracker,
+    enqueue: Callable[[Key, Trigger], None],
+) -> None:
+    """Call `enqueue` for what is cached now, and from then on for each change."""
+
+    def listen(watch: Watch[Any], keys: Callable[[Mirror, Change], Iterable[Key]]) -> None:
+        def listener(mirror: Mirror, change: Change) -> None:
+            kind = mirror.scope.kind
+            if (found := list(keys(mirror, change))) and _matters(watch, kind, change):
+                for key in found:
+                    enqueue(key, Trigger(kind.resource_type.kind, change))
+
+        for mirror in cache.mirrors_for(watch):
+            for entry in mirror.source.store.entries.values():
+                listener(mirror, Change(None, entry, initial=True))
+            mirror.listeners.append(partial(listener, mirror))
+
+    listen(controller._primary, lambda _, change: [change.entry.key])
+    for watch in controller._owns:
+        listen(watch, lambda _, change: _owners(controller._kind, change))
+    for watch in controller._watches:
+        listen(watch, partial(_mapped, watch))
+    for watch in (*controller._reads, *controller._owns):
+        listen(watch, tracker.readers)
+
+
+def _owners(kind: type[Resource], change: Change) -> Iterable[Key]:
+    own, keys = kind.resource_type, []
+    for entry in filter(None, (change.old, change.new)):
+        owner = entry.controller
+        if owner and (owner.api_version.rpartition("/")[0], owner.kind) == (own.group, own.kind):
+            keys.append(Key(entry.key.namespace if own.namespaced else "", owner.name))
+    return dict.fromkeys(keys)
+
+
+def _mapped(watch: Watch[Any], mirror: Mirror, change: Change) -> Iterable[Key]:
+    assert watch.keys
+    keys: list[Key] = []
+    for entry in filter(None, (change.old, change.new)):
+        try:
+            keys += map(as_key, watch.keys(entry.decode(mirror.scope.kind)))
+        except Exception:
+            log.exception("cannot map a change to keys", kind=str(mirror), object=str(entry.key))
+    return dict.fromkeys(keys)
+
+
+def as_key(value: object) -> Key:
+    match value:
+        case (str(namespace), str(name)):
+            return Key(namespace, name)
+    raise TypeError(f"expected Key(namespace, name), not {value!r}")
+
+
+def _matters(watch: Watch[Any], kind: type[Resource], change: Change) -> bool:
+    old, new, _ = change
+    # The start of a deletion always counts, or a finalizer could wait for ever.
+    if not (watch.when and old and new) or old.deleting != new.deleting:
+        return True
+    try:
+        return watch.when(old.decode(kind), new.decode(kind))
+    except ModelMismatch:
+        return True
+    except Exception:
+        log.exception("a predicate failed", kind=kind.resource_type.kind, object=str(new.key))
+        return True
