@@ -62,7 +62,7 @@ class Connection:
     def __init__(self, transport: Transport, clock: Clock) -> None:
         self.transport = transport
         self.clock = clock
-        # Raises when this process may not write. It is not asked about leases.
+        # Raises when this process may not write.
         self.fence: Callable[[], None] | None = None
         self.on_reply: Callable[[str, str], None] = lambda method, code: None
         self._served: dict[str, dict[str, Served]] = {}
@@ -118,7 +118,7 @@ class Connection:
     @asynccontextmanager
     async def open(self, request: Request, action: object) -> AsyncIterator[Reply]:
         """Yield a successful reply. `action` completes "cannot ..." in an error."""
-        if self.fence and request.method != "GET" and "/leases" not in request.path:
+        if self.fence and request.method != "GET":
             request = replace(request, fence=self.fence)
         for attempts_left in range(_RETRIES, -1, -1):
             answered = False

@@ -111,8 +111,7 @@ class Controller(Generic[R]):
     def _check(self) -> None:
         for function in filter(None, (self._reconcile, self._finalize)):
             check_async(function)
-        if not _NAME.fullmatch(self.name):
-            raise ValueError(f"{self.name!r} is no name: use lower-case letters, digits and dashes")
+        check_name(self.name)
         for argument in ("workers", "timeout", "resync"):
             value = getattr(self, f"_{argument}")
             if value is not None and value <= 0:
@@ -123,6 +122,11 @@ class Controller(Generic[R]):
             raise TypeError("a Watch with `keys` belongs in `watches=`")
         if not all(map(callable, self._sources)):
             raise TypeError("a source is an async generator function: pass it without calling it")
+
+
+def check_name(name: str) -> None:
+    if not _NAME.fullmatch(name):
+        raise ValueError(f"{name!r} is no name: use up to 63 lower-case letters, digits and dashes")
 
 
 def check_async(function: Callable[..., object]) -> None:

@@ -8,6 +8,7 @@ TrimtabError
 ├── NotOwned                `ctx.apply` met an object that its owner does not control
 ├── NotLeader               this replica does not hold the lease, so it sent no write
 ├── QueueShutDown           `WorkQueue.get` has nothing more to give
+├── Denied                  raised by a webhook to refuse a request
 ├── TerminalError           raised by a reconcile to say that retrying will not help
 └── ApiError                the server said no
     ├── BadRequest, Unauthorized, Forbidden, NotFound
@@ -50,6 +51,10 @@ class NotLeader(TrimtabError):
 
 class QueueShutDown(TrimtabError):
     """`WorkQueue.get` was called, or was waiting, after `shut_down`."""
+
+
+class Denied(TrimtabError):
+    """Raise it from a validator or a mutator to refuse the request. The user sees its text."""
 
 
 class TerminalError(TrimtabError):

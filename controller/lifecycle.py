@@ -1,0 +1,148 @@
+"""Starts a manager's parts in order, and stops them in the opposite one."""
+
+import asyncio
+from collections.abc import Coroutine
+from contextlib import AsyncExitStack, suppress
+from functools import partial
+from typing import Any
+
+import structlog
+
+from trimtab.controller import health
+from trimtab.controller.client import Client
+from trimtab.controller.connection import Connection
+from trimtab.controller.election import Election
+from trimtab.controller.errors import Forbidden
+from trimtab.controller.listening import listening
+from trimtab.controller.operation import Operation
+from trimtab.controller.settings import Settings, is_on
+
+# With the steps after them, these stay within the 30 s that a pod has by default.
+DRAIN_SECONDS, _FLUSH_SECONDS = 20, 2
+
+log = structlog.get_logger()
+
+
+class Lifecycle:
+    """One run of a manager."""
+
+    def __init__(self, settings: Settings, client: Client) -> None:
+        self._settings, self._client = settings, client
+        connection = client._connection
+        self._clock = connection.clock
+        self._operation = Operation(client, settings.controllers, settings.namespaces)
+        self._metrics = self._operation.metrics
+        # A standby too must write: to take the Lease, and to serve webhooks.
+        unfenced = Connection(connection.transport, self._clock)
+        self._unfenced = Client._over(unfenced, client.namespace, client.field_manager)
+        count = partial(self._metrics.count_request, connection.transport.host)
+        connection.on_reply = unfenced.on_reply = count
+        self._election = self._elect() if settings.leader_election else None
+        self._stack = AsyncExitStack()
+        self._tasks = asyncio.TaskGroup()
+
+    async def run(self, started: asyncio.Event, stopping: asyncio.Event) -> None:
+        try:
+            async with self._tasks, self._stack:
+                await self._start_all(started)
+                await stopping.wait()
+                log.info("stopping", manager=self._settings.name)
+                is_drained = await self._drain()
+        except ExceptionGroup as group:
+            raise _first_of(group) from _first_of(group).__cause__
+        # A run that was cut off may have a write under way, which only time makes harmless.
+        if self._election and is_drained:
+            await self._election.release()
+
+    def _elect(self) -> Election:
+        def on_change(may_work: bool) -> None:
+            for runner in self._operation.runners:
+                (runner.resume if may_work else runner.pause)()
+
+        election = Election(self._unfenced, self._settings.name, on_change)
+        self._client._connection.fence = election.fence
+        help, name = "Whether this replica leads.", self._settings.name
+        leading = self._metrics.gauge("leader_election_master_status", help, name=name)
+        leading.set_function(lambda: election.is_leading)
+        return election
+
+    async def _start_all(self, started: asyncio.Event) -> None:
+        # A wrong address or credential is a mistake to report, and no outage to sit out.
+        with suppress(Forbidden):
+            await self._client.request("GET", "/version")
+        mirrors = self._operation.cache.mirrors.values()
+        live = {"informers": partial(health.dead_informers, mirrors, self._clock)}
+        ready: dict[str, health.Check] = {"caches": partial(health.unsynced_informers, mirrors)}
+        # Before the caches: listing a kind may need its conversion webhook.
+        if self._settings.webhooks:
+            ready["webhooks"] = await self._serve_webhooks()
+        await self._serve_probes(health.health_routes(live, ready))
+        self._start(self._operation.run_cache())
+        if self._election:
+            self._start(self._election.run())
+        self._leading = self._start(self._lead())
+        self._start(self._announce(started))
+
+    async def _serve_webhooks(self) -> health.Check:
+        # On use: it loads the models and the cryptography that only webhooks need.
+        from trimtab.controller.webhooks.server import WebhookServer
+
+        server = WebhookServer(self._settings, self._unfenced, self._metrics)
+        await self._stack.enter_async_context(server.listening())
+        self._start(server.keep_certificate())
+        return server.problem
+
+    async def _serve_probes(self, probes: list[Any]) -> None:
+        routes: dict[str, list[Any]] = {}
+        for address, more in (
+            (self._settings.health_address, probes),
+            (self._settings.metrics_address, health.metrics_routes(self._metrics)),
+        ):
+            if address and is_on(address):
+                routes.setdefault(address, []).extend(more)
+        for address, served in routes.items():
+            await self._stack.enter_async_context(listening("probes or metrics", address, served))
+
+    async def _lead(self) -> None:
+        if self._election:
+            await self._election.won.wait()
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._operation.run_controllers())
+            for service in self._settings.services:
+                tasks.create_task(_awaiting(service(self._client)))
+
+    async def _announce(self, started: asyncio.Event) -> None:
+        await self._operation.answered()
+        started.set()
+
+    async def _drain(self) -> bool:
+        drained = asyncio.Event()
+        draining = self._start(self._operation.drain())
+        draining.add_done_callback(lambda _: drained.set())
+        await self._clock.wait(drained, DRAIN_SECONDS)
+        if not (is_drained := draining.done()):
+            busy = [str(key) for runner in self._operation.runners for key in runner.running]
+            log.warning("cancelling runs that did not end in time", objects=busy)
+        await _end(self._leading)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._operation.recorder.flushed.wait(), _FLUSH_SECONDS)
+        return is_drained
+
+    def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = self._tasks.create_task(work)
+        self._stack.push_async_callback(_end, task)
+        return task
+
+
+async def _awaiting(work: Any) -> None:
+    await work
+
+
+async def _end(task: asyncio.Task[None]) -> None:
+    """Its group reports a failure."""
+    task.cancel()
+    await asyncio.wait([task])
+
+
+def _first_of(error: BaseException) -> BaseException:
+    return _first_of(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

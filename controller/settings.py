@@ -1,0 +1,84 @@
+"""What a manager is made of, and how it is set up."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+from urllib.parse import urlsplit
+
+from trimtab.apis import Resource
+from trimtab.controller.client import Client
+from trimtab.controller.controller import Controller, check_name
+from trimtab.controller.errors import ConfigError
+from trimtab.controller.operation import check_unique
+from trimtab.controller.watches import check_names
+from trimtab.controller.webhooks.admission import Mutator, Validator
+from trimtab.controller.webhooks.conversion import Converter
+
+if TYPE_CHECKING:
+    from trimtab.apis.rbac.v1 import PolicyRule
+
+Service: TypeAlias = Callable[[Client], Awaitable[None]]
+Webhook: TypeAlias = Validator[Any] | Mutator[Any] | Converter[Any]
+Part: TypeAlias = Controller[Any] | Webhook | Service
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The arguments of `Manager`, which documents them."""
+
+    name: str
+    controllers: Sequence[Controller[Any]]
+    webhooks: Sequence[Webhook]
+    services: Sequence[Service]
+    kubeconfig: str | Path | None
+    context: str | None
+    namespaces: Sequence[str]
+    leader_election: bool
+    metrics_address: str | None
+    health_address: str | None
+    webhook_address: str
+    webhook_url: str | None
+    webhook_certificates: str | Path | None
+    crds: Sequence[type[Resource] | Resource] | None
+    rules: "Sequence[PolicyRule]"
+
+    def __post_init__(self) -> None:
+        check_name(self.name)
+        check_names("namespaces", self.namespaces)
+        check_unique(self.controllers)
+        paths = [hook._path for hook in self.webhooks]
+        for path in paths:
+            if paths.count(path) > 1:
+                fix = "give each a `name=`, and a kind only one Converter"
+                raise ConfigError(f"{paths.count(path)} webhooks would answer at {path}: {fix}")
+        for address in (self.metrics_address, self.health_address):
+            if is_on(address):
+                split_address(address or "")
+        split_address(self.webhook_address)
+        if self.webhook_url and not self.webhook_url.startswith("https://"):
+            raise ConfigError(f"a webhook URL starts with https://, unlike {self.webhook_url!r}")
+
+    @property
+    def webhook_service(self) -> str:
+        return f"{self.name[:54].rstrip('-')}-webhooks"
+
+    @property
+    def webhook_secret(self) -> str:
+        return f"{self.name}-webhook-tls"
+
+    def webhook_hosts(self, namespace: str) -> list[str]:
+        outside = urlsplit(self.webhook_url or "").hostname
+        return [f"{self.webhook_service}.{namespace}.svc", *([outside] if outside else [])]
+
+
+def is_on(address: str | None) -> bool:
+    """As in controller-runtime, the address `0` turns a server off."""
+    return address not in (None, "", "0")
+
+
+def split_address(address: str) -> tuple[str, int]:
+    host, colon, port = address.rpartition(":")
+    if not (colon and port.isdecimal() and int(port) < 2**16):
+        raise ConfigError(f"{address!r} is no address: write HOST:PORT, or :PORT for every host")
+    return host.strip("[]"), int(port)

@@ -1,0 +1,218 @@
+"""Validating and mutating webhooks, from typed functions."""
+
+import base64
+import re
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Generic, Literal, TypeAlias, get_args
+
+import msgspec
+import structlog
+
+from trimtab.apis import Selector
+from trimtab.apis.interop import Foreign
+from trimtab.apis.kinds import R, as_kind, as_resource
+from trimtab.apis.selectors import Labels
+from trimtab.controller.client import Client
+from trimtab.controller.controller import check_async, check_name
+from trimtab.controller.entry import decode
+from trimtab.controller.errors import ConfigError, Denied, ModelMismatch
+
+Operation: TypeAlias = Literal["CREATE", "UPDATE", "DELETE"]
+Json: TypeAlias = dict[str, Any]
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Admission(Generic[R]):
+    """What is known of a request, besides its object."""
+
+    operation: Operation
+    old: R | None = None
+    """The stored object, on an update. `None` if that does not fit the model, so that it can be
+    repaired."""
+    user: str = ""
+    groups: Sequence[str] = ()
+    dry_run: bool = False
+    _client: Client | None = field(default=None, repr=False)
+    _warnings: list[str] = field(default_factory=list, repr=False)
+
+    @property
+    def client(self) -> Client:
+        """Reads from the server, by default in the object's namespace. A webhook only reads."""
+        if self._client is None:
+            raise ConfigError("this webhook uses `admission.client`: call it with `client=`")
+        return self._client
+
+    def warn(self, text: str) -> None:
+        """Show `text` to the user, whether or not the request is refused."""
+        self._warnings.append(text)
+
+
+class AdmissionHook(Generic[R]):
+    _VERB: ClassVar[str]
+
+    def __init__(
+        self,
+        kind: type[R] | type[Foreign],
+        function: Callable[[R, Admission[R]], Awaitable[None]],
+        *,
+        name: str | None = None,
+        operations: Sequence[Operation] = ("CREATE", "UPDATE"),
+        labels: Labels = None,
+        fail_open: bool = False,
+    ) -> None:
+        check_async(function)
+        self._kind: type[R] = as_kind(kind)
+        self._function = function
+        words = re.findall("[a-z0-9]+", getattr(function, "__name__", "").lower())
+        self.name = name or "-".join(words) or self._VERB
+        check_name(self.name)
+        if not operations or not set(operations) <= set(get_args(Operation)):
+            raise ValueError(f"operations is a list of CREATE, UPDATE or DELETE, not {operations!r}")
+        self._operations = list(operations)
+        self._labels, self._fail_open = Selector(labels), fail_open
+        own = self._kind.resource_type
+        self._domain = f"{own.plural}.{own.version}.{own.group or 'core'}"
+        self._path = f"/{self._VERB}/{self._domain}/{self.name}"
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name}>"
+
+    async def _call(
+        self, obj: R | Foreign, old: R | Foreign | None, operation: Operation | None, **rest: Any
+    ) -> tuple[R, Admission[R]]:
+        def own_copy(given: R | Foreign) -> R:
+            return self._read(as_resource(given).to_dict())
+
+        admission = Admission(
+            operation=operation or ("CREATE" if old is None else "UPDATE"),
+            old=None if old is None else own_copy(old),
+            **rest,
+        )
+        copy = own_copy(obj)
+        if admission.operation in self._operations and self._labels.matches(copy.metadata.labels):
+            await self._run(copy, admission)
+        return copy, admission
+
+    async def _answer(self, review: Json, client: Client) -> Json:
+        """Takes and returns an AdmissionReview."""
+        request = review["request"]
+        admission = self._admission(request, client)
+        response: Json = {"uid": request["uid"], "allowed": False}
+        try:
+            sent = request.get("object") or request["oldObject"]
+            obj = self._read(sent)
+            before = obj.to_dict()
+            await self._run(obj, admission)
+            response |= self._outcome(sent, before, obj) | {"allowed": True}
+        except (Denied, ModelMismatch) as error:
+            response["status"] = {"code": 403, "reason": "Forbidden", "message": str(error)}
+        except Exception as error:
+            log.exception("the webhook failed", webhook=self._path, object=request.get("name"))
+            if self._fail_open:
+                response["allowed"] = True
+            else:
+                response["status"] = {"code": 500, "message": f"the webhook failed: {error!r}"}
+        if admission._warnings:
+            response["warnings"] = admission._warnings
+        return {"apiVersion": review["apiVersion"], "kind": review["kind"], "response": response}
+
+    async def _run(self, obj: R, admission: Admission[R]) -> None:
+        returned: object = await self._function(obj, admission)  # type: ignore[func-returns-value]
+        # `return False` would otherwise admit, and a returned copy would be lost.
+        if returned is not None:
+            fix = "raise Denied to refuse, and in a mutator change the object in place"
+            raise TypeError(f"{self.name} must return None: {fix}")
+
+    def _admission(self, request: Json, client: Client) -> Admission[R]:
+        old = None
+        if request["operation"] == "UPDATE":
+            with suppress(ModelMismatch):
+                old = self._read(request["oldObject"])
+        namespace = request.get("namespace") or client.namespace
+        user = request.get("userInfo", {})
+        return Admission(
+            operation=request["operation"],
+            old=old,
+            user=user.get("username", ""),
+            groups=user.get("groups", []),
+            dry_run=request.get("dryRun", False),
+            _client=Client._over(client._connection, namespace, client.field_manager),
+        )
+
+    def _read(self, sent: Json) -> R:
+        return decode(self._kind, msgspec.json.encode(sent))
+
+    def _outcome(self, sent: Json, before: Json, obj: R) -> Json:
+        return {}
+
+
+class Validator(AdmissionHook[R]):
+    """Calls `function(obj, admission)` before a write is stored. It raises `Denied` to refuse.
+
+    - `operations`: which requests it sees. On `DELETE`, `obj` is the stored object.
+    - `labels`: only objects that match are sent to it.
+    - `fail_open`: admit the request when the webhook is down or broken.
+    """
+
+    _VERB = "validate"
+
+    async def __call__(
+        self,
+        obj: R | Foreign,
+        *,
+        old: R | Foreign | None = None,
+        operation: Operation | None = None,
+        user: str = "",
+        groups: Sequence[str] = (),
+        client: Client | None = None,
+    ) -> list[str]:
+        """Validate with no server. Raises `Denied`, or returns the warnings."""
+        _, admission = await self._call(obj, old, operation, user=user, groups=groups, _client=client)
+        return admission._warnings
+
+
+class Mutator(AdmissionHook[R]):
+    """Calls `function(obj, admission)`, which changes `obj` in place, before it is validated.
+
+    It takes the options of `Validator`, and may be called more than once for one request.
+    """
+
+    _VERB = "mutate"
+
+    async def __call__(
+        self,
+        obj: R | Foreign,
+        *,
+        old: R | Foreign | None = None,
+        user: str = "",
+        groups: Sequence[str] = (),
+        client: Client | None = None,
+    ) -> R:
+        """Return a mutated copy, with no server."""
+        copy, _ = await self._call(obj, old, None, user=user, groups=groups, _client=client)
+        return copy
+
+    def _outcome(self, sent: Json, before: Json, obj: R) -> Json:
+        if not (steps := list(_json_patch("", sent, before, obj.to_dict()))):
+            return {}
+        patch = base64.b64encode(msgspec.json.encode(steps)).decode()
+        return {"patchType": "JSONPatch", "patch": patch}
+
+
+def _json_patch(path: str, sent: Json, before: Json, after: Json) -> Iterator[Json]:
+    """Only what the function changed, so that the rest stays as the user wrote it."""
+    for name in sorted(before.keys() | after.keys()):
+        here = f"{path}/{name.replace('~', '~0').replace('/', '~1')}"
+        if name not in after:
+            if name in sent:
+                yield {"op": "remove", "path": here}
+        elif name not in before or before[name] != after[name]:
+            parts = sent.get(name), before.get(name), after[name]
+            if all(isinstance(part, dict) for part in parts):
+                yield from _json_patch(here, sent[name], before[name], after[name])
+            else:
+                yield {"op": "add", "path": here, "value": after[name]}
