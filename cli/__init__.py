@@ -1,1 +1,36 @@
-"""The `trimtab` command."""
+"""The `trimtab` command. Each command imports what it needs on use, so that all start quickly."""
+
+import sys
+
+import typer
+
+from trimtab.cli import cluster, demo, manager, manifests
+
+__all__ = ["main"]
+
+
+def main() -> None:
+    app = typer.Typer(
+        help="Run ML work on Kubernetes.",
+        no_args_is_help=True,
+        add_completion=False,
+        # Its tracebacks may show local variables, and so credentials.
+        pretty_exceptions_enable=False,
+    )
+    for command in (
+        demo.demo,
+        cluster.up,
+        cluster.down,
+        manager.manager,
+        manifests.manifests,
+        manifests.render,
+    ):
+        app.command()(command)
+    try:
+        app(prog_name="trimtab")
+    except Exception as error:
+        from trimtab.controller.errors import TrimtabError
+
+        if not isinstance(error, TrimtabError):
+            raise
+        sys.exit(f"error: {error}")

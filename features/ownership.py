@@ -50,5 +50,7 @@ def standing_in(
 
 
 def _schema_hash(definition: CustomResourceDefinition) -> str:
-    schemas = {each["name"]: each.get("schema") for each in definition.to_dict()["spec"]["versions"]}
+    schemas = {
+        each["name"]: each.get("schema") for each in definition.to_dict()["spec"]["versions"]
+    }
     return hashlib.sha256(json.dumps(schemas, sort_keys=True).encode()).hexdigest()

@@ -1,8 +1,6 @@
 """Checks manifests and works out what their jobs become, with no cluster."""
 
 import difflib
-import importlib
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,6 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from trimtab.apis import Resource, Schema
+from trimtab.apis.kinds import BUILT_IN_VERSIONS, built_in_kinds
 from trimtab.apis.markers import Required
 from trimtab.apis.schema import describe
 from trimtab.controller import TerminalError
@@ -49,25 +48,22 @@ def _read(document: Document, served: list[type[Resource]]) -> Resource:
 
 def _kind_of(document: Document, served: list[type[Resource]]) -> type[Resource]:
     api_version, name = document.body["apiVersion"], document.body["kind"]
-    kinds = {kind.resource_type.kind: kind for kind in (*_built_in_kinds(api_version), *served)}
-    if name not in kinds:
-        close = difflib.get_close_matches(name, kinds, n=1)
-        hint = f"; did you mean {close[0]}?" if close else ""
-        raise ManifestError(f"{document}: kind: trimtab knows no {name} in {api_version}{hint}")
-    if (expected := kinds[name].resource_type.api_version) != api_version:
-        raise ManifestError(f"{document}: apiVersion: must be {expected}, not {api_version}")
-    return kinds[name]
+    if built_in := built_in_kinds(api_version).get(name):
+        return built_in
+    for kind in served:
+        if (kind.resource_type.api_version, kind.resource_type.kind) == (api_version, name):
+            return kind
+    raise ManifestError(f"{document}: {_why_unknown(api_version, name, served)}")
 
 
-def _built_in_kinds(api_version: str) -> list[type[Resource]]:
-    match = re.fullmatch(r"(?:([a-z]+)[a-z0-9.]*/)?(v[0-9]+)", api_version)
-    if match is None:
-        return []
-    try:
-        module = importlib.import_module(f"trimtab.apis.{match[1] or 'core'}.{match[2]}")
-    except ModuleNotFoundError:
-        return []
-    return [each for each in vars(module).values() if hasattr(each, "resource_type")]
+def _why_unknown(api_version: str, name: str, served: list[type[Resource]]) -> str:
+    built_in = [kind for version in BUILT_IN_VERSIONS for kind in built_in_kinds(version).values()]
+    known = [kind.resource_type for kind in (*served, *built_in)]
+    if versions := [each.api_version for each in known if each.kind == name]:
+        return f"apiVersion: trimtab knows {name} in {' and '.join(versions)}, not in {api_version}"
+    close = difflib.get_close_matches(name, {each.kind for each in known}, n=1, cutoff=0.75)
+    hint = f"; did you mean {close[0]}?" if close else ""
+    return f"kind: trimtab knows no {name} in {api_version}{hint}"
 
 
 def _missing_fields(value: Any, path: str) -> Iterator[str]:

@@ -11,6 +11,7 @@ from trimtab.apis.core.v1 import PersistentVolumeClaim
 DEFAULT_CONTROLLER = "jobset.sigs.k8s.io/jobset-controller"
 # Jobs and their pods carry keys with this prefix, both as labels and as annotations.
 LABEL_PREFIX = "jobset.sigs.k8s.io/"
+NAME_LABEL = f"{LABEL_PREFIX}jobset-name"
 
 
 class DependsOn(Schema):

@@ -276,3 +276,10 @@ class TrainJob(
 
     spec: TrainJobSpec
     status: TrainJobStatus | None = None
+
+    @property
+    def end(self) -> Condition | None:
+        """The condition `Complete` or `Failed`, once one is true."""
+        # Not `has_condition`: an end stays final when the spec changes afterwards.
+        ends = (self.condition("Complete"), self.condition("Failed"))
+        return next((end for end in ends if end and end.status == "True"), None)

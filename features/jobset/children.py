@@ -14,9 +14,7 @@ from trimtab.apis.core.v1 import (
     ServiceSpec,
     Volume,
 )
-from trimtab.apis.jobset.v1alpha2 import LABEL_PREFIX, JobSet, Network, ReplicatedJob
-
-NAME_LABEL = f"{LABEL_PREFIX}jobset-name"
+from trimtab.apis.jobset.v1alpha2 import LABEL_PREFIX, NAME_LABEL, JobSet, Network, ReplicatedJob
 
 
 def restarts(jobset: JobSet) -> int:

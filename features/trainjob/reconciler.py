@@ -32,12 +32,12 @@ class TrainJobReconciler:
         if not _timed_out(job):
             # First of all: a job that ended in time must not fail for a late look at the clock.
             runtime.update_status(job, children, ctx.now())
-        if not _has_ended(job):
+        if not job.end:
             _note_suspension(job, ctx)
             left = _seconds_left(job, ctx)
             if left is None or left > 0:
                 await _run(job, runtime, jobset, ctx)
-                return None if left is None or _has_ended(job) else Result(requeue_after=left)
+                return None if left is None or job.end else Result(requeue_after=left)
             await _fail(job, _DEADLINE_EXCEEDED, "spec.activeDeadlineSeconds has passed", ctx)
         if jobset:
             await _release(job, jobset, ctx)
@@ -107,12 +107,6 @@ async def _release(job: TrainJob, jobset: JobSet, ctx: Context) -> None:
         await ctx.client.patch(jobset, {"spec": {"ttlSecondsAfterFinished": seconds}})
 
 
-def _has_ended(job: TrainJob) -> bool:
-    # Not `has_condition`: an end stays final when the spec changes afterwards.
-    ends = (job.condition("Complete"), job.condition("Failed"))
-    return any(end and end.status == "True" for end in ends)
-
-
 def _timed_out(job: TrainJob) -> bool:
     failed = job.condition("Failed")
     return failed is not None and failed.reason == _DEADLINE_EXCEEDED
@@ -141,7 +135,7 @@ def _block(job: TrainJob, reason: str, message: str, ctx: Context) -> None:
 
 
 async def _fail(job: TrainJob, reason: str, message: str, ctx: Context) -> None:
-    if not _has_ended(job):
+    if not job.end:
         job.remove_condition(_BLOCKED)
         job.set_condition("Failed", True, reason, message, now=ctx.now())
         await ctx.save_status()

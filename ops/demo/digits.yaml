@@ -19,6 +19,7 @@ spec:
         import os
         import socket
         import time
+        from pathlib import Path
 
         import xgboost
         from sklearn.datasets import load_digits
@@ -45,7 +46,9 @@ spec:
 
         class Progress(xgboost.callback.TrainingCallback):
             def after_iteration(self, model, epoch, evals_log):
-                print(f"round {epoch + 1}/{rounds} loss {evals_log['train']['mlogloss'][-1]:.4f}")
+                done, loss = epoch + 1, evals_log["train"]["mlogloss"][-1]
+                if done == 1 or done % 10 == 0:
+                    print(f"round {done}/{rounds}: loss {loss:.4f} over all ranks' rows")
                 return False
 
 
@@ -81,6 +84,8 @@ spec:
             )
 
         correct = int((model.inplace_predict(test_x) == test_y).sum())
-        print(f"held-out accuracy {correct / len(test_y):.4f} ({correct} of {len(test_y)} images)")
+        result = f"held-out accuracy {correct / len(test_y):.4f} ({correct} of {len(test_y)} images)"
+        print(result)
         if rank == 0:
+            Path("/dev/termination-log").write_text(result)
             tracker.wait_for()

@@ -1,0 +1,54 @@
+"""`trimtab manager`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Features = Annotated[
+    str | None,
+    typer.Option(metavar="A,B", help="The features to include.", show_default="all installed"),
+]
+
+
+def feature_names(option: str | None) -> list[str]:
+    names = [name.strip() for name in (option or "").split(",") if name.strip()]
+    if option is not None and not names:
+        raise typer.BadParameter("name at least one feature", param_hint="--features")
+    return names
+
+
+def manager(
+    features: Features = None,
+    kubeconfig: Annotated[
+        Path | None,
+        typer.Option(show_default="$KUBECONFIG, the pod's account, then ~/.kube/config"),
+    ] = None,
+    context: Annotated[str | None, typer.Option(help="The kubeconfig's context to use.")] = None,
+    namespace: Annotated[
+        list[str] | None,
+        typer.Option(help="Serve only this namespace. May be repeated.", show_default="all"),
+    ] = None,
+    leader_elect: Annotated[
+        bool, typer.Option("--leader-elect", help="Work only while holding the manager's Lease.")
+    ] = False,
+    metrics_bind_address: Annotated[
+        str, typer.Option(metavar="HOST:PORT", help="Where to serve /metrics. 0 is nowhere.")
+    ] = "0",
+    health_probe_bind_address: Annotated[
+        str,
+        typer.Option(metavar="HOST:PORT", help="Likewise for /healthz and /readyz."),
+    ] = "0",
+) -> None:
+    """Run the controllers, until SIGINT or SIGTERM."""
+    from trimtab.ops.manager import build_manager
+
+    build_manager(
+        feature_names(features),
+        kubeconfig=kubeconfig,
+        context=context,
+        namespaces=namespace or (),
+        leader_election=leader_elect,
+        metrics_address=metrics_bind_address,
+        health_address=health_probe_bind_address,
+    ).serve()
