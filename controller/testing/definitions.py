@@ -1,0 +1,34 @@
+"""The CRDs that a fake cluster installs for the kinds that a test uses."""
+
+from collections.abc import Iterable
+from functools import cache
+
+import msgspec
+
+from trimtab.apis import PartialObjectMetadata, Resource, Unstructured, crd
+from trimtab.apis.kinds import BUILT_IN_VERSIONS
+from trimtab.controller.testing._server.schemas import OPEN
+
+
+def definitions_for(kinds: Iterable[type[Resource]]) -> list[bytes]:
+    """One for each custom kind. Its first real model gives the schema and the stored version."""
+    versions: dict[tuple[str, str], dict[str, type[Resource]]] = {}
+    for kind in sorted(kinds, key=_is_schemaless):
+        own = kind.resource_type
+        if "." in own.group and own.api_version not in BUILT_IN_VERSIONS:
+            versions.setdefault((own.group, own.kind), {}).setdefault(own.version, kind)
+    return [definition_of(*models.values()) for models in versions.values()]
+
+
+@cache
+def definition_of(*versions: type[Resource]) -> bytes:
+    definition = crd(*versions).to_dict()
+    for model, version in zip(versions, definition["spec"]["versions"], strict=True):
+        if _is_schemaless(model):
+            version["schema"] = {"openAPIV3Schema": {"type": "object", OPEN: True}}
+            version["subresources"] = {"status": {}}
+    return msgspec.json.encode(definition)
+
+
+def _is_schemaless(kind: type[Resource]) -> bool:
+    return issubclass(kind, Unstructured | PartialObjectMetadata)

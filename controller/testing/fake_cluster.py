@@ -1,0 +1,184 @@
+"""A cluster in memory, with controllers running on it."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, Self
+
+import msgspec
+
+from trimtab.apis import Resource
+from trimtab.apis.kinds import Kind, as_kind
+from trimtab.controller.client import Client
+from trimtab.controller.connection import Connection, Served
+from trimtab.controller.controller import Controller
+from trimtab.controller.errors import ApiError, Conflict, ConnectionFailed, ServerError
+from trimtab.controller.testing._server.rbac import ADMIN
+from trimtab.controller.testing._server.server import Server
+from trimtab.controller.testing.control_plane import RecordedRequest
+from trimtab.controller.testing.definitions import definition_of, definitions_for
+from trimtab.controller.testing.deployment import Deployment, Part
+from trimtab.controller.testing.injection import Injection
+from trimtab.controller.testing.network import FakeTransport, Network
+from trimtab.controller.testing.fake_manager import FakeManager
+from trimtab.controller.testing.virtual_clock import VirtualClock
+
+if TYPE_CHECKING:
+    from trimtab.apis.apiextensions.v1 import CustomResourceDefinition
+
+
+class FakeCluster:
+    """An API server in memory, with virtual time: `async with FakeCluster(widgets) as cluster:`.
+
+    `parts` and `namespaces` are what a `Manager` takes, and run under their generated RBAC. The
+    CRD of a custom kind is installed when a part declares it or `client` uses it. With `crds`,
+    models or definitions, the cluster starts with those and installs no other.
+    """
+
+    client: Client
+    """An administrator's, in the namespace `default`."""
+
+    # A reconcile that raises this is retried for a while before `settle` reports it.
+    _retried: type[BaseException] = Conflict
+
+    def __init__(
+        self,
+        *parts: Part,
+        namespaces: Sequence[str] = (),
+        crds: "Sequence[type[Resource] | CustomResourceDefinition] | None" = None,
+    ) -> None:
+        self._clock = VirtualClock()
+        self._server = Server(self._clock, namespaces)
+        self._network = Network(self._server)
+        self._deployment = Deployment(parts, namespaces)
+        self._deployment.install(self._network, self._clock)
+        for definition in definitions_for(self._deployment.kinds) if crds is None else ():
+            self._server.define(definition)
+        for each in crds or ():
+            is_model = isinstance(each, type)
+            self._server.define(
+                definition_of(each) if isinstance(each, type) else msgspec.json.encode(each.to_dict())
+            )
+        connection = _DefiningConnection if crds is None else Connection
+        transport = FakeTransport(self._network, ADMIN)
+        self.client = Client._over(connection(transport, self._clock), "default", "trimtab")
+        self._injections: list[Injection] = []
+        self._errors: list[BaseException] = []
+        self._running: FakeManager | None = None
+
+    async def __aenter__(self) -> Self:
+        if self._running:
+            raise RuntimeError("this FakeCluster is running already")
+        self._start()
+        try:
+            await self._manager.run_until_quiet()
+        except BaseException:
+            await self._stop()
+            raise
+        return self
+
+    async def __aexit__(self, raised: type[BaseException] | None, *_: object) -> None:
+        await self._stop()
+        if raised is None:
+            self._raise_first_error()
+            for unused in (each for each in self._injections if not each.hits):
+                raise AssertionError(f"`fail` was told to spoil `{unused}`, but none was sent")
+
+    async def settle(self) -> None:
+        """Return once the controllers have nothing to do. Time moves only to let retries run.
+
+        Raises the first error of any reconcile since the last call; the next call runs its retry.
+        Raises `AssertionError`, with the reason, for a controller that would never stop.
+        """
+        await self._catch_up(retry_reported=True)
+
+    async def advance(self, seconds: float) -> None:
+        """Let time pass, running what falls due at its own moment. Then raise as `settle` does."""
+        if not 0 <= seconds < float("inf"):
+            raise ValueError(f"time cannot advance by {seconds} seconds")
+        end = self._clock.monotonic() + seconds
+        await self._run_until_quiet()
+        while (due := self._clock.next_due()) is not None and due <= end:
+            self._clock.advance_to(due)
+            await self._run_until_quiet()
+        self._clock.advance_to(end)
+        await self._catch_up(retry_reported=False)
+
+    async def restart(self) -> None:
+        """Crash the controllers and start them with empty caches. Your own variables survive."""
+        await self._stop()
+        self._start()
+
+    def now(self) -> datetime:
+        """The virtual time, as `ctx.now()` tells it."""
+        return self._clock.now()
+
+    def requests(self, user: str | None = None) -> list[RecordedRequest]:
+        """The requests so far. The parts send theirs as `manager`, and `client` as `admin`."""
+        if user not in (None, *(users := (ADMIN, MANAGER))):
+            raise ValueError(f"the users of a FakeCluster are {' and '.join(users)}, not {user!r}")
+        return [each for each in self._network.requests if user in (None, each.user)]
+
+    def fail(
+        self,
+        verb: str,
+        kind: Kind,
+        name: str | None = None,
+        *,
+        subresource: str = "",
+        error: type[ApiError | ConnectionFailed] = ServerError,
+        times: int = 1,
+        after: bool = False,
+    ) -> None:
+        """Answer the next `times` such requests, from anyone, with `error`.
+
+        `verb` is as RBAC spells it, so an apply is a `patch`. With `after` the request takes effect
+        first, as when a reply is lost. If none is ever sent, leaving the cluster fails.
+        """
+        injection = Injection(verb, as_kind(kind), name, subresource, error, times, after)
+        self._injections.append(injection)
+        self._network.interceptors.insert(0, injection)
+
+    @property
+    def _manager(self) -> FakeManager:
+        if self._running is None:
+            raise RuntimeError("the cluster is not running: use `async with FakeCluster(...)`")
+        return self._running
+
+    def _start(self) -> None:
+        self._running = FakeManager(
+            self._network, self._clock, self._deployment, self._errors, self._retried
+        )
+
+    async def _stop(self) -> None:
+        manager, self._running = self._manager, None
+        await manager.stop()
+
+    async def _run_until_quiet(self) -> None:
+        await self._manager.run_until_quiet()
+
+    async def _catch_up(self, *, retry_reported: bool) -> None:
+        await self._run_until_quiet()
+        while not self._errors and self._manager.awaits_a_retry(of_reported=retry_reported):
+            if (due := self._clock.next_due()) is None:
+                break
+            self._clock.advance_to(due)
+            await self._run_until_quiet()
+        self._raise_first_error()
+        if error := self._manager.watch_error():
+            raise error
+
+    def _raise_first_error(self) -> None:
+        errors = self._errors.copy()
+        self._errors.clear()
+        if errors:
+            raise errors[0]
+
+
+class _DefiningConnection(Connection):
+    """Installs the CRD of a kind that the server has never had."""
+
+    async def served(self, kind: type[Resource]) -> Served:
+        assert isinstance(self.transport, FakeTransport)
+        for definition in definitions_for([kind]):
+            self.transport.server.define(definition)
+        return await super().served(kind)

@@ -1,0 +1,171 @@
+"""Runs controllers on a fake server, and knows when they have nothing left to do."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from typing import Any
+
+from trimtab.controller.client import Client
+from trimtab.controller.connection import Connection
+from trimtab.controller.controller import Controller
+from trimtab.controller.diff import changed_paths, dotted
+from trimtab.controller.entry import Key
+from trimtab.controller.errors import Conflict, KindNotServed, TrimtabError
+from trimtab.controller.mirror import Mirror
+from trimtab.controller.operation import Operation
+from trimtab.controller.reconciling import is_terminal
+from trimtab.controller.runner import _QUIET_CONFLICTS, Outcome, Runner
+from trimtab.controller.testing._server.documents import with_metadata
+from trimtab.controller.testing._server.store import key_of
+from trimtab.controller.testing.network import FakeTransport, Network
+from trimtab.controller.testing.virtual_clock import VirtualClock
+
+MANAGER = "manager"
+# More turns of the event loop than the library's longest chain of tasks that wake each other.
+_QUIET_TURNS = 10
+_POLL_SECONDS, _PATIENCE_SECONDS = 0.001, 10
+_MOST_RUNS_OF_A_KEY, _MOST_RUNS = 200, 50_000
+_LONGEST_WATCH_FAILURE = 60
+
+
+class FakeManager:
+    """One life of a manager's process. What goes wrong in it is added to `errors`."""
+
+    def __init__(
+        self,
+        network: Network,
+        clock: VirtualClock,
+        controllers: Sequence[Controller[Any]],
+        services: Sequence[Callable[[Client], Awaitable[None]]],
+        namespaces: Sequence[str],
+        errors: list[BaseException],
+        retried: type[BaseException] = Conflict,
+    ) -> None:
+        """An error of the class `retried` counts only once its key has failed many times."""
+        self._network, self._clock, self._errors, self._retried = network, clock, errors, retried
+        self.transport = FakeTransport(network, MANAGER)
+        client = Client._over(Connection(self.transport, clock), "default", "trimtab")
+        self._operation = Operation(client, controllers, namespaces)
+        # The keys that wait for a retry, and whether their last error counted.
+        self._failing: dict[tuple[str, Key], bool] = {}
+        self._runs = Counter[tuple[str, Key]]()
+        self._endless: Outcome | None = None
+        for runner in self._operation.runners:
+            runner.on_outcome = partial(self._note, runner)
+        work = [self._operation.run_cache, self._operation.run_controllers]
+        work += [partial(service, client) for service in services]  # type: ignore[misc]
+        self._tasks = [asyncio.create_task(self._supervise(each)) for each in work]
+
+    def crash(self) -> None:
+        self.transport.is_dead = True
+        for runner in self._operation.runners:
+            runner.queue.shut_down()
+        for task in self._tasks:
+            task.cancel()
+
+    async def stop(self) -> None:
+        if not self.transport.is_dead:
+            self.crash()
+        await asyncio.wait(self._tasks)
+
+    async def run_until_quiet(self) -> None:
+        """Return once only a timer or a change could make anything happen. Time stands still."""
+        self._runs.clear()
+        quiet_turns, waited = 0, 0.0
+        while not self.transport.is_dead:
+            traffic = self._network.traffic
+            await asyncio.sleep(0 if quiet_turns < _QUIET_TURNS else _POLL_SECONDS)
+            quiet_turns += 1
+            if outcome := self._endless:
+                self._endless = None
+                raise AssertionError(self._explain(outcome))
+            if traffic != self._network.traffic:
+                quiet_turns, waited = 0, 0.0
+            elif quiet_turns >= _QUIET_TURNS:
+                if all(runner.is_idle for runner in self._operation.runners):
+                    return
+                waited += _POLL_SECONDS
+                self._lose_patience(waited)
+
+    def awaits_a_retry(self, *, of_reported: bool) -> bool:
+        """`of_reported` includes the reconciles whose errors a test has been given."""
+        watching = len(self.transport.watches)
+        wanted = sum(not self._is_hopeless(m) for m in self._operation.cache.mirrors.values())
+        return (
+            any(of_reported or not reported for reported in self._failing.values())
+            or watching < wanted
+            or not self._operation.recorder.flushed.is_set()
+        )
+
+    def watch_error(self) -> TrimtabError | None:
+        """Why a controller cannot see one of its kinds, if that will not pass by itself."""
+        mirrors = self._operation.cache.mirrors.values()
+        return next((m.error for m in mirrors if self._is_hopeless(m) and not m.is_absent), None)
+
+    def _is_hopeless(self, mirror: Mirror) -> bool:
+        if isinstance(mirror.error, KindNotServed):
+            own = mirror.scope.kind.resource_type
+            return self._network.server.catalog.named(own.api_version, own.kind) is None
+        failing_for = self._clock.monotonic() - mirror.failing_since
+        return mirror.error is not None and failing_for > _LONGEST_WATCH_FAILURE
+
+    async def _supervise(self, work: Callable[[], Awaitable[None]]) -> None:
+        try:
+            await work()
+        except Exception as error:
+            if not self.transport.is_dead:
+                self._errors.append(error)
+
+    def _note(self, runner: Runner, outcome: Outcome) -> None:
+        if self.transport.is_dead:
+            return
+        self._network.traffic += 1
+        who, error = (outcome.controller, outcome.key), outcome.error
+        self._runs[who] += 1
+        if self._runs[who] > _MOST_RUNS_OF_A_KEY or self._runs.total() > _MOST_RUNS:
+            self._endless = self._endless or outcome
+        self._failing.pop(who, None)
+        if error is None:
+            return
+        is_early = runner.queue.failures(outcome.key) <= _QUIET_CONFLICTS
+        counts = is_terminal(error) or not (isinstance(error, self._retried) and is_early)
+        if not is_terminal(error):
+            self._failing[who] = counts
+        if counts:
+            error.add_note(f"in the run of {who[0]} for {who[1]}, caused by: {outcome.why}")
+            self._errors.append(error)
+
+    def _lose_patience(self, waited: float) -> None:
+        """A reconcile waits for something outside the cluster, which takes real time."""
+        for runner in self._operation.runners:
+            limit = runner.controller._timeout
+            if runner.running and limit and waited >= min(limit, _PATIENCE_SECONDS):
+                self._clock.advance(limit)
+                self._network.traffic += 1
+            elif runner.running and waited >= _PATIENCE_SECONDS:
+                raise AssertionError(
+                    f"{runner.controller.name} never settles: its run for {min(runner.running)} has"
+                    f" waited {_PATIENCE_SECONDS} real seconds for something outside the cluster;"
+                    " to wait, return Result(requeue_after=...)"
+                )
+
+    def _explain(self, outcome: Outcome) -> str:
+        text = f"{outcome.controller} never settles: with no time passing it ran"
+        if self._runs[outcome.controller, outcome.key] > _MOST_RUNS_OF_A_KEY:
+            text += f" over {_MOST_RUNS_OF_A_KEY} times for {outcome.key}"
+        else:
+            text += f" over {_MOST_RUNS} times, for ever more objects"
+        text += f", last because of: {outcome.why}"
+        if outcome.result.requeue_after is not None:
+            text += f"; it returns requeue_after={outcome.result.requeue_after}"
+        store, changes = self._network.server.store, []
+        for change in store.since(max(store.version - 4, store.oldest_version)):
+            obj = change.new or change.old or {}
+            what = "deleted" if not change.new else "created"
+            if change.old and change.new:
+                bookkeeping = dict.fromkeys(("resourceVersion", "generation", "managedFields"))
+                pair = (with_metadata(each, **bookkeeping) for each in (change.old, change.new))
+                what = f"changed in {', '.join(map(dotted, changed_paths(*pair)))}"
+            changes.append(f"\n  {obj['kind']} {key_of(obj)} was {what}")
+        return f"{text}. The last changes:{''.join(changes)}"

@@ -1,0 +1,95 @@
+"""What lies between the fake server and its clients: it records requests, and can spoil them."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import TypeAlias
+
+import msgspec
+
+from trimtab.controller.testing._server.calls import Call, read_call
+from trimtab.controller.testing._server.documents import Json
+from trimtab.controller.testing._server.rbac import ADMIN
+from trimtab.controller.testing._server.refusals import Refusal
+from trimtab.controller.testing._server.server import Server
+from trimtab.controller.testing._server.watches import Watch
+from trimtab.controller.testing.control_plane import RecordedRequest
+from trimtab.controller.transport import Reply, Request
+
+Proceed: TypeAlias = Callable[[], Awaitable[Json | Watch]]
+# Stands around the server's handling of a call. It may raise `Refusal` or `ConnectionFailed`.
+Interceptor: TypeAlias = Callable[[Call, Proceed], Awaitable[Json | Watch]]
+
+
+class Network:
+    def __init__(self, server: Server) -> None:
+        self.server = server
+        self.requests: list[RecordedRequest] = []
+        self.interceptors: list[Interceptor] = []
+        # Rises whenever anything is sent in either direction.
+        self.traffic = 0
+
+    async def carry(self, call: Call, proceed: Proceed) -> Json | Watch:
+        self.requests.append(RecordedRequest(call.user, call.verb, call.resource, *call.key))
+        for interceptor in self.interceptors:
+            proceed = partial(interceptor, call, proceed)
+        return await proceed()
+
+
+class FakeTransport:
+    host = "fake-cluster"
+
+    def __init__(self, network: Network, user: str) -> None:
+        self._network, self._server, self._user = network, network.server, user
+        self.watches: list[Watch] = []
+        # Set when its process has crashed: not even a `finally` gets a request out.
+        self.is_dead = False
+
+    @asynccontextmanager
+    async def open(self, request: Request) -> AsyncIterator[Reply]:
+        # Controllers do not get between a test's writes, so what it sets up is seen as a whole.
+        if self._user != ADMIN or request.method == "GET":
+            await self._travel()
+        call, opened = None, list[Watch]()
+
+        async def serve(call: Call) -> Json | Watch:
+            if call.verb != "watch":
+                return await self._server.answer(call, request)
+            opened.append(self._server.watch(call))
+            self.watches += opened
+            return opened[0]
+
+        try:
+            try:
+                if call := read_call(request, self._user):
+                    code, answer = 200, await self._network.carry(call, partial(serve, call))
+                else:
+                    code, answer = 200, self._server.discover(request)
+            except Refusal as refusal:
+                code, answer = refusal.code, refusal.status
+            if self._user != ADMIN:
+                # So that the echo of a write can come before its reply.
+                await self._travel()
+            yield Reply(code, self._chunks(answer, request), warnings=call.warnings if call else ())
+        finally:
+            for watch in opened:
+                self.watches.remove(watch)
+                self._server.watches.remove(watch)
+
+    async def close(self) -> None:
+        """There is nothing to release."""
+
+    async def _travel(self) -> None:
+        self._network.traffic += 1
+        await asyncio.sleep(0)
+        if self.is_dead:
+            raise asyncio.CancelledError
+
+    async def _chunks(self, answer: Json | Watch, request: Request) -> AsyncIterator[bytes]:
+        if not isinstance(answer, Watch):
+            yield msgspec.json.encode(answer)
+            return
+        async for event in self._server.stream(answer, request.accept):
+            self._network.traffic += 1
+            yield msgspec.json.encode(event) + b"\n"
