@@ -1,0 +1,58 @@
+"""What reaches the terminal, and the exit status."""
+
+import os
+
+import pytest
+import yaml
+
+from tests.cli.support import output_of, refusal_of
+from trimtab.controller.testing.processes import free_ports
+from trimtab.ops.demo import DIGITS
+
+NO_PORTS = ("--health-probe-bind-address", "0", "--metrics-bind-address", "0")
+
+
+def test_render_prints_yaml_from_standard_input_in_any_locale():
+    text = DIGITS.read_text().replace('value: "60"', "value: é")
+    output = output_of("render", "-", input=text, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    [jobset] = yaml.safe_load_all(output)
+    assert (jobset["kind"], jobset["metadata"]["name"]) == ("JobSet", "digits")
+    assert "value: é\n" in output
+
+
+def test_render_prints_nothing_if_one_file_is_wrong(tmp_path):
+    wrong = tmp_path / "wrong.yaml"
+    wrong.write_text(DIGITS.read_text().replace("numNodes", "numNode"))
+    message = f"error: {wrong}: line 2: TrainJob digits: spec.trainer.numNode: unknown field"
+    assert refusal_of("render", DIGITS, wrong).startswith(message)
+
+
+@pytest.mark.parametrize(
+    ("flags", "kinds"),
+    [
+        (["--crds"], ["CustomResourceDefinition"] * 4),
+        (["--crds", "--features", "jobset"], ["CustomResourceDefinition"]),
+        (["--runtimes"], ["ClusterTrainingRuntime"] * 2),
+    ],
+)
+def test_manifests_prints_a_part(flags, kinds):
+    printed = yaml.load_all(output_of("manifests", *flags), yaml.CSafeLoader)
+    assert [each["kind"] for each in printed] == kinds
+
+
+def test_an_unknown_feature_is_refused():
+    assert "no feature 'jobs'; there are jobset, trainjob" in refusal_of(
+        "manifests", "--features", "trainjob, jobs"
+    )
+
+
+def test_the_manager_needs_a_kubeconfig(tmp_path):
+    assert "no kubeconfig" in refusal_of("manager", *NO_PORTS, env={"HOME": str(tmp_path)})
+
+
+def test_the_manager_names_a_server_that_it_cannot_reach(control_plane, tmp_path):
+    server = f"127.0.0.1:{free_ports(1)[0]}"
+    kubeconfig = tmp_path / "kubeconfig"
+    text = control_plane.kubeconfig.read_text()
+    kubeconfig.write_text(text.replace(control_plane.url, f"https://{server}"))
+    assert server in refusal_of("manager", "--kubeconfig", kubeconfig, *NO_PORTS)

@@ -1,0 +1,64 @@
+"""Plays the parts of Kubernetes that a bare API server lacks."""
+
+import asyncio
+from contextlib import aclosing
+
+from trimtab.apis.batch.v1 import Job
+from trimtab.apis.core.v1 import Event
+
+MANAGER_USER = "system:serviceaccount:trimtab-system:trimtab"
+THEN = "2026-01-01T00:00:00Z"
+
+
+async def set_job_status(client, name, **status):
+    job = await client.wait_for(Job, name)
+    await client.patch(job, {"status": {"startTime": THEN, **status}}, subresource="status")
+
+
+async def succeed(client, name):
+    conditions = _conditions(["SuccessCriteriaMet", "Complete"], "CompletionsReached", "")
+    await set_job_status(
+        client, name, conditions=conditions, completionTime=THEN, active=0, ready=0
+    )
+
+
+async def fail(client, name, reason="BackoffLimitExceeded", message="it crashed"):
+    conditions = _conditions(["FailureTarget", "Failed"], reason, message)
+    await set_job_status(client, name, conditions=conditions, active=0, ready=0)
+
+
+def _conditions(types, reason, message):
+    shared = {"status": "True", "reason": reason, "message": message, "lastTransitionTime": THEN}
+    return [{"type": each, **shared} for each in types]
+
+
+def is_going(obj):
+    return obj.metadata.deletion_timestamp
+
+
+async def collect(client, kind, name):
+    """Wait for a deletion in the foreground, and finish it as the garbage collector would."""
+    obj = await client.wait_for(kind, name, is_going)
+    assert obj.metadata.finalizers == ["foregroundDeletion"]
+    await client.patch(obj, {"metadata": {"finalizers": None}})
+
+
+async def names(client, kind):
+    return [each.name for each in await client.list(kind)]
+
+
+async def event(client, reason):
+    async with asyncio.timeout(60), aclosing(client.watch(Event)) as changes:
+        async for change in changes:
+            if change.object.reason == reason:
+                return change.object
+    return None
+
+
+def writes(control_plane, client):
+    """What the manager has written in the client's namespace, events aside."""
+    return [
+        f"{each.verb} {each.resource} {each.name}".strip()
+        for each in control_plane.requests(MANAGER_USER)
+        if each.is_write and each.namespace == client.namespace and each.resource != "events"
+    ]

@@ -1,0 +1,162 @@
+"""TrainJobs whose pods really run, under a manager that is a process of its own."""
+
+import asyncio
+import re
+import uuid
+from contextlib import aclosing
+
+import pytest
+
+from tests.features.support import names
+from tests.local.support import trimtab_command
+from tests.training import pod_patch, train_job
+from trimtab.apis import ObjectMeta
+from trimtab.apis.batch.v1 import Job
+from trimtab.apis.core.v1 import Namespace, Pod, Service, ServiceAccount
+from trimtab.apis.jobset.v1alpha2 import LABEL_PREFIX, JobSet
+from trimtab.apis.trainer.v1alpha1 import TrainJob
+from trimtab.controller import Client
+from trimtab.controller.testing.processes import Process
+from trimtab.ops.demo import DIGITS
+from trimtab.ops.documents import read_documents
+from trimtab.ops.install import install_definitions
+
+
+@pytest.fixture(scope="module")
+def cluster(local_cluster):
+    async def install():
+        async with Client(local_cluster.kubeconfig) as client:
+            await install_definitions(client)
+
+    asyncio.run(install())
+    local_cluster.control_plane.discover_kinds()
+    return local_cluster
+
+
+@pytest.fixture
+async def client(cluster):
+    name = f"test-{uuid.uuid4().hex[:8]}"
+    async with Client(cluster.kubeconfig, namespace=name) as client:
+        namespace = await client.create(Namespace(metadata=ObjectMeta(name=name)))
+        await client.wait_for(ServiceAccount, "default")
+        yield client
+        await client.delete(namespace)
+
+
+class ManagerProcess:
+    def __init__(self, kubeconfig, log):
+        flags = ["--health-probe-bind-address", "0", "--metrics-bind-address", "0"]
+        self._command = trimtab_command("manager", "--kubeconfig", kubeconfig, *flags)
+        self.log = log
+
+    def start(self):
+        self._process = Process(self._command, self.log)
+
+    def sigkill(self):
+        self._process.check()
+        self._process.kill()
+
+
+@pytest.fixture(autouse=True)
+def manager(cluster, tmp_path):
+    manager = ManagerProcess(cluster.kubeconfig, tmp_path / "manager.log")
+    manager.start()
+    yield manager
+    manager.sigkill()
+    assert "Traceback" not in manager.log.read_text()
+
+
+def job_that_ends_on(file):
+    command = ["sh", "-c", f"until test -e '{file}'; do sleep 0.05; done"]
+    trainer = {"numNodes": 2, "command": command}
+    return train_job(runtimeRef={"name": "torch-distributed"}, trainer=trainer)
+
+
+async def two_pods(client, phase, attempt=0):
+    """Both ranks of an attempt, in order, once they are in that phase."""
+    found, labels = {}, {f"{LABEL_PREFIX}restart-attempt": str(attempt)}
+    async with asyncio.timeout(90), aclosing(client.watch(Pod, labels=labels)) as changes:
+        async for change in changes:
+            if change.object.status.phase == phase:
+                found[change.object.name] = change.object
+            if len(found) == 2:
+                return [found[name] for name in sorted(found)]
+    return None
+
+
+async def test_xgboost_waits_for_a_late_rank_0(client, cluster):
+    [document] = read_documents([DIGITS])
+    document.body["spec"]["runtimePatches"] = [pod_patch({"schedulingGates": [{"name": "test"}]})]
+    await client.create(TrainJob.from_dict(document.body))
+    head, worker = await two_pods(client, "Pending")
+
+    await client.patch(worker, {"spec": {"schedulingGates": None}})
+    await client.wait_for(Pod, worker.name, "Ready")
+    async with aclosing(client.logs(worker.name, follow=True)) as lines:
+        assert await anext(lines) == "waiting for digits-node-0-0.digits"
+    await client.patch(head, {"spec": {"schedulingGates": None}})
+
+    job = await client.wait_for(TrainJob, "digits", lambda job: job.end, timeout=180)
+    assert job.end.type == "Complete"
+    assert (await client.get(JobSet, "digits")).status.restarts == 0
+    logs = [cluster.kubectl("logs", "-n", client.namespace, pod.name) for pod in (head, worker)]
+    # Alone, ranks with other rows would have other losses.
+    first, second = (re.findall(r"round .*|held-out .*", log) for log in logs)
+    assert first == second != []
+
+
+async def test_a_killed_pod_restarts_every_rank(client, tmp_path):
+    await client.create(job_that_ends_on(tmp_path / "done"))
+    _, worker = await two_pods(client, "Running")
+    await client.delete(worker)
+    second = await two_pods(client, "Running", attempt=1)
+    assert await names(client, Pod) == [pod.name for pod in second]
+    (tmp_path / "done").touch()
+    await client.wait_for(TrainJob, "job", "Complete")
+    assert (await client.get(JobSet, "job")).status.restarts == 1
+
+
+async def test_a_killed_manager_loses_and_duplicates_nothing(client, manager, tmp_path):
+    made = []
+
+    async def record(kind):
+        async for change in client.watch(kind):
+            if change.type == "ADDED":
+                made.append(kind.__name__)
+
+    recorders = [asyncio.create_task(record(kind)) for kind in (JobSet, Service, Job, Pod)]
+    try:
+        await client.create(job_that_ends_on(tmp_path / "done"))
+        _, worker = await two_pods(client, "Running")
+
+        manager.sigkill()  # A failure comes while no manager runs.
+        await client.delete(worker)
+        await client.wait_for(Job, "job-node-0", "Failed")
+        manager.start()
+        await client.wait_for(JobSet, "job", lambda jobset: jobset.status.restarts)
+        manager.sigkill()  # In the middle of the restart.
+        manager.start()
+        await two_pods(client, "Running", attempt=1)
+
+        manager.sigkill()  # So does the end.
+        (tmp_path / "done").touch()
+        await client.wait_for(Job, "job-node-0", "Complete")
+        manager.start()
+        await client.wait_for(TrainJob, "job", "Complete")
+    finally:
+        for recorder in recorders:
+            recorder.cancel()
+    assert (await client.get(JobSet, "job")).status.restarts == 1
+    assert sorted(made) == ["Job"] * 2 + ["JobSet"] + ["Pod"] * 4 + ["Service"]
+
+
+async def test_deleting_a_job_removes_all_its_children(client, tmp_path):
+    job = await client.create(job_that_ends_on(tmp_path / "never"))
+    await two_pods(client, "Running")
+    kinds = (JobSet, Service, Job, Pod)
+    children = [(kind, name) for kind in kinds for name in await names(client, kind)]
+    assert len(children) == 5
+    await client.delete(job)
+    for kind, name in children:
+        await client.wait_until_gone(kind, name)
+    assert [name for kind in kinds for name in await names(client, kind)] == []
