@@ -1,11 +1,17 @@
 """Puts trimtab's CRDs and stock runtimes into a cluster."""
 
+import asyncio
+from contextlib import suppress
+
+from trimtab.apis import Resource
 from trimtab.apis.apiextensions.v1 import CustomResourceDefinition
 from trimtab.apis.trainer.v1alpha1 import ClusterTrainingRuntime
-from trimtab.controller import Client
+from trimtab.controller import Client, KindNotServed
 from trimtab.features import Feature, load_features
 from trimtab.features.ownership import is_ours, signed_definition
 from trimtab.runtimes.stock import stock_runtimes
+
+_PATIENCE_SECONDS, _POLL_SECONDS = 60, 0.05
 
 
 def definitions(features: list[Feature]) -> list[CustomResourceDefinition]:
@@ -14,13 +20,25 @@ def definitions(features: list[Feature]) -> list[CustomResourceDefinition]:
 
 async def install_definitions(client: Client) -> None:
     """Return once the kinds are served. Another's CRD stays as it is, and so does a runtime."""
-    wanted = definitions(load_features())
-    for definition in wanted:
+    features = load_features()
+    for definition in definitions(features):
         live = await client.find(CustomResourceDefinition, definition.name)
         if live is None or is_ours(live):
             await client.apply(definition, force=True)
-    for definition in wanted:
-        await client.wait_for(CustomResourceDefinition, definition.name, "Established")
+    for feature in features:
+        for kind in feature.kinds:
+            await _wait_until_served(client, kind)
     for runtime in stock_runtimes():
         if not await client.find(ClusterTrainingRuntime, runtime.name):
             await client.create(runtime)
+
+
+async def _wait_until_served(client: Client, kind: type[Resource]) -> None:
+    """Polled: discovery lists a kind a moment after its CRD is `Established`, and has no watch."""
+    for _ in range(int(_PATIENCE_SECONDS / _POLL_SECONDS)):
+        with suppress(KindNotServed):
+            await client.find(kind, "any")
+            return
+        await asyncio.sleep(_POLL_SECONDS)
+    name = kind.resource_type.kind
+    raise KindNotServed(f"the server does not serve {name}; see the status of its CRD")
