@@ -38,6 +38,7 @@ class Lifecycle:
         count = partial(self._metrics.count_request, connection.transport.host)
         connection.on_reply = unfenced.on_reply = count
         self._election = self._elect() if settings.leader_election else None
+        self._also_awaited: list[asyncio.Event] = []
         self._stack = AsyncExitStack()
         self._tasks = asyncio.TaskGroup()
 
@@ -90,6 +91,7 @@ class Lifecycle:
         server = WebhookServer(self._settings, self._unfenced, self._metrics)
         await self._stack.enter_async_context(server.listening())
         self._start(server.keep_certificate())
+        self._also_awaited.append(server.answered)
         return server.problem
 
     async def _serve_probes(self, probes: list[Any]) -> None:
@@ -113,6 +115,8 @@ class Lifecycle:
 
     async def _announce(self, started: asyncio.Event) -> None:
         await self._operation.answered()
+        for event in self._also_awaited:
+            await event.wait()
         started.set()
 
     async def _drain(self) -> bool:

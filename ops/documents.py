@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from trimtab.controller.errors import TrimtabError
-from trimtab.ops import yaml_text
+from trimtab.controller import yaml_text
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _SPACE = re.compile(r"\s*")

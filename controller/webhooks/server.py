@@ -1,0 +1,119 @@
+"""Serves a manager's webhooks over TLS, with a certificate that may change at any time."""
+
+import asyncio
+import ssl
+import tempfile
+from contextlib import AbstractAsyncContextManager
+from functools import partial
+from pathlib import Path
+
+import msgspec
+import structlog
+from aiohttp import web
+
+from trimtab.controller.client import Client
+from trimtab.controller.errors import ConfigError
+from trimtab.controller.listening import listening
+from trimtab.controller.metrics import Metrics
+from trimtab.controller.operation import Operation
+from trimtab.controller.pki import KeyPair
+from trimtab.controller.settings import Settings, Webhook
+from trimtab.controller.webhooks.self_issued import SelfIssued
+
+REREAD_SECONDS: float = 10
+
+log = structlog.get_logger()
+
+
+class WebhookServer:
+    def __init__(self, settings: Settings, client: Client, metrics: Metrics) -> None:
+        self.answered = asyncio.Event()
+        """Set once it has tried to get a certificate."""
+        self._settings, self._client, self._metrics = settings, client, metrics
+        self._pair: KeyPair | None = None
+        self._tls: ssl.SSLContext | None = None
+        self._reads = metrics.counter("certwatcher_read_certificate_total", "Certificate reads.")
+        self._failed_reads = metrics.counter(
+            "certwatcher_read_certificate_errors_total", "Certificate reads that failed."
+        )
+        if settings.webhook_certificates:
+            self._read(Path(settings.webhook_certificates))
+
+    def listening(self) -> AbstractAsyncContextManager[None]:
+        def choose(connection: ssl.SSLSocket | ssl.SSLObject, *_: object) -> None:
+            if self._tls:
+                connection.context = self._tls
+
+        # It has no certificate: each handshake moves to the newest context.
+        front = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        front.sni_callback = choose
+        routes = [web.post(h._path, partial(self._handle, h)) for h in self._settings.webhooks]
+        return listening("webhooks", self._settings.webhook_address, routes, front)
+
+    def problem(self) -> str:
+        return "" if self._tls else "there is no certificate yet"
+
+    async def keep_certificate(self) -> None:
+        if folder := self._settings.webhook_certificates:
+            await self._follow_mounted(Path(folder))
+        else:
+            await self._issue_own()
+
+    async def _follow_mounted(self, folder: Path) -> None:
+        self.answered.set()
+        last_problem = ""
+        while True:
+            await self._client._connection.clock.sleep(REREAD_SECONDS)
+            try:
+                self._read(folder)
+                last_problem = ""
+            except ConfigError as error:
+                if last_problem != str(error):
+                    log.warning("keeping the previous webhook certificate", error=str(error))
+                last_problem = str(error)
+
+    async def _issue_own(self) -> None:
+        controller = SelfIssued(self._settings, self._client.namespace).controller(self._use)
+        operation = Operation(self._client, [controller], metrics=self._metrics)
+        operation.runners[0].on_outcome = lambda _: self.answered.set()
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(operation.run_cache())
+            tasks.create_task(operation.run_controllers())
+            await operation.answered()
+            if not all(mirror.synced.is_set() for mirror in operation.cache.mirrors.values()):
+                self.answered.set()
+
+    def _read(self, folder: Path) -> None:
+        self._reads.inc()
+        try:
+            self._use(KeyPair((folder / "tls.crt").read_bytes(), (folder / "tls.key").read_bytes()))
+        except OSError as error:
+            self._failed_reads.inc()
+            is_unfit = isinstance(error, ssl.SSLError)
+            why = "tls.crt and tls.key are no matching PEM pair" if is_unfit else error
+            raise ConfigError(f"cannot use the webhook certificate in {folder}: {why}") from None
+
+    def _use(self, pair: KeyPair) -> None:
+        if pair == self._pair:
+            return
+        tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        # `ssl` loads keys only from files. The empty password keeps it from prompting for one.
+        with tempfile.NamedTemporaryFile() as file:
+            file.write(pair.certificate + b"\n" + pair.key)
+            file.flush()
+            tls.load_cert_chain(file.name, password="")
+        self._pair, self._tls = pair, tls
+
+    async def _handle(self, hook: Webhook, request: web.Request) -> web.Response:
+        metrics, prefix, path = self._metrics, "controller_runtime_webhook", hook._path
+        in_flight = metrics.gauge(f"{prefix}_requests_in_flight", "Requests now.", webhook=path)
+        latency = metrics.histogram(f"{prefix}_latency_seconds", "Time to answer.", webhook=path)
+        with in_flight.track_inprogress(), latency.time():
+            try:
+                answer = await hook._answer(msgspec.json.decode(await request.read()), self._client)
+                response = web.json_response(body=msgspec.json.encode(answer))
+            except (msgspec.DecodeError, KeyError, TypeError, AttributeError):
+                response = web.Response(status=400, text="the body is no review from an API server")
+        code = str(response.status)
+        metrics.counter(f"{prefix}_requests_total", "Requests.", webhook=path, code=code).inc()
+        return response
