@@ -1,5 +1,6 @@
 """Tools for testing controllers."""
 
 from trimtab.controller.testing.control_plane import ControlPlane, RecordedRequest
+from trimtab.controller.testing.fake_cluster import FakeCluster
 
-__all__ = ["ControlPlane", "RecordedRequest"]
+__all__ = ["ControlPlane", "FakeCluster", "RecordedRequest"]

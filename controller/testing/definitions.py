@@ -1,6 +1,6 @@
 """The CRDs that a fake cluster installs for the kinds that a test uses."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from functools import cache
 
 import msgspec
@@ -10,18 +10,19 @@ from trimtab.apis.kinds import BUILT_IN_VERSIONS
 from trimtab.controller.testing._server.schemas import OPEN
 
 
-def definitions_for(kinds: Iterable[type[Resource]]) -> list[bytes]:
-    """One for each custom kind. Its first real model gives the schema and the stored version."""
+def definitions_for(kinds: Sequence[type[Resource] | Resource]) -> list[bytes]:
+    """The given definitions, then one for each custom kind, stored as its first real model."""
+    given = [msgspec.json.encode(each.to_dict()) for each in kinds if not isinstance(each, type)]
     versions: dict[tuple[str, str], dict[str, type[Resource]]] = {}
-    for kind in sorted(kinds, key=_is_schemaless):
+    for kind in sorted((each for each in kinds if isinstance(each, type)), key=_is_schemaless):
         own = kind.resource_type
         if "." in own.group and own.api_version not in BUILT_IN_VERSIONS:
             versions.setdefault((own.group, own.kind), {}).setdefault(own.version, kind)
-    return [definition_of(*models.values()) for models in versions.values()]
+    return given + [_definition_of(*models.values()) for models in versions.values()]
 
 
 @cache
-def definition_of(*versions: type[Resource]) -> bytes:
+def _definition_of(*versions: type[Resource]) -> bytes:
     definition = crd(*versions).to_dict()
     for model, version in zip(versions, definition["spec"]["versions"], strict=True):
         if _is_schemaless(model):

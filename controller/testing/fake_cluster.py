@@ -1,36 +1,36 @@
 """A cluster in memory, with controllers running on it."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Self
-
-import msgspec
+from typing import TYPE_CHECKING, Self
 
 from trimtab.apis import Resource
 from trimtab.apis.kinds import Kind, as_kind
 from trimtab.controller.client import Client
-from trimtab.controller.connection import Connection, Served
-from trimtab.controller.controller import Controller
 from trimtab.controller.errors import ApiError, Conflict, ConnectionFailed, ServerError
+from trimtab.controller.logs import configure_logs
 from trimtab.controller.testing._server.rbac import ADMIN
 from trimtab.controller.testing._server.server import Server
 from trimtab.controller.testing.control_plane import RecordedRequest
-from trimtab.controller.testing.definitions import definition_of, definitions_for
-from trimtab.controller.testing.deployment import Deployment, Part
+from trimtab.controller.testing.definitions import definitions_for
+from trimtab.controller.testing.deployment import MANAGER, Deployable, Deployment
+from trimtab.controller.testing.fake_manager import FakeManager
 from trimtab.controller.testing.injection import Injection
 from trimtab.controller.testing.network import FakeTransport, Network
-from trimtab.controller.testing.fake_manager import FakeManager
 from trimtab.controller.testing.virtual_clock import VirtualClock
 
 if TYPE_CHECKING:
-    from trimtab.apis.apiextensions.v1 import CustomResourceDefinition
+    from trimtab.apis.rbac.v1 import PolicyRule
 
 
 class FakeCluster:
     """An API server in memory, with virtual time: `async with FakeCluster(widgets) as cluster:`.
 
-    `parts` and `namespaces` are what a `Manager` takes, and run under their generated RBAC. The
-    CRD of a custom kind is installed when a part declares it or `client` uses it. With `crds`,
+    `parts`, `namespaces` and `rules` are what a `Manager` takes, and run under their generated
+    RBAC. A part may also be a whole `Manager`, or a function with no arguments that makes parts;
+    that is called at each start, so what they hold in memory is lost in a crash.
+
+    The CRD of a custom kind is installed when a part declares it or a client uses it. With `crds`,
     models or definitions, the cluster starts with those and installs no other.
     """
 
@@ -42,25 +42,20 @@ class FakeCluster:
 
     def __init__(
         self,
-        *parts: Part,
+        *parts: Deployable,
         namespaces: Sequence[str] = (),
-        crds: "Sequence[type[Resource] | CustomResourceDefinition] | None" = None,
+        rules: "Sequence[PolicyRule]" = (),
+        crds: Sequence[type[Resource] | Resource] | None = None,
     ) -> None:
+        self._deployment = Deployment(parts, namespaces, rules)
         self._clock = VirtualClock()
-        self._server = Server(self._clock, namespaces)
-        self._network = Network(self._server)
-        self._deployment = Deployment(parts, namespaces)
-        self._deployment.install(self._network, self._clock)
-        for definition in definitions_for(self._deployment.kinds) if crds is None else ():
+        self._server = Server(self._clock, self._deployment.settings.namespaces)
+        self._network = Network(self._server, self._clock)
+        self._network.defines_kinds = crds is None
+        for definition in definitions_for(self._deployment.kinds() if crds is None else crds):
             self._server.define(definition)
-        for each in crds or ():
-            is_model = isinstance(each, type)
-            self._server.define(
-                definition_of(each) if isinstance(each, type) else msgspec.json.encode(each.to_dict())
-            )
-        connection = _DefiningConnection if crds is None else Connection
-        transport = FakeTransport(self._network, ADMIN)
-        self.client = Client._over(connection(transport, self._clock), "default", "trimtab")
+        self._deployment.install(self._network)
+        self.client = self._network.client(FakeTransport(self._network, ADMIN), "trimtab")
         self._injections: list[Injection] = []
         self._errors: list[BaseException] = []
         self._running: FakeManager | None = None
@@ -68,6 +63,7 @@ class FakeCluster:
     async def __aenter__(self) -> Self:
         if self._running:
             raise RuntimeError("this FakeCluster is running already")
+        configure_logs()
         self._start()
         try:
             await self._manager.run_until_quiet()
@@ -145,8 +141,9 @@ class FakeCluster:
         return self._running
 
     def _start(self) -> None:
+        settings = self._deployment.next_life()
         self._running = FakeManager(
-            self._network, self._clock, self._deployment, self._errors, self._retried
+            self._network, self._clock, settings, self._errors, self._retried
         )
 
     async def _stop(self) -> None:
@@ -172,13 +169,3 @@ class FakeCluster:
         self._errors.clear()
         if errors:
             raise errors[0]
-
-
-class _DefiningConnection(Connection):
-    """Installs the CRD of a kind that the server has never had."""
-
-    async def served(self, kind: type[Resource]) -> Served:
-        assert isinstance(self.transport, FakeTransport)
-        for definition in definitions_for([kind]):
-            self.transport.server.define(definition)
-        return await super().served(kind)

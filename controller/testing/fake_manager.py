@@ -2,26 +2,23 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any
 
-from trimtab.controller.client import Client
-from trimtab.controller.connection import Connection
-from trimtab.controller.controller import Controller
 from trimtab.controller.diff import changed_paths, dotted
 from trimtab.controller.entry import Key
-from trimtab.controller.errors import Conflict, KindNotServed, TrimtabError
+from trimtab.controller.errors import KindNotServed, TrimtabError
 from trimtab.controller.mirror import Mirror
 from trimtab.controller.operation import Operation
 from trimtab.controller.reconciling import is_terminal
 from trimtab.controller.runner import _QUIET_CONFLICTS, Outcome, Runner
+from trimtab.controller.settings import Settings
 from trimtab.controller.testing._server.documents import with_metadata
 from trimtab.controller.testing._server.store import key_of
+from trimtab.controller.testing.deployment import MANAGER
 from trimtab.controller.testing.network import FakeTransport, Network
 from trimtab.controller.testing.virtual_clock import VirtualClock
 
-MANAGER = "manager"
 # More turns of the event loop than the library's longest chain of tasks that wake each other.
 _QUIET_TURNS = 10
 _POLL_SECONDS, _PATIENCE_SECONDS = 0.001, 10
@@ -36,25 +33,26 @@ class FakeManager:
         self,
         network: Network,
         clock: VirtualClock,
-        controllers: Sequence[Controller[Any]],
-        services: Sequence[Callable[[Client], Awaitable[None]]],
-        namespaces: Sequence[str],
+        settings: Settings,
         errors: list[BaseException],
-        retried: type[BaseException] = Conflict,
+        retried: type[BaseException],
     ) -> None:
         """An error of the class `retried` counts only once its key has failed many times."""
         self._network, self._clock, self._errors, self._retried = network, clock, errors, retried
         self.transport = FakeTransport(network, MANAGER)
-        client = Client._over(Connection(self.transport, clock), "default", "trimtab")
-        self._operation = Operation(client, controllers, namespaces)
+        client = network.client(self.transport, settings.name)
+        self._operation = Operation(client, settings.controllers, settings.namespaces)
         # The keys that wait for a retry, and whether their last error counted.
         self._failing: dict[tuple[str, Key], bool] = {}
         self._runs = Counter[tuple[str, Key]]()
         self._endless: Outcome | None = None
         for runner in self._operation.runners:
             runner.on_outcome = partial(self._note, runner)
-        work = [self._operation.run_cache, self._operation.run_controllers]
-        work += [partial(service, client) for service in services]  # type: ignore[misc]
+        work: list[Callable[[], Awaitable[None]]] = [
+            self._operation.run_cache,
+            self._operation.run_controllers,
+            *(partial(service, client) for service in settings.services),
+        ]
         self._tasks = [asyncio.create_task(self._supervise(each)) for each in work]
 
     def crash(self) -> None:

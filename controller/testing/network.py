@@ -8,6 +8,10 @@ from typing import TypeAlias
 
 import msgspec
 
+from trimtab.apis import Resource
+from trimtab.controller.client import Client
+from trimtab.controller.clock import Clock
+from trimtab.controller.connection import Connection, Served
 from trimtab.controller.testing._server.calls import Call, read_call
 from trimtab.controller.testing._server.documents import Json
 from trimtab.controller.testing._server.rbac import ADMIN
@@ -15,6 +19,7 @@ from trimtab.controller.testing._server.refusals import Refusal
 from trimtab.controller.testing._server.server import Server
 from trimtab.controller.testing._server.watches import Watch
 from trimtab.controller.testing.control_plane import RecordedRequest
+from trimtab.controller.testing.definitions import definitions_for
 from trimtab.controller.transport import Reply, Request
 
 Proceed: TypeAlias = Callable[[], Awaitable[Json | Watch]]
@@ -23,12 +28,17 @@ Interceptor: TypeAlias = Callable[[Call, Proceed], Awaitable[Json | Watch]]
 
 
 class Network:
-    def __init__(self, server: Server) -> None:
-        self.server = server
+    def __init__(self, server: Server, clock: Clock) -> None:
+        self.server, self.clock = server, clock
         self.requests: list[RecordedRequest] = []
         self.interceptors: list[Interceptor] = []
+        # Whether a kind gets its CRD when a client first uses it.
+        self.defines_kinds = True
         # Rises whenever anything is sent in either direction.
         self.traffic = 0
+
+    def client(self, transport: "FakeTransport", field_manager: str) -> Client:
+        return Client._over(_Connection(self, transport), "default", field_manager)
 
     async def carry(self, call: Call, proceed: Proceed) -> Json | Watch:
         self.requests.append(RecordedRequest(call.user, call.verb, call.resource, *call.key))
@@ -37,11 +47,25 @@ class Network:
         return await proceed()
 
 
+class _Connection(Connection):
+    def __init__(self, network: Network, transport: "FakeTransport") -> None:
+        super().__init__(transport, network.clock)
+        self._network = network
+
+    async def served(self, kind: type[Resource]) -> Served:
+        own = kind.resource_type
+        if self._network.defines_kinds and own.kind not in self._served.get(own.api_version, ()):
+            for definition in definitions_for([kind]):
+                self._network.server.define(definition)
+        return await super().served(kind)
+
+
 class FakeTransport:
     host = "fake-cluster"
 
     def __init__(self, network: Network, user: str) -> None:
         self._network, self._server, self._user = network, network.server, user
+        self._is_test = user == ADMIN
         self.watches: list[Watch] = []
         # Set when its process has crashed: not even a `finally` gets a request out.
         self.is_dead = False
@@ -49,7 +73,7 @@ class FakeTransport:
     @asynccontextmanager
     async def open(self, request: Request) -> AsyncIterator[Reply]:
         # Controllers do not get between a test's writes, so what it sets up is seen as a whole.
-        if self._user != ADMIN or request.method == "GET":
+        if not self._is_test or request.method == "GET":
             await self._travel()
         call, opened = None, list[Watch]()
 
@@ -68,7 +92,7 @@ class FakeTransport:
                     code, answer = 200, self._server.discover(request)
             except Refusal as refusal:
                 code, answer = refusal.code, refusal.status
-            if self._user != ADMIN:
+            if not self._is_test:
                 # So that the echo of a write can come before its reply.
                 await self._travel()
             yield Reply(code, self._chunks(answer, request), warnings=call.warnings if call else ())

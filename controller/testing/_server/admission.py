@@ -2,46 +2,58 @@
 
 import base64
 import json
-from collections.abc import Awaitable, Callable
+import uuid
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from trimtab.apis import LabelSelector, Selector
-from trimtab.controller.entry import Key
+from trimtab.apis import Selector
+from trimtab.apis.resource import ResourceType
 from trimtab.controller.testing._server.calls import Call
-from trimtab.controller.testing._server.catalog import NAMESPACES, Catalog, Kind
+from trimtab.controller.testing._server.catalog import Catalog, Kind
 from trimtab.controller.testing._server.decoding import Decoder
 from trimtab.controller.testing._server.documents import Json
 from trimtab.controller.testing._server.patches import json_patch
 from trimtab.controller.testing._server.refusals import Refusal
-from trimtab.controller.testing._server.store import Store
 
 # From the `request` of an AdmissionReview or ConversionReview to its `response`.
 Review: TypeAlias = Callable[[Json], Awaitable[Json]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Hook:
-    """`settings` is an entry of a webhook configuration's `webhooks`."""
+    """With no `namespaces` it sees all. It sees the other versions of its kind too, converted."""
 
-    settings: Json
+    name: str
+    kind: ResourceType
+    operations: Sequence[str]
+    labels: Selector
+    namespaces: Sequence[str]
     review: Review
+
+    def wants(self, call: Call, kind: Kind, operation: str, objects: list[Json]) -> bool:
+        return (
+            (kind.group, kind.name, call.subresource) == (self.kind.group, self.kind.kind, "")
+            and operation in self.operations
+            and (not (self.namespaces and call.namespace) or call.namespace in self.namespaces)
+            and any(self.labels.matches(obj["metadata"].get("labels", {})) for obj in objects)
+        )
 
 
 class Webhooks:
-    def __init__(self, store: Store, catalog: Catalog, new_uid: Callable[[], str]) -> None:
+    def __init__(self, catalog: Catalog) -> None:
         self.mutating: list[Hook] = []
         self.validating: list[Hook] = []
         # By group and kind.
         self.converters: dict[tuple[str, str], Review] = {}
-        self._store, self._catalog, self._new_uid = store, catalog, new_uid
+        self._catalog = catalog
 
     async def convert(self, obj: Json, api_version: str) -> Json:
         if obj["apiVersion"] == api_version:
             return obj
         converted = obj | {"apiVersion": api_version}
         if review := self.converters.get((api_version.rpartition("/")[0], obj["kind"])):
-            request = {"uid": self._new_uid(), "desiredAPIVersion": api_version, "objects": [obj]}
+            request = {"uid": str(uuid.uuid4()), "desiredAPIVersion": api_version, "objects": [obj]}
             response = await review(request)
             if response["result"]["status"] != "Success":
                 message = response["result"].get("message")
@@ -68,13 +80,12 @@ class Webhooks:
     ) -> tuple[Json | None, Json]:
         """The object in the version that the webhook saw, and its response."""
         operation = "UPDATE" if new and old else "CREATE" if new else "DELETE"
-        version = _wanted_version(hook.settings, call, operation)
-        if not version or not self._selects(hook.settings, call, [o for o in (new, old) if o]):
+        if not hook.wants(call, kind, operation, [obj for obj in (new, old) if obj]):
             return None, {}
-        api_version = f"{kind.group}/{version}".lstrip("/")
+        api_version, version = hook.kind.api_version, hook.kind.version
         new, old = [obj and await self.convert(obj, api_version) for obj in (new, old)]
         request = {
-            "uid": self._new_uid(),
+            "uid": str(uuid.uuid4()),
             "kind": {"group": kind.group, "version": version, "kind": kind.name},
             "resource": {"group": kind.group, "version": version, "resource": kind.plural},
             "subResource": call.subresource,
@@ -90,28 +101,8 @@ class Webhooks:
         call.warnings.extend(response.get("warnings") or ())
         if not response["allowed"]:
             status = response.get("status") or {}
-            message = f'admission webhook "{hook.settings["name"]}" denied the request'
+            message = f'admission webhook "{hook.name}" denied the request'
             message += f": {status.get('message', '')}"
             code, details = max(status.get("code", 400), 400), status.get("details") or {}
             raise Refusal(code, message, status.get("reason", ""), **details)
         return new, response
-
-    def _selects(self, settings: Json, call: Call, objects: list[Json]) -> bool:
-        def matches(name: str, obj: Json) -> bool:
-            selector = Selector(LabelSelector.from_dict(settings.get(name, {})))
-            return selector.matches(obj["metadata"].get("labels", {}))
-
-        namespace = self._store.get(NAMESPACES, Key("", call.namespace))
-        if namespace and not matches("namespaceSelector", namespace):
-            return False
-        return any(matches("objectSelector", obj) for obj in objects)
-
-
-def _wanted_version(settings: Json, call: Call, operation: str) -> str | None:
-    """A webhook for one version of a kind also sees the others, converted."""
-    version = call.api_version.rpartition("/")[2]
-    asked = {"operations": operation, "apiGroups": call.group, "resources": call.resource}
-    for rule in settings["rules"]:
-        if all(value in rule[field] for field, value in asked.items()):
-            return version if version in rule["apiVersions"] else str(rule["apiVersions"][0])
-    return None

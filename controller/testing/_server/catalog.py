@@ -18,10 +18,14 @@ _NOT_STORED = ("Review", "TokenRequest", "Eviction", "Scale", "ComponentStatus")
 _SCALE = {"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.replicas"}
 _SCALED = ("Deployment", "ReplicaSet", "StatefulSet")
 _SELECTABLE = {
-    "Pod": ("spec.nodeName", "spec.restartPolicy", "spec.schedulerName", "spec.serviceAccountName")
-    + ("status.phase", "status.podIP", "status.nominatedNodeName"),  # noqa: RUF005 (for the layout)
-    "Event": ("reason", "type", "reportingComponent")
-    + tuple(f"involvedObject.{name}" for name in ("apiVersion", "kind", "namespace", "name", "uid")),
+    "Pod": (
+        *("spec.nodeName", "spec.restartPolicy", "spec.schedulerName", "spec.serviceAccountName"),
+        *("status.phase", "status.podIP", "status.nominatedNodeName"),
+    ),
+    "Event": (
+        *("reason", "type", "reportingComponent"),
+        *(f"involvedObject.{name}" for name in ("apiVersion", "kind", "namespace", "name", "uid")),
+    ),
     "Secret": ("type",),
     "Service": ("spec.clusterIP", "spec.type"),
     "Namespace": ("status.phase",),

@@ -123,4 +123,6 @@ class Collector:
 
 def _blocks(dependent: Json, owner: Json) -> bool:
     uid = owner["metadata"]["uid"]
-    return any(each["uid"] == uid and each.get("blockOwnerDeletion") for each in owners_of(dependent))
+    return any(
+        each["uid"] == uid and each.get("blockOwnerDeletion") for each in owners_of(dependent)
+    )

@@ -95,7 +95,9 @@ class Decoder:
                 if inner[ALWAYS] or not _is_left_out(name, item, inner):
                     decoded[name] = item
             elif inner[ALWAYS]:
-                is_plain = STRUCT in inner or ("format" not in inner and inner.get("type") in _ZEROS)
+                is_plain = STRUCT in inner or (
+                    "format" not in inner and inner.get("type") in _ZEROS
+                )
                 decoded[name] = self._typed(None, inner, f"{path}.{name}") if is_plain else None
             if self._defaults and "default" in inner and not decoded.get(name):
                 decoded[name] = inner["default"]

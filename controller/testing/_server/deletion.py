@@ -40,7 +40,9 @@ class Deleter:
         seconds = _grace_seconds(obj, grace) if resource == "pods" else 0
         if not is_deleting(obj) or seconds < metadata["deletionGracePeriodSeconds"]:
             due = timestamp(self._clock.now() + timedelta(seconds=seconds))
-            marked = with_metadata(marked, deletionTimestamp=due, deletionGracePeriodSeconds=seconds)
+            marked = with_metadata(
+                marked, deletionTimestamp=due, deletionGracePeriodSeconds=seconds
+            )
         if not is_deleting(obj) and "generation" in metadata:
             marked = with_metadata(marked, generation=metadata["generation"] + 1)
         return marked | {"status": {"phase": "Terminating"}} if resource == NAMESPACES else marked

@@ -141,7 +141,9 @@ def _read(entries: list[Json]) -> dict[_Manager, _Share]:
     for entry in filter(None, entries):
         operation, api_version = entry.get("operation", ""), entry.get("apiVersion", "")
         version = api_version if operation == "Update" else ""
-        manager = _Manager(entry.get("manager", ""), operation, entry.get("subresource", ""), version)
+        manager = _Manager(
+            entry.get("manager", ""), operation, entry.get("subresource", ""), version
+        )
         fields = set(field_sets.from_tree(entry.get("fieldsV1", {})))
         shares[manager] = _Share(fields, api_version, entry.get("time"))
     return shares

@@ -106,7 +106,10 @@ def _established(definition: Json) -> Json:
     spec, since = definition["spec"], definition["metadata"]["creationTimestamp"]
     conditions = [
         {"type": type, "status": "True", "reason": reason, "lastTransitionTime": since}
-        for type, reason in (("NamesAccepted", "NoConflicts"), ("Established", "InitialNamesAccepted"))
+        for type, reason in (
+            ("NamesAccepted", "NoConflicts"),
+            ("Established", "InitialNamesAccepted"),
+        )
     ]
     stored = [version["name"] for version in spec["versions"] or () if version["storage"]]
     status = {"acceptedNames": spec["names"], "conditions": conditions, "storedVersions": stored}

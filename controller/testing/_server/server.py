@@ -1,6 +1,6 @@
 """Answers requests."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,11 +9,11 @@ import msgspec
 from trimtab.controller.client import APPLY, PATCH_TYPES
 from trimtab.controller.clock import Clock
 from trimtab.controller.testing._server import patches, refusals
+from trimtab.controller.testing._server.bootstrap import decoded
 from trimtab.controller.testing._server.calls import Call, split_path
-from trimtab.controller.testing._server.catalog import Catalog, Kind
+from trimtab.controller.testing._server.catalog import DEFINITIONS, NAMESPACES, Catalog, Kind
 from trimtab.controller.testing._server.collector import Collector
 from trimtab.controller.testing._server.documents import Json, without
-from trimtab.controller.testing._server.rbac import ADMIN
 from trimtab.controller.testing._server.refusals import Refusal
 from trimtab.controller.testing._server.scaling import scale_of, scaled
 from trimtab.controller.testing._server.selection import Selection, field_terms
@@ -23,6 +23,7 @@ from trimtab.controller.testing._server.writes import Writer
 from trimtab.controller.transport import Request
 
 _MAX_BODY = 3 * 1024 * 1024
+_FIRST_NAMESPACES = ("default", "kube-system", "kube-public", "kube-node-lease")
 _VERSION = {"major": "1", "minor": "34", "gitVersion": "v1.34.0-fake"}
 # Deleting one of these answers with the object, and any other with a Status.
 _RETURNED_WHEN_DELETED = {
@@ -32,22 +33,28 @@ _RETURNED_WHEN_DELETED = {
 
 
 class Server:
-    """`seed` fixes the UIDs and the generated names."""
-
-    def __init__(self, clock: Clock, seed: int | None = None) -> None:
+    def __init__(self, clock: Clock, namespaces: Sequence[str] = ()) -> None:
         self.store = Store()
         self.catalog = Catalog(self.store)
         self.watches: list[Watch] = []
-        self._writer = Writer(self.store, self.catalog, clock, seed)
+        self._writer = Writer(self.store, self.catalog, clock)
         self.authorizer, self.webhooks = self._writer.authorizer, self._writer.webhooks
+        # The group and kind of each CRD that there ever was.
+        self._defined: set[tuple[str, str]] = set()
         collector = Collector(self.store, self.catalog, self._writer.deleter)
         # Watches first: the collector's changes must follow the one that caused them.
         self.store.listeners += [self._notify, collector.notice]
+        kind = self.catalog.at("v1", NAMESPACES)
+        for name in dict.fromkeys([*_FIRST_NAMESPACES, *namespaces]):
+            own = {"apiVersion": "v1", "kind": kind.name, "metadata": {"name": name}}
+            self._writer.add(kind, decoded(kind, msgspec.json.encode(own)))
 
-    async def add(self, api_version: str, plural: str, obj: Json) -> None:
-        """Make a cluster-wide object that the cluster starts with."""
-        call = Call(ADMIN, "create", api_version, plural)
-        await self._writer.create(call, self.catalog.at(api_version, plural), obj)
+    def define(self, definition: bytes) -> None:
+        """Install a CRD, unless its kind has one or has had one."""
+        kind = self.catalog.at("apiextensions.k8s.io/v1", "customresourcedefinitions")
+        obj = decoded(kind, definition)
+        if _defined_by(obj) not in self._defined:
+            self._writer.add(kind, obj)
 
     def discover(self, request: Request) -> Json:
         """Answer a request that names no resource."""
@@ -98,6 +105,8 @@ class Server:
             yield {"type": type, "object": obj}
 
     def _notify(self, change: Change) -> None:
+        if change.resource == DEFINITIONS and change.new:
+            self._defined.add(_defined_by(change.new))
         for watch in self.watches:
             watch.notice(change)
 
@@ -141,9 +150,14 @@ class Server:
 
     async def _change(self, call: Call, kind: Kind, request: Request) -> Json:
         body, type = _body(request), request.content_type if call.verb == "patch" else None
-        usable = [APPLY, *(t for name, t in PATCH_TYPES.items() if kind.built_in or name != "strategic")]
+        usable = [
+            APPLY,
+            *(t for name, t in PATCH_TYPES.items() if kind.built_in or name != "strategic"),
+        ]
         if type and type not in usable:
-            raise Refusal(415, f"the body is in an unknown format; accepted are {', '.join(usable)}")
+            raise Refusal(
+                415, f"the body is in an unknown format; accepted are {', '.join(usable)}"
+            )
         if type != PATCH_TYPES["json"] and not isinstance(body, dict):
             raise Refusal(400, "the body is not an object")
         if type == APPLY and "fieldManager" not in call.query:
@@ -161,7 +175,9 @@ class Server:
         def rescale(live: Json) -> Json:
             return scaled(kind, live, change(scale_of(kind, live)))
 
-        return await self._writer.update(call, kind, rescale if call.subresource == "scale" else change)
+        return await self._writer.update(
+            call, kind, rescale if call.subresource == "scale" else change
+        )
 
     async def _delete(self, call: Call, kind: Kind, options: Json) -> Json:
         if options.get("dryRun"):
@@ -174,6 +190,10 @@ class Server:
         details |= {"group": kind.group} if kind.group else {}
         status = {"apiVersion": "v1", "kind": "Status", "metadata": {}, "status": "Success"}
         return status | {"details": details}
+
+
+def _defined_by(definition: Json) -> tuple[str, str]:
+    return definition["spec"]["group"], definition["spec"]["names"]["kind"]
 
 
 def _at(call: Call, namespace: str, name: str) -> Call:

@@ -1,7 +1,5 @@
 """The steps of a create, an update and a delete, in the order of a real server."""
 
-import random
-import uuid
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -17,6 +15,7 @@ from trimtab.controller.testing._server.custom_validation import custom_problems
 from trimtab.controller.testing._server.decoding import Decoder, Undecodable
 from trimtab.controller.testing._server.deletion import Deleter, is_held
 from trimtab.controller.testing._server.documents import Json, timestamp, with_metadata
+from trimtab.controller.testing._server.identities import Identities
 from trimtab.controller.testing._server.metadata_validation import metadata_problems
 from trimtab.controller.testing._server.ownership import Ownership, without_times
 from trimtab.controller.testing._server.preparation import Preparation
@@ -24,8 +23,9 @@ from trimtab.controller.testing._server.rbac import Authorizer
 from trimtab.controller.testing._server.refusals import Problem, Refusal, bad_value
 from trimtab.controller.testing._server.store import Store, is_deleting, key_of
 
-STALE = "the object has been modified; please apply your changes to the latest version and try again"
-_NAME_LETTERS = "bcdfghjklmnpqrstvwxz2456789"
+STALE = (
+    "the object has been modified; please apply your changes to the latest version and try again"
+)
 _NEEDS_A_VERSION = ("", "CustomResourceDefinition", "Lease", "PodDisruptionBudget")
 _CREATED_BY_UPDATE = {
     *("Lease", "Service", "Endpoints", "Event", "LimitRange"),
@@ -35,13 +35,18 @@ _PERMANENT_NAMESPACES = ("default", "kube-system", "kube-public")
 
 
 class Writer:
-    def __init__(self, store: Store, catalog: Catalog, clock: Clock, seed: int | None) -> None:
+    def __init__(self, store: Store, catalog: Catalog, clock: Clock) -> None:
         self._store, self._clock = store, clock
-        self._random = random.Random(seed)
+        self._identities = Identities()
         self._preparation = Preparation()
         self.deleter = Deleter(store, clock)
         self.authorizer = Authorizer(catalog)
-        self.webhooks = Webhooks(store, catalog, self._new_uid)
+        self.webhooks = Webhooks(catalog)
+
+    def add(self, kind: Kind, decoded: Json) -> None:
+        """Store an object that the cluster brings along, with no admission."""
+        self._store.put(kind.resource, self._born(kind, decoded))
+        self._identities.take(kind.resource, decoded)
 
     async def create(self, call: Call, kind: Kind, body: Any) -> Json:
         new = _decode(call, kind, body)
@@ -119,22 +124,28 @@ class Writer:
     async def _create(self, call: Call, kind: Kind, new: Json) -> Json:
         self._check_room(call, kind)
         unset = ("uid", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds")
-        new = await self.webhooks.mutate(call, kind, with_metadata(new, **dict.fromkeys(unset)), None)
-        metadata = new["metadata"]
-        if "name" not in metadata and "generateName" in metadata:
-            suffix = "".join(self._random.choices(_NAME_LETTERS, k=5))
-            new = with_metadata(new, name=metadata["generateName"][:58] + suffix)
-        now = timestamp(self._clock.now())
-        new = with_metadata(new, uid=self._new_uid(), creationTimestamp=now)
-        new = await self._check(call, kind, self._preparation.for_create(kind, new), None)
-        if metadata.get("resourceVersion", "0") != "0" and not call.dry_run:
+        given = with_metadata(new, **dict.fromkeys(unset))
+        given = await self.webhooks.mutate(call, kind, given, None)
+        new = await self._check(call, kind, self._born(kind, given), None)
+        while "name" not in given["metadata"] and self._store.get(kind.resource, key_of(new)):
+            # Another create took the generated name while a webhook was being asked.
+            self._identities.take(kind.resource, given)
+            new = await self._check(call, kind, self._born(kind, given), None)
+        if given["metadata"].get("resourceVersion", "0") != "0" and not call.dry_run:
             raise Refusal(500, "resourceVersion should not be set on objects to be created")
         if existing := self._store.get(kind.resource, key_of(new)):
             name, state = key_of(new).name, "object is being deleted: " * is_deleting(existing)
             message = f'{state}{kind.resource} "{name}" already exists'
             raise Refusal(409, message, "AlreadyExists", name=name)
-        stored = new if call.dry_run else self._store.put(kind.resource, new)
-        return await self.webhooks.convert(stored, kind.api_version)
+        if not call.dry_run:
+            self._identities.take(kind.resource, given)
+            new = self._store.put(kind.resource, new)
+        return await self.webhooks.convert(new, kind.api_version)
+
+    def _born(self, kind: Kind, given: Json) -> Json:
+        new = self._identities.given_to(kind.resource, given)
+        new = with_metadata(new, creationTimestamp=timestamp(self._clock.now()))
+        return self._preparation.for_create(kind, new)
 
     def _check_room(self, call: Call, kind: Kind) -> None:
         """Nothing new goes into a namespace or a kind that is going away."""
@@ -164,9 +175,6 @@ class Writer:
 
     def _ownership(self, call: Call, kind: Kind, live: Json | None) -> Ownership:
         return Ownership(kind, call, live, timestamp(self._clock.now()))
-
-    def _new_uid(self) -> str:
-        return str(uuid.UUID(int=self._random.getrandbits(128), version=4))
 
 
 def _decode(call: Call, kind: Kind, body: Any) -> Json:

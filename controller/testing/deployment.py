@@ -1,0 +1,135 @@
+"""Puts a manager's parts on a fake server, as its manifests would on a real one."""
+
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from trimtab.apis import Resource
+from trimtab.controller.client import Client
+from trimtab.controller.manager import Manager
+from trimtab.controller.permissions import permissions
+from trimtab.controller.settings import Part, Settings, Webhook
+from trimtab.controller.testing._server.admission import Hook
+from trimtab.controller.testing._server.calls import Call
+from trimtab.controller.testing._server.documents import Json
+from trimtab.controller.testing._server.rbac import Denial
+from trimtab.controller.testing._server.refusals import Refusal
+from trimtab.controller.testing._server.watches import Watch
+from trimtab.controller.testing.network import FakeTransport, Network, Proceed
+from trimtab.controller.watches import model_of
+from trimtab.controller.webhooks.admission import Mutator
+from trimtab.controller.webhooks.conversion import Converter
+
+if TYPE_CHECKING:
+    from trimtab.apis.rbac.v1 import PolicyRule
+
+MANAGER = "manager"
+Deployable: TypeAlias = Part | Manager | Callable[[], Part | Manager | Iterable[Part]]
+
+
+class Deployment:
+    def __init__(
+        self, parts: Sequence[Deployable], namespaces: Sequence[str], rules: "Sequence[PolicyRule]"
+    ) -> None:
+        self._parts, self._namespaces, self._rules = parts, namespaces, rules
+        self.settings = self._made()
+        self._has_lived = False
+
+    def next_life(self) -> Settings:
+        """The parts for one start of the manager."""
+        settings = self._made() if self._has_lived else self.settings
+        self._has_lived = True
+        return settings
+
+    def kinds(self) -> list[type[Resource] | Resource]:
+        """Where two name the same kind, the earlier gives its CRD."""
+        own = self.settings
+        converters = [hook for hook in own.webhooks if isinstance(hook, Converter)]
+        return [
+            *(version.kind for each in converters for version in each._versions.values()),
+            *(own.crds or ()),
+            *(each._kind for each in own.controllers),
+            *(each._kind for each in own.webhooks),
+            *(model_of(w) for each in own.controllers for w in each._cached),
+            *(model_of(w) for each in own.controllers for w in each._uncached),
+        ]
+
+    def install(self, network: Network) -> None:
+        own, server = self.settings, network.server
+        for namespace, rules in permissions(own.controllers, own.namespaces, own.rules).items():
+            server.authorizer.grant(MANAGER, [rule.to_dict() for rule in rules], namespace)
+        network.interceptors.append(partial(self._explain_denials, network))
+        # A transport of their own: another replica answers while the leader is down.
+        client = network.client(FakeTransport(network, MANAGER), own.name)
+        for webhook in own.webhooks:
+            kind, review = webhook._kind.resource_type, partial(_review, webhook, client)
+            if isinstance(webhook, Converter):
+                server.webhooks.converters[kind.group, kind.kind] = review
+                continue
+            hook = Hook(
+                name=f"{webhook.name}.{webhook._domain}",
+                kind=kind,
+                operations=webhook._operations,
+                labels=webhook._labels,
+                namespaces=own.namespaces,
+                review=review,
+            )
+            is_mutating = isinstance(webhook, Mutator)
+            (server.webhooks.mutating if is_mutating else server.webhooks.validating).append(hook)
+
+    def _made(self) -> Settings:
+        parts = list(_unpacked(self._parts))
+        if not any(isinstance(part, Manager) for part in parts):
+            return Manager(*parts, namespaces=self._namespaces, rules=self._rules)._settings
+        if parts[1:] or self._namespaces or self._rules:
+            raise TypeError("a Manager comes alone: it has its own parts, namespaces and rules")
+        manager: Manager = parts[0]
+        return manager._settings
+
+    async def _explain_denials(
+        self, network: Network, call: Call, proceed: Proceed
+    ) -> Json | Watch:
+        try:
+            return await proceed()
+        except Denial as denial:
+            denied = denial.call
+            kinds = network.server.catalog.kinds(denied.api_version)
+            kind = next((each.name for each in kinds if each.plural == denied.plural), "its kind")
+            raise Refusal(403, f"{denial}; {self._remedy(denied, kind)}") from None
+
+    def _remedy(self, call: Call, kind: str) -> str:
+        if self.settings.namespaces and call.namespace not in self.settings.namespaces:
+            where = f"the namespace {call.namespace}" if call.namespace else "the whole cluster"
+            return f"`namespaces=` does not cover {where}"
+        fields = f'api_groups=["{call.group}"], resources=["{call.resource}"]'
+        rule = f'`rules=[PolicyRule({fields}, verbs=["{call.verb}"])]`'
+        is_reconciled = any(c._kind.resource_type.kind == kind for c in self.settings.controllers)
+        if call.subresource or call.verb == "deletecollection" or (call.is_write and is_reconciled):
+            return f"declare {rule}"
+        return f"declare `{'owns' if call.is_write else 'reads'}=[{kind}]`, or {rule}"
+
+
+def _unpacked(parts: Iterable[Any]) -> Iterator[Any]:
+    for part in parts:
+        if _makes_parts(part):
+            made = part()
+            yield from made if isinstance(made, Iterable) else [made]
+        else:
+            yield part
+
+
+def _makes_parts(part: Any) -> bool:
+    """Unlike a service or a webhook, such a function can be called with no arguments."""
+    if not callable(part) or isinstance(part, type) or inspect.iscoroutinefunction(part):
+        return False
+    try:
+        inspect.signature(part).bind()
+    except TypeError:
+        return False
+    return True
+
+
+async def _review(webhook: Webhook, client: Client, request: Json) -> Json:
+    answer = await webhook._answer({"apiVersion": "", "kind": "", "request": request}, client)
+    return dict(answer["response"])
