@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple, TypeAlias
 
-from trimtab.apis.meta.v1 import LabelSelector
+from trimtab.apis.meta.v1 import LabelSelector, LabelSelectorRequirement
 
 _NAME = r"[A-Za-z0-9](?:[-\w.]{0,61}[A-Za-z0-9])?"
 _KEY = re.compile(rf"(?:[a-z0-9](?:[-a-z0-9.]{{0,251}}[a-z0-9])?/)?{_NAME}", re.ASCII)
@@ -88,6 +88,16 @@ class Selector:
     def equalities(self) -> dict[str, str]:
         """The labels that must have one exact value."""
         return {t.key: t.values[0] for t in self._terms if t.operator == "In" and not t.values[1:]}
+
+    def _as_model(self) -> LabelSelector:
+        model = LabelSelector()
+        for key, operator, values in self._terms:
+            if operator in ("Gt", "Lt"):
+                raise ValueError(f"{self} compares numbers, which only a list or a watch can do")
+            term = LabelSelectorRequirement(key=key, operator=operator)
+            term.values.extend(values)
+            model.match_expressions.append(term)
+        return model
 
     def __bool__(self) -> bool:
         return bool(self._terms)

@@ -62,6 +62,8 @@ async def _answer(probe: str, checks: Mapping[str, Check], request: web.Request)
     failed = any(problems.values())
     if not failed and "verbose" not in request.query:
         return web.Response(text="ok")
-    lines = [f"[-]{name} failed: {why}" if why else f"[+]{name} ok" for name, why in problems.items()]
+    lines = [
+        f"[-]{name} failed: {why}" if why else f"[+]{name} ok" for name, why in problems.items()
+    ]
     lines.append(f"{probe} check {'failed' if failed else 'passed'}\n")
     return web.Response(text="\n".join(lines), status=500 if failed else 200)

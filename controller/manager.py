@@ -99,7 +99,9 @@ class Manager:
         configure_logs()
         own, self._is_running = self._settings, True
         try:
-            async with Client(own.kubeconfig, context=own.context, field_manager=own.name) as client:
+            async with Client(
+                own.kubeconfig, context=own.context, field_manager=own.name
+            ) as client:
                 await Lifecycle(own, client).run(self._started, self._stopping)
         finally:
             self._started, self._stopping = asyncio.Event(), asyncio.Event()

@@ -65,7 +65,9 @@ class Installation:
             reference = RoleRef(api_group=role.resource_type.group, kind=role.kind, name=own.name)
             binding = RoleBinding if namespace else ClusterRoleBinding
             yield role
-            yield binding(metadata=self._metadata(namespace), role_ref=reference, subjects=[account])
+            yield binding(
+                metadata=self._metadata(namespace), role_ref=reference, subjects=[account]
+            )
 
     def _own_grants(self) -> Iterator[Grant]:
         own = self._settings

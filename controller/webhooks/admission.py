@@ -71,9 +71,11 @@ class AdmissionHook(Generic[R]):
         self.name = name or "-".join(words) or self._VERB
         check_name(self.name)
         if not operations or not set(operations) <= set(get_args(Operation)):
-            raise ValueError(f"operations is a list of CREATE, UPDATE or DELETE, not {operations!r}")
+            raise ValueError(
+                f"operations is a list of CREATE, UPDATE or DELETE, not {operations!r}"
+            )
         self._operations = list(operations)
-        self._labels, self._fail_open = Selector(labels), fail_open
+        self._labels, self._fail_open = Selector(labels)._as_model(), fail_open
         own = self._kind.resource_type
         self._domain = f"{own.plural}.{own.version}.{own.group or 'core'}"
         self._path = f"/{self._VERB}/{self._domain}/{self.name}"
@@ -93,7 +95,8 @@ class AdmissionHook(Generic[R]):
             **rest,
         )
         copy = own_copy(obj)
-        if admission.operation in self._operations and self._labels.matches(copy.metadata.labels):
+        is_selected = Selector(self._labels).matches(copy.metadata.labels)
+        if admission.operation in self._operations and is_selected:
             await self._run(copy, admission)
         return copy, admission
 
@@ -171,7 +174,9 @@ class Validator(AdmissionHook[R]):
         client: Client | None = None,
     ) -> list[str]:
         """Validate with no server. Raises `Denied`, or returns the warnings."""
-        _, admission = await self._call(obj, old, operation, user=user, groups=groups, _client=client)
+        _, admission = await self._call(
+            obj, old, operation, user=user, groups=groups, _client=client
+        )
         return admission._warnings
 
 

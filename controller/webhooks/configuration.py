@@ -57,8 +57,8 @@ def _entry(settings: Settings, namespace: str, hook: AdmissionHook[Any]) -> Json
     }
     if isinstance(hook, Mutator):
         entry["reinvocationPolicy"] = "IfNeeded"
-    if hook._labels:
-        entry["objectSelector"] = hook._labels._as_model().to_dict()
+    if hook._labels.match_expressions:
+        entry["objectSelector"] = hook._labels.to_dict()
     limits = []
     if settings.namespaces:
         limits.append({"operator": "In", "values": sorted(settings.namespaces)})

@@ -46,7 +46,10 @@ class Converter(Generic[R]):
         change only its labels and annotations, as to keep a field that one version lacks.
         """
         own, other = self._kind.resource_type, version.resource_type
-        if (other.group, other.kind) != (own.group, own.kind) or other.api_version in self._versions:
+        if (other.group, other.kind) != (
+            own.group,
+            own.kind,
+        ) or other.api_version in self._versions:
             raise TypeError(f"{other.api_version} {other.kind} is no new version of {own.kind}")
         wider = copy.copy(self)
         added = _Version(version, to_stored, from_stored)
@@ -66,7 +69,10 @@ class Converter(Generic[R]):
             response["convertedObjects"] = [self._convert(o, wanted) for o in request["objects"]]
         except Exception as error:
             log.exception("the webhook failed", webhook=self._path)
-            response["result"] = {"status": "Failure", "message": f"{type(error).__name__}: {error}"}
+            response["result"] = {
+                "status": "Failure",
+                "message": f"{type(error).__name__}: {error}",
+            }
         return {"apiVersion": review["apiVersion"], "kind": review["kind"], "response": response}
 
     def _convert(self, sent: Json, api_version: str) -> Json:
@@ -87,7 +93,9 @@ def _step(
         return sent
     result = convert(decode(source, msgspec.json.encode(sent)))
     if not isinstance(result, target):
-        raise TypeError(f"expected {target.__name__} from a conversion, not {type(result).__name__}")
+        raise TypeError(
+            f"expected {target.__name__} from a conversion, not {type(result).__name__}"
+        )
     converted, metadata = result.to_dict(), dict(sent.get("metadata", {}))
     given = converted.get("metadata", {})
     for name in ("labels", "annotations"):

@@ -60,7 +60,7 @@ class SelfIssued:
             files = await self._current_files(ctx)
             serve(KeyPair(files["tls.crt"], files["tls.key"]))
             for kind, name in self._trusting:
-                await _trust(ctx, kind, name, _encode(files["ca.crt"]))
+                await _trust(ctx, kind, name, base64.b64encode(files["ca.crt"]).decode())
             return Result(requeue_after=_CHECK_SECONDS)
 
         async def start() -> AsyncIterator[Key]:
@@ -81,11 +81,11 @@ class SelfIssued:
 
     async def _current_files(self, ctx: Context) -> Mapping[str, bytes]:
         stored = await ctx.client.find(Secret, self._secret.name)
-        files = {name: base64.b64decode(v) for name, v in (stored.data if stored else {}).items()}
+        files = stored.data if stored else {}
         renewed = renew(files, self._name, self._hosts, ctx.now())
         if renewed == files:
             return files
-        data = {name: _encode(content) for name, content in renewed.items()}
+        data = dict(renewed)
         if stored:
             stored.data = data
             await ctx.client.update(stored)
@@ -167,7 +167,3 @@ def _hosts(leaf: x509.Certificate) -> set[str]:
 
 def _pem(certificate: x509.Certificate) -> bytes:
     return certificate.public_bytes(serialization.Encoding.PEM)
-
-
-def _encode(content: bytes) -> str:
-    return base64.b64encode(content).decode()
