@@ -63,7 +63,7 @@ class LogServer:
         container = next((each for each in containers if each.spec.name == name), None)
         subject = f'container "{name}" in pod "{pod}"'
         if container is None:
-            raise web.HTTPBadRequest(text=f"{subject} has not started")
+            raise web.HTTPBadRequest(text=f"{subject} has not started; the pod's status says why")
         if request.query.get("previous") == "true":
             if container.previous_log is None:
                 raise web.HTTPBadRequest(text=f"previous terminated {subject} not found")
@@ -75,9 +75,10 @@ class LogServer:
 
 
 async def _refuse(_: web.Request) -> web.StreamResponse:
-    raise web.HTTPBadRequest(
-        text="the local cluster's nodes serve logs only: no exec, attach, cp or port-forward"
-    )
+    # kubectl shows the message only if it comes as a Status.
+    message = "the local cluster's nodes serve logs only: no exec, attach, cp or port-forward"
+    status = {"apiVersion": "v1", "kind": "Status", "status": "Failure", "message": message}
+    return web.json_response(status | {"reason": "BadRequest", "code": 400}, status=400)
 
 
 def _since(query: Mapping[str, str]) -> datetime | None:

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 import structlog
 from pyroute2 import NetlinkError
 
+from trimtab.apis import Resource
 from trimtab.apis.core.v1 import (
     ConfigMap,
     PersistentVolume,
@@ -67,7 +68,7 @@ async def serve_nodes(directory: ClusterDirectory, server_url: str, path: Sequen
 
 
 def _controllers(pods: Pods, services: Services, provisioner: Provisioner) -> list[Controller]:
-    inputs = [ConfigMap, Secret, PersistentVolumeClaim, PersistentVolume]
+    inputs: list[type[Resource]] = [ConfigMap, Secret, PersistentVolumeClaim, PersistentVolume]
     return [
         Controller.by_key(
             Pod, pods.reconcile, reads=inputs, sources=[pods.changes], workers=_POD_WORKERS

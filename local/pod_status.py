@@ -10,7 +10,7 @@ from trimtab.apis.core.v1 import (
 )
 from trimtab.local.pod_runner import PodRunner
 
-_UNSUPPORTED = "Unsupported"
+UNSUPPORTED = "Unsupported"
 
 
 def set_addresses(pod: Pod, runner: PodRunner) -> None:
@@ -49,12 +49,12 @@ def set_progress(pod: Pod, runner: PodRunner) -> None:
 
 
 def set_refused(pod: Pod, message: str) -> None:
-    pod.status.reason, pod.status.message = _UNSUPPORTED, message
+    pod.status.reason, pod.status.message = UNSUPPORTED, message
     # A ReplicaSet or DaemonSet would replace a failed pod at once, and go on doing so for ever.
     replaced = pod.spec.restart_policy == "Always" and pod.metadata.owner_references
     if not replaced or pod.metadata.deletion_timestamp:
         pod.status.phase = "Failed"
-    state = ContainerState(waiting=ContainerStateWaiting(reason=_UNSUPPORTED, message=message))
+    state = ContainerState(waiting=ContainerStateWaiting(reason=UNSUPPORTED, message=message))
     pod.status.container_statuses = [
         ContainerStatus(name=each.name, image=each.image or "", state=state)
         for each in pod.spec.containers

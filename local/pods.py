@@ -52,6 +52,8 @@ class Pods:
         result = None
         if runner is None and pod.status.phase not in _FINAL_PHASES:
             if message := refusal(pod):
+                if pod.status.reason != pod_status.UNSUPPORTED:
+                    ctx.event(pod_status.UNSUPPORTED, message, warning=True, about=pod)
                 pod_status.set_refused(pod, message)
             else:
                 runner = self.runners[key] = self._start(key, pod)

@@ -165,7 +165,7 @@ def test_a_failed_liveness_probe_restarts_the_container(ns):
 
 def test_a_pod_that_asks_for_more_fails_with_the_reason(ns):
     volumes = [{"name": "data", "nfs": {"server": "storage", "path": "/"}}]
-    wishes = {"securityContext": {"privileged": True}, "resources": {"limits": {"a.com/gpu": 1}}}
+    wishes = {"securityContext": {"privileged": True}, "resources": {"limits": {"a.com/gpu": "1"}}}
     ns.start("pod", shell("true", **wishes), volumes=volumes, nodeName="cloud-0")
     status = ns.ended("pod")
     assert (status["phase"], status["reason"]) == ("Failed", "Unsupported")
@@ -173,6 +173,7 @@ def test_a_pod_that_asks_for_more_fails_with_the_reason(ns):
         'the local cluster does not support nfs (volume "data"), privileged (container "main"), '
         'the resource a.com/gpu (container "main")'
     )
+    eventually(lambda: ("Unsupported", status["message"]) in ns.events())
     ns.kubectl("delete", "pod", "pod")
 
 

@@ -3,7 +3,9 @@
 import re
 import subprocess
 
-from tests.local.support import mount, shell
+import pytest
+
+from tests.local.support import IDLE, mount, python, shell
 from trimtab.local.logs import Log
 
 SHARED = [mount("shared", "/shared")]
@@ -17,9 +19,13 @@ def test_options_choose_what_is_shown(ns):
     assert ns.logs("pod", "--since-time=2200-01-01T00:00:00Z") == ""
     assert re.fullmatch(r"\d{4}-\S+Z three", ns.logs("pod", "--tail=1", "--timestamps"))
     assert "previous terminated container" in ns.kubectl("logs", "pod", "--previous", fails=True)
-    assert "serve logs only" in ns.kubectl(
-        "get", "--raw", "/api/v1/nodes/edge-0/proxy/x", fails=True
-    )
+
+
+@pytest.mark.parametrize("command", [["exec", "pod", "--", "true"], ["port-forward", "pod", ":80"]])
+def test_what_needs_a_stream_is_refused_with_the_reason(ns, command):
+    ns.start("pod", python(IDLE))
+    ns.ready("pod")
+    assert "serve logs only" in ns.kubectl(*command, fails=True)
 
 
 def test_following_gives_lines_as_they_come_and_ends_with_the_container(ns, shared):
