@@ -2,12 +2,13 @@
 
 import codecs
 import json
+import math
 import re
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from trimtab.controller.errors import TrimtabError
 from trimtab.controller import yaml_text
@@ -31,8 +32,14 @@ class Document:
     def __str__(self) -> str:
         metadata = self.body.get("metadata")
         name = metadata.get("name") if isinstance(metadata, dict) else None
-        label = " ".join(str(part) for part in (self.body.get("kind"), name) if part)
+        label = " ".join(shown(part) for part in (self.body.get("kind"), name) if part)
         return f"{self.file}: line {self.line}: {label or 'object'}"
+
+
+def shown(word: object) -> str:
+    """Quoted if it has spaces or control characters, which would hide or break a message's line."""
+    text = str(word)
+    return text if text.isprintable() and " " not in text else repr(text)
 
 
 def read_documents(paths: Sequence[str | Path]) -> list[Document]:
@@ -90,10 +97,23 @@ def _values(text: str) -> list[tuple[int, Any]]:
 
 
 def _json_stream(text: str) -> Iterator[tuple[int, Any]]:
-    decoder, position = json.JSONDecoder(), 0
+    decoder, position = json.JSONDecoder(parse_float=_json_number, parse_constant=_not_json), 0
     while (space := _SPACE.match(text, position)) and space.end() < len(text):
         value, position = decoder.raw_decode(text, space.end())
         yield text.count("\n", 0, space.end()) + 1, value
+
+
+def _json_number(text: str) -> int | float:
+    """kubectl writes what it read out again, and so sends 2.0 as 2."""
+    number = float(text)
+    if not math.isfinite(number):
+        _not_json(text)
+    return int(number) if number.is_integer() and abs(number) < 2**63 else number
+
+
+def _not_json(text: str) -> NoReturn:
+    """Python takes `NaN` and the like for numbers. kubectl reads on as YAML, and finds text."""
+    raise ValueError(text)
 
 
 def _objects(file: str, line: int, value: Any) -> Iterator[Document]:

@@ -13,7 +13,7 @@ from trimtab.apis.markers import Required
 from trimtab.apis.schema import describe
 from trimtab.controller import TerminalError
 from trimtab.features import load_features
-from trimtab.ops.documents import Document, ManifestError, read_documents
+from trimtab.ops.documents import Document, ManifestError, read_documents, shown
 
 
 def render(paths: Sequence[str | Path]) -> list[Resource]:
@@ -59,11 +59,12 @@ def _kind_of(document: Document, served: list[type[Resource]]) -> type[Resource]
 def _why_unknown(api_version: str, name: str, served: list[type[Resource]]) -> str:
     built_in = [kind for version in BUILT_IN_VERSIONS for kind in built_in_kinds(version).values()]
     known = [kind.resource_type for kind in (*served, *built_in)]
-    if versions := [each.api_version for each in known if each.kind == name]:
-        return f"apiVersion: trimtab knows {name} in {' and '.join(versions)}, not in {api_version}"
-    close = difflib.get_close_matches(name, {each.kind for each in known}, n=1, cutoff=0.75)
-    hint = f"; did you mean {close[0]}?" if close else ""
-    return f"kind: trimtab knows no {name} in {api_version}{hint}"
+    if versions := " and ".join(each.api_version for each in known if each.kind == name):
+        return f"apiVersion: trimtab knows {name} in {versions}, not in {shown(api_version)}"
+    spellings = {each.kind.lower(): each.kind for each in known}
+    close = difflib.get_close_matches(name.lower(), spellings, n=1, cutoff=0.75)
+    hint = f"; did you mean {spellings[close[0]]}?" if close else ""
+    return f"kind: trimtab knows no {shown(name)} in {shown(api_version)}{hint}"
 
 
 def _missing_fields(value: Any, path: str) -> Iterator[str]:

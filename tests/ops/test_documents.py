@@ -43,6 +43,8 @@ SAVED = {
     "utf-16-be": ("\ufeff" + as_json()).encode("utf-16-be"),
     "latin-1 comment": ("# Müller\n" + thing()).encode("latin-1"),
     "json": as_json(indent="\t"),
+    "json numbers": as_json()[:-1] + ', "numbers": [2.0, 1e3, 0.5, 1e30]}',
+    "json with NaN": as_json(ensure_ascii=False)[:-1] + ', "numbers": [NaN, -Infinity]}',
     "json stream": as_json() + "\n" + as_json("b") + as_json("c"),
     "json then yaml": as_json(ensure_ascii=False) + "\n---\n" + thing("b"),
     "flow yaml": "{apiVersion: example.com/v1, kind: Thing, metadata: {name: a}}",

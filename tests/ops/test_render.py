@@ -61,6 +61,8 @@ def test_a_jobset_becomes_a_service_and_jobs(rendered):
     [
         ("  trainer:", "\ttrainer:", "line 8: invalid YAML"),
         ("TrainJob", "Trainjob", "Trainjob job: kind: .* did you mean TrainJob?"),
+        ("TrainJob", "'TRAINJOB '", "'TRAINJOB ' job: kind: .* did you mean TrainJob?"),
+        ("name: job", r'name: "a\nb"', r"TrainJob 'a\\nb': metadata.name: must be"),
         ("v1alpha1", "v1", "TrainJob job: apiVersion: .* in trainer.kubeflow.org/v1alpha1, not"),
         ("TrainJob", "Deployment", "Deployment job: apiVersion: .* in apps/v1, not"),
         ("numNodes", "num_nodes", "TrainJob job: spec.trainer.num_nodes: unknown field"),
