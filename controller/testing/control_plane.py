@@ -165,7 +165,9 @@ class ControlPlane:
         return requests
 
     def _launch(self, name: str, flags: Sequence[str]) -> None:
-        self._processes[name] = Process([binary(name), *flags], self.directory / f"{name}.log")
+        log = self.directory / f"{name}.log"
+        # Or the API server would look for nodes and webhooks through the user's HTTPS_PROXY.
+        self._processes[name] = Process([binary(name), *flags], log, variables={"NO_PROXY": "*"})
 
     def _write(self, name: str, content: bytes) -> Path:
         path = self.directory / name

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from trimtab.apis import Resource
+from trimtab.apis import Resource, Selector
 from trimtab.controller.client import Client
 from trimtab.controller.manager import Manager
 from trimtab.controller.permissions import permissions
@@ -71,7 +71,7 @@ class Deployment:
                 name=f"{webhook.name}.{webhook._domain}",
                 kind=kind,
                 operations=webhook._operations,
-                labels=webhook._labels,
+                labels=Selector(webhook._labels),
                 namespaces=own.namespaces,
                 review=review,
             )

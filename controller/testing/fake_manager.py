@@ -163,7 +163,7 @@ class FakeManager:
             what = "deleted" if not change.new else "created"
             if change.old and change.new:
                 bookkeeping = dict.fromkeys(("resourceVersion", "generation", "managedFields"))
-                pair = (with_metadata(each, **bookkeeping) for each in (change.old, change.new))
-                what = f"changed in {', '.join(map(dotted, changed_paths(*pair)))}"
+                old, new = (with_metadata(each, **bookkeeping) for each in (change.old, change.new))
+                what = f"changed in {', '.join(map(dotted, changed_paths(old, new)))}"
             changes.append(f"\n  {obj['kind']} {key_of(obj)} was {what}")
         return f"{text}. The last changes:{''.join(changes)}"

@@ -87,7 +87,8 @@ class FakeTransport:
         try:
             try:
                 if call := read_call(request, self._user):
-                    code, answer = 200, await self._network.carry(call, partial(serve, call))
+                    answer = await self._network.carry(call, partial(serve, call))
+                    code = call.code
                 else:
                     code, answer = 200, self._server.discover(request)
             except Refusal as refusal:

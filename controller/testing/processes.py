@@ -1,11 +1,12 @@
 """Server processes that end when their owner does."""
 
+import os
 import signal
 import socket
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from trimtab.controller.errors import TrimtabError
@@ -28,13 +29,19 @@ class Process:
     """
 
     def __init__(
-        self, command: Sequence[str | Path], log: Path, *, stop_signal: int = signal.SIGKILL
+        self,
+        command: Sequence[str | Path],
+        log: Path,
+        *,
+        stop_signal: int = signal.SIGKILL,
+        variables: Mapping[str, str] | None = None,
     ) -> None:
         self.name = log.stem
         self.log = log
         with log.open("ab") as output:
             self._guard = subprocess.Popen(
                 [sys.executable, "-I", "-S", "-c", _GUARD, str(stop_signal), *command],
+                env={**os.environ, **(variables or {})},
                 stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=output,

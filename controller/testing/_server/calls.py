@@ -12,9 +12,9 @@ _VERBS = {"GET": "get", "POST": "create", "PUT": "update", "PATCH": "patch", "DE
 _ON_COLLECTIONS = {"get": "list", "create": "create", "delete": "deletecollection"}
 
 
-@dataclass(frozen=True)
+@dataclass
 class Call:
-    """`verb` is as RBAC spells it. `warnings` gathers what the reply will carry."""
+    """`verb` is as RBAC spells it. `code` and `warnings` are what a good reply will carry."""
 
     user: str
     verb: str
@@ -24,6 +24,7 @@ class Call:
     name: str = ""
     subresource: str = ""
     query: Mapping[str, str] = field(default_factory=dict)
+    code: int = 200
     warnings: list[str] = field(default_factory=list)
 
     @property

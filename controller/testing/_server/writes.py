@@ -137,6 +137,7 @@ class Writer:
             name, state = key_of(new).name, "object is being deleted: " * is_deleting(existing)
             message = f'{state}{kind.resource} "{name}" already exists'
             raise Refusal(409, message, "AlreadyExists", name=name)
+        call.code = 201
         if not call.dry_run:
             self._identities.take(kind.resource, given)
             new = self._store.put(kind.resource, new)
