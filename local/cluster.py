@@ -1,13 +1,13 @@
 """Starts and stops the local cluster's processes."""
 
 import json
-import shutil
 import signal
 import sys
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Self
+from typing import NoReturn, Self
 
 from trimtab.controller.errors import ConfigError, TrimtabError
 from trimtab.controller.testing import ControlPlane
@@ -30,7 +30,8 @@ class LocalCluster:
         self._path = [Path(each).absolute() for each in path]
         self._running = ExitStack()
         self._plane: ControlPlane | None = None
-        self._processes: list[Process] = []
+        self._processes: dict[str, Process] = {}
+        self._launched: dict[str, Sequence[str | Path]] = {}
 
     def __enter__(self) -> Self:
         self.start()
@@ -57,7 +58,9 @@ class LocalCluster:
             flags = self._apiserver_flags(tunnel)
             plane = ControlPlane(self._layout.state, apiserver_flags=flags, controllers=True)
             self._plane = self._running.enter_context(plane)
-            shutil.copy(plane.kubeconfig, self.kubeconfig)
+            self._running.callback(self._kill_processes)
+            self.kubeconfig.touch(mode=0o600)
+            self.kubeconfig.write_bytes(plane.kubeconfig.read_bytes())
             self._start_nodes()
         except BaseException:
             self.stop()
@@ -65,33 +68,52 @@ class LocalCluster:
 
     def stop(self) -> None:
         self._plane = None
-        self._processes.clear()
+        self._launched.clear()
         self._running.close()
 
     def launch(self, name: str, command: Sequence[str | Path]) -> Process:
-        """Run a program on the host until the cluster stops. It logs to `state/<name>.log`."""
-        return self._own(Process(command, self._layout.state / f"{name}.log"))
+        """Run a program on the host until the cluster stops. It logs to `state/<name>.log`.
+
+        It takes the place of an earlier one of that name.
+        """
+        self.control_plane.check()
+        if earlier := self._processes.get(name):
+            earlier.kill()
+        self._launched[name] = command
+        self._processes[name] = Process(command, self._layout.state / f"{name}.log")
+        return self._processes[name]
+
+    def supervise(self, on_restart: Callable[[Process], None]) -> NoReturn:
+        """Restart launched programs that exit, as Deployments would. Raise if another part does."""
+        while True:
+            time.sleep(1)
+            self.control_plane.check()
+            for name, process in self._processes.items():
+                if name not in self._launched:
+                    process.check()
+                elif not process.running:
+                    on_restart(self.launch(name, self._launched[name]))
 
     def check(self) -> None:
         """Raise, with its last output, if a part of the cluster has exited."""
         self.control_plane.check()
-        for process in self._processes:
+        for process in self._processes.values():
             process.check()
 
     def kubectl(self, *arguments: str | Path, stdin: str | None = None) -> str:
         """Run kubectl as the administrator and return its output."""
         return self.control_plane.kubectl(*arguments, stdin=stdin)
 
-    def _own(self, process: Process) -> Process:
-        self._running.callback(process.kill)
-        self._processes.append(process)
-        return process
+    def _kill_processes(self) -> None:
+        while self._processes:
+            self._processes.popitem()[1].kill()
 
     def _start_nodes(self) -> None:
         command: list[str | Path] = [sys.executable, "-P", "-m", "trimtab.local"]
         command += [self.directory, self.control_plane.url, *self._path]
         nodes = Process(command, self._layout.state / "nodes.log", stop_signal=signal.SIGTERM)
-        self._own(nodes).wait_until(self._nodes_are_ready)
+        self._processes["nodes"] = nodes
+        nodes.wait_until(self._nodes_are_ready)
 
     def _nodes_are_ready(self) -> bool:
         self.control_plane.check()

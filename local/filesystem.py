@@ -61,7 +61,7 @@ def build_root(
     for mount in sorted(mounts, key=lambda each: each.target):
         arguments += ["--bind", mount.source, mount.target]
     for directory in keep_visible:
-        if not covered.isdisjoint(directory.parents):
+        if not empty.isdisjoint(directory.parents):
             arguments += ["--ro-bind-try", directory, directory]
     arguments += ["--dir", _resolve(working_directory), "--chdir", working_directory]
     # Last, because a mount inside a read-only volume needs its mount point made first.

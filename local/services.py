@@ -31,6 +31,9 @@ class Services:
         slices = await ctx.client.list(
             discovery.EndpointSlice, namespace=key.namespace, labels={_SERVICE_LABEL: key.name}
         )
+        if _cluster_address(service) and any(port.protocol != "TCP" for port in service.spec.ports):
+            message = "the local cluster's Services carry only TCP"
+            ctx.event("Unsupported", message, warning=True, about=service)
         slices = [each for each in slices if each.address_type == "IPv4"]
         self._names.publish(key, list(dict.fromkeys(records(service, slices))))
         await self._forwarders.setdefault(key, Forwarder()).route(self._routes(service, slices))

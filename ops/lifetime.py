@@ -10,11 +10,13 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from trimtab.controller.errors import TrimtabError
+from trimtab.controller.testing.processes import Process
 from trimtab.local.directory import ClusterDirectory
 from trimtab.ops.cluster import running_cluster
 
 _READY = "ready"
 _STOP_SECONDS = 30
+_EXIT_SECONDS = 10
 
 
 def default_directory() -> Path:
@@ -28,9 +30,7 @@ def serve(directory: Path, path: Sequence[Path], on_ready: Callable[[Path], None
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt), running_cluster(directory, path=path) as cluster:
         on_ready(cluster.kubeconfig)
-        while True:
-            time.sleep(1)
-            cluster.check()
+        cluster.supervise(_report_restart)
 
 
 def start_detached(directory: Path, path: Sequence[Path]) -> Path:
@@ -67,9 +67,23 @@ def stop(directory: Path) -> bool:
                 if time.monotonic() > deadline:
                     os.kill(holder, signal.SIGKILL)
                 time.sleep(0.05)
+            _wait_for_exit(holder)
     except PermissionError:
         raise TrimtabError(f"the cluster in {layout.path} belongs to another user") from None
     return True
+
+
+def _report_restart(process: Process) -> None:
+    print(f"The {process.name} exited and was started again; see {process.log}", file=sys.stderr)
+
+
+def _wait_for_exit(pid: int) -> None:
+    """Not for ever: a program that ran a `LocalCluster` may go on without it."""
+    deadline = time.monotonic() + _EXIT_SECONDS
+    with contextlib.suppress(FileNotFoundError):
+        # An ended process has no command line, even before its parent has reaped it.
+        while Path(f"/proc/{pid}/cmdline").read_bytes() and time.monotonic() < deadline:
+            time.sleep(0.02)
 
 
 def _serve_detached(directory: Path, path: Sequence[Path]) -> None:

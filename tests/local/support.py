@@ -76,9 +76,11 @@ class Namespace:
     def __init__(self, kubeconfig, name):
         self.name = name
         self._kubeconfig = kubeconfig
-        self._api = kubernetes.client.CoreV1Api(
-            kubernetes.config.new_client_from_config(str(kubeconfig))
-        )
+        configuration = kubernetes.client.Configuration()
+        kubernetes.config.load_kube_config(str(kubeconfig), client_configuration=configuration)
+        # Unlike kubectl, this client would use HTTPS_PROXY even for loopback.
+        configuration.proxy = None
+        self._api = kubernetes.client.CoreV1Api(kubernetes.client.ApiClient(configuration))
         self._api.create_namespace({"metadata": {"name": name}})
         eventually(lambda: self._api.list_namespaced_service_account(name).items)
 

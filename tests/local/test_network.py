@@ -72,6 +72,13 @@ print(*sorted(seen | {{get("10.244.0.3:{node_port}") for _ in range(20)}}))
     assert ns.output("client") == "a b\n"
 
 
+def test_a_service_with_a_udp_port_is_told_that_it_carries_nothing(ns):
+    ns.apply("Service", "udp", spec={"ports": [{"port": 53, "protocol": "UDP"}]})
+    eventually(
+        lambda: ("Unsupported", "the local cluster's Services carry only TCP") in ns.events()
+    )
+
+
 def test_host_network_and_host_ports_are_the_nodes_own(ns):
     with socket.create_server(("127.0.0.1", 0)) as taken_on_the_host:
         port = taken_on_the_host.getsockname()[1]
