@@ -34,8 +34,9 @@ def _covers(owned: dict[str, Any], wanted: Any, live: Any) -> bool:
     return all(
         _covers(owned[f"f:{name}"], value, live.get(name))
         if f"f:{name}" in owned
-        # An empty list that merges by key has no member to own.
-        else value is None or value == []
+        # An empty list that merges by key has no member to own. Once another fills it, nothing
+        # tells it from an atomic one that was taken over.
+        else value is None or (value == [] and not live.get(name))
         for name, value in wanted.items()
     )
 

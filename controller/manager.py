@@ -132,7 +132,7 @@ class Manager:
         await self._task
 
     def serve(self) -> None:
-        """Run as the whole program. SIGINT or SIGTERM stops it, and a second one ends it at once."""
+        """Run as the whole program. SIGINT or SIGTERM stops it, and a second ends it at once."""
 
         async def serve() -> None:
             loop, signals = asyncio.get_running_loop(), []

@@ -5,7 +5,7 @@ import pytest
 import structlog
 
 from tests.controller.proxy import Proxy
-from tests.controller.support import Widget, install
+from tests.controller.support import SkippingClock, Widget, install
 from trimtab.apis import ObjectMeta
 from trimtab.apis.core.v1 import Namespace
 from trimtab.controller import Client, Manager
@@ -60,3 +60,13 @@ async def proxy(plane, tmp_path):
 def logs():
     with structlog.testing.capture_logs() as lines:
         yield lines
+
+
+@pytest.fixture
+def clocks(client, monkeypatch):
+    """The clock of each client or manager that starts from now on."""
+    made = []
+    monkeypatch.setattr(
+        "trimtab.controller.client.Clock", lambda: made.append(SkippingClock()) or made[-1]
+    )
+    return made

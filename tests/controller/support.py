@@ -3,12 +3,16 @@
 import asyncio
 import inspect
 
+import aiohttp
+from prometheus_client.parser import text_string_to_metric_families
 from pydantic import Field
 
 from trimtab.apis import Condition, ObjectMeta, Resource, Schema, crd
 from trimtab.apis.apiextensions.v1 import CustomResourceDefinition
 from trimtab.apis.core.v1 import ConfigMap, Event
 from trimtab.controller import Controller
+from trimtab.controller.clock import Clock
+from trimtab.controller.testing.processes import free_ports
 
 GROUP = "library.trimtab.dev"
 
@@ -89,3 +93,31 @@ async def install(client, definition):
 
 def logged(logs, text):
     return [line for line in logs if text in line["event"]]
+
+
+class SkippingClock(Clock):
+    """Real time that a test can skip, as if the event loop had been blocked for that long."""
+
+    def __init__(self):
+        self._skipped = 0
+
+    def skip(self, seconds):
+        self._skipped += seconds
+
+    def monotonic(self):
+        return super().monotonic() + self._skipped
+
+
+def free_address():
+    return f"127.0.0.1:{free_ports(1)[0]}"
+
+
+async def fetch(address, path):
+    async with aiohttp.request("GET", f"http://{address}{path}") as response:
+        return response.status, await response.text()
+
+
+async def metrics_at(address):
+    """Each sample's value, by its name and its labels' values."""
+    families = text_string_to_metric_families((await fetch(address, "/metrics"))[1])
+    return {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}
