@@ -163,6 +163,55 @@ def test_a_failed_liveness_probe_restarts_the_container(ns):
     eventually(lambda: ("Unhealthy", cause) in ns.events())
 
 
+def test_a_failed_startup_probe_or_post_start_hook_ends_the_container(ns):
+    hook = {"postStart": {"exec": {"command": ["sh", "-c", "echo no; exit 4"]}}}
+    probed = python(IDLE, "probed", startupProbe=probe("false", failureThreshold=1))
+    ns.start("pod", probed, python(IDLE, "hooked", lifecycle=hook))
+    assert ns.ended("pod")["phase"] == "Failed"
+    causes = {
+        ("Unhealthy", 'container "probed" failed its startup probe: exit code 1'),
+        ("FailedPostStartHook", 'container "hooked" failed its postStart hook: exit code 4 no'),
+    }
+    eventually(lambda: causes <= ns.events())
+
+
+def test_a_crashing_sidecar_is_restarted_and_does_not_fail_the_pod(ns, shared):
+    _, fields = shared
+    crashes = "echo >> /shared/runs; exit 1"
+    waits = "until test $$(wc -l < /shared/runs) -ge 2; do sleep 0.1; done"
+    sidecar = shell(crashes, "sidecar", restartPolicy="Always", volumeMounts=SHARED)
+    ns.start("pod", shell(waits, volumeMounts=SHARED), initContainers=[sidecar], **fields)
+    status = ns.ended("pod")
+    assert status["phase"] == "Succeeded"
+    assert status["initContainerStatuses"][0]["restartCount"] >= 1
+
+
+def test_a_pod_deleted_while_it_waits_or_initializes_goes(ns):
+    ns.start("waits", shell("true", envFrom=[{"secretRef": {"name": "absent"}}]))
+    ns.start("initializes", shell("true"), initContainers=[python(IDLE, "init", args=[ns.name])])
+    ns.container("waits", lambda container: container["state"]["waiting"]["message"])
+    ns.status("initializes", lambda status: status["initContainerStatuses"][0]["started"])
+    ns.kubectl("delete", "pods", "--all")
+    assert not ns.pods()
+    assert not processes_naming(ns.name)
+
+
+def test_an_indexed_job_runs_each_of_many_pods_once(ns, shared):
+    directory, fields = shared
+    container = shell("echo $JOB_COMPLETION_INDEX >> /shared/ran", volumeMounts=SHARED)
+    template = {"spec": {"restartPolicy": "Never", "containers": [container], **fields}}
+    spec = {"completionMode": "Indexed", "completions": 20, "parallelism": 20}
+    ns.apply("Job", "many", "batch/v1", spec=spec | {"template": template})
+    ns.kubectl("wait", "job/many", "--for=condition=Complete", "--timeout=90s")
+    assert sorted(map(int, (directory / "ran").read_text().split())) == list(range(20))
+
+
+def test_a_pod_that_wants_a_gpu_is_unschedulable(ns):
+    ns.start("pod", shell("true", resources={"limits": {"nvidia.com/gpu": "1"}}))
+    [scheduled] = ns.status("pod", lambda status: status["conditions"])["conditions"]
+    assert "Insufficient nvidia.com/gpu" in scheduled["message"]
+
+
 def test_a_pod_that_asks_for_more_fails_with_the_reason(ns):
     volumes = [{"name": "data", "nfs": {"server": "storage", "path": "/"}}]
     wishes = {"securityContext": {"privileged": True}, "resources": {"limits": {"a.com/gpu": "1"}}}

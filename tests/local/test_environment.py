@@ -41,13 +41,16 @@ def test_variables_come_from_every_source(ns):
         PRINT_ENVIRONMENT,
         args=["$(X_B)", "; echo `id`"],
         env=env,
-        envFrom=[{"prefix": "X_", "configMapRef": {"name": "config"}}],
+        envFrom=[
+            {"prefix": "X_", "configMapRef": {"name": "config"}},
+            {"secretRef": {"name": "secret"}},
+        ],
         resources={"limits": {"cpu": "31500m", "memory": "64Gi"}},
     )
     ns.start("pod", container, labels={"team": "ml"})
     seen = json.loads(ns.output("pod"))
     expected = {"X_A": "a", "X_B": "a+ml", "SECRET": "s3cret", "CPUS": "32", "MIB": "65536"}
-    expected |= {"IP": ns.status("pod")["podIP"], "argv": ["a+ml", "; echo `id`"]}
+    expected |= {"key": "s3cret", "IP": ns.status("pod")["podIP"], "argv": ["a+ml", "; echo `id`"]}
     assert {name: seen[name] for name in expected} == expected
     assert not {"OPTIONAL", "PYTEST_VERSION"} & seen.keys()
 

@@ -93,7 +93,7 @@ def test_host_network_and_host_ports_are_the_nodes_own(ns):
     assert status["podIP"] == status["hostIP"] == "10.244.0.3"
 
 
-def test_a_service_can_lead_to_the_hosts_loopback(ns):
+def test_a_service_and_its_alias_can_lead_to_the_hosts_loopback(ns):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         ns.apply("Service", "host", spec={"ports": [{"port": 80}]})
         ns.apply(
@@ -105,7 +105,9 @@ def test_a_service_can_lead_to_the_hosts_loopback(ns):
             endpoints=[{"addresses": ["10.244.0.254"]}],
             ports=[{"port": listener.getsockname()[1]}],
         )
-        script = f"{PATIENCE}\npatiently(socket.create_connection, ('host', 80)).sendall(b'hello')"
+        target = f"host.{ns.name}.svc.cluster.local"
+        ns.apply("Service", "alias", spec={"type": "ExternalName", "externalName": target})
+        script = f"{PATIENCE}\npatiently(socket.create_connection, ('alias', 80)).sendall(b'hello')"
         ns.start("client", python(script))
         ns.output("client")
         listener.settimeout(90)

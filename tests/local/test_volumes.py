@@ -101,6 +101,18 @@ def test_a_claim_is_provisioned_seen_from_every_node_and_reclaimed(ns, local_clu
     assert not (local_cluster.directory / "state/claims" / volume).exists()
 
 
+def test_an_ephemeral_volume_stays_writable_under_a_read_only_root(ns):
+    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    volumes = [{"name": "data", "ephemeral": {"volumeClaimTemplate": {"spec": spec}}}]
+    container = shell(
+        "touch /data/file; touch /file 2> /dev/null || ls /data",
+        volumeMounts=[mount("data", "/data")],
+        securityContext={"readOnlyRootFilesystem": True},
+    )
+    ns.start("pod", container, volumes=volumes)
+    assert ns.output("pod") == "file\n"
+
+
 def test_the_hosts_files_can_be_read_but_not_changed(ns, tmp_path):
     (tmp_path / "script").write_text("original\n")
     private = Path("/tmp", ns.name)
