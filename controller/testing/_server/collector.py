@@ -112,13 +112,15 @@ class Collector:
 
     def _empty(self, resources: list[str], namespace: str | None) -> bool:
         """Delete what is there, and say whether all of it is gone."""
-        held = [
-            is_deleting(obj) or self._deleter.delete(resource, obj, "Background")
-            for resource in resources
-            for obj in self._store.list(resource)
-            if namespace in (None, key_of(obj).namespace)
-        ]
-        return not any(held)
+
+        def contents() -> list[tuple[str, Json]]:
+            everything = [(each, obj) for each in resources for obj in self._store.list(each)]
+            return [pair for pair in everything if namespace in (None, key_of(pair[1]).namespace)]
+
+        for resource, obj in contents():
+            if not is_deleting(obj):
+                self._deleter.delete(resource, obj, "Background")
+        return not contents()
 
 
 def _blocks(dependent: Json, owner: Json) -> bool:

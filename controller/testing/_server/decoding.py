@@ -26,6 +26,7 @@ _DROPPED_WHEN_ZERO = {
     *("publishNotReadyAddresses", "unschedulable", "hostPort", "nodePort", "minReadySeconds"),
     *("initialDelaySeconds", "active", "succeeded", "failed", "generation", "observedGeneration"),
     *("readyReplicas", "updatedReplicas", "unavailableReplicas", "preserveUnknownFields"),
+    *("DeploymentStatus.replicas", "DeploymentStatus.availableReplicas"),
 }
 _ZEROS = {"string": "", "integer": 0, "boolean": False}
 
@@ -35,10 +36,13 @@ class Undecodable(Exception):
 
 
 class Decoder:
-    """With `defaults` off it shows the bare Go struct. `unknown` gathers the pruned fields."""
+    """With `defaults` off it shows the bare Go struct. `unknown` gathers the pruned fields.
 
-    def __init__(self, *, defaults: bool = True) -> None:
-        self._defaults = defaults
+    With `nulls` a custom resource keeps those that have no default, as after an apply.
+    """
+
+    def __init__(self, *, defaults: bool = True, nulls: bool = False) -> None:
+        self._defaults, self._nulls = defaults, nulls
         self.unknown: list[str] = []
 
     def decode(self, value: Any, schema: Json, path: str = "") -> Any:
@@ -60,6 +64,8 @@ class Decoder:
                 self.unknown.append(f"{path}.{name}"[1:])
             elif item is not None or inner is ANYTHING or inner.get("nullable"):
                 decoded[name] = self.decode(item, inner, f"{path}.{name}")
+            elif self._nulls and "default" not in inner:
+                decoded[name] = None
         for name, inner in schema.get("properties", {}).items():
             if "default" in inner and name not in decoded and self._defaults:
                 decoded[name] = self.decode(inner["default"], inner, f"{path}.{name}")
@@ -92,7 +98,7 @@ class Decoder:
         for name, inner in fields.items():
             if name in given:
                 item = self._typed(given[name], inner, f"{path}.{name}")
-                if inner[ALWAYS] or not _is_left_out(name, item, inner):
+                if inner[ALWAYS] or not _is_left_out(schema[STRUCT], name, item, inner):
                     decoded[name] = item
             elif inner[ALWAYS]:
                 is_plain = STRUCT in inner or (
@@ -106,12 +112,13 @@ class Decoder:
         return decoded
 
 
-def _is_left_out(name: str, value: Any, schema: Json) -> bool:
+def _is_left_out(struct: str, name: str, value: Any, schema: Json) -> bool:
     if value or STRUCT in schema or schema.get(OPEN):
         return False
     if isinstance(value, str):
         return name not in _KEPT_WHEN_EMPTY
-    return isinstance(value, list | dict) or name in _DROPPED_WHEN_ZERO
+    spellings = {name, f"{struct}.{name}"}
+    return isinstance(value, list | dict) or not spellings.isdisjoint(_DROPPED_WHEN_ZERO)
 
 
 def _respelled(value: Any, format: str | None) -> Any:

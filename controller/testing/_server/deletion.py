@@ -20,21 +20,34 @@ class Deleter:
         self._store, self._clock = store, clock
 
     def delete(
-        self, resource: str, obj: Json, policy: str | None, grace_seconds: int | None = None
-    ) -> Json | None:
-        """Returns the object if something still holds it."""
-        marked = self.marked(resource, obj, policy, grace_seconds)
+        self,
+        resource: str,
+        obj: Json,
+        policy: str | None,
+        grace_seconds: int | None = None,
+        *,
+        dry_run: bool = False,
+    ) -> Json:
+        """Returns the last state of the object."""
+        marked = self._marked(resource, obj, policy, grace_seconds)
         if not is_held(resource, marked):
-            self._store.remove(resource, key_of(obj))
-            return None
-        if marked == obj:
-            return obj
+            last = marked if resource == "pods" else with_metadata(obj, finalizers=None)
+            if dry_run:
+                return last
+            if resource == "pods" and marked != obj:
+                # A pod's deletion is announced even with no grace period.
+                last = self._store.put(resource, marked)
+            if self._store.get(resource, key_of(obj)):
+                self._store.remove(resource, key_of(obj))
+            return with_metadata(last, resourceVersion=str(self._store.version))
+        if dry_run or marked == obj:
+            return marked
         if seconds := marked["metadata"]["deletionGracePeriodSeconds"]:
             stop = partial(self._stop_pod, key_of(obj), obj["metadata"]["uid"])
             self._clock.call_later(seconds, stop)
         return self._store.put(resource, marked)
 
-    def marked(self, resource: str, obj: Json, policy: str | None, grace: int | None) -> Json:
+    def _marked(self, resource: str, obj: Json, policy: str | None, grace: int | None) -> Json:
         metadata = obj["metadata"]
         marked = with_metadata(obj, finalizers=_finalizers(resource, obj, policy))
         seconds = _grace_seconds(obj, grace) if resource == "pods" else 0

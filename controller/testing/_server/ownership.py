@@ -99,8 +99,8 @@ class Ownership:
         """Nobody comes to own what this endpoint ignores."""
         paths = paths - _NEVER_OWNED
         if self._call.subresource == "status":
-            kept = ("f:status", "f:metadata") if self._kind.built_in else ("f:status",)
-            return {path for path in paths if path[0] in kept}
+            labels = ("f:metadata", "f:labels") if self._kind.built_in == "Deployment" else None
+            return {path for path in paths if path[0] != "f:spec" and path[:2] != labels}
         return {path for path in paths if path[0] != "f:status" or not self._kind.has_status}
 
     def _written(self, obj: Json) -> Json:

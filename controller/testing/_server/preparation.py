@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from trimtab.controller.testing._server.catalog import Kind
 from trimtab.controller.testing._server.decoding import Decoder
-from trimtab.controller.testing._server.documents import Json, with_metadata, without
+from trimtab.controller.testing._server.documents import Json, dig, with_metadata, without
 
 _WITH_GENERATION = {
     *("Pod", "PodTemplate", "ReplicationController", "Job", "CronJob", "Deployment", "ReplicaSet"),
@@ -31,7 +31,7 @@ class Preparation:
             new = with_metadata(new, generation=1)
         match kind.built_in:
             case "Pod":
-                return new | {"status": {"phase": "Pending"}}
+                new = new | {"status": {"phase": "Pending", "qosClass": _quality(new["spec"])}}
             case "Namespace":
                 label = {"kubernetes.io/metadata.name": new["metadata"].get("name", "")}
                 new = with_metadata(new, labels=new["metadata"].get("labels", {}) | label)
@@ -52,6 +52,8 @@ class Preparation:
         if subresource == "status":
             # A built-in kind takes changes to its metadata through this subresource too.
             base = old | {"metadata": new["metadata"]} if kind.built_in else old
+            if kind.built_in == "Deployment":
+                base = with_metadata(base, labels=metadata.get("labels"))
             base = with_metadata(base, managedFields=new["metadata"].get("managedFields"))
             return _with_status_of(new, base)
         if kind.has_status:
@@ -70,6 +72,8 @@ class Preparation:
             address = spec.get("clusterIP") or next(self._addresses)
             families = {"ipFamilies": ["IPv4"], "ipFamilyPolicy": "SingleStack"}
             return new | {"spec": families | spec | {"clusterIP": address, "clusterIPs": [address]}}
+        if kind.built_in == "Pod":
+            return new | {"spec": _admitted(new["spec"])}
         if kind.built_in == "CustomResourceDefinition":
             return _established(new)
         return new
@@ -83,6 +87,31 @@ def _intent(kind: Kind, obj: Json) -> object:
     """The part whose change raises the generation."""
     annotations = obj["metadata"].get("annotations") if kind.built_in == "Deployment" else None
     return without(obj, "metadata", *["status"] * kind.has_status), annotations
+
+
+def _admitted(pod: Json) -> Json:
+    """With what the admission plugins that every cluster has add to a pod's spec."""
+    tolerations = list(pod.get("tolerations", ()))
+    for key in ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"):
+        if not any(
+            each.get("key", key) == key and each.get("effect", "NoExecute") == "NoExecute"
+            for each in tolerations
+        ):
+            how = {"operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300}
+            tolerations.append({"key": key} | how)
+    priority = {"priority": 0, "preemptionPolicy": "PreemptLowerPriority"}
+    return priority | pod | {"tolerations": tolerations}
+
+
+def _quality(pod: Json) -> str:
+    amounts = [
+        (dig(container, f"resources.requests.{name}"), dig(container, f"resources.limits.{name}"))
+        for container in [*(pod["containers"] or ()), *pod.get("initContainers", ())]
+        for name in ("cpu", "memory")
+    ]
+    if all(limit and request == limit for request, limit in amounts):
+        return "Guaranteed"
+    return "Burstable" if any(request for request, _ in amounts) else "BestEffort"
 
 
 def _with_selector(job: Json) -> Json:

@@ -1,12 +1,13 @@
 """The scale subresource: a view of an object's replica counts."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from trimtab.apis import LabelSelector, Selector
 from trimtab.controller.testing._server.catalog import Kind
 from trimtab.controller.testing._server.documents import Json, dig, with_metadata
 from trimtab.controller.testing._server.patches import merge_patch
-from trimtab.controller.testing._server.refusals import bad_value, invalid
+from trimtab.controller.testing._server.refusals import Problem, bad_value, invalid
 
 _SHARED = ("name", "namespace", "uid", "resourceVersion", "creationTimestamp")
 
@@ -26,6 +27,13 @@ def scale_of(kind: Kind, obj: Json) -> Json:
         "spec": {"replicas": wanted} if wanted else {},
         "status": status | ({"selector": selector} if selector else {}),
     }
+
+
+def count_problems(kind: Kind, obj: Json) -> Iterator[Problem]:
+    for name in ("specReplicasPath", "statusReplicasPath") if kind.scale else ():
+        path = (kind.scale or {})[name]
+        if (count := dig(obj, path)) is not None and (type(count) is not int or count < 0):
+            yield bad_value(path, count, "should be a non-negative integer")
 
 
 def scaled(kind: Kind, obj: Json, scale: Json) -> Json:

@@ -21,6 +21,7 @@ from trimtab.controller.testing._server.ownership import Ownership, without_time
 from trimtab.controller.testing._server.preparation import Preparation
 from trimtab.controller.testing._server.rbac import Authorizer
 from trimtab.controller.testing._server.refusals import Problem, Refusal, bad_value
+from trimtab.controller.testing._server.scaling import count_problems
 from trimtab.controller.testing._server.store import Store, is_deleting, key_of
 
 STALE = (
@@ -31,6 +32,9 @@ _CREATED_BY_UPDATE = {
     *("Lease", "Service", "Endpoints", "Event", "LimitRange"),
     *("Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding"),
 }
+_SET_BY_SERVER = dict.fromkeys(
+    ("uid", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds")
+)
 _PERMANENT_NAMESPACES = ("default", "kube-system", "kube-public")
 
 
@@ -49,7 +53,7 @@ class Writer:
         self._identities.take(kind.resource, decoded)
 
     async def create(self, call: Call, kind: Kind, body: Any) -> Json:
-        new = _decode(call, kind, body)
+        new = with_metadata(_decode(call, kind, body), **_SET_BY_SERVER)
         return await self._create(call, kind, self._ownership(call, kind, None).update(new))
 
     async def update(self, call: Call, kind: Kind, change: Callable[[Json], Any]) -> Json:
@@ -72,7 +76,7 @@ class Writer:
             raise Refusal(400, "metadata.managedFields must be nil")
 
         def applied(live: Json | None) -> Json:
-            new = _decode(call, kind, self._ownership(call, kind, live).apply(config))
+            new = _decode(call, kind, self._ownership(call, kind, live).apply(config), nulls=True)
             if live is None and (uid := new["metadata"].get("uid")):
                 raise refusals.conflict(kind.resource, call.name, f"no object has the uid {uid}")
             return new
@@ -92,12 +96,9 @@ class Writer:
             await self.webhooks.validate(call, kind, None, stored)
             if self._store.get(kind.resource, call.key) is not stored:
                 continue
-            if call.dry_run:
-                marked = self.deleter.marked(kind.resource, stored, *how)
-                kept = marked if is_held(kind.resource, marked) else None
-            else:
-                kept = self.deleter.delete(kind.resource, stored, *how)
-            return await self.webhooks.convert(kept or stored, kind.api_version), kept is None
+            last = self.deleter.delete(kind.resource, stored, *how, dry_run=call.dry_run)
+            is_gone = not (is_deleting(last) and is_held(kind.resource, last))
+            return await self.webhooks.convert(last, kind.api_version), is_gone
         raise refusals.not_found(kind.resource, call.name)
 
     async def _replace(self, call: Call, kind: Kind, make: Callable[[Json | None], Json]) -> Json:
@@ -123,9 +124,7 @@ class Writer:
 
     async def _create(self, call: Call, kind: Kind, new: Json) -> Json:
         self._check_room(call, kind)
-        unset = ("uid", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds")
-        given = with_metadata(new, **dict.fromkeys(unset))
-        given = await self.webhooks.mutate(call, kind, given, None)
+        given = await self.webhooks.mutate(call, kind, with_metadata(new, **_SET_BY_SERVER), None)
         new = await self._check(call, kind, self._born(kind, given), None)
         while "name" not in given["metadata"] and self._store.get(kind.resource, key_of(new)):
             # Another create took the generated name while a webhook was being asked.
@@ -138,8 +137,8 @@ class Writer:
             message = f'{state}{kind.resource} "{name}" already exists'
             raise Refusal(409, message, "AlreadyExists", name=name)
         call.code = 201
+        self._identities.take(kind.resource, given)
         if not call.dry_run:
-            self._identities.take(kind.resource, given)
             new = self._store.put(kind.resource, new)
         return await self.webhooks.convert(new, kind.api_version)
 
@@ -165,7 +164,7 @@ class Writer:
         """Returns the object in the version that is stored."""
         problems = list(metadata_problems(kind, new, old))
         if kind.declared is not None:
-            problems += custom_problems(new, old, kind.declared)
+            problems += [*custom_problems(new, old, kind.declared), *count_problems(kind, new)]
         elif call.subresource != "status":
             problems += built_in_problems(kind.name, new, old)
         if problems:
@@ -178,14 +177,14 @@ class Writer:
         return Ownership(kind, call, live, timestamp(self._clock.now()))
 
 
-def _decode(call: Call, kind: Kind, body: Any) -> Json:
+def _decode(call: Call, kind: Kind, body: Any, *, nulls: bool = False) -> Json:
     def unreadable(why: object) -> Refusal:
         # A patch that was read, but makes an object that cannot be, counts as invalid.
         return Refusal(422 if call.verb == "patch" else 400, f"cannot read the {kind.name}: {why}")
 
     if not isinstance(body, dict):
         raise unreadable("it is not an object")
-    decoder, own = Decoder(), {"apiVersion": kind.api_version, "kind": kind.name}
+    decoder, own = Decoder(nulls=nulls), {"apiVersion": kind.api_version, "kind": kind.name}
     if any(body.get(name, value) != value for name, value in own.items()):
         raise unreadable(f"expected apiVersion {kind.api_version} and kind {kind.name}")
     try:

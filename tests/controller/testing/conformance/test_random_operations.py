@@ -29,6 +29,7 @@ class Walk:
     def __init__(self, api, seed):
         self.api, self.chance = api, random.Random(seed)
         self.path = [GADGETS, CONFIG_MAPS, GADGETS, DEPLOYMENTS][seed % 4]
+        api.forgives_tidying = self.path == GADGETS
         # Every state that an object was seen in, so that stale ones get sent too.
         self.seen = {"a": [], "b": []}
 
@@ -51,6 +52,8 @@ class Walk:
         new = self.object(name)
         if base := self.recent(name):
             new = with_metadata(base | new, **(base["metadata"] | new["metadata"]))
+            # The two servers' clocks differ, so one would take it for a change.
+            new["metadata"].pop("deletionTimestamp", None)
         return await self.api.update(path, new, **query)
 
     async def merge(self, name, path, query):

@@ -49,6 +49,9 @@ class Twin:
         self._transports = fake._connection.transport, real._connection.transport
         self._to_real, self._to_fake = {}, {}
         self._list_marks = {}
+        # A real server stores the empty metadata that an apply leaves in a custom resource. The
+        # next write tidies that away, and so gives a new version to an object that looks the same.
+        self.forgives_tidying = False
 
     async def get(self, path, accept=JSON, **query):
         return await self.send("GET", path, query=query, accept=accept)
@@ -76,8 +79,8 @@ class Twin:
         request = Request(method, self._path(path), query, data, content_type, accept)
         fake = await _ask(self._transports[0], request)
         real = await _ask(self._transports[1], self._translated(request))
-        said = f"{method} {path} {query} {data[:2000].decode()}"
-        both = f"{said}\nfake: {str(fake.body)[:2000]}\nreal: {str(real.body)[:2000]}"
+        said = f"{method} {path} {query} {_brief(body)}"
+        both = f"{said}\nfake: {_brief(fake.body)}\nreal: {_brief(real.body)}"
         assert fake.code == real.code, both
         if fake.code >= 300:
             assert (fake.error, fake.fields) == (real.error, real.fields), both
@@ -129,6 +132,8 @@ class Twin:
             made_up = (*_MADE_UP, "name") if "generateName" in fake else _MADE_UP
             for name in fake.keys() & real.keys():
                 ours, theirs = fake[name], real[name]
+                if name == "resourceVersion" and self.forgives_tidying and ours:
+                    self._to_real[ours] = theirs
                 if name in made_up and isinstance(ours, str):
                     known = (
                         self._to_real.setdefault(ours, theirs),
@@ -162,12 +167,20 @@ async def _events(transport, request, count):
     return events[:count]
 
 
+def _brief(body):
+    if isinstance(body, dict) and "managedFields" in body.get("metadata", ()):
+        body = body | {"metadata": body["metadata"] | {"managedFields": ...}}
+    return str(body.get("message", body) if isinstance(body, dict) else body)[:2000]
+
+
 def _comparable(value, renamed):
     if isinstance(value, list):
         return [_comparable(item, renamed) for item in value]
     if not isinstance(value, dict):
         return renamed.get(value, value) if isinstance(value, str) else value
     value = {name: "a time" if name in _TIMES else item for name, item in value.items()}
+    if "creationTimestamp" in value:
+        value = {name: item for name, item in value.items() if item not in (None, [], {})}
     if "managedFields" in value:
         # Their order follows their times.
         value["managedFields"] = {
@@ -185,7 +198,9 @@ def _key(name, renamed):
 def _differences(fake, real, path):
     if isinstance(fake, dict) and isinstance(real, dict):
         for name in sorted(fake.keys() | real.keys()):
-            yield from _differences(fake.get(name, ...), real.get(name, ...), f"{path}.{name}")
+            yield from _differences(
+                fake.get(name, "nothing"), real.get(name, "nothing"), f"{path}.{name}"
+            )
     elif isinstance(fake, list) and isinstance(real, list) and len(fake) == len(real):
         for index, pair in enumerate(zip(fake, real, strict=True)):
             yield from _differences(*pair, f"{path}[{index}]")
