@@ -152,7 +152,7 @@ async def test_a_watch_tells_what_exists_and_what_changes(client):
 
 async def test_a_wait_that_times_out_shows_the_last_status(client):
     await client.patch(await client.create(widget()), {"status": {"size": 3}}, subresource="status")
-    with pytest.raises(TimeoutError, match="its status is {'size': 3}"):
+    with pytest.raises(TimeoutError, match=r"its status is \{'size': 3\}"):
         await client.wait_for(Widget, "a", "Ready", timeout=2)
 
 
