@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypedDict, Unpack
 
+from trimtab.apis import Resource
 from trimtab.apis.interop import Foreign
 from trimtab.apis.kinds import Kind, R
 from trimtab.controller.context import Context, Result
@@ -107,6 +108,10 @@ class Controller(Generic[R]):
     @property
     def _cached(self) -> list[Watch[Any]]:
         return [self._primary, *self._owns, *self._reads, *self._watches]
+
+    @property
+    def _kinds(self) -> list[type[Resource]]:
+        return [*map(model_of, self._cached), *map(model_of, self._uncached)]
 
     def _check(self) -> None:
         for function in filter(None, (self._reconcile, self._finalize)):

@@ -7,7 +7,6 @@ from trimtab.apis import PartialObjectMetadata, Resource, Unstructured, crd
 from trimtab.apis.apiextensions.v1 import CustomResourceDefinition
 from trimtab.apis.kinds import BUILT_IN_VERSIONS
 from trimtab.controller.settings import Settings
-from trimtab.controller.watches import model_of
 from trimtab.controller.webhooks.configuration import conversion
 from trimtab.controller.webhooks.conversion import Converter
 
@@ -31,7 +30,7 @@ def _own_kinds(settings: Settings) -> list[type[Resource]]:
     """A kind of another group is somebody else's to install."""
     served = [each._kind for each in settings.controllers] + [w._kind for w in settings.webhooks]
     groups = {kind.resource_type.group for kind in served if _is_custom(kind)}
-    declared = [model_of(w) for c in settings.controllers for w in (*c._cached, *c._uncached)]
+    declared = [kind for each in settings.controllers for kind in each._kinds]
     return [k for k in served + declared if _is_custom(k) and k.resource_type.group in groups]
 
 

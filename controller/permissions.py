@@ -36,7 +36,7 @@ def permissions(
 ) -> dict[str, list[PolicyRule]]:
     """The rules for each namespace; those under `""` are for the whole cluster."""
     granted = _as_rules([*grants, *(g for each in controllers for g in needs(each, namespaces))])
-    kinds = [model_of(watch) for each in controllers for watch in (*each._cached, *each._uncached)]
+    kinds = [kind for each in controllers for kind in each._kinds]
     for rule in [*rules, *(rule for each in controllers for rule in each._rules)]:
         is_local = namespaces and not _is_cluster_wide(rule, kinds)
         for namespace in namespaces if is_local else [""]:
