@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
 
-from trimtab.controller.errors import TrimtabError
 from trimtab.controller import yaml_text
+from trimtab.controller.errors import TrimtabError
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _SPACE = re.compile(r"\s*")

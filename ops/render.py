@@ -1,19 +1,18 @@
 """Checks manifests and works out what their jobs become, with no cluster."""
 
 import difflib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from pydantic import ValidationError
 
-from trimtab.apis import Resource, Schema
+from trimtab.apis import Resource
 from trimtab.apis.kinds import BUILT_IN_VERSIONS, built_in_kinds
-from trimtab.apis.markers import Required
 from trimtab.apis.schema import describe
 from trimtab.controller import TerminalError
 from trimtab.features import load_features
 from trimtab.ops.documents import Document, ManifestError, read_documents, shown
+from trimtab.ops.refusals import refusals
 
 
 def render(paths: Sequence[str | Path]) -> list[Resource]:
@@ -40,9 +39,10 @@ def _read(document: Document, served: list[type[Resource]]) -> Resource:
         raise ManifestError(f"{document}: {describe(error)}") from None
     if not obj.name and obj.metadata.generate_name:
         obj.metadata.name = f"{obj.metadata.generate_name}xxxxx"
-    missing = list(_missing_fields(obj, "")) if obj.name else ["metadata.name"]
-    if missing:
-        raise ManifestError(f"{document}: {'; '.join(f'{m}: Field required' for m in missing)}")
+    if not obj.name:
+        raise ManifestError(f"{document}: metadata.name: Field required")
+    if problems := "; ".join(refusals(obj, document.body)):
+        raise ManifestError(f"{document}: {problems}")
     return obj
 
 
@@ -65,17 +65,3 @@ def _why_unknown(api_version: str, name: str, served: list[type[Resource]]) -> s
     close = difflib.get_close_matches(name.lower(), spellings, n=1, cutoff=0.75)
     hint = f"; did you mean {spellings[close[0]]}?" if close else ""
     return f"kind: trimtab knows no {shown(name)} in {shown(api_version)}{hint}"
-
-
-def _missing_fields(value: Any, path: str) -> Iterator[str]:
-    """Those that the server demands but our models, which also read its replies, do not."""
-    if isinstance(value, list):
-        for index, item in enumerate(value):
-            yield from _missing_fields(item, f"{path}[{index}]")
-    elif isinstance(value, Schema):
-        for name, field in type(value).model_fields.items():
-            inner = f"{path}.{field.alias}".removeprefix(".")
-            if name in value.model_fields_set:
-                yield from _missing_fields(getattr(value, name), inner)
-            elif any(isinstance(marker, Required) for marker in field.metadata):
-                yield inner

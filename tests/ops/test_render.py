@@ -39,6 +39,14 @@ def test_a_job_finds_a_stock_runtime(rendered):
     assert env_of(built).items() >= {"START": "02:00", "PET_NNODES": "2"}.items()
 
 
+def test_a_pod_may_have_what_a_custom_resource_may_not(rendered):
+    container = "{name: a, resources: {limits: {cpu: 0.5}}, env: [{name: A}, {name: A}]}"
+    pod = (
+        f"{{apiVersion: v1, kind: Pod, metadata: {{name: a}}, spec: {{containers: [{container}]}}}}"
+    )
+    assert rendered(pod) == []
+
+
 def test_a_job_finds_a_runtime_that_comes_after_it(rendered):
     [built] = rendered(train_job(), runtime(node(container={"env": [{"name": "OWN"}]})))
     assert list(env_of(built)) == ["OWN"]
@@ -70,6 +78,8 @@ def test_a_jobset_becomes_a_service_and_jobs(rendered):
         ("numNodes: 2", "numNodes: '2'", "TrainJob job: spec.trainer.numNodes: .* integer"),
         ("02:00", "on", r"TrainJob job: spec.trainer.env\[0\].value: .* string"),
         ("name: START", "valueFrom: {}", r"job: spec.trainer.env\[0\].name: Field required"),
+        ("env:", "env:\n      - name: START", r"env\[1\]: an earlier item has the name 'START'"),
+        ("numNodes: 2", "resourcesPerNode: {limits: {cpu: 0.5}}", 'limits.cpu: .* as "0.5"'),
         ("START", "PET_NNODES", r"TrainJob job: spec.trainer.env\[0\]: PET_NNODES is reserved"),
         ("name: job", "name: My_Job", "TrainJob My_Job: metadata.name: must be"),
         ("name: job", "labels: {}", "TrainJob: metadata.name: Field required"),

@@ -1,0 +1,55 @@
+"""What a server refuses although our models, which also read its replies, accept it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from trimtab.apis import ListMap, Resource, Schema
+from trimtab.apis.markers import Required
+
+
+def refusals(obj: Resource, written: dict[str, Any]) -> Iterator[str]:
+    """Each starts with the path of a field. `written` is what `obj` was read from."""
+    is_custom = not obj.resource_type.built_in
+    for path, value, markers in _fields(obj, ""):
+        if value is None and any(isinstance(each, Required) for each in markers):
+            yield f"{path}: Field required"
+        if value and is_custom:
+            for marker in markers:
+                if isinstance(marker, ListMap):
+                    yield from _repeats(value, marker, path)
+    if is_custom:
+        yield from _fractions(written, obj.to_dict(), "")
+
+
+def _fields(value: Any, path: str) -> Iterator[tuple[str, Any, list[Any]]]:
+    """Each field's path, its value or `None` if it was not given, and its markers."""
+    if isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _fields(item, f"{path}[{index}]")
+    elif isinstance(value, Schema):
+        for name, field in type(value).model_fields.items():
+            inner = f"{path}.{field.alias}".removeprefix(".")
+            given = getattr(value, name) if name in value.model_fields_set else None
+            yield inner, given, field.metadata
+            yield from _fields(given, inner)
+
+
+def _repeats(items: list[Schema], marker: ListMap, path: str) -> Iterator[str]:
+    seen = set()
+    for index, item in enumerate(each.to_dict() for each in items):
+        identity = ", ".join(f"{key} {item[key]!r}" for key in marker.keys if key in item)
+        if identity in seen:
+            yield f"{path}[{index}]: an earlier item has the {identity} too"
+        seen.add(identity)
+
+
+def _fractions(written: Any, read: Any, path: str) -> Iterator[str]:
+    """A Pod takes `cpu: 0.5`, but in a custom resource a quantity is a whole number or text."""
+    if isinstance(written, dict) and isinstance(read, dict):
+        for key, value in written.items():
+            yield from _fractions(value, read.get(key), f"{path}.{key}".removeprefix("."))
+    elif isinstance(written, list) and isinstance(read, list):
+        for index, pair in enumerate(zip(written, read, strict=False)):
+            yield from _fractions(*pair, f"{path}[{index}]")
+    elif isinstance(written, float) and isinstance(read, str):
+        yield f'{path}: the server takes this only in quotes, as "{written}"'
