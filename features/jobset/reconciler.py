@@ -112,6 +112,9 @@ async def _suspend_or_resume(jobset: JobSet, attempt: Attempt, ctx: Context) -> 
                 await ctx.client.patch(job, {"spec": {"suspend": True}})
         return
     suspended = {job.name: job for job in attempt.unfinished if job.spec.suspend}
+    if any(job.status.active or job.status.terminating for job in suspended.values()):
+        # A new pod would meet an old one with its name and rank.
+        return
     for replicated in filter(attempt.may_start, jobset.spec.replicated_jobs):
         for index in range(replicated.replicas):
             if live := suspended.get(jobset.job_name(replicated.name, index)):

@@ -6,8 +6,7 @@ import pytest
 from tests.features.support import MANAGER_USER
 from trimtab.apis import ObjectMeta
 from trimtab.apis.core.v1 import Namespace
-from trimtab.controller import Client
-from trimtab.ops import yaml_text
+from trimtab.controller import Client, yaml_text
 from trimtab.ops.install import install_definitions
 from trimtab.ops.manager import build_manager, installation
 

@@ -170,7 +170,7 @@ async def test_jobs_start_in_order(client):
     assert not live.has_condition("StartupPolicyInProgress")
 
 
-async def test_a_started_job_resumes_with_only_its_new_placement(client):
+async def test_a_job_resumes_once_its_pods_are_gone_and_with_only_its_new_placement(client):
     live = await client.create(jobset(replicated("a", pod={"nodeSelector": {"old": "1"}})))
     await set_job_status(client, "set-a-0", active=1)
     moved = {"replicatedJobs": [replicated("a", pod={"nodeSelector": {"new": "1"}})]}
@@ -180,11 +180,15 @@ async def test_a_started_job_resumes_with_only_its_new_placement(client):
     await client.patch(live, {"spec": {"suspend": True}})
     suspended = await client.wait_for(Job, "set-a-0", lambda job: job.spec.suspend)
     await client.wait_for(JobSet, "set", "Suspended")
+    await set_job_status(client, "set-a-0", active=0, terminating=1)
     await client.patch(live, {"spec": {"suspend": False, **moved}})
+    await client.wait_for(JobSet, "set", lambda live: live.condition("Suspended").status == "False")
+    assert (await client.get(Job, "set-a-0")).spec.suspend
+
+    await set_job_status(client, "set-a-0", terminating=0)
     job = await client.wait_for(Job, "set-a-0", lambda job: not job.spec.suspend)
     assert job.metadata.uid == suspended.metadata.uid
     assert job.spec.template.spec.node_selector == {"new": "1"}
-    await client.wait_for(JobSet, "set", lambda live: live.condition("Suspended").status == "False")
 
 
 @pytest.mark.parametrize("seconds", [0, 2])
