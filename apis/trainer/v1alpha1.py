@@ -270,7 +270,8 @@ class TrainJob(
     group=GROUP,
     version="v1alpha1",
     rules=[_NAME_IS_A_LABEL],
-    columns=[Column("State", ".status.conditions[-1:].type")],
+    # Not the last condition, which for a resumed job is a false `Suspended`.
+    columns=[Column("State", '.status.conditions[?(@.status=="True")].type')],
 ):
     """One training run, made from a runtime."""
 

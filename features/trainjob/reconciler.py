@@ -136,7 +136,8 @@ def _block(job: TrainJob, reason: str, message: str, ctx: Context) -> None:
 
 async def _fail(job: TrainJob, reason: str, message: str, ctx: Context) -> None:
     if not job.end:
-        job.remove_condition(_BLOCKED)
+        for waiting in (_BLOCKED, "Suspended"):
+            job.remove_condition(waiting)
         job.set_condition("Failed", True, reason, message, now=ctx.now())
         await ctx.save_status()
         ctx.event(reason, message, warning=True)

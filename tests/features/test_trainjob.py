@@ -149,6 +149,23 @@ async def test_a_job_resumes_where_a_queue_puts_it_and_with_its_first_runtime(cl
         await client.wait_for(Job, "job-node-0", lambda job: job.spec.suspend)
 
 
+async def test_kubectl_shows_only_a_state_that_holds(client, running, control_plane):
+    def row(name):
+        return control_plane.kubectl("get", "trainjob", name, "-n", client.namespace)
+
+    await client.create(runtime(policy={"torch": {}}))
+    job = await client.create(train_job(suspend=True))
+    await client.wait_for(TrainJob, "job", "Suspended")
+    assert "Suspended" in row("job")
+    await client.patch(job, {"spec": {"suspend": False}})
+    await client.wait_for(TrainJob, "job", lambda j: j.condition("Suspended").status == "False")
+    assert "Suspended" not in row("job")
+
+    await client.create(train_job("wrong", suspend=True, trainer={"env": [{"name": "PET_NNODES"}]}))
+    await client.wait_for(TrainJob, "wrong", "Failed")
+    assert "Failed" in row("wrong")
+
+
 async def test_a_wrong_patch_still_suspends_and_can_be_put_right(client, running):
     await client.create(runtime())
     job = await client.create(train_job())
