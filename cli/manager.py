@@ -1,5 +1,6 @@
 """`trimtab manager`."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +9,23 @@ import typer
 Features = Annotated[
     str | None,
     typer.Option(metavar="A,B", help="The features to include.", show_default="all installed"),
+]
+
+
+def check_namespace(name: str) -> str:
+    if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", name):
+        raise typer.BadParameter(f"{name!r} is not up to 63 lower-case letters, digits and hyphens")
+    return name
+
+
+Namespaces = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAME",
+        help="Serve only this namespace. May be repeated.",
+        show_default="all",
+        callback=lambda names: [check_namespace(name) for name in names or ()],
+    ),
 ]
 
 
@@ -25,10 +43,7 @@ def manager(
         typer.Option(show_default="$KUBECONFIG, the pod's account, then ~/.kube/config"),
     ] = None,
     context: Annotated[str | None, typer.Option(help="The kubeconfig's context to use.")] = None,
-    namespace: Annotated[
-        list[str] | None,
-        typer.Option(help="Serve only this namespace. May be repeated.", show_default="all"),
-    ] = None,
+    namespace: Namespaces = None,
     leader_elect: Annotated[
         bool, typer.Option("--leader-elect", help="Work only while holding the manager's Lease.")
     ] = False,
@@ -39,6 +54,17 @@ def manager(
         str,
         typer.Option(metavar="HOST:PORT", help="Likewise for /healthz and /readyz."),
     ] = "0",
+    webhook_bind_address: Annotated[
+        str, typer.Option(metavar="HOST:PORT", help="Likewise for webhooks, if a feature has any.")
+    ] = ":9443",
+    webhook_url: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="Where the API server finds them, if not in a pod."),
+    ] = None,
+    webhook_cert_dir: Annotated[
+        Path | None,
+        typer.Option(help="Holds their tls.crt and tls.key.", show_default="self-issued"),
+    ] = None,
 ) -> None:
     """Run the controllers, until SIGINT or SIGTERM."""
     from trimtab.ops.manager import build_manager
@@ -51,4 +77,7 @@ def manager(
         leader_election=leader_elect,
         metrics_address=metrics_bind_address,
         health_address=health_probe_bind_address,
+        webhook_address=webhook_bind_address,
+        webhook_url=webhook_url,
+        webhook_certificates=webhook_cert_dir,
     ).serve()

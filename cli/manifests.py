@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from trimtab.cli.manager import Features, feature_names
+from trimtab.cli.manager import Features, Namespaces, check_namespace, feature_names
 
 if TYPE_CHECKING:
     from trimtab.apis import Resource
@@ -21,7 +21,10 @@ def manifests(
     image: Annotated[
         str, typer.Option(help="An image that has trimtab installed.")
     ] = "trimtab:latest",
-    namespace: Annotated[str, typer.Option(help="Where the manager runs.")] = "trimtab-system",
+    install_namespace: Annotated[
+        str, typer.Option(metavar="NAME", help="Where the manager runs.", callback=check_namespace)
+    ] = "trimtab-system",
+    namespace: Namespaces = None,
 ) -> None:
     """Print the CRDs, RBAC and Deployment of the manager."""
     from trimtab.features import load_features
@@ -37,7 +40,9 @@ def manifests(
     elif runtimes:
         _print(stock_runtimes())
     else:
-        _print(installation(names, image=image, namespace=namespace))
+        _print(
+            installation(names, image=image, namespace=install_namespace, serves=namespace or ())
+        )
 
 
 def render(

@@ -1,13 +1,12 @@
 """What a feature is, and how the installed ones are found."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib.metadata import entry_points
-from typing import Any
 
 from trimtab.apis import Resource
-from trimtab.controller import Client, Controller
 from trimtab.controller.errors import ConfigError
+from trimtab.controller.settings import Part
 
 _ENTRY_POINTS = "trimtab.features"
 
@@ -16,8 +15,8 @@ _ENTRY_POINTS = "trimtab.features"
 class Feature:
     """A part of the manager. Its name is that of the entry point that refers to it."""
 
-    factory: Callable[[], Sequence[Controller[Any] | Callable[[Client], Awaitable[None]]]]
-    """Makes its controllers and services."""
+    factory: Callable[[], Sequence[Part]]
+    """Makes its controllers, webhooks and services."""
     kinds: Sequence[type[Resource]] = ()
     """The kinds whose CRDs it brings."""
     render: Callable[[Resource, Sequence[Resource]], Sequence[Resource]] = lambda obj, others: ()

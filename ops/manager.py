@@ -15,8 +15,13 @@ def build_manager(features: Sequence[str] = (), **options: Any) -> Manager:
     return Manager(*parts, name="trimtab", **options)
 
 
-def installation(features: Sequence[str] = (), *, image: str, namespace: str) -> list[Resource]:
-    """The CRDs, the RBAC and a Deployment that runs `trimtab manager` from `image`."""
+def installation(
+    features: Sequence[str] = (), *, image: str, namespace: str, serves: Sequence[str] = ()
+) -> list[Resource]:
+    """The CRDs, the RBAC and a Deployment in `namespace` that runs `trimtab manager` from `image`.
+
+    It works in the namespaces `serves`, and by default in all.
+    """
     command = ["trimtab", "manager", *(["--features", ",".join(features)] if features else [])]
-    manager = build_manager(features, crds=definitions(load_features(features)))
+    manager = build_manager(features, namespaces=serves, crds=definitions(load_features(features)))
     return manager.manifests(image=image, namespace=namespace, command=command)

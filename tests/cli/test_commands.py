@@ -5,11 +5,9 @@ import os
 import pytest
 import yaml
 
-from tests.cli.support import output_of, refusal_of
+from tests.cli.support import output_of, refusal_of, trimtab
 from trimtab.controller.testing.processes import free_ports
 from trimtab.ops.demo import DIGITS
-
-NO_PORTS = ("--health-probe-bind-address", "0", "--metrics-bind-address", "0")
 
 
 def test_render_prints_yaml_from_standard_input_in_any_locale():
@@ -40,6 +38,23 @@ def test_manifests_prints_a_part(flags, kinds):
     assert [each["kind"] for each in printed] == kinds
 
 
+def test_manifests_for_one_namespace_grant_jobs_only_there():
+    output = output_of("manifests", "--namespace", "team", "--install-namespace", "home")
+    objects = list(yaml.load_all(output, yaml.CSafeLoader))
+    grants = [e for e in objects if any("jobs" in r["resources"] for r in e.get("rules", ()))]
+    assert [(each["kind"], each["metadata"]["namespace"]) for each in grants] == [("Role", "team")]
+    [deployment] = [each for each in objects if each["kind"] == "Deployment"]
+    assert deployment["metadata"]["namespace"] == "home"
+    assert "--namespace=team" in deployment["spec"]["template"]["spec"]["containers"][0]["args"]
+
+
+@pytest.mark.parametrize("name", ["", "a,b"])
+def test_a_namespace_that_cannot_exist_is_refused(name, tmp_path):
+    done = trimtab("manager", "--kubeconfig", tmp_path / "none", "--namespace", name)
+    assert done.returncode == 2
+    assert f"{name!r} is not" in done.stderr
+
+
 def test_an_unknown_feature_is_refused():
     assert "no feature 'jobs'; there are jobset, trainjob" in refusal_of(
         "manifests", "--features", "trainjob, jobs"
@@ -47,7 +62,7 @@ def test_an_unknown_feature_is_refused():
 
 
 def test_the_manager_needs_a_kubeconfig(tmp_path):
-    assert "no kubeconfig" in refusal_of("manager", *NO_PORTS, env={"HOME": str(tmp_path)})
+    assert "no kubeconfig" in refusal_of("manager", env={"HOME": str(tmp_path)})
 
 
 def test_the_manager_names_a_server_that_it_cannot_reach(control_plane, tmp_path):
@@ -55,4 +70,4 @@ def test_the_manager_names_a_server_that_it_cannot_reach(control_plane, tmp_path
     kubeconfig = tmp_path / "kubeconfig"
     text = control_plane.kubeconfig.read_text()
     kubeconfig.write_text(text.replace(control_plane.url, f"https://{server}"))
-    assert server in refusal_of("manager", "--kubeconfig", kubeconfig, *NO_PORTS)
+    assert server in refusal_of("manager", "--kubeconfig", kubeconfig)

@@ -1,16 +1,19 @@
 """TrainJobs whose pods really run, under a manager that is a process of its own."""
 
 import asyncio
+import json
 import re
 import uuid
 from contextlib import aclosing
 
 import pytest
 
+from tests.cli.support import output_of
 from tests.features.support import names
 from tests.local.support import trimtab_command
 from tests.training import pod_patch, train_job
 from trimtab.apis import ObjectMeta
+from trimtab.apis.apps.v1 import Deployment
 from trimtab.apis.batch.v1 import Job
 from trimtab.apis.core.v1 import Namespace, Pod, Service, ServiceAccount
 from trimtab.apis.jobset.v1alpha2 import LABEL_PREFIX, JobSet
@@ -45,8 +48,7 @@ async def client(cluster):
 
 class ManagerProcess:
     def __init__(self, kubeconfig, log):
-        flags = ["--health-probe-bind-address", "0", "--metrics-bind-address", "0"]
-        self._command = trimtab_command("manager", "--kubeconfig", kubeconfig, *flags)
+        self._command = trimtab_command("manager", "--kubeconfig", kubeconfig)
         self.log = log
 
     def start(self):
@@ -57,7 +59,7 @@ class ManagerProcess:
         self._process.kill()
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def manager(cluster, tmp_path):
     manager = ManagerProcess(cluster.kubeconfig, tmp_path / "manager.log")
     manager.start()
@@ -84,17 +86,23 @@ async def two_pods(client, phase, attempt=0):
     return None
 
 
-async def test_xgboost_waits_for_a_late_rank_0(client, cluster):
+async def test_xgboost_waits_for_a_late_rank_0(client, cluster, manager, tmp_path):
     [document] = read_documents([DIGITS])
     document.body["spec"]["runtimePatches"] = [pod_patch({"schedulingGates": [{"name": "test"}]})]
+    held = f"until test $DMLC_TASK_ID != 0 -o -e '{tmp_path}/go'; do sleep 0.05; done; exec \"$@\""
+    document.body["spec"]["trainer"]["command"][:0] = ["sh", "-c", held, "sh"]
     await client.create(TrainJob.from_dict(document.body))
     head, worker = await two_pods(client, "Pending")
 
     await client.patch(worker, {"spec": {"schedulingGates": None}})
     await client.wait_for(Pod, worker.name, "Ready")
     async with aclosing(client.logs(worker.name, follow=True)) as lines:
+        # First rank 0 has no address, and then it has one where nothing listens.
         assert await anext(lines) == "waiting for digits-node-0-0.digits"
-    await client.patch(head, {"spec": {"schedulingGates": None}})
+        await client.patch(head, {"spec": {"schedulingGates": None}})
+        while "Retrying connection" not in await anext(lines):
+            pass
+    (tmp_path / "go").touch()
 
     job = await client.wait_for(TrainJob, "digits", lambda job: job.end, timeout=180)
     assert job.end.type == "Complete"
@@ -105,7 +113,7 @@ async def test_xgboost_waits_for_a_late_rank_0(client, cluster):
     assert first == second != []
 
 
-async def test_a_killed_pod_restarts_every_rank(client, tmp_path):
+async def test_a_killed_pod_restarts_every_rank(client, manager, tmp_path):
     await client.create(job_that_ends_on(tmp_path / "done"))
     _, worker = await two_pods(client, "Running")
     await client.delete(worker)
@@ -150,7 +158,7 @@ async def test_a_killed_manager_loses_and_duplicates_nothing(client, manager, tm
     assert sorted(made) == ["Job"] * 2 + ["JobSet"] + ["Pod"] * 4 + ["Service"]
 
 
-async def test_deleting_a_job_removes_all_its_children(client, tmp_path):
+async def test_deleting_a_job_removes_all_its_children(client, manager, tmp_path):
     job = await client.create(job_that_ends_on(tmp_path / "never"))
     await two_pods(client, "Running")
     kinds = (JobSet, Service, Job, Pod)
@@ -160,3 +168,14 @@ async def test_deleting_a_job_removes_all_its_children(client, tmp_path):
     for kind, name in children:
         await client.wait_until_gone(kind, name)
     assert [name for kind in kinds for name in await names(client, kind)] == []
+
+
+async def test_the_printed_manifests_run_the_manager_in_a_pod(client, cluster, tmp_path):
+    places = ["--install-namespace", client.namespace, "--namespace", client.namespace]
+    cluster.kubectl("apply", "-f", "-", stdin=output_of("manifests", *places))
+    await client.wait_for(Deployment, "trimtab", lambda live: live.status.ready_replicas)
+    (tmp_path / "done").touch()
+    await client.create(job_that_ends_on(tmp_path / "done"))
+    await client.wait_for(TrainJob, "job", "Complete")
+    logs = cluster.kubectl("logs", "-n", client.namespace, "deployment/trimtab")
+    assert {json.loads(line)["level"] for line in logs.splitlines()} == {"info"}
