@@ -18,6 +18,7 @@ from trimtab.controller.testing.fake_manager import FakeManager
 from trimtab.controller.testing.injection import Injection
 from trimtab.controller.testing.network import FakeTransport, Network
 from trimtab.controller.testing.virtual_clock import VirtualClock
+from trimtab.controller.testing.waiting_client import WaitingClient
 
 if TYPE_CHECKING:
     from trimtab.apis.rbac.v1 import PolicyRule
@@ -35,7 +36,7 @@ class FakeCluster:
     """
 
     client: Client
-    """An administrator's, in the namespace `default`."""
+    """An administrator's, in the namespace `default`. Its `wait_for` spends virtual time."""
 
     # A reconcile that raises this is retried for a while before `settle` reports it.
     _retried: type[BaseException] = Conflict
@@ -48,14 +49,16 @@ class FakeCluster:
         crds: Sequence[type[Resource] | Resource] | None = None,
     ) -> None:
         self._deployment = Deployment(parts, namespaces, rules)
-        self._clock = VirtualClock()
+        self._clock = self._new_clock()
         self._server = Server(self._clock, self._deployment.settings.namespaces)
         self._network = Network(self._server, self._clock)
         self._network.defines_kinds = crds is None
         for definition in definitions_for(self._deployment.kinds() if crds is None else crds):
             self._server.define(definition)
         self._deployment.install(self._network)
-        self.client = self._network.client(FakeTransport(self._network, ADMIN), "trimtab")
+        connection = self._network.connection(FakeTransport(self._network, ADMIN))
+        self.client = client = WaitingClient._over(connection, "default", "trimtab")
+        client._clock, client._advance_to = self._clock, self._advance_to
         self._injections: list[Injection] = []
         self._errors: list[BaseException] = []
         self._running: FakeManager | None = None
@@ -91,13 +94,7 @@ class FakeCluster:
         """Let time pass, running what falls due at its own moment. Then raise as `settle` does."""
         if not 0 <= seconds < float("inf"):
             raise ValueError(f"time cannot advance by {seconds} seconds")
-        end = self._clock.monotonic() + seconds
-        await self._run_until_quiet()
-        while (due := self._clock.next_due()) is not None and due <= end:
-            self._clock.advance_to(due)
-            await self._run_until_quiet()
-        self._clock.advance_to(end)
-        await self._catch_up(retry_reported=False)
+        await self._advance_to(self._clock.monotonic() + seconds)
 
     async def restart(self) -> None:
         """Crash the controllers and start them with empty caches. Your own variables survive."""
@@ -140,10 +137,16 @@ class FakeCluster:
             raise RuntimeError("the cluster is not running: use `async with FakeCluster(...)`")
         return self._running
 
+    def _new_clock(self) -> VirtualClock:
+        return VirtualClock()
+
+    def _note_failure(self, error: Exception) -> None:
+        self._errors.append(error)
+
     def _start(self) -> None:
         settings = self._deployment.next_life()
         self._running = FakeManager(
-            self._network, self._clock, settings, self._errors, self._retried
+            self._network, self._clock, settings, self._errors, self._retried, self._note_failure
         )
 
     async def _stop(self) -> None:
@@ -152,6 +155,14 @@ class FakeCluster:
 
     async def _run_until_quiet(self) -> None:
         await self._manager.run_until_quiet()
+
+    async def _advance_to(self, end: float) -> None:
+        await self._run_until_quiet()
+        while (due := self._clock.next_due()) is not None and due <= end:
+            self._clock.advance_to(due)
+            await self._run_until_quiet()
+        self._clock.advance_to(end)
+        await self._catch_up(retry_reported=False)
 
     async def _catch_up(self, *, retry_reported: bool) -> None:
         await self._run_until_quiet()

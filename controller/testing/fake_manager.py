@@ -27,7 +27,7 @@ _LONGEST_WATCH_FAILURE = 60
 
 
 class FakeManager:
-    """One life of a manager's process. What goes wrong in it is added to `errors`."""
+    """One life of a manager's process. What its reconciles raise is added to `errors`."""
 
     def __init__(
         self,
@@ -36,8 +36,13 @@ class FakeManager:
         settings: Settings,
         errors: list[BaseException],
         retried: type[BaseException],
+        on_failure: Callable[[Exception], None],
     ) -> None:
-        """An error of the class `retried` counts only once its key has failed many times."""
+        """An error of the class `retried` counts only once its key has failed many times.
+
+        `on_failure` gets the errors that would end the process, such as a service's.
+        """
+        self._on_failure = on_failure
         self._network, self._clock, self._errors, self._retried = network, clock, errors, retried
         self.transport = FakeTransport(network, MANAGER)
         client = network.client(self.transport, settings.name)
@@ -113,7 +118,7 @@ class FakeManager:
             await work()
         except Exception as error:
             if not self.transport.is_dead:
-                self._errors.append(error)
+                self._on_failure(error)
 
     def _note(self, runner: Runner, outcome: Outcome) -> None:
         if self.transport.is_dead:

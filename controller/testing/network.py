@@ -38,7 +38,10 @@ class Network:
         self.traffic = 0
 
     def client(self, transport: "FakeTransport", field_manager: str) -> Client:
-        return Client._over(_Connection(self, transport), "default", field_manager)
+        return Client._over(self.connection(transport), "default", field_manager)
+
+    def connection(self, transport: "FakeTransport") -> Connection:
+        return _Connection(self, transport)
 
     async def carry(self, call: Call, proceed: Proceed) -> Json | Watch:
         self.requests.append(RecordedRequest(call.user, call.verb, call.resource, *call.key))
