@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from trimtab.cli import cluster, demo, manager, manifests
+from trimtab.cli import cluster, demo, manager, manifests, new
 
 __all__ = ["main"]
 
@@ -24,6 +24,7 @@ def main() -> None:
         manager.manager,
         manifests.manifests,
         manifests.render,
+        new.new,
     ):
         app.command()(command)
     try:
