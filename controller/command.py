@@ -19,7 +19,7 @@ _FLAGS = [
     ("--metrics-bind-address", "metrics_address", "HOST:PORT", "where to serve /metrics"),
     ("--health-probe-bind-address", "health_address", "HOST:PORT", "likewise /healthz, /readyz"),
     ("--webhook-bind-address", "webhook_address", "HOST:PORT", "likewise the webhooks"),
-    ("--webhook-url", "webhook_url", "URL", "where the API server finds them, if not in a pod"),
+    ("--webhook-url", "webhook_url", "URL", "outside a pod; give it to `manifests` too"),
     ("--webhook-cert-dir", "webhook_certificates", "DIR", "holds tls.crt and tls.key"),
 ]
 
@@ -72,7 +72,7 @@ def _print_manifests(
 
     try:
         objects = manager.manifests(image=image, namespace=home, command=_command(), crds_only=crds)
-    except TypeError as error:  # a model that no CRD can express
+    except (TypeError, ValueError) as error:  # a model that no CRD can express, or a wrong name
         sys.exit(f"error: {error}")
     # As bytes: manifests are UTF-8 whatever the terminal's locale.
     sys.stdout.buffer.write(yaml_text.dump(each.to_dict() for each in objects).encode())

@@ -15,6 +15,7 @@ from trimtab.apis.rbac.v1 import (
     RoleRef,
     Subject,
 )
+from trimtab.controller.controller import check_name
 from trimtab.controller.definitions import definitions
 from trimtab.controller.permissions import CHANGE, READ, Grant, permissions
 from trimtab.controller.settings import Settings, is_on, split_address
@@ -27,6 +28,7 @@ class Installation:
     """`namespace` is where the manager runs."""
 
     def __init__(self, settings: Settings, namespace: str) -> None:
+        check_name(namespace)
         self._settings, self._namespace = settings, namespace
         self._labels = {"app.kubernetes.io/name": settings.name}
         self._ports = {

@@ -46,6 +46,8 @@ class Settings:
     def __post_init__(self) -> None:
         check_name(self.name)
         check_names("namespaces", self.namespaces)
+        for namespace in self.namespaces:
+            check_name(namespace)
         check_unique(self.controllers)
         paths = [hook._path for hook in self.webhooks]
         for path in paths:

@@ -31,6 +31,10 @@ def run(script, *arguments, **environment):
 @pytest.fixture(scope="module")
 def plane():
     with ControlPlane(audit=True) as plane:
+        # All at once: the server's check of owner references takes 30 s to learn of a later kind.
+        for script in ("widgets.py", "websites.py", "secret_shares.py"):
+            plane.kubectl("apply", "-f", "-", stdin=run(script, "manifests", "--crds").stdout)
+        plane.kubectl("wait", "--for=condition=Established", "crd", "--all")
         yield plane
 
 
@@ -43,9 +47,8 @@ async def client(plane):
 @contextmanager
 def installed(plane, script, name, *arguments):
     """Yields the user that it runs as. Nothing that it asks of the server may be forbidden."""
-    manifests = run(script, "manifests", "--install-namespace", "default").stdout
+    manifests = run(script, "manifests", "--install-namespace", "default", *arguments).stdout
     plane.kubectl("apply", "-f", "-", stdin=manifests)
-    plane.kubectl("wait", "--for=condition=Established", "crd", "--all")
     user = f"system:serviceaccount:default:{name}"
     command = [sys.executable, EXAMPLES / script, "--leader-elect", *arguments]
     environment = os.environ | {"KUBECONFIG": str(plane.kubeconfig_for(user))}
@@ -167,6 +170,7 @@ def test_crds_alone():
         (["--kubeconfig", "absent.yaml"], "absent.yaml"),
         (["--metrics-bind-address", "nonsense"], "nonsense"),
         (["--namespace", ""], "empty name"),
+        (["--namespace", "a,b"], "'a,b' is no name"),
         (["--crds"], "manifests"),
         (["manifests", "--install-namespace", "Not A Name"], "Not A Name"),
     ],
