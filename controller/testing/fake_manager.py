@@ -93,13 +93,15 @@ class FakeManager:
 
     def awaits_a_retry(self, *, of_reported: bool) -> bool:
         """`of_reported` includes the reconciles whose errors a test has been given."""
-        watching = len(self.transport.watches)
-        wanted = sum(not self._is_hopeless(m) for m in self._operation.cache.mirrors.values())
         return (
             any(of_reported or not reported for reported in self._failing.values())
-            or watching < wanted
+            or self.lacks_a_watch()
             or not self._operation.recorder.flushed.is_set()
         )
+
+    def lacks_a_watch(self) -> bool:
+        wanted = sum(not self._is_hopeless(m) for m in self._operation.cache.mirrors.values())
+        return len(self.transport.watches) < wanted
 
     def watch_error(self) -> TrimtabError | None:
         """Why a controller cannot see one of its kinds, if that will not pass by itself."""

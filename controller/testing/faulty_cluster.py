@@ -23,6 +23,11 @@ from trimtab.controller.testing.network import Proceed
 from trimtab.controller.testing.virtual_clock import VirtualClock
 
 _SIMULATED = "a simulated fault"
+# A stale cache can keep a controller busy for as long as it lasts, as when it makes again and again
+# the child of an owner that is gone. So a lag also ends after this many writes.
+_LONGEST_LAG = 20
+# And while a watch is down each write takes this long, or the time to reconnect would never come.
+_WRITE_SECONDS = 0.05
 
 
 class Effect(Enum):
@@ -76,7 +81,8 @@ class FaultyCluster(FakeCluster):
         self._choose: Chooser | None = choose
         self._scenario = asyncio.current_task()
         self._steps = Counter[str]()
-        self._held: list[Callable[[], None]] = []
+        # The count of steps at which a held watch is let go at the latest, and how.
+        self._held: list[tuple[int, Callable[[], None]]] = []
         self._writing: set[asyncio.Task[Any] | None] = set()
         self._network.interceptors.append(self._intercept)
 
@@ -108,7 +114,7 @@ class FaultyCluster(FakeCluster):
                 self.trace.append("! the manager starts again")
                 await self.restart()
             else:
-                self._held.pop(0)()
+                self._let_go()
             await super()._run_until_quiet()
 
     async def _intercept(self, call: Call, proceed: Proceed) -> Json | Watch:
@@ -137,6 +143,8 @@ class FaultyCluster(FakeCluster):
 
     async def _write_of_manager(self, call: Call, proceed: Proceed) -> Json | Watch:
         store, resource = self._server.store, _resource_of(call)
+        if self.happened and self._manager.lacks_a_watch():
+            self._clock.advance(_WRITE_SECONDS)
         stored = store.get(resource, call.key)
         effects = self._begin(call, str(call), [*_ON_WRITES, *[Effect.CONFLICT] * bool(stored)])
         if stored and Effect.CONFLICT in effects:
@@ -159,6 +167,8 @@ class FaultyCluster(FakeCluster):
     def _begin(self, call: Call, text: str, effects: Sequence[Effect]) -> set[Effect]:
         """Hold the watches that are chosen at this write. Returns which of `effects` are."""
         step, watches = self._step(text), self._manager.transport.watches
+        while self._held and self._held[0][0] <= self._steps.total():
+            self._let_go()
         possible = [Fault(effect, step) for effect in effects] + [
             Fault(effect, step, watched, is_indirect=watched != _resource_of(call))
             for watched in sorted({watch.kind.resource for watch in watches})
@@ -168,8 +178,12 @@ class FaultyCluster(FakeCluster):
         for fault in chosen:
             for watch in (each for each in watches if each.kind.resource == fault.watched):
                 watch.hold()
-                self._held.append(partial(_ON_WATCHES[fault.effect], watch))
+                end = partial(_ON_WATCHES[fault.effect], watch)
+                self._held.append((self._steps.total() + _LONGEST_LAG, end))
         return {fault.effect for fault in chosen if not fault.watched}
+
+    def _let_go(self) -> None:
+        self._held.pop(0)[1]()
 
     def _step(self, text: str) -> str:
         self._steps[text] += 1

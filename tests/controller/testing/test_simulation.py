@@ -15,6 +15,7 @@ from trimtab.controller.testing import FakeCluster, simulate
 
 CHILD = "patch configmaps default/a"
 STATUS = "patch widgets/status default/a"
+ON_WATCHES = ["lag the watch of {} from", "drop the watch of {} at", "expire the watch of {} at"]
 
 
 async def create(cluster):
@@ -116,8 +117,7 @@ async def test_each_write_meets_each_fault_alone():
     created = "the scenario's create widgets default"
 
     def on_watch(watched, step):
-        ways = ["lag the watch of {} from", "drop the watch of {} at", "expire the watch of {} at"]
-        return [f"{way.format(watched)} {step}" for way in ways]
+        return [f"{way.format(watched)} {step}" for way in ON_WATCHES]
 
     ways = ["crash before", "crash after", "lose the request", "lose the reply to"]
     assert [fault for (fault,) in schedules] == [
@@ -234,6 +234,15 @@ async def test_an_expired_watch_loses_the_events_in_between():
         scenario, controller, schedule=[f"expire the watch of secrets at {step}"]
     )
     assert "the scenario returns set(), not {'brief'}" in report
+
+
+@pytest.mark.parametrize("way", ON_WATCHES)
+async def test_a_lag_ends_even_if_it_keeps_the_controller_busy(way):
+    async def scenario(cluster):
+        await cluster.client.delete(await cluster.client.create(widget()))
+
+    fault = f"{way.format('widgets.example.com')} {STATUS}"
+    assert (await requests_under(fault, scenario=scenario)).count("patch configmaps") > 2
 
 
 def gives_up_on_the_second_failure():
