@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from trimtab.apis import Condition
 from trimtab.apis.batch.v1 import Job
 from trimtab.apis.jobset.v1alpha2 import LABEL_PREFIX, JobSet, ReplicatedJob, ReplicatedJobStatus
-from trimtab.features.jobset.children import restarts
+from trimtab.features.jobset.children import is_outdated, restarts
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,10 @@ class Failure:
 
 
 class Attempt:
-    """Sorts the Jobs that a JobSet controls. `previous` are those from before its last restart."""
+    """Sorts the Jobs that a JobSet controls.
+
+    `previous` are those from before its last restart, or from before an edit that they cannot take.
+    """
 
     def __init__(self, jobset: JobSet, jobs: Iterable[Job]) -> None:
         self._jobset = jobset
@@ -25,7 +28,8 @@ class Attempt:
         self.unfinished: list[Job] = []
         self.failures: list[Failure] = []
         for job in jobs:
-            if job.metadata.labels.get(f"{LABEL_PREFIX}restart-attempt") != str(restarts(jobset)):
+            made_under = job.metadata.labels.get(f"{LABEL_PREFIX}restart-attempt")
+            if made_under != str(restarts(jobset)) or is_outdated(jobset, job):
                 self.previous.append(job)
             elif (failed := job.condition("Failed")) and failed.status == "True":
                 self.failures.append(Failure(job, failed))

@@ -1,6 +1,7 @@
 """The Jobs, Service and claims that a JobSet becomes."""
 
 import hashlib
+import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,6 +16,10 @@ from trimtab.apis.core.v1 import (
     Volume,
 )
 from trimtab.apis.jobset.v1alpha2 import LABEL_PREFIX, NAME_LABEL, JobSet, Network, ReplicatedJob
+
+_FIXED_PART = "trimtab.dev/template-hash"
+# With a pod's labels and annotations, all that the server lets a suspended Job change.
+_PLACEMENT = ("node_selector", "tolerations", "scheduling_gates", "affinity")
 
 
 def restarts(jobset: JobSet) -> int:
@@ -36,7 +41,21 @@ def job(jobset: JobSet, replicated: ReplicatedJob, index: int) -> Job:
     if _network(jobset).enable_dns_hostnames is not False:
         pod.spec.subdomain = jobset.subdomain
     _add_claimed_volumes(jobset, pod.spec)
-    return Job(metadata=metadata, spec=spec)
+    built = Job(metadata=metadata, spec=spec)
+    built.metadata.annotations[_FIXED_PART] = _hash_of_fixed_part(built)
+    return built
+
+
+def is_outdated(jobset: JobSet, live: Job) -> bool:
+    """Whether an edit of the suspended JobSet dropped this Job, or asks what no patch can give."""
+    stem, _, index = live.name.rpartition("-")
+    by_stem = {f"{jobset.name}-{each.name}": each for each in jobset.spec.replicated_jobs}
+    if stem not in by_stem or not index.isdecimal() or int(index) >= by_stem[stem].replicas:
+        return True
+    made_from = live.metadata.annotations.get(_FIXED_PART)
+    if not (made_from and live.spec.suspend):
+        return False
+    return made_from != job(jobset, by_stem[stem], int(index)).metadata.annotations[_FIXED_PART]
 
 
 def service(jobset: JobSet) -> Service | None:
@@ -71,13 +90,21 @@ def resume_patch(live: Job, wanted: Job) -> list[dict[str, Any]]:
     pod = old.model_copy(deep=True)
     pod.metadata.labels.update(new.metadata.labels)
     pod.metadata.annotations.update(new.metadata.annotations)
-    for field in ("node_selector", "tolerations", "scheduling_gates", "affinity"):
+    for field in _PLACEMENT:
         setattr(pod.spec, field, getattr(new.spec, field))
     return [
         {"op": "add", "path": "/metadata/resourceVersion", "value": live.metadata.resource_version},
         {"op": "add", "path": "/spec/template", "value": pod.to_dict()},
         {"op": "add", "path": "/spec/suspend", "value": False},
     ]
+
+
+def _hash_of_fixed_part(built: Job) -> str:
+    body = built.to_dict()
+    del body["spec"]["suspend"], body["spec"]["template"]["metadata"]
+    for field in _PLACEMENT:
+        body["spec"]["template"]["spec"].pop(PodSpec.model_fields[field].alias, None)
+    return hashlib.sha256(json.dumps(body, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def _network(jobset: JobSet) -> Network:

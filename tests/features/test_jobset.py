@@ -191,6 +191,22 @@ async def test_a_job_resumes_once_its_pods_are_gone_and_with_only_its_new_placem
     assert job.spec.template.spec.node_selector == {"new": "1"}
 
 
+async def test_an_edit_while_suspended_replaces_the_jobs_that_cannot_take_it(client):
+    live = await client.create(jobset(replicated("a", replicas=2), replicated("b"), suspend=True))
+    await client.wait_for(JobSet, "set", counted("b", suspended=1))
+    await succeed(client, "set-a-1")
+    edited = [replicated("a", container={"image": "example.com/newer"})]
+    await client.patch(live, {"spec": {"suspend": False, "replicatedJobs": edited}})
+    for name in ("set-a-0", "set-a-1", "set-b-0"):
+        await collect(client, Job, name)
+    job = await client.wait_for(Job, "set-a-0", lambda job: not job.spec.suspend)
+    assert job.spec.template.spec.containers[0].image == "example.com/newer"
+    assert await names(client, Job) == ["set-a-0"]
+    # The success of a Job that is no longer wanted stands in for no other's.
+    live = await client.wait_for(JobSet, "set", counted("a", succeeded=0, suspended=0))
+    assert live.status.terminal_state is None
+
+
 @pytest.mark.parametrize("seconds", [0, 2])
 async def test_an_ended_jobset_goes_when_its_time_is_over(client, seconds):
     await client.create(jobset(ttlSecondsAfterFinished=seconds))
