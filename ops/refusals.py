@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from trimtab.apis import ListMap, Resource, Schema
+from trimtab.apis import ListMap, ObjectMeta, Resource, Schema, Selector
 from trimtab.apis.markers import Required
+from trimtab.controller.controller import check_name
 
 
 def refusals(obj: Resource, written: dict[str, Any]) -> Iterator[str]:
@@ -13,6 +14,8 @@ def refusals(obj: Resource, written: dict[str, Any]) -> Iterator[str]:
     for path, value, markers in _fields(obj, ""):
         if value is None and any(isinstance(each, Required) for each in markers):
             yield f"{path}: Field required"
+        if isinstance(value, ObjectMeta):
+            yield from _metadata_problems(value, path)
         if value and is_custom:
             for marker in markers:
                 if isinstance(marker, ListMap):
@@ -32,6 +35,20 @@ def _fields(value: Any, path: str) -> Iterator[tuple[str, Any, list[Any]]]:
             given = getattr(value, name) if name in value.model_fields_set else None
             yield inner, given, field.metadata
             yield from _fields(given, inner)
+
+
+def _metadata_problems(metadata: ObjectMeta, path: str) -> Iterator[str]:
+    try:
+        check_name(metadata.namespace or "default")
+    except ValueError as error:
+        yield f"{path}.namespace: {error}"
+    # An annotation's key is a label's, in any case.
+    keys = {key.lower(): "" for key in metadata.annotations}
+    for field, labels in (("labels", metadata.labels), ("annotations", keys)):
+        try:
+            Selector(labels)
+        except ValueError as error:
+            yield f"{path}.{field}: {error}"
 
 
 def _repeats(items: list[Schema], marker: ListMap, path: str) -> Iterator[str]:
