@@ -11,6 +11,11 @@ Features = Annotated[
     typer.Option(metavar="A,B", help="The features to include.", show_default="all installed"),
 ]
 
+WebhookUrl = Annotated[
+    str | None,
+    typer.Option(metavar="URL", help="Where the API server finds webhooks that run in no pod."),
+]
+
 
 def check_namespace(name: str) -> str:
     if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", name):
@@ -57,13 +62,10 @@ def manager(
     webhook_bind_address: Annotated[
         str, typer.Option(metavar="HOST:PORT", help="Likewise for webhooks, if a feature has any.")
     ] = ":9443",
-    webhook_url: Annotated[
-        str | None,
-        typer.Option(metavar="URL", help="Where the API server finds them, if not in a pod."),
-    ] = None,
+    webhook_url: WebhookUrl = None,
     webhook_cert_dir: Annotated[
         Path | None,
-        typer.Option(help="Holds their tls.crt and tls.key.", show_default="self-issued"),
+        typer.Option(help="Holds the webhooks' tls.crt and tls.key.", show_default="self-issued"),
     ] = None,
 ) -> None:
     """Run the controllers, until SIGINT or SIGTERM."""

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from trimtab.cli.manager import Features, Namespaces, check_namespace, feature_names
+from trimtab.cli.manager import Features, Namespaces, WebhookUrl, check_namespace, feature_names
 
 if TYPE_CHECKING:
     from trimtab.apis import Resource
@@ -25,6 +25,7 @@ def manifests(
         str, typer.Option(metavar="NAME", help="Where the manager runs.", callback=check_namespace)
     ] = "trimtab-system",
     namespace: Namespaces = None,
+    webhook_url: WebhookUrl = None,
 ) -> None:
     """Print the CRDs, RBAC and Deployment of the manager."""
     from trimtab.features import load_features
@@ -41,7 +42,13 @@ def manifests(
         _print(stock_runtimes())
     else:
         _print(
-            installation(names, image=image, namespace=install_namespace, serves=namespace or ())
+            installation(
+                names,
+                image=image,
+                namespace=install_namespace,
+                serves=namespace or (),
+                webhook_url=webhook_url,
+            )
         )
 
 

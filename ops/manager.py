@@ -16,12 +16,18 @@ def build_manager(features: Sequence[str] = (), **options: Any) -> Manager:
 
 
 def installation(
-    features: Sequence[str] = (), *, image: str, namespace: str, serves: Sequence[str] = ()
+    features: Sequence[str] = (),
+    *,
+    image: str,
+    namespace: str,
+    serves: Sequence[str] = (),
+    webhook_url: str | None = None,
 ) -> list[Resource]:
     """The CRDs, the RBAC and a Deployment in `namespace` that runs `trimtab manager` from `image`.
 
     It works in the namespaces `serves`, and by default in all.
     """
     command = ["trimtab", "manager", *(["--features", ",".join(features)] if features else [])]
-    manager = build_manager(features, namespaces=serves, crds=definitions(load_features(features)))
+    crds = definitions(load_features(features))
+    manager = build_manager(features, namespaces=serves, crds=crds, webhook_url=webhook_url)
     return manager.manifests(image=image, namespace=namespace, command=command)

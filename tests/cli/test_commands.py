@@ -55,6 +55,34 @@ def test_a_namespace_that_cannot_exist_is_refused(name, tmp_path):
     assert f"{name!r} is not" in done.stderr
 
 
+THIRD_PARTY = """
+from trimtab.apis import Resource, Schema
+from trimtab.controller import Validator
+from trimtab.features import Feature
+
+class Gadget(Resource, group="example.com", version="v1"):
+    spec: Schema
+
+async def accept(gadget, admission):
+    admission.warn("unchecked")
+
+feature = Feature(factory=lambda: [Validator(Gadget, accept)], kinds=[Gadget])
+"""
+
+
+def test_a_third_partys_feature_is_found_by_its_entry_point(tmp_path):
+    (tmp_path / "gadgets.py").write_text(THIRD_PARTY)
+    (package := tmp_path / "gadgets-1.dist-info").mkdir()
+    (package / "METADATA").write_text("Name: gadgets\nVersion: 1\n")
+    (package / "entry_points.txt").write_text("[trimtab.features]\ngadgets = gadgets:feature\n")
+    options = ["--features", "gadgets", "--webhook-url", "https://127.0.0.1:9443"]
+    output = output_of("manifests", *options, env=os.environ | {"PYTHONPATH": str(tmp_path)})
+    by_kind = {each["kind"]: each for each in yaml.load_all(output, yaml.CSafeLoader)}
+    assert by_kind["CustomResourceDefinition"]["metadata"]["name"] == "gadgets.example.com"
+    [webhook] = by_kind["ValidatingWebhookConfiguration"]["webhooks"]
+    assert webhook["clientConfig"]["url"].startswith("https://127.0.0.1:9443/")
+
+
 def test_an_unknown_feature_is_refused():
     assert "no feature 'jobs'; there are jobset, trainjob" in refusal_of(
         "manifests", "--features", "trainjob, jobs"
