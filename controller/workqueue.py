@@ -111,6 +111,9 @@ class WorkQueue(Generic[K]):
 
     async def get(self) -> K:
         """Take a key. Cancelling the wait loses none. Raises `QueueShutDown`."""
+        if self._ready:
+            # Or a worker whose runs never wait would hold the loop for as long as there are keys.
+            await asyncio.sleep(0)
         while not (self._ready or self._is_shut_down):
             self._changed.clear()
             await self._changed.wait()

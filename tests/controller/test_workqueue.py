@@ -77,6 +77,15 @@ async def test_pitfall_18_steady_events_do_not_starve_a_backlog(queue):
     assert [key for key in taken if key != "busy"] == list(backlog)
 
 
+async def test_a_backlog_does_not_hold_the_event_loop(queue):
+    for key in range(100):
+        queue.add(key)
+    left_when_others_ran = []
+    asyncio.get_running_loop().call_soon(lambda: left_when_others_ran.append(len(queue)))
+    await drain(queue)
+    assert left_when_others_ran == [100]
+
+
 async def test_cancelling_a_wait_loses_no_key(queue):
     first, second = asyncio.create_task(queue.get()), asyncio.create_task(queue.get())
     await asyncio.sleep(0)
