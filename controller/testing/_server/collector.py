@@ -32,7 +32,8 @@ class Collector:
         key = key_of(obj)
         self._pending.append((change.resource, key))
         if change.new is None or is_deleting(obj):
-            self._pending += self._store.dependents(obj["metadata"]["uid"])
+            # First, because once the owner's CRD is gone too they can no longer be collected.
+            self._pending.extendleft(reversed(self._store.dependents(obj["metadata"]["uid"])))
         self._pending += filter(None, (self._place(o, obj) for o in owners_of(change.old)))
         if change.new is None:
             self._pending.append((NAMESPACES, Key("", key.namespace)))
@@ -111,16 +112,13 @@ class Collector:
             self._deleter.save(resource, with_metadata(obj, finalizers=kept))
 
     def _empty(self, resources: list[str], namespace: str | None) -> bool:
-        """Delete what is there, and say whether all of it is gone."""
-
-        def contents() -> list[tuple[str, Json]]:
-            everything = [(each, obj) for each in resources for obj in self._store.list(each)]
-            return [pair for pair in everything if namespace in (None, key_of(pair[1]).namespace)]
-
-        for resource, obj in contents():
+        """Delete what is there, and say whether there was nothing. Each removal asks again."""
+        everything = [(each, obj) for each in resources for obj in self._store.list(each)]
+        contents = [pair for pair in everything if namespace in (None, key_of(pair[1]).namespace)]
+        for resource, obj in contents:
             if not is_deleting(obj):
                 self._deleter.delete(resource, obj, "Background")
-        return not contents()
+        return not contents
 
 
 def _blocks(dependent: Json, owner: Json) -> bool:
