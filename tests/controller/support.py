@@ -10,7 +10,7 @@ from pydantic import Field
 from trimtab.apis import Condition, ObjectMeta, Resource, Schema, crd
 from trimtab.apis.apiextensions.v1 import CustomResourceDefinition
 from trimtab.apis.core.v1 import ConfigMap, Event
-from trimtab.controller import Controller
+from trimtab.controller import Controller, NotFound
 from trimtab.controller.clock import Clock
 from trimtab.controller.testing.processes import free_ports
 
@@ -85,7 +85,11 @@ async def install(client, definition):
         groups = (await client.request("GET", "/apis"))["groups"]
         if all(each["name"] != group for each in groups):
             return False
-        found = await client.request("GET", f"/apis/{group}/{definition.spec.versions[0].name}")
+        try:
+            found = await client.request("GET", f"/apis/{group}/{definition.spec.versions[0].name}")
+        except NotFound:
+            # A group is listed a moment before its versions answer.
+            return False
         return any(each["name"] == plural for each in found["resources"])
 
     await eventually(is_discovered)

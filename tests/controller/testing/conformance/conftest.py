@@ -3,6 +3,7 @@ import uuid
 
 import pytest
 
+from tests.controller.support import install
 from tests.controller.testing.conformance.objects import DEFINITIONS
 from tests.controller.testing.conformance.twin import Twin
 from trimtab.apis import ObjectMeta
@@ -16,13 +17,12 @@ from trimtab.controller.testing import FakeCluster
 def definitions(control_plane):
     definitions = [CustomResourceDefinition.from_dict(each) for each in DEFINITIONS]
 
-    async def install():
+    async def prepare():
         async with Client(control_plane.kubeconfig) as client:
             for each in definitions:
-                await client.create(each)
-                await client.wait_for(CustomResourceDefinition, each.name, "Established")
+                await install(client, each)
 
-    asyncio.run(install())
+    asyncio.run(prepare())
     return definitions
 
 

@@ -52,8 +52,9 @@ class Walk:
         new = self.object(name)
         if base := self.recent(name):
             new = with_metadata(base | new, **(base["metadata"] | new["metadata"]))
-            # The two servers' clocks differ, so one would take it for a change.
+            # The two servers' clocks differ, so one would take these for a change.
             new["metadata"].pop("deletionTimestamp", None)
+            new["metadata"].pop("managedFields", None)
         return await self.api.update(path, new, **query)
 
     async def merge(self, name, path, query):
