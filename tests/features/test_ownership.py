@@ -5,6 +5,7 @@ from tests.training import jobset, runtime, train_job
 from trimtab.apis.apiextensions.v1 import CustomResourceDefinition
 from trimtab.apis.batch.v1 import Job
 from trimtab.apis.jobset.v1alpha2 import JobSet
+from trimtab.features.ownership import is_ours
 from trimtab.ops.install import install_definitions
 
 SCHEMA = "/spec/versions/0/schema/openAPIV3Schema"
@@ -34,3 +35,16 @@ async def test_jobsets_are_served_only_while_the_schema_is_ours(client, manager)
                 await client.wait_for(Job, name)
     finally:
         await describe(original)
+
+
+def test_a_signature_from_an_earlier_release_still_holds():
+    signature = "44c2c6936b0ffe3a1bbfa2db064a38f575732de49aeaa990af398c71a4a016a7"
+    schema = {"openAPIV3Schema": {"type": "object", "description": "é"}}
+    spec = {
+        "group": "example.com",
+        "names": {"kind": "Thing", "plural": "things"},
+        "scope": "Namespaced",
+        "versions": [{"name": "v1", "served": True, "storage": True, "schema": schema}],
+    }
+    metadata = {"annotations": {"trimtab.dev/schema-hash": signature}}
+    assert is_ours(CustomResourceDefinition.from_dict({"metadata": metadata, "spec": spec}))
