@@ -381,12 +381,15 @@ def _whole(obj: Resource) -> dict[str, Any]:
     return obj.to_dict()
 
 
-def _plain(value: Any) -> Any:
+def _plain(body: Any) -> Any:
+    return _without_models(without_foreign(body))
+
+
+def _without_models(value: Any) -> Any:
     if isinstance(value, Schema):
         return value.to_dict()
-    value = without_foreign(value)
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: _without_models(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_plain(item) for item in value]
+        return [_without_models(item) for item in value]
     return value

@@ -1,14 +1,12 @@
 """The parts that make controllers work, wired together. It knows no ports, leases or signals."""
 
 import asyncio
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 from trimtab.controller.cache import Cache
 from trimtab.controller.client import Client
 from trimtab.controller.controller import Controller
-from trimtab.controller.errors import ConfigError
 from trimtab.controller.events import Recorder
 from trimtab.controller.metrics import Metrics
 from trimtab.controller.runner import Runner
@@ -24,7 +22,6 @@ class Operation:
         namespaces: Sequence[str] = (),
         metrics: Metrics | None = None,
     ) -> None:
-        check_unique(controllers)
         self.metrics = metrics or Metrics()
         self.cache = Cache(client._connection, namespaces)
         self.recorder = Recorder(client._connection)
@@ -32,10 +29,6 @@ class Operation:
             Runner(controller, self.cache, self.recorder, self.metrics, client.namespace)
             for controller in controllers
         ]
-
-    @property
-    def is_idle(self) -> bool:
-        return self.recorder.flushed.is_set() and all(runner.is_idle for runner in self.runners)
 
     async def run_cache(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -56,9 +49,3 @@ class Operation:
 
     async def drain(self) -> None:
         await asyncio.gather(*(runner.drain() for runner in self.runners))
-
-
-def check_unique(controllers: Sequence[Controller[Any]]) -> None:
-    for name, count in Counter(controller.name for controller in controllers).items():
-        if count > 1:
-            raise ConfigError(f"{count} controllers are called {name}: give each a `name=`")

@@ -56,7 +56,6 @@ class Runner:
         self.controller = controller
         self.view = View(cache, controller._cached)
         self.on_outcome: Callable[[Outcome], None] = lambda outcome: None
-        self.started = asyncio.Event()
         self._cache, self._recorder, self._namespace = cache, recorder, namespace
         self._clock = cache.connection.clock
         self._primary = cache.mirrors_for(controller._primary)
@@ -98,7 +97,6 @@ class Runner:
             for source in self.controller._sources:
                 tasks.create_task(self._follow(source))
             log.info("the controller runs", controller=self.controller.name)
-            self.started.set()
             await self._resync()
 
     async def drain(self) -> None:

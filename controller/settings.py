@@ -1,5 +1,6 @@
 """What a manager is made of, and how it is set up."""
 
+from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +11,6 @@ from trimtab.apis import Resource
 from trimtab.controller.client import Client
 from trimtab.controller.controller import Controller, check_name
 from trimtab.controller.errors import ConfigError
-from trimtab.controller.operation import check_unique
 from trimtab.controller.watches import check_names
 from trimtab.controller.webhooks.admission import Mutator, Validator
 from trimtab.controller.webhooks.conversion import Converter
@@ -48,7 +48,9 @@ class Settings:
         check_names("namespaces", self.namespaces)
         for namespace in self.namespaces:
             check_name(namespace)
-        check_unique(self.controllers)
+        for name, count in Counter(controller.name for controller in self.controllers).items():
+            if count > 1:
+                raise ConfigError(f"{count} controllers are called {name}: give each a `name=`")
         paths = [hook._path for hook in self.webhooks]
         for path in paths:
             if paths.count(path) > 1:

@@ -4,7 +4,6 @@ from typing import Any, Generic
 
 from pydantic import BaseModel
 
-from trimtab.controller.cache import same_kind
 from trimtab.controller.cached_client import CachedClient, Write
 from trimtab.controller.client import PATCH_TYPES
 from trimtab.controller.connection import Call
@@ -83,11 +82,10 @@ class Subject(Generic[R]):
 
     def _follow(self, write: Write) -> None:
         entry, call = write.result.entry, write.call
+        is_our_version = call.kind.resource_type == self._kind.resource_type
         if write.result.gone_uid == self._stored.uid:
             self.is_gone = True
-        elif entry and entry.uid == self._stored.uid and same_kind(call.kind, self._kind):
-            if call.kind.resource_type != self._kind.resource_type:
-                return
+        elif entry and entry.uid == self._stored.uid and is_our_version:
             self._stored = entry
             if call.verb == "update" and call.subresource == "status":
                 self._saved_status = entry

@@ -87,7 +87,7 @@ def _value_problems(path: str, value: Any, schema: Json) -> Iterator[Problem]:
 
 @cache
 def _json_schema() -> tuple[Any, Any]:
-    # On use: it takes a tenth of a second, and pytest imports this package in every run.
+    # On use: it takes a tenth of a second, and only some schemas need it.
     import jsonschema
 
     formats = jsonschema.FormatChecker(["date", "email", "ipv4", "ipv6", "uuid"])

@@ -61,11 +61,6 @@ class Store:
     def remove(self, resource: str, key: Key) -> None:
         self._record(resource, key, self.objects[resource].pop(key), None)
 
-    def compact(self) -> None:
-        """Forget the history, so that older watches and continue tokens expire."""
-        self._history.clear()
-        self.oldest_version = self.version
-
     def _record(self, resource: str, key: Key, old: Json | None, new: Json | None) -> None:
         for owner in owners_of(old):
             self._dependents[owner["uid"]].pop((resource, key), None)

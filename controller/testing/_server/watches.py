@@ -16,7 +16,7 @@ class Watch:
     """It never times out, or a test that skips a day would reconnect thousands of times."""
 
     def __init__(self, call: Call, kind: Kind, store: Store) -> None:
-        self.call, self.kind = call, kind
+        self.kind = kind
         self._selection = Selection(call, kind)
         self._events: deque[tuple[str, Json]] = deque()
         self._wake = asyncio.Event()
@@ -31,10 +31,6 @@ class Watch:
         else:
             for change in store.since(version):
                 self.notice(change)
-
-    @property
-    def is_behind(self) -> bool:
-        return bool(self._events) or self._has_ended
 
     def notice(self, change: Change) -> None:
         old, new = change.old, change.new

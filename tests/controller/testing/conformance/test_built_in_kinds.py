@@ -17,7 +17,7 @@ from tests.controller.testing.conformance.objects import (
     with_metadata,
 )
 
-CORE, RBAC = "/api/v1/namespaces/~", "rbac.authorization.k8s.io"
+RBAC = "rbac.authorization.k8s.io"
 LEASES = "/apis/coordination.k8s.io/v1/namespaces/~/leases"
 
 
