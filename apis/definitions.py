@@ -39,7 +39,7 @@ def crd(kind: type[Resource], /, *other_versions: type[Resource]) -> "CustomReso
         "scope": "Namespaced" if own.namespaced else "Cluster",
         "versions": [_version(each, stored=each is kind) for each in (kind, *other_versions)],
     }
-    metadata = {"name": f"{own.plural}.{own.group}"}
+    metadata = {"name": own.crd_name}
     return CustomResourceDefinition.from_dict({"metadata": metadata, "spec": spec})
 
 

@@ -9,7 +9,7 @@ from typing_extensions import TypeVar
 
 from trimtab.apis.interop import Foreign, is_foreign, without_foreign
 from trimtab.apis.resource import Resource, resource_type
-from trimtab.apis.unstructured import Unstructured
+from trimtab.apis.unstructured import PartialObjectMetadata, Unstructured
 
 # The default is what a call returns when it is given a foreign model.
 R = TypeVar("R", bound=Resource, default=Any)
@@ -49,6 +49,16 @@ def built_in_kinds(api_version: str) -> dict[str, type[Resource]]:
         for name, model in vars(module).items()
         if hasattr(model, "resource_type") and model.resource_type.api_version == api_version
     }
+
+
+def is_custom(kind: type[Resource]) -> bool:
+    """Whether only a CRD can serve it. Unlike with `built_in`, its group may be under k8s.io."""
+    own = kind.resource_type
+    return "." in own.group and own.api_version not in BUILT_IN_VERSIONS
+
+
+def is_schemaless(kind: type[Resource]) -> bool:
+    return issubclass(kind, Unstructured | PartialObjectMetadata)
 
 
 def as_kind(kind: type[R] | type[Foreign]) -> type[R]:

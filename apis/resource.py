@@ -53,6 +53,10 @@ class ResourceType:
         return f"{self.group}/{self.version}" if self.group else self.version
 
     @property
+    def crd_name(self) -> str:
+        return f"{self.plural}.{self.group}"
+
+    @property
     def built_in(self) -> bool:
         """Whether the group is one that only Kubernetes itself may define."""
         return "." not in self.group or self.group.endswith(".k8s.io")

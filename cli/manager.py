@@ -1,6 +1,5 @@
 """`trimtab manager`."""
 
-import re
 from pathlib import Path
 from typing import Annotated
 
@@ -18,8 +17,13 @@ WebhookUrl = Annotated[
 
 
 def check_namespace(name: str) -> str:
-    if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", name):
-        raise typer.BadParameter(f"{name!r} is not up to 63 lower-case letters, digits and hyphens")
+    from trimtab.controller.controller import check_name
+
+    try:
+        check_name(name)
+    except ValueError:
+        problem = f"{name!r} is not up to 63 lower-case letters, digits and hyphens"
+        raise typer.BadParameter(problem) from None
     return name
 
 

@@ -8,11 +8,12 @@ from typing import Any
 import msgspec
 
 from trimtab.apis import Resource
+from trimtab.apis.kinds import R
 from trimtab.controller.cache import same_kind
 from trimtab.controller.cached_client import CachedClient
 from trimtab.controller.client import APPLY
 from trimtab.controller.coverage import is_covered
-from trimtab.controller.entry import APPLIED_HASH, Entry, Key, R
+from trimtab.controller.entry import APPLIED_HASH, Entry, Key
 from trimtab.controller.errors import ConfigError, Conflict, NotOwned
 from trimtab.controller.listwatch import Scope
 from trimtab.controller.query import Query

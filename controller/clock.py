@@ -32,3 +32,8 @@ class Clock:
             await event.wait()
         finally:
             timer.cancel()
+
+
+def timestamp(moment: datetime) -> str:
+    """A time from `Clock.now`, as the API spells it."""
+    return moment.strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -6,7 +6,6 @@ import binascii
 import math
 import os
 import ssl
-import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -19,6 +18,7 @@ from trimtab.controller.clock import Clock
 from trimtab.controller.errors import ConfigError
 from trimtab.controller.exec_plugin import run_plugin
 from trimtab.controller.kubeconfig import Target
+from trimtab.controller.tls import load_key_pair
 
 _REREAD_SECONDS = 60
 _EXPIRY_MARGIN = 10
@@ -95,16 +95,10 @@ class Credentials:
         except (ssl.SSLError, ValueError) as error:
             raise ConfigError(f"the cluster's certificate-authority is unusable: {error}") from None
         if certificate:
-            # The ssl module takes a key only from a file.
-            with tempfile.NamedTemporaryFile() as file:
-                file.write(certificate + b"\n" + key)
-                file.flush()
-                try:
-                    tls.load_cert_chain(file.name, password="")
-                except ssl.SSLError as error:
-                    raise ConfigError(
-                        f"the client certificate or key is unusable: {error}"
-                    ) from None
+            try:
+                load_key_pair(tls, certificate, key)
+            except ssl.SSLError as error:
+                raise ConfigError(f"the client certificate or key is unusable: {error}") from None
         return tls
 
 

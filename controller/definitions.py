@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
-from trimtab.apis import PartialObjectMetadata, Resource, Unstructured, crd
+from trimtab.apis import Resource, crd
 from trimtab.apis.apiextensions.v1 import CustomResourceDefinition
-from trimtab.apis.kinds import BUILT_IN_VERSIONS
+from trimtab.apis.kinds import is_custom, is_schemaless
 from trimtab.controller.settings import Settings
 from trimtab.controller.webhooks.configuration import conversion
 from trimtab.controller.webhooks.conversion import Converter
@@ -18,8 +18,8 @@ def definitions(settings: Settings, namespace: str) -> list[CustomResourceDefini
     for each in wanted:
         if isinstance(each, Resource):
             made[each.name] = CustomResourceDefinition.from_dict(each.to_dict())
-        elif (name := _name(each)) not in made:
-            same = [kind for kind in wanted if isinstance(kind, type) and _name(kind) == name]
+        elif (name := each.resource_type.crd_name) not in made:
+            same = [k for k in wanted if isinstance(k, type) and k.resource_type.crd_name == name]
             made[name] = crd(*_versions(same, converters.get(name)))
     for name in made.keys() & converters.keys():
         made[name].spec.conversion = conversion(settings, namespace, converters[name])
@@ -29,18 +29,13 @@ def definitions(settings: Settings, namespace: str) -> list[CustomResourceDefini
 def _own_kinds(settings: Settings) -> list[type[Resource]]:
     """A kind of another group is somebody else's to install."""
     served = [each._kind for each in settings.controllers] + [w._kind for w in settings.webhooks]
-    groups = {kind.resource_type.group for kind in served if _is_custom(kind)}
+    groups = {kind.resource_type.group for kind in served if _is_definable(kind)}
     declared = [kind for each in settings.controllers for kind in each._kinds]
-    return [k for k in served + declared if _is_custom(k) and k.resource_type.group in groups]
+    return [k for k in served + declared if _is_definable(k) and k.resource_type.group in groups]
 
 
-def _is_custom(kind: type[Resource]) -> bool:
-    own, is_schemaless = kind.resource_type, issubclass(kind, Unstructured | PartialObjectMetadata)
-    return "." in own.group and own.api_version not in BUILT_IN_VERSIONS and not is_schemaless
-
-
-def _name(kind: type[Resource]) -> str:
-    return f"{kind.resource_type.plural}.{kind.resource_type.group}"
+def _is_definable(kind: type[Resource]) -> bool:
+    return is_custom(kind) and not is_schemaless(kind)
 
 
 def _versions(

@@ -1,16 +1,14 @@
 """An object as the cache holds it: its JSON, and the few fields that the machinery reads."""
 
 import sys
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import msgspec
 from pydantic import ValidationError
 
-from trimtab.apis import Resource
+from trimtab.apis.kinds import R
 from trimtab.apis.schema import describe
 from trimtab.controller.errors import ModelMismatch
-
-R = TypeVar("R", bound=Resource)
 
 APPLIED_HASH = "trimtab.dev/applied-hash"
 

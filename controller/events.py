@@ -11,6 +11,7 @@ import structlog
 
 from trimtab.apis import Resource, Unstructured
 from trimtab.controller.client import PATCH_TYPES
+from trimtab.controller.clock import timestamp
 from trimtab.controller.connection import Call, Connection
 from trimtab.controller.entry import Key
 from trimtab.controller.errors import AlreadyExists, NotFound, TrimtabError, is_outage
@@ -137,7 +138,7 @@ class Recorder:
         body: dict[str, Any] = {
             "count": series.count,
             "message": series.message,
-            "lastTimestamp": _timestamp(series.last),
+            "lastTimestamp": timestamp(series.last),
         }
         if series.exists:
             call = Call("patch", _EVENT, *where, "", query, body, PATCH_TYPES["merge"])
@@ -150,14 +151,10 @@ class Recorder:
                 "involvedObject": {k: v for k, v in (about | topic.key._asdict()).items() if v},
                 "reason": topic.reason,
                 "type": "Warning" if topic.warning else "Normal",
-                "firstTimestamp": _timestamp(series.first),
+                "firstTimestamp": timestamp(series.first),
                 "source": {"component": topic.source},
                 "reportingComponent": topic.source,
             }
             call = Call("create", _EVENT, *where, "", query, body)
         await self._connection.call(call)
         series.exists = True
-
-
-def _timestamp(time: datetime) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ")

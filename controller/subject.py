@@ -4,11 +4,12 @@ from typing import Any, Generic
 
 from pydantic import BaseModel
 
+from trimtab.apis.kinds import R
 from trimtab.controller.cached_client import CachedClient, Write
 from trimtab.controller.client import PATCH_TYPES
 from trimtab.controller.connection import Call
 from trimtab.controller.diff import changed_paths, dotted, merge_patch
-from trimtab.controller.entry import Entry, R
+from trimtab.controller.entry import Entry
 from trimtab.controller.errors import TerminalError
 
 

@@ -7,13 +7,11 @@ survives too, but then no longer matches.
 import hashlib
 import json
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
 
 from trimtab.apis import PartialObjectMetadata, Resource, crd
 from trimtab.apis.apiextensions.v1 import CustomResourceDefinition
+from trimtab.apis.kinds import R
 from trimtab.controller import Context, Result
-
-R = TypeVar("R", bound=Resource)
 
 _HASH = "trimtab.dev/schema-hash"
 # Declare it in `reads=` of a controller that uses `standing_in`.
@@ -38,7 +36,7 @@ def standing_in(
     verdicts: dict[str | None, bool] = {}
 
     async def guarded(obj: R, ctx: Context) -> Result | None:
-        name = f"{obj.resource_type.plural}.{obj.resource_type.group}"
+        name = obj.resource_type.crd_name
         version = (await ctx.client.get(DEFINITION_METADATA, name)).metadata.resource_version
         if version not in verdicts:
             verdicts[version] = is_ours(await ctx.client.get(CustomResourceDefinition, name))

@@ -5,16 +5,14 @@ from collections.abc import Iterator
 from trimtab.apis.core.v1 import Container, Pod
 from trimtab.local.inputs import all_containers
 from trimtab.local.machine import CAPACITY
+from trimtab.local.sandbox import CAPABILITIES
 
 _VOLUMES = {
     *("configMap", "secret", "downwardAPI", "projected"),
     *("emptyDir", "hostPath", "persistentVolumeClaim", "ephemeral"),
 }
 # Training manifests add the first two out of habit, and run without them.
-_CAPABILITIES = {
-    *("IPC_LOCK", "SYS_PTRACE", "NET_BIND_SERVICE"),
-    *("CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETUID", "SYS_CHROOT"),
-}
+_CAPABILITIES = {"IPC_LOCK", "SYS_PTRACE", "NET_BIND_SERVICE", *CAPABILITIES}
 
 
 def refusal(pod: Pod) -> str | None:

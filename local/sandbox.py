@@ -15,7 +15,7 @@ from trimtab.local.namespaces import NetworkNamespace
 
 # What a container's root has by default and can use here. Without CAP_SYS_ADMIN it cannot make
 # the host's files writable again.
-_CAPABILITIES = ("CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETUID", "SYS_CHROOT")
+CAPABILITIES = ("CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETUID", "SYS_CHROOT")
 
 
 class StartError(Exception):
@@ -84,7 +84,7 @@ class Sandbox:
         if self.user or self.group:
             arguments += ["--unshare-user", "--uid", str(self.user), "--gid", str(self.group)]
         else:
-            for capability in _CAPABILITIES:
+            for capability in CAPABILITIES:
                 arguments += ["--cap-add", f"CAP_{capability}"]
         return [*arguments, *self.filesystem]
 

@@ -5,8 +5,8 @@ from functools import cache
 
 import msgspec
 
-from trimtab.apis import PartialObjectMetadata, Resource, Unstructured, crd
-from trimtab.apis.kinds import BUILT_IN_VERSIONS
+from trimtab.apis import Resource, crd
+from trimtab.apis.kinds import is_custom, is_schemaless
 from trimtab.controller.testing._server.schemas import OPEN
 
 
@@ -14,9 +14,9 @@ def definitions_for(kinds: Sequence[type[Resource] | Resource]) -> list[bytes]:
     """The given definitions, then one for each custom kind, stored as its first real model."""
     given = [msgspec.json.encode(each.to_dict()) for each in kinds if not isinstance(each, type)]
     versions: dict[tuple[str, str], dict[str, type[Resource]]] = {}
-    for kind in sorted((each for each in kinds if isinstance(each, type)), key=_is_schemaless):
+    for kind in sorted((each for each in kinds if isinstance(each, type)), key=is_schemaless):
         own = kind.resource_type
-        if "." in own.group and own.api_version not in BUILT_IN_VERSIONS:
+        if is_custom(kind):
             versions.setdefault((own.group, own.kind), {}).setdefault(own.version, kind)
     return given + [_definition_of(*models.values()) for models in versions.values()]
 
@@ -25,11 +25,7 @@ def definitions_for(kinds: Sequence[type[Resource] | Resource]) -> list[bytes]:
 def _definition_of(*versions: type[Resource]) -> bytes:
     definition = crd(*versions).to_dict()
     for model, version in zip(versions, definition["spec"]["versions"], strict=True):
-        if _is_schemaless(model):
+        if is_schemaless(model):
             version["schema"] = {"openAPIV3Schema": {"type": "object", OPEN: True}}
             version["subresources"] = {"status": {}}
     return msgspec.json.encode(definition)
-
-
-def _is_schemaless(kind: type[Resource]) -> bool:
-    return issubclass(kind, Unstructured | PartialObjectMetadata)

@@ -34,7 +34,7 @@ class Converter(Generic[R]):
         self._kind: type[R] = as_kind(stored)
         own = stored.resource_type
         self._versions = {own.api_version: _Version(stored, lambda o: o, lambda o: o)}
-        self._definition = f"{own.plural}.{own.group}"
+        self._definition = own.crd_name
         self._path = f"/convert/{self._definition}"
 
     def serving(

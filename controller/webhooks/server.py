@@ -2,7 +2,6 @@
 
 import asyncio
 import ssl
-import tempfile
 from contextlib import AbstractAsyncContextManager
 from functools import partial
 from pathlib import Path
@@ -18,6 +17,7 @@ from trimtab.controller.metrics import Metrics
 from trimtab.controller.operation import Operation
 from trimtab.controller.pki import KeyPair
 from trimtab.controller.settings import Settings, Webhook
+from trimtab.controller.tls import load_key_pair
 from trimtab.controller.webhooks.self_issued import SelfIssued
 
 REREAD_SECONDS: float = 10
@@ -97,11 +97,7 @@ class WebhookServer:
         if pair == self._pair:
             return
         tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-        # `ssl` loads keys only from files. The empty password keeps it from prompting for one.
-        with tempfile.NamedTemporaryFile() as file:
-            file.write(pair.certificate + b"\n" + pair.key)
-            file.flush()
-            tls.load_cert_chain(file.name, password="")
+        load_key_pair(tls, pair.certificate, pair.key)
         self._pair, self._tls = pair, tls
 
     async def _handle(self, hook: Webhook, request: web.Request) -> web.Response:

@@ -3,10 +3,10 @@
 from datetime import timedelta
 from functools import partial
 
-from trimtab.controller.clock import Clock
+from trimtab.controller.clock import Clock, timestamp
 from trimtab.controller.entry import Key
 from trimtab.controller.testing._server.catalog import DEFINITIONS, NAMESPACES
-from trimtab.controller.testing._server.documents import Json, dig, timestamp, with_metadata
+from trimtab.controller.testing._server.documents import Json, dig, with_metadata
 from trimtab.controller.testing._server.store import Store, finalizers_of, is_deleting, key_of
 
 FOREGROUND, ORPHAN = "foregroundDeletion", "orphan"

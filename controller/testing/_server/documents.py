@@ -1,6 +1,5 @@
 """Small helpers for objects in their wire form."""
 
-from datetime import datetime
 from typing import Any, TypeAlias
 
 import msgspec
@@ -27,7 +26,3 @@ def without(obj: Json, *fields: str) -> Json:
 
 def compact(value: Any) -> str:
     return msgspec.json.encode(value, order="sorted").decode()
-
-
-def timestamp(moment: datetime) -> str:
-    return moment.strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from trimtab.controller.clock import Clock
+from trimtab.controller.clock import Clock, timestamp
 from trimtab.controller.entry import Key
 from trimtab.controller.testing._server import refusals
 from trimtab.controller.testing._server.admission import Webhooks
@@ -14,7 +14,7 @@ from trimtab.controller.testing._server.catalog import DEFINITIONS, NAMESPACES, 
 from trimtab.controller.testing._server.custom_validation import custom_problems
 from trimtab.controller.testing._server.decoding import Decoder, Undecodable
 from trimtab.controller.testing._server.deletion import Deleter, is_held
-from trimtab.controller.testing._server.documents import Json, timestamp, with_metadata
+from trimtab.controller.testing._server.documents import Json, with_metadata
 from trimtab.controller.testing._server.identities import Identities
 from trimtab.controller.testing._server.metadata_validation import metadata_problems
 from trimtab.controller.testing._server.ownership import Ownership, without_times
