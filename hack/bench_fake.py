@@ -8,37 +8,20 @@ from collections.abc import Awaitable, Callable
 
 from structlog.testing import capture_logs
 
-from trimtab.apis import ObjectMeta, Resource, Schema, crd
+from examples.operators.widgets import Widget, WidgetSpec, WidgetStatus, widgets
+from trimtab.apis import ObjectMeta, crd
 from trimtab.apis.core.v1 import ConfigMap, Namespace
-from trimtab.controller import Client, Context, Controller, Manager
+from trimtab.controller import Client, Manager
 from trimtab.controller.testing import ControlPlane, FakeCluster
 
 RUNS = 50
 
 
-class Size(Schema):
-    size: int
-
-
-class Widget(Resource, group="example.com", version="v1"):
-    spec: Size
-    status: Size | None = None
-
-
-async def reconcile(widget: Widget, ctx: Context) -> None:
-    size = widget.spec.size
-    await ctx.apply(ConfigMap(metadata=ObjectMeta(name=widget.name), data={"size": str(size)}))
-    widget.status = Size(size=size)
-
-
-widgets = Controller(Widget, reconcile, owns=[ConfigMap])
-
-
 async def create_and_resize(client: Client) -> None:
-    widget = await client.create(Widget(metadata=ObjectMeta(name="a"), spec=Size(size=1)))
-    await client.wait_for(Widget, "a", lambda live: live.status == Size(size=1))
+    widget = await client.create(Widget(metadata=ObjectMeta(name="a"), spec=WidgetSpec(size=1)))
+    await client.wait_for(Widget, "a", lambda live: live.status == WidgetStatus(size=1))
     await client.patch(widget, {"spec": {"size": 2}})
-    await client.wait_for(Widget, "a", lambda live: live.status == Size(size=2))
+    await client.wait_for(Widget, "a", lambda live: live.status == WidgetStatus(size=2))
     assert (await client.get(ConfigMap, "a")).data == {"size": "2"}
 
 

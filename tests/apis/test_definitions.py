@@ -1,4 +1,3 @@
-import asyncio
 import enum
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
@@ -6,7 +5,7 @@ from typing import Annotated, Any, Literal
 import pytest
 from pydantic import Field, create_model
 
-from tests.controller.support import install
+from tests.controller.support import install_on
 from trimtab.apis import (
     Column,
     Condition,
@@ -88,11 +87,7 @@ RawPool = Unstructured.of(f"{GROUP}/v1", "Pool")
 
 @pytest.fixture(scope="module")
 def plane(control_plane):
-    async def prepare():
-        async with Client(control_plane.kubeconfig) as client:
-            await install(client, crd(Pool, BetaPool))
-
-    asyncio.run(prepare())
+    install_on(control_plane, crd(Pool, BetaPool))
     return control_plane
 
 

@@ -1,11 +1,10 @@
-import asyncio
 import secrets
 
 import pytest
 import structlog
 
 from tests.controller.proxy import Proxy
-from tests.controller.support import SkippingClock, Widget, install
+from tests.controller.support import SkippingClock, Widget, install_on
 from trimtab.apis import ObjectMeta
 from trimtab.apis.core.v1 import Namespace
 from trimtab.controller import Client, Manager
@@ -14,12 +13,7 @@ from trimtab.controller import Client, Manager
 @pytest.fixture(scope="session")
 def plane(control_plane):
     """The shared control plane, serving Widgets."""
-
-    async def prepare():
-        async with Client(control_plane.kubeconfig) as client:
-            await install(client, Widget)
-
-    asyncio.run(prepare())
+    install_on(control_plane, Widget)
     return control_plane
 
 

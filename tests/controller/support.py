@@ -10,7 +10,7 @@ from pydantic import Field
 from trimtab.apis import Condition, ObjectMeta, Resource, Schema, crd
 from trimtab.apis.apiextensions.v1 import CustomResourceDefinition
 from trimtab.apis.core.v1 import ConfigMap, Event
-from trimtab.controller import Controller, NotFound
+from trimtab.controller import Client, Controller, NotFound
 from trimtab.controller.clock import Clock
 from trimtab.controller.testing.processes import free_ports
 
@@ -93,6 +93,17 @@ async def install(client, definition):
         return any(each["name"] == plural for each in found["resources"])
 
     await eventually(is_discovered)
+
+
+def install_on(plane, *definitions):
+    """For fixtures that outlast a test, and so have no event loop."""
+
+    async def install_all():
+        async with Client(plane.kubeconfig) as client:
+            for each in definitions:
+                await install(client, each)
+
+    asyncio.run(install_all())
 
 
 def logged(logs, text):

@@ -1,25 +1,18 @@
-import asyncio
 import uuid
 
 import pytest
 
-from tests.features.support import MANAGER_USER
+from tests.features.support import MANAGER_USER, install_features
 from trimtab.apis import ObjectMeta
 from trimtab.apis.core.v1 import Namespace
 from trimtab.controller import Client, yaml_text
-from trimtab.ops.install import install_definitions
 from trimtab.ops.manager import build_manager, installation
 
 
 @pytest.fixture(scope="session")
 def manager_kubeconfig(control_plane):
     """May do only what `trimtab manifests` grants, so every test also checks that RBAC."""
-
-    async def install():
-        async with Client(control_plane.kubeconfig) as client:
-            await install_definitions(client)
-
-    asyncio.run(install())
+    install_features(control_plane.kubeconfig)
     objects = installation(image="example.com/trimtab", namespace="trimtab-system")
     others = [each.to_dict() for each in objects if each.kind != "CustomResourceDefinition"]
     control_plane.kubectl("apply", "-f", "-", stdin=yaml_text.dump(others))

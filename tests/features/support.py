@@ -5,9 +5,19 @@ from contextlib import aclosing
 
 from trimtab.apis.batch.v1 import Job
 from trimtab.apis.core.v1 import Event
+from trimtab.controller import Client
+from trimtab.ops.install import install_definitions
 
 MANAGER_USER = "system:serviceaccount:trimtab-system:trimtab"
 THEN = "2026-01-01T00:00:00Z"
+
+
+def install_features(kubeconfig):
+    async def install():
+        async with Client(kubeconfig) as client:
+            await install_definitions(client)
+
+    asyncio.run(install())
 
 
 async def set_job_status(client, name, **status):

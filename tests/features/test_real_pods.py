@@ -9,7 +9,7 @@ from contextlib import aclosing
 import pytest
 
 from tests.cli.support import output_of
-from tests.features.support import names
+from tests.features.support import install_features, names
 from tests.local.support import trimtab_command
 from tests.training import pod_patch, train_job
 from trimtab.apis import ObjectMeta
@@ -22,16 +22,11 @@ from trimtab.controller import Client
 from trimtab.controller.testing.processes import Process
 from trimtab.ops.demo import DIGITS
 from trimtab.ops.documents import read_documents
-from trimtab.ops.install import install_definitions
 
 
 @pytest.fixture(scope="module")
 def cluster(local_cluster):
-    async def install():
-        async with Client(local_cluster.kubeconfig) as client:
-            await install_definitions(client)
-
-    asyncio.run(install())
+    install_features(local_cluster.kubeconfig)
     local_cluster.control_plane.discover_kinds()
     return local_cluster
 

@@ -1,15 +1,17 @@
 """Each test runs pytest in a project of its own, as a user would."""
 
+import inspect
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
+from examples.operators import widgets as example
+from tests.controller.testing.widgets import widget
 from trimtab import controller
 from trimtab.controller import testing
 
-WIDGETS = Path(__file__).with_name("widgets.py").read_text()
+WIDGETS = inspect.getsource(example) + inspect.getsource(widget)
 SETTINGS = "[pytest]\nasyncio_default_fixture_loop_scope = function"
 UNRELATED = """
 import sys

@@ -1,32 +1,9 @@
-"""The smallest operator."""
+"""The smallest example operator, and its objects."""
 
-from pydantic import Field
+from examples.operators.widgets import Widget, WidgetSpec, WidgetStatus, widgets
+from trimtab.apis import ObjectMeta
 
-from trimtab.apis import ObjectMeta, Resource, Schema
-from trimtab.apis.core.v1 import ConfigMap
-from trimtab.controller import Context, Controller
-
-
-class WidgetSpec(Schema):
-    size: int = Field(ge=1)
-
-
-class WidgetStatus(Schema):
-    size: int | None = None
-
-
-class Widget(Resource, group="example.com", version="v1"):
-    spec: WidgetSpec
-    status: WidgetStatus | None = None
-
-
-async def reconcile(widget: Widget, ctx: Context) -> None:
-    size = widget.spec.size
-    await ctx.apply(ConfigMap(metadata=ObjectMeta(name=widget.name), data={"size": str(size)}))
-    widget.status = WidgetStatus(size=size)
-
-
-widgets = Controller(Widget, reconcile, owns=[ConfigMap])
+__all__ = ["Widget", "WidgetSpec", "WidgetStatus", "widget", "widgets"]
 
 
 def widget(name="a", size=2, **metadata):

@@ -1,9 +1,8 @@
-import asyncio
 import uuid
 
 import pytest
 
-from tests.controller.support import install
+from tests.controller.support import install_on
 from tests.controller.testing.conformance.objects import DEFINITIONS
 from tests.controller.testing.conformance.twin import Twin
 from trimtab.apis import ObjectMeta
@@ -16,13 +15,7 @@ from trimtab.controller.testing import FakeCluster
 @pytest.fixture(scope="session")
 def definitions(control_plane):
     definitions = [CustomResourceDefinition.from_dict(each) for each in DEFINITIONS]
-
-    async def prepare():
-        async with Client(control_plane.kubeconfig) as client:
-            for each in definitions:
-                await install(client, each)
-
-    asyncio.run(prepare())
+    install_on(control_plane, *definitions)
     return definitions
 
 
