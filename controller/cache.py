@@ -14,7 +14,7 @@ from trimtab.controller.mirror import Mirror
 from trimtab.controller.outage import OutageLog
 from trimtab.controller.query import Query, typed_indexers
 from trimtab.controller.store import Indexer
-from trimtab.controller.watches import Watch, model_of, scopes
+from trimtab.controller.watches import Uncached, Watch, model_of, scopes
 
 
 class _Metadata(msgspec.Struct, rename="camel"):
@@ -81,8 +81,11 @@ class Cache:
 class View:
     """The mirrors of one controller's declarations."""
 
-    def __init__(self, cache: Cache, watches: Sequence[Watch[Any]]) -> None:
+    def __init__(
+        self, cache: Cache, watches: Sequence[Watch[Any]], uncached: Sequence[Uncached] = ()
+    ) -> None:
         self.cache = cache
+        self.uncached = {model_of(each).resource_type for each in uncached}
         self.mirrors = list(dict.fromkeys(m for each in watches for m in cache.mirrors_for(each)))
         self._indexers = [
             (model_of(each), typed_indexers(model_of(each), each.indexes)) for each in watches

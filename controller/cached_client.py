@@ -64,6 +64,9 @@ class CachedClient(Client):
             return await super()._get(kind, key)
         if entry := await get_from(mirrors, key):
             return entry.json
+        if kind.resource_type in self.view.uncached:
+            # The cache holds only a selection of this kind, such as the controller's children.
+            return await super()._get(kind, key)
         message = f"cannot {Call('get', kind, *key)}: not found"
         raise NotFound(message, code=404, reason="NotFound", details={"name": key.name})
 

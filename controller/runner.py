@@ -54,7 +54,7 @@ class Runner:
         namespace: str,
     ) -> None:
         self.controller = controller
-        self.view = View(cache, controller._cached)
+        self.view = View(cache, controller._cached, controller._uncached)
         self.on_outcome: Callable[[Outcome], None] = lambda outcome: None
         self._cache, self._recorder, self._namespace = cache, recorder, namespace
         self._clock = cache.connection.clock

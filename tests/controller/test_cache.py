@@ -261,3 +261,14 @@ async def test_an_optional_kind_holds_nothing_up(client, manager):
         metadata = ObjectMeta(name="x", owner_references=[owner.owner_reference()])
         await client.create(Extra(metadata=metadata))
         await client.wait_for(Widget, "a", has_note("1 extras"))
+
+
+async def test_an_uncached_kind_is_found_outside_the_selection_that_is_cached(client, manager):
+    async def read(obj, cached):
+        return (await cached.get(ConfigMap, "input")).data["v"]
+
+    await client.create(config_map("input", v="1"))
+    children = Watch(ConfigMap, labels="child")
+    async with manager(noting(read, owns=[children], reads=[Uncached(ConfigMap)])):
+        await client.create(widget())
+        await client.wait_for(Widget, "a", has_note("1"))
