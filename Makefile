@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-FOLDERS := apis controller runtimes plugins features local ops cli
+FOLDERS := apis controller runtimes plugins edge features local ops cli
 
 .PHONY: demo test test-engines lint format generate lock clean
 

@@ -1,0 +1,1 @@
+"""The models that the groups sedna.io and neptune.io share."""

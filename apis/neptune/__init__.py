@@ -1,0 +1,1 @@
+"""The edge kinds under the group that Neptune, which became Sedna, gave them."""
