@@ -1,33 +1,23 @@
-"""Keeps a webhook certificate in a Secret that all replicas share, and makes the server trust it.
-
-The Secret holds `tls.crt`, `tls.key`, `ca.key`, and in `ca.crt` that key's certificate followed by
-earlier ones that have not expired.
-"""
+"""Keeps a self-issued webhook certificate, and makes the API server trust it."""
 
 import base64
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from datetime import datetime, timedelta
+from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
 
-from cryptography import x509
-from cryptography.exceptions import InvalidSignature
-from cryptography.hazmat.primitives import serialization
-
-from trimtab.apis import ObjectMeta, Resource
+from trimtab.apis import Resource
 from trimtab.apis.apiextensions.v1 import CustomResourceDefinition
 from trimtab.apis.core.v1 import Secret
+from trimtab.controller.certificates import current_files
 from trimtab.controller.context import Context, Result
 from trimtab.controller.controller import Controller
 from trimtab.controller.entry import Key
 from trimtab.controller.permissions import CHANGE, READ, Grant
-from trimtab.controller.pki import KeyPair, issue, new_authority
+from trimtab.controller.pki import KeyPair
 from trimtab.controller.settings import Settings
 from trimtab.controller.watches import Watch
 from trimtab.controller.webhooks.configuration import CONFIGURATIONS
 from trimtab.controller.webhooks.conversion import Converter
 
-_LIFETIME = timedelta(days=90)
-_AUTHORITY_MARGIN = timedelta(days=365)
 _CHECK_SECONDS = 3600
 
 
@@ -57,7 +47,9 @@ class SelfIssued:
         """Every replica runs it. Its writes are conditional, so they need no leader."""
 
         async def reconcile(key: Key, ctx: Context) -> Result:
-            files = await self._current_files(ctx)
+            files = await current_files(
+                ctx.client, self._secret, self._name, self._hosts, ctx.now()
+            )
             serve(KeyPair(files["tls.crt"], files["tls.key"]))
             for kind, name in self._trusting:
                 await _trust(ctx, kind, name, base64.b64encode(files["ca.crt"]).decode())
@@ -79,49 +71,6 @@ class SelfIssued:
             workers=1,
         )
 
-    async def _current_files(self, ctx: Context) -> Mapping[str, bytes]:
-        stored = await ctx.client.find(Secret, self._secret.name)
-        files = stored.data if stored else {}
-        renewed = renew(files, self._name, self._hosts, ctx.now())
-        if renewed == files:
-            return files
-        data = dict(renewed)
-        if stored:
-            stored.data = data
-            await ctx.client.update(stored)
-        else:
-            # Unlike a create, an apply can be granted for one name. At this version it conflicts
-            # with any Secret that another replica made first.
-            metadata = ObjectMeta(name=self._secret.name, resource_version="1")
-            await ctx.client.apply(Secret(metadata=metadata, type="kubernetes.io/tls", data=data))
-        ctx.log.info("issued a webhook certificate")
-        return renewed
-
-
-def renew(
-    files: Mapping[str, bytes], name: str, hosts: list[str], now: datetime
-) -> Mapping[str, bytes]:
-    """The Secret's files as they should be. It returns equal ones while nothing is due."""
-    trusted = [c for c in _certificates(files.get("ca.crt", b"")) if c.not_valid_after_utc > now]
-    authority = _with_key(trusted, files.get("ca.key", b""))
-    leaf = _with_key(_certificates(files.get("tls.crt", b"")), files.get("tls.key", b""))
-    known = _hosts(leaf) if leaf and _is_signed(leaf, trusted) else set()
-    left = authority.not_valid_after_utc - now if authority else timedelta()
-    is_fresh = leaf is not None and leaf.not_valid_after_utc - now > _LIFETIME / 3
-    if is_fresh and known >= set(hosts) and left > _AUTHORITY_MARGIN:
-        return files
-    signer = keeper = KeyPair(_pem(authority) if authority else b"", files.get("ca.key", b""))
-    bundle = b"".join(map(_pem, trusted))
-    if left <= _AUTHORITY_MARGIN:
-        keeper = new_authority(f"{name[:60]}-ca")
-        bundle = keeper.certificate + bundle
-        # The old one signs once more if it can, as the API server does not trust the new one yet.
-        signer = signer if left > _LIFETIME else keeper
-    # With the hosts of other replicas, or those with another URL would take turns to reissue.
-    pair = issue(signer, name, hosts=sorted(known | set(hosts)), lifetime=_LIFETIME)
-    new = {"ca.crt": bundle, "ca.key": keeper.key, "tls.crt": pair.certificate, "tls.key": pair.key}
-    return {**files, **new}
-
 
 async def _trust(ctx: Context, kind: type[Resource], name: str, bundle: str) -> None:
     if (stored := await ctx.client.find(kind, name)) is None:
@@ -133,37 +82,3 @@ async def _trust(ctx: Context, kind: type[Resource], name: str, bundle: str) -> 
         for config in configs:
             config["caBundle"] = bundle
         await ctx.client.update(kind.from_dict(obj))
-
-
-def _certificates(pem: bytes) -> list[x509.Certificate]:
-    try:
-        return x509.load_pem_x509_certificates(pem)
-    except ValueError:
-        return []
-
-
-def _with_key(certificates: list[x509.Certificate], key: bytes) -> x509.Certificate | None:
-    try:
-        public = serialization.load_pem_private_key(key, password=None).public_key()
-    except (ValueError, TypeError):
-        return None
-    return next((each for each in certificates if each.public_key() == public), None)
-
-
-def _is_signed(leaf: x509.Certificate, authorities: list[x509.Certificate]) -> bool:
-    for authority in authorities:
-        try:
-            leaf.verify_directly_issued_by(authority)
-        except (ValueError, TypeError, InvalidSignature):
-            continue
-        return True
-    return False
-
-
-def _hosts(leaf: x509.Certificate) -> set[str]:
-    names = (e.value for e in leaf.extensions if isinstance(e.value, x509.SubjectAlternativeName))
-    return {str(name.value) for group in names for name in group}
-
-
-def _pem(certificate: x509.Certificate) -> bytes:
-    return certificate.public_bytes(serialization.Encoding.PEM)

@@ -33,7 +33,7 @@ from trimtab.controller import (
     Validator,
     pki,
 )
-from trimtab.controller.webhooks.self_issued import renew
+from trimtab.controller.certificates import renew
 
 
 async def only_grows(obj, admission):
