@@ -33,7 +33,7 @@ def _checked(time_of_day: int | str) -> int | str:
 
 
 _LIMITS = {"pattern": _CLOCK, "minimum": _FEWEST_MINUTES, "maximum": _MOST_MINUTES}
-_TimeOfDay = Annotated[IntOrString, AfterValidator(_checked), Field(json_schema_extra=_LIMITS)]  # type: ignore[arg-type]
+_TimeOfDay = Annotated[IntOrString, AfterValidator(_checked), Field(json_schema_extra=_LIMITS)]
 
 
 class Timer(Schema):

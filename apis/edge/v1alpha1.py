@@ -197,8 +197,9 @@ class IncrementalLearningJobStatus(Schema):
     evaluation: list[ModelInfo] = Field(default=[], description="The new model, then the old.")
     deployed_round: int = Field(default=0, description="Whose model is deployed; 0 is none's.")
     serving_round: int = Field(default=0, description="Whose model the server is told to load.")
+    rollback: str | None = Field(default=None, description="Why the previous model is put back.")
     failed_rounds: int = Field(default=0, description="In a row, in training.")
-    observed_generation: int | None = None
+    failed_generation: int | None = Field(default=None, description="Of the spec that last did.")
     start_time: Time | None = None
     completion_time: Time | None = None
     conditions: list[StageCondition] = []

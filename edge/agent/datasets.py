@@ -1,0 +1,127 @@
+"""The duties that read a dataset: counting it, and writing a round's samples."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+from trimtab.apis.edge.rounds import Batch, Position
+from trimtab.edge.agent.site import Progress, Site
+from trimtab.edge.agent.split import Split
+from trimtab.edge.agent.triggers import judge, seconds_until_open, window_of
+from trimtab.edge.data_index import index_lines, named_files
+from trimtab.edge.protocol import CountSamples, PrepareRound, Report
+from trimtab.edge.samples import SampleFile
+from trimtab.edge.storage import Place, is_remote, urls
+
+SAMPLES_METRIC = "num_of_samples"
+INDEX_FILE = "dataIndex.txt"
+_HOST_SECONDS, _REMOTE_SECONDS = 1, 30
+
+
+def count_samples(duty: CountSamples, site: Site) -> Progress:
+    with _opened(duty, site) as file:
+        end = _scan(file, Position(), site)
+    message = f"{end.samples} samples"
+    if file.has_unfinished_sample:
+        message += ", and one more that is not counted until its line or quote is ended"
+    details = {"numberOfSamples": end.samples}
+    report = Report(outcome="running", reason="Counted", message=message, details=details)
+    return Progress(report, _REMOTE_SECONDS if is_remote(duty.dataset.url) else _HOST_SECONDS)
+
+
+def prepare_round(duty: PrepareRound, site: Site) -> Progress:
+    with _opened(duty, site) as file:
+        is_same_file = not duty.trained or _is_in(file, duty.trained[-1].end)
+        trained = duty.trained if is_same_file else []
+        start = trained[-1].end if trained else Position()
+        end = _scan(file, start, site)
+        held_out = Split(duty.train_prob).count_held_out(start.samples, end.samples)
+        count = end.samples - start.samples - held_out
+        batch = Batch(start=start, end=end, train_prob=duty.train_prob, training_samples=count)
+        if waiting := _why_wait(duty, batch, [*trained, batch], site):
+            return waiting
+        for location in duty.discard:
+            site.place(location).remove()
+        _write(file, site.place(duty.train_data), [batch], duty, held_out=False)
+        _write(file, site.place(duty.eval_data), [*trained, batch], duty, held_out=True)
+    message = f"{count} new samples to train on"
+    if not is_same_file:
+        message += "; the dataset's file was replaced, so all of it is new"
+    details = {"batch": batch.to_dict()}
+    report = Report(outcome="completed", reason="TriggerFired", message=message, details=details)
+    return Progress(report)
+
+
+def _why_wait(
+    duty: PrepareRound, batch: Batch, evaluated: list[Batch], site: Site
+) -> Progress | None:
+    trigger = duty.trigger
+
+    def waiting(
+        reason: str, message: str, seconds: float = trigger.check_period_seconds
+    ) -> Progress:
+        report = Report(outcome="waiting", reason=reason, message=message)
+        return Progress(report, min(seconds, trigger.check_period_seconds))
+
+    # A window may be shorter than the period, so no wait goes past its opening.
+    closed = seconds_until_open(trigger.timer, site.now())
+    longest = closed or trigger.check_period_seconds
+    if trigger.condition:
+        holds, why = judge(trigger.condition, {SAMPLES_METRIC: batch.training_samples})
+        if not holds:
+            return waiting("TriggerNotMet", why, longest)
+    if not batch.training_samples:
+        return waiting("TriggerNotMet", "there is no new sample to train on", longest)
+    if all(each.end.samples - each.start.samples == each.training_samples for each in evaluated):
+        return waiting("TriggerNotMet", "no sample has been held out for evaluation yet", longest)
+    if trigger.timer and closed:
+        return waiting("WindowClosed", f"training waits for {window_of(trigger.timer)}", closed)
+    return None
+
+
+@contextmanager
+def _opened(duty: CountSamples | PrepareRound, site: Site) -> Iterator[SampleFile]:
+    with site.place(duty.dataset).open() as file:
+        try:
+            yield SampleFile(file, duty.format)
+        except ValueError as error:
+            raise ValueError(f"{urls.shown(duty.dataset.url)}: {error}") from None
+
+
+def _is_in(file: SampleFile, position: Position) -> bool:
+    return file.fingerprint(position.offset) == position.fingerprint
+
+
+def _scan(file: SampleFile, start: Position, site: Site) -> Position:
+    """The end of the file, found by reading on from where the last scan ended."""
+    last = Position.from_dict(site.recall("scanned") or {})
+    known = last if last.offset >= start.offset and _is_in(file, last) else start
+    offset, samples = known.offset, known.samples
+    for block, offset in file.blocks(known.offset):  # noqa: B007 (the last offset is the result)
+        samples += len(block)
+    end = Position(offset=offset, samples=samples, fingerprint=file.fingerprint(offset))
+    site.note("scanned", end.to_dict())
+    return end
+
+
+def _write(
+    file: SampleFile, data: Place, batches: Sequence[Batch], duty: PrepareRound, *, held_out: bool
+) -> None:
+    with ExitStack() as stack:
+        output, index = stack.enter_context(data.write()), None
+        if is_remote(duty.dataset.url):
+            index = stack.enter_context((data.at(urls.parent(data.url)) / INDEX_FILE).write())
+            index.write(index_lines([urls.shown(urls.parent(duty.dataset.url))]))
+        if file.header:
+            output.write(file.header + b"\n")
+        for samples in (s for batch in batches for s in _part_of(file, batch, held_out=held_out)):
+            output.write(b"\n".join([*samples, b""]))
+            if index:
+                index.write(index_lines(n for s in samples for n in named_files(file.fields(s))))
+
+
+def _part_of(file: SampleFile, batch: Batch, *, held_out: bool) -> Iterator[list[bytes]]:
+    split, first = Split(batch.train_prob), batch.start.samples
+    for block, _ in file.blocks(batch.start.offset, batch.end.offset):
+        held = set(split.held_out(first, first + len(block)))
+        yield [each for number, each in enumerate(block, first) if (number in held) == held_out]
+        first += len(block)

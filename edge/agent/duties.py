@@ -1,0 +1,113 @@
+"""Carries out the duties that the manager assigns.
+
+They are not stored: after a restart the agent waits to hear which still stand.
+"""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+import structlog
+
+from trimtab.edge.agent import datasets, models
+from trimtab.edge.agent.database import Database
+from trimtab.edge.agent.site import Progress, Site
+from trimtab.edge.protocol import Assignment, Duty, Expire, Owner, Report
+from trimtab.edge.storage import Host, Place, explain
+
+log = structlog.get_logger()
+
+
+def _expire(duty: Expire, site: Site) -> Progress:
+    now, noted = site.now().timestamp(), site.recall("expiring") or {}
+    site.note("expiring", {duty.id: (since := noted.get(duty.id, now))})
+    if (left := since + duty.seconds - now) > 0:
+        return Progress(None, left)
+    return Progress(Report(outcome="failed", reason="NoReport"))
+
+
+_BY_TYPE: dict[str, Callable[[Any, Site], Progress]] = {
+    "count": datasets.count_samples,
+    "prepare": datasets.prepare_round,
+    "deploy": models.deploy_model,
+    "restore": models.restore_model,
+    "publish": models.publish_model,
+    "find": models.find_file,
+    "expire": _expire,
+}
+
+
+def perform(duty: Duty, site: Site) -> Progress:
+    """It blocks. A duty that meets trouble reports it, and is tried again."""
+    try:
+        return _BY_TYPE[duty.type](duty, site)
+    except Exception as error:
+        if not isinstance(error, OSError | ValueError):
+            log.exception("a duty failed", duty=duty.id)
+        reason = "FileNotFound" if isinstance(error, FileNotFoundError) else "FileError"
+        return Progress(Report(outcome="waiting", reason=reason, message=explain(error)))
+
+
+class Duties:
+    """One object's duties run one at a time, so a new one never meets its predecessor's writes."""
+
+    def __init__(
+        self,
+        database: Database,
+        host: Host,
+        hot_updates: Place,
+        tasks: asyncio.TaskGroup,
+        on_report: Callable[[], None],
+    ) -> None:
+        self._database, self._host, self._hot_updates = database, host, hot_updates
+        self._tasks, self._on_report = tasks, on_report
+        self._assignments: dict[str, Assignment | None] = {}
+        self._changed: dict[str, asyncio.Event] = {}
+
+    def assign(self, owner: Owner, assignment: Assignment | None) -> None:
+        """`None` withdraws the object, and all that is kept for it."""
+        if assignment:
+            self._database.assign(owner, assignment)
+        self._assignments[owner.uid] = assignment
+        if owner.uid not in self._changed:
+            self._changed[owner.uid] = asyncio.Event()
+            self._tasks.create_task(self._serve(owner.uid))
+        self._changed[owner.uid].set()
+
+    async def _serve(self, uid: str) -> None:
+        site = Site(
+            uid, self._host, self._hot_updates / uid, self._database, lambda: datetime.now(UTC)
+        )
+        changed = self._changed[uid]
+        # By duty: when it is due, and what it last reported.
+        states: dict[str, tuple[float, Report | None]] = {}
+        while assignment := self._assignments[uid]:
+            changed.clear()
+            duties = [d for d in assignment.duties if not self._database.is_finished(uid, d.id)]
+            states = {duty.id: states.get(duty.id, (0, None)) for duty in duties}
+            duty = min(duties, key=lambda each: states[each.id][0], default=None)
+            due, last = states[duty.id] if duty else (math.inf, None)
+            if duty and due <= time.monotonic():
+                report, again_in = await asyncio.to_thread(perform, duty, site)
+                states[duty.id] = time.monotonic() + again_in, report
+                if report and report != last:
+                    self._post(uid, duty, report)
+                continue
+            with suppress(TimeoutError):
+                await asyncio.wait_for(changed.wait(), due - time.monotonic() if duty else None)
+        try:
+            site.hot_updates.remove()
+        except OSError as error:
+            log.warning("cannot remove a job's hot updates", error=explain(error))
+        self._database.forget(uid)
+        del self._assignments[uid], self._changed[uid]
+
+    def _post(self, uid: str, duty: Duty, report: Report) -> None:
+        is_final = report.outcome in ("completed", "failed")
+        signed = report.model_copy(update={"source": duty.id})
+        self._database.post(uid, duty.type, signed, finishes_duty=is_final)
+        self._on_report()

@@ -1,0 +1,78 @@
+"""Takes the reports of the node's workers, on Sedna's route and with its body."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+from aiohttp import web
+from pydantic import Field, ValidationError, field_validator
+
+from trimtab.apis import Schema
+from trimtab.apis.edge.rounds import ModelInfo
+from trimtab.apis.schema import describe
+from trimtab.edge.agent.database import Database, OutboxFull
+from trimtab.edge.protocol import Report, token_hash
+
+# What a report holds ends up in a status, and an object may have 1.5 MiB.
+_LARGEST_REPORT = 2**17
+
+
+class _Info(Schema):
+    name: str = Field(min_length=1, max_length=253)
+    namespace: str
+    owner_name: str
+    owner_kind: str
+    status: Literal["running", "completed", "failed"] = "running"
+    owner_info: dict[str, Any] = {}
+    results: list[ModelInfo] = []
+
+    @field_validator("status", mode="before")
+    @classmethod
+    def _in_any_case(cls, status: Any) -> Any:
+        return (status.lower() or "running") if isinstance(status, str) else status
+
+
+def worker_routes(database: Database, on_report: Callable[[], None]) -> list[web.RouteDef]:
+    async def take(request: web.Request) -> web.Response:
+        token = request.headers.get("Authorization", "").removeprefix("Bearer ")
+        if not (worker := database.worker(token_hash(token))):
+            return _reply(401, "no worker of this node has that token, or not yet")
+        owner, role = worker
+        if not 0 < (request.content_length or 0) <= _LARGEST_REPORT:
+            return _reply(413, f"a report needs a Content-Length of up to {_LARGEST_REPORT}")
+        try:
+            info = _Info.from_json(await request.read())
+        except ValidationError as error:
+            return _reply(400, describe(error))
+        if info.name != request.match_info["name"]:
+            return _reply(400, "the name in the body is not the one in the path")
+        claimed = (info.owner_kind.lower(), info.namespace, info.owner_name)
+        if claimed != (owner.kind.lower(), owner.namespace, owner.name):
+            return _reply(403, f"the token is for {owner.kind} {owner.namespace}/{owner.name}")
+        report = Report(
+            source=role,
+            worker=info.name,
+            outcome=info.status,
+            message=str(info.owner_info.get("message", "")),
+            models=info.results,
+            details=info.owner_info,
+        )
+        # A process's later word replaces its earlier, but not that of the one before a restart.
+        topic = f"{role} {info.name} {info.owner_info.get('startTime', '')} {info.status}"
+        try:
+            database.post(owner.uid, topic, report)
+        except OutboxFull as error:
+            return _reply(503, str(error))
+        on_report()
+        return _reply(200, "OK")
+
+    async def health(_: web.Request) -> web.Response:
+        return _reply(200, "OK")
+
+    return [
+        web.post("/{project:sedna|neptune}/workers/{name}/info", take),
+        web.get("/healthz", health),
+    ]
+
+
+def _reply(status: int, message: str) -> web.Response:
+    return web.json_response({"Status": status, "Message": message}, status=status)

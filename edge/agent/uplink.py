@@ -1,0 +1,108 @@
+"""The agent's connection to the manager."""
+
+import asyncio
+import random
+import ssl
+from collections.abc import Callable
+from pathlib import Path
+from typing import NoReturn
+
+import aiohttp
+import structlog
+from pydantic import ValidationError
+
+from trimtab.apis.schema import describe
+from trimtab.controller.tasks import cancel
+from trimtab.edge import protocol
+from trimtab.edge.agent.database import Database
+from trimtab.edge.protocol import Assignment, Downward, Hello, Owner, encode
+
+# Only the leader listens, so behind a Service some attempts fail by design. The waits stay short.
+_FIRST_WAIT, _LONGEST_WAIT, _CONNECT_SECONDS = 0.1, 3, 10
+
+log = structlog.get_logger()
+
+
+class Uplink:
+    """`token` and `authority` are read anew for each connection, since both are rotated."""
+
+    def __init__(
+        self,
+        address: str,
+        token: Path,
+        authority: Path,
+        database: Database,
+        on_assignment: Callable[[Owner, Assignment | None], None],
+        outbox_changed: asyncio.Event,
+    ) -> None:
+        self._url = f"wss://{address}{protocol.ROUTE}"
+        self._token, self._authority, self._database = token, authority, database
+        self._on_assignment, self._outbox_changed = on_assignment, outbox_changed
+        self._wait, self._complaint = _FIRST_WAIT, ""
+
+    async def run(self) -> NoReturn:
+        timeout = aiohttp.ClientTimeout(total=_CONNECT_SECONDS)
+        async with aiohttp.ClientSession(timeout=timeout) as session:
+            while True:
+                try:
+                    await self._connect(session)
+                    self._complain("the connection was closed")
+                except aiohttp.WSServerHandshakeError as error:
+                    self._complain(f"the manager answered {error.status}; its log says why")
+                except (aiohttp.ClientError, OSError) as error:
+                    self._complain(str(error) or type(error).__name__)
+                await asyncio.sleep(self._wait * random.uniform(0.5, 1))
+                self._wait = min(2 * self._wait, _LONGEST_WAIT)
+
+    async def _connect(self, session: aiohttp.ClientSession) -> None:
+        async with session.ws_connect(
+            self._url,
+            ssl=ssl.create_default_context(cafile=self._authority),
+            headers={"Authorization": f"Bearer {self._token.read_text().strip()}"},
+            heartbeat=protocol.HEARTBEAT_SECONDS,
+            max_msg_size=protocol.LARGEST_MESSAGE,
+        ) as socket:
+            log.info("connected to the manager", url=self._url)
+            self._wait, self._complaint = _FIRST_WAIT, ""
+            await socket.send_str(encode(Hello(held=self._database.owners())))
+            # By owner, the number of the report that awaits its receipt.
+            under_way: dict[str, int] = {}
+            sending = asyncio.create_task(self._send(socket, under_way))
+            try:
+                async for frame in socket:
+                    if frame.type == aiohttp.WSMsgType.TEXT:
+                        self._receive(frame.data, under_way)
+            finally:
+                await cancel(sending)
+
+    async def _send(
+        self, socket: aiohttp.ClientWebSocketResponse[bool], under_way: dict[str, int]
+    ) -> None:
+        try:
+            while True:
+                self._outbox_changed.clear()
+                for message in self._database.oldest_reports():
+                    if message.owner.uid not in under_way:
+                        under_way[message.owner.uid] = message.number
+                        await socket.send_str(encode(message))
+                await self._outbox_changed.wait()
+        except (aiohttp.ClientError, OSError):
+            await socket.close()
+
+    def _receive(self, text: str, under_way: dict[str, int]) -> None:
+        try:
+            message = Downward.from_json(text)
+        except ValidationError as error:
+            log.error("the manager is newer than this agent", error=describe(error))
+            return
+        if message.receipt is None:
+            self._on_assignment(message.owner, message.assignment)
+            return
+        self._database.delivered(message.receipt)
+        under_way.pop(message.owner.uid, None)
+        self._outbox_changed.set()
+
+    def _complain(self, problem: str) -> None:
+        if problem != self._complaint:
+            self._complaint = problem
+            log.warning("not connected to the manager; will retry", url=self._url, error=problem)

@@ -1,0 +1,66 @@
+"""Names of files: absolute host paths, and s3 or http(s) URLs. Nothing here does I/O."""
+
+import posixpath
+from collections.abc import Iterable
+from urllib.parse import quote, urlsplit
+
+_SCHEMES = ("s3://", "http://", "https://")
+
+
+def is_remote(url: str) -> bool:
+    return url.startswith(_SCHEMES)
+
+
+def is_web(url: str) -> bool:
+    return url.startswith(("http://", "https://"))
+
+
+def checked(url: str) -> str:
+    """`url` with no closing slash. Raises `ValueError` for one that cannot be used."""
+    if is_remote(url):
+        if not urlsplit(url).hostname:
+            raise ValueError(f"{shown(url)} names no bucket or host")
+    elif not url.startswith("/"):
+        raise ValueError(f"{shown(url)} is no absolute path, nor an s3 or http(s) URL")
+    if ".." in _plain(url).split("/") or "\0" in url:
+        raise ValueError(f"{shown(url)} may not contain ..")
+    if is_remote(url):
+        return url if is_web(url) else url.rstrip("/")
+    return posixpath.normpath("/" + url.lstrip("/"))
+
+
+def is_relative(name: str) -> bool:
+    """Whether `name` stays inside the directory that it is joined to."""
+    return bool(name) and name[0] != "/" and ".." not in name.split("/") and "\0" not in name
+
+
+def join(url: str, name: str) -> str:
+    if not is_relative(name):
+        raise ValueError(f"{name!r} leads out of {shown(url)}")
+    return f"{_plain(url).rstrip('/')}/{quote(name) if is_web(url) else name}"
+
+
+def parent(url: str) -> str:
+    return _plain(url).rstrip("/").rpartition("/")[0] or "/"
+
+
+def name_of(url: str) -> str:
+    return _plain(url).rstrip("/").rpartition("/")[2]
+
+
+def is_within(url: str, directories: Iterable[str]) -> bool:
+    """By whole names, so `/model-old` is not within `/model`."""
+    return any(f"{url}/".startswith(f"{each.rstrip('/')}/") for each in directories)
+
+
+def shown(url: str) -> str:
+    """Without the password or signature that a web URL may hold."""
+    if not is_web(url):
+        return url
+    scheme, _, rest = _plain(url).partition("://")
+    server, slash, path = rest.partition("/")
+    return f"{scheme}://{server.rpartition('@')[2]}{slash}{path}"
+
+
+def _plain(url: str) -> str:
+    return url.partition("?")[0] if is_web(url) else url

@@ -1,0 +1,194 @@
+"""Leads the rounds of a federated job."""
+
+import json
+import os
+import shutil
+import tempfile
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from trimtab.edge.storage import Place, place_at, urls
+from trimtab.edge.worker import http
+from trimtab.edge.worker.environment import (
+    WorkerError,
+    existing,
+    outside,
+    parameter,
+    place_in,
+    required,
+    say,
+)
+from trimtab.edge.worker.federated import exchange
+from trimtab.edge.worker.federated.algorithms import Algorithm, configured_algorithm
+from trimtab.edge.worker.federated.federation import Federation
+from trimtab.edge.worker.federated.weights import Stored, Update, Weights, store
+from trimtab.edge.worker.reporting import Courier, Report
+
+CHECKPOINT_FORMAT = 1
+_FAREWELL_SECONDS = 60
+
+
+def aggregate(
+    *,
+    algorithm: Algorithm | None = None,
+    evaluate: Callable[[Weights], Mapping[str, Any]] | None = None,
+    load: Callable[[Path], Weights] | None = None,
+    save: Callable[[Weights, Path], object] | None = None,
+) -> Weights:
+    """Lead `exit_round` rounds, write the result to the Model's URL, and return it.
+
+    After a restart it goes on from the last round's checkpoint. `evaluate` gives the Model's
+    metrics, which are otherwise the trainers', weighted by samples. `load` reads the pretrained
+    model and `save` writes the result, where those are not safetensors files.
+    """
+    with tempfile.TemporaryDirectory() as spool:
+        aggregator = _Aggregator(Path(spool), algorithm or configured_algorithm(), evaluate)
+        handler = exchange.handler_for(aggregator.federation, aggregator.trainers, Path(spool))
+        host, port = parameter("AGG_BIND_IP", ""), parameter("AGG_BIND_PORT", exchange.PORT)
+        with http.Server(host, port, handler) as server:
+            # A trainer's poll must not hold up the exit.
+            server.daemon_threads = True
+            threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+            try:
+                return aggregator.run(load, save)
+            finally:
+                server.shutdown()
+
+
+class _Aggregator:
+    def __init__(
+        self,
+        spool: Path,
+        algorithm: Algorithm,
+        evaluate: Callable[[Weights], Mapping[str, Any]] | None,
+    ) -> None:
+        self._spool, self._algorithm, self._evaluate = spool, algorithm, evaluate
+        self._rounds, self._deadline = (
+            parameter("exit_round", 3),
+            parameter("ROUND_DEADLINE", 600.0),
+        )
+        if self._rounds < 1:
+            raise WorkerError(f"exit_round is {self._rounds}, and must be 1 or more")
+        self.trainers: dict[str, str] = json.loads(required("TRAINERS"))
+        names = sorted(self.trainers.values())
+        self.federation = Federation(names, parameter("QUORUM", len(names)), self._deadline)
+        self._target, self._shelf = _model_file(place_in("MODEL_URL")), exchange.shelf()
+        job = os.environ.get("OWNER_UID", "job")
+        directory = self._target.at(urls.parent(self._target.url))
+        self._checkpoint = directory / f"checkpoints/{job}.safetensors"
+        self._courier = Courier()
+
+    def run(
+        self,
+        load: Callable[[Path], Weights] | None,
+        save: Callable[[Weights, Path], object] | None,
+    ) -> Weights:
+        model = self._resumed() or self._first_model(load)
+        while (round := model.notes["round"] + 1) <= self._rounds:
+            self._open(round, model)
+            if round > 1:
+                self._courier.take(self._report("running", model))
+            model = self._aggregated(round, model)
+        weights, draft = dict(model), self._spool / urls.name_of(self._target.url)
+        (save or store)(weights, draft)
+        self._target.take(place_at(str(draft)))
+        self._open(round, model, is_over=True)
+        self._report("completed", model).deliver()
+        self.federation.wait_until_all_left(min(self._deadline, _FAREWELL_SECONDS))
+        if self._shelf:
+            self._shelf.remove()
+        return weights
+
+    def _resumed(self) -> Stored | None:
+        if "OWNER_UID" not in os.environ or not self._checkpoint.exists():
+            return None
+        file, name = self._spool / "checkpoint", outside(self._checkpoint.url)
+        place_at(str(file)).take(self._checkpoint)
+        try:
+            notes = Stored(file).notes
+        except ValueError as error:
+            raise WorkerError(f"cannot read the checkpoint {name}: {error}") from None
+        if (format := notes.get("format")) != CHECKPOINT_FORMAT:
+            raise WorkerError(f"{name} has the format {format}, and not {CHECKPOINT_FORMAT}")
+        say(f"going on from the checkpoint of round {notes['round']}")
+        return Stored(file.replace(self._file_for(notes["round"] + 1)))
+
+    def _first_model(self, load: Callable[[Path], Weights] | None) -> Stored:
+        if not (url := os.environ.get("PRETRAINED_MODEL_URL")):
+            self.federation.open(0, None)
+            first = next(iter(self.federation.collect(lambda _: None).values()))
+            return self._kept(first, {"round": 0})
+        try:
+            return self._kept((load or Stored)(existing(url, "pretrained model")), {"round": 0})
+        except ValueError as error:
+            hint = "" if load else "; pass `load=` for another format"
+            raise WorkerError(f"cannot read {outside(url)}: {error}{hint}") from error
+
+    def _open(self, round: int, model: Stored, *, is_over: bool = False) -> None:
+        if self._shelf:
+            (self._shelf / exchange.weights_key(round)).take(place_at(str(model.file)))
+        self.federation.open(round, model, is_over=is_over)
+        earlier = urls.parent(exchange.weights_key(round - 1))
+        shutil.rmtree(self._spool / earlier, ignore_errors=True)
+        if self._shelf:
+            (self._shelf / earlier).remove()
+
+    def _aggregated(self, round: int, model: Stored) -> Stored:
+        received = self.federation.collect(partial(self._overdue, model))
+        updates = [Update(u, u.notes["samples"], u.notes["metrics"]) for u in received.values()]
+        weights = self._algorithm(updates)
+        notes = {
+            "round": round,
+            "samples": sum(update.samples for update in updates),
+            "trainers": list(received),
+            "metrics": self._evaluate(weights) if self._evaluate else _mean_metrics(updates),
+        }
+        result = self._kept(weights, notes)
+        for each in received.values():
+            each.file.unlink()
+        say(f"round {round}: {len(updates)} of {len(self.trainers)} trainers, {notes['metrics']}")
+        return result
+
+    def _kept(self, weights: Weights, notes: Mapping[str, Any]) -> Stored:
+        file = self._file_for(notes["round"] + 1)
+        store(weights, file, {"format": CHECKPOINT_FORMAT, **notes})
+        self._checkpoint.take(place_at(str(file)))
+        return Stored(file)
+
+    def _file_for(self, round: int) -> Path:
+        file = self._spool / exchange.weights_key(round)
+        file.parent.mkdir(exist_ok=True)
+        return file
+
+    def _overdue(self, model: Stored, silent: list[str]) -> None:
+        problem = f"round {self.federation.round} has no quorum; it waits for {', '.join(silent)}"
+        say(problem)
+        self._courier.take(self._report("running", model, problem))
+
+    def _report(self, status: str, model: Stored, problem: str = "") -> Report:
+        notes = model.notes
+        info = {
+            "currentRound": notes["round"],
+            "sampleCount": notes.get("samples", 0),
+            "trainerCount": len(notes.get("trainers", ())),
+            "message": problem,
+        }
+        result = {"url": outside(self._target.url), "metrics": notes.get("metrics", {})}
+        return Report("train", status, info, [result])
+
+
+def _model_file(url: Place) -> Place:
+    """A URL whose name has no extension is a directory."""
+    return url if "." in urls.name_of(url.url) else url / "model.safetensors"
+
+
+def _mean_metrics(updates: Sequence[Update]) -> dict[str, float]:
+    means = {}
+    for name in sorted({name for update in updates for name in update.metrics}):
+        if known := [each for each in updates if each.metrics.get(name) is not None]:
+            weighted = sum(each.metrics[name] * each.samples for each in known)
+            means[name] = weighted / sum(each.samples for each in known)
+    return means

@@ -1,0 +1,91 @@
+"""The little HTTP that workers need, on the standard library, so that any image can run them."""
+
+import http.client
+import json
+import math
+import socket
+import socketserver
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from http.server import BaseHTTPRequestHandler
+from typing import Any, BinaryIO
+
+# What a peer that is away, or goes away, can cause.
+UNREACHABLE = (OSError, http.client.HTTPException)
+
+
+def to_json(value: Any) -> bytes:
+    """Arrays and tensors become lists, and numbers that JSON lacks become null."""
+    return json.dumps(_plain(value)).encode()
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+@contextmanager
+def request(
+    address: tuple[str, int],
+    method: str,
+    path: str,
+    body: bytes | BinaryIO = b"",
+    *,
+    token: str = "",
+    timeout: float,
+) -> Iterator[http.client.HTTPResponse]:
+    """`timeout` is for each step. Unlike urllib, it sends nothing through a proxy."""
+    headers = {"Content-Type": "application/json"}
+    if not isinstance(body, bytes):
+        headers = {"Content-Length": str(body.seek(0, 2))}
+        body.seek(0)
+    if token:
+        headers["Authorization"] = f"Bearer {token}"
+    connection = http.client.HTTPConnection(*address, timeout=timeout, blocksize=2**20)
+    with closing(connection):
+        connection.request(method, path, body, headers)
+        with connection.getresponse() as response:
+            yield response
+
+
+class Handler(BaseHTTPRequestHandler):
+    timeout = 60
+
+    @property
+    def body_size(self) -> int:
+        size = self.headers.get("Content-Length", "")
+        return int(size) if size.isascii() and size.isdigit() else 0
+
+    def reply(self, status: int, value: Any) -> None:
+        body = to_json(value)
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def handle(self) -> None:
+        try:
+            super().handle()
+        except (ConnectionError, TimeoutError):
+            self.close_connection = True
+
+    def log_message(self, format: str, *args: Any) -> None:
+        pass
+
+
+class Server(socketserver.ThreadingTCPServer):
+    """Not `HTTPServer`, which looks up its own name first and so can stall on an edge node."""
+
+    allow_reuse_address = True
+    request_queue_size = 128
+
+    def __init__(self, host: str, port: int, handler: Any) -> None:
+        if ":" in host or (not host and socket.has_dualstack_ipv6()):
+            self.address_family = socket.AF_INET6
+        super().__init__((host, port), handler)

@@ -1,0 +1,85 @@
+"""The train and eval workers of an incremental job."""
+
+import hashlib
+import json
+import os
+import tempfile
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar
+
+from trimtab.edge.storage import Place, place_at
+from trimtab.edge.worker.dataset import Dataset
+from trimtab.edge.worker.environment import WorkerError, existing, outside, place_in, required, say
+from trimtab.edge.worker.reporting import Report
+
+M = TypeVar("M")
+Save: TypeAlias = Callable[[M, Path], object]
+
+# Written after a round's models. It lets a worker that is restarted before it has reported skip
+# the training.
+_RECEIPT = ".trained.json"
+
+
+def train(
+    fit: Callable[[M, Dataset], M],
+    *,
+    load: Callable[[Path], M],
+    save: Save[M] | Mapping[str, Save[M]],
+) -> None:
+    """Train the latest model on this round's samples, store the result, and report it.
+
+    `save(model, path)` writes a file or a directory, named as the initial model is. For several
+    formats, map file names to such functions: each extension is then a format.
+    """
+    output = place_in("MODEL_URL")
+    # Tells this round from the same round of an earlier job that used the directory.
+    key = hashlib.sha256(f"receipt {os.environ.get('WORKER_TOKEN')}".encode()).hexdigest()
+    if "WORKER_TOKEN" in os.environ and (results := _earlier_results(output, key)):
+        say("this round's model was already stored")
+    else:
+        base = existing(required("BASE_MODEL_URL"), "model")
+        model = fit(load(base), Dataset._in("TRAIN_DATASET_URL"))
+        if model is None:
+            raise WorkerError("the function given to `train` must return the model")
+        if isinstance(save, Mapping):
+            results = [_store(model, each, output / name) for name, each in save.items()]
+        else:
+            results = [_store(model, save, output / base.name, os.environ.get("MODEL_FORMAT"))]
+        with (output / _RECEIPT).write() as file:
+            file.write(json.dumps({key: results}).encode())
+    Report("train", "completed", results=results).deliver()
+
+
+def evaluate(
+    score: Callable[[M, Dataset], Mapping[str, Any]], *, load: Callable[[Path], M]
+) -> None:
+    """Score the new model and the deployed one on the held-out samples, and report both.
+
+    `score` returns numbers, or lists of numbers, by name.
+    """
+    dataset, results = Dataset._in("TEST_DATASET_URL"), []
+    for url in map(required, ("NEW_MODEL_URL", "OLD_MODEL_URL")):
+        metrics = score(load(existing(url, "model")), dataset)
+        if not isinstance(metrics, Mapping):
+            raise WorkerError("the function given to `evaluate` must return metrics by name")
+        results.append({"url": outside(url), "metrics": metrics})
+    Report("eval", "completed", results=results).deliver()
+
+
+def _store(model: M, save: Save[M], target: Place, format: str | None = None) -> dict[str, str]:
+    with tempfile.TemporaryDirectory() as scratch:
+        draft = Path(scratch, Path(target.url).name)
+        save(model, draft)
+        if not draft.exists():
+            raise WorkerError(f"`save` was to write {draft.name}, and did not")
+        target.take(place_at(str(draft)))
+    return {"url": outside(target.url), "format": format or draft.suffix.removeprefix(".")}
+
+
+def _earlier_results(output: Place, key: str) -> list[dict[str, str]]:
+    try:
+        with (output / _RECEIPT).open() as file:
+            return list(json.loads(file.read()).get(key, ()))
+    except FileNotFoundError:
+        return []

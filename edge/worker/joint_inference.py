@@ -1,0 +1,135 @@
+"""The edge worker of a joint inference service."""
+
+import atexit
+import json
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from trimtab.edge.worker import http, mining
+from trimtab.edge.worker.environment import WorkerError, parameter, required, say
+from trimtab.edge.worker.mining import Miner
+from trimtab.edge.worker.reporting import AgentAway, Report
+from trimtab.edge.worker.serving import announce_readiness
+
+_EDGE_FIRST, _MINING_FIRST = "inference-then-mining", "mining-then-inference"
+_COUNTS = ("inferenceNumber", "hardExampleNumber", "cloudFailureNumber")
+
+
+@dataclass(frozen=True)
+class Answer:
+    result: Any
+    """The cloud's if it answered, and otherwise the edge's."""
+    is_hard: bool
+    from_cloud: bool
+    edge_result: Any = None
+    """`None` if the edge model was not run."""
+
+
+class JointInference:
+    """Call it with an input. It runs `predict`, and asks the cloud worker about hard inputs.
+
+    Inputs and the cloud's results travel as JSON. If the cloud gives no answer within `timeout`
+    seconds, the edge's stands, and for as long again the cloud is not asked.
+    """
+
+    def __init__(
+        self,
+        predict: Callable[[Any], Any],
+        *,
+        miner: Miner | None = None,
+        timeout: float | None = None,
+    ) -> None:
+        mode = parameter("MINING_MODE", _EDGE_FIRST)
+        if mode not in (_EDGE_FIRST, _MINING_FIRST):
+            raise WorkerError(f"MINING_MODE is {_EDGE_FIRST} or {_MINING_FIRST}, not {mode!r}")
+        self._mines_input = mode == _MINING_FIRST
+        self._predict, self._is_hard = predict, miner or mining.miner()
+        self._cloud = _Cloud(timeout or parameter("CLOUD_TIMEOUT_SECONDS", 5.0))
+        self._tally = _Tally(parameter("LC_PERIOD", 30.0))
+        announce_readiness()
+
+    def __call__(self, data: Any) -> Answer:
+        edge = None if self._mines_input else self._predict(data)
+        is_hard = bool(self._is_hard(data if self._mines_input else edge))
+        reply = self._cloud.ask(data) if is_hard else None
+        if reply is None and self._mines_input:
+            edge = self._predict(data)
+        self._tally.add(is_hard, cloud_failed=is_hard and reply is None)
+        return Answer(reply["result"] if reply else edge, is_hard, bool(reply), edge)
+
+
+class _Cloud:
+    def __init__(self, timeout: float) -> None:
+        self._address = required("BIG_MODEL_IP"), parameter("BIG_MODEL_PORT", 5000)
+        self._timeout, self._resting_until, self._complaint = timeout, 0.0, ""
+
+    def ask(self, data: Any) -> dict[str, Any] | None:
+        if time.monotonic() < self._resting_until:
+            return None
+        # In a thread, because no socket timeout covers a name look-up or a reply that trickles.
+        call, body = Future[dict[str, Any]](), http.to_json({"data": data})
+        threading.Thread(target=self._call, args=[body, call], daemon=True).start()
+        try:
+            reply = call.result(self._timeout)
+        except (*http.UNREACHABLE, ValueError, TypeError) as error:
+            # Only silence is costly to hear again.
+            if isinstance(error, TimeoutError):
+                self._resting_until = time.monotonic() + self._timeout
+            self._complain(str(error) or "no answer in time")
+            return None
+        self._complaint = ""
+        return reply
+
+    def _call(self, body: bytes, call: Future[dict[str, Any]]) -> None:
+        try:
+            with http.request(
+                self._address, "POST", "/model/predict", body, timeout=self._timeout
+            ) as reply:
+                answer = json.loads(reply.read())
+            if reply.status != 200 or not isinstance(answer, dict) or "result" not in answer:
+                raise ValueError(f"it answered {reply.status}, with no result")
+            call.set_result(answer)
+        except Exception as error:
+            call.set_exception(error)
+
+    def _complain(self, problem: str) -> None:
+        if problem != self._complaint:
+            self._complaint = problem
+            say(f"answering from the edge, as the cloud worker failed: {problem}")
+
+
+class _Tally:
+    """Counts since the process started, so a report that is lost or repeated does no harm."""
+
+    def __init__(self, period: float) -> None:
+        self._counts, self._lock = Counter[str](), threading.Lock()
+        self._reported: dict[str, int] = {}
+        self._started = datetime.now(UTC).isoformat()
+        threading.Thread(target=self._report_every, args=[period], daemon=True).start()
+        atexit.register(self._report)
+
+    def add(self, is_hard: bool, *, cloud_failed: bool) -> None:
+        with self._lock:
+            self._counts.update(
+                dict(zip(_COUNTS, (1, int(is_hard), int(cloud_failed)), strict=True))
+            )
+
+    def _report_every(self, period: float) -> None:
+        while True:
+            time.sleep(period)
+            self._report()
+
+    def _report(self) -> None:
+        with self._lock:
+            counts = dict(self._counts)
+        if counts != self._reported:
+            with suppress(AgentAway):
+                Report("inference", "running", counts | {"startTime": self._started}).send(2)
+                self._reported = counts

@@ -1,0 +1,98 @@
+"""Reports to the agent on the worker's node."""
+
+import os
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+from urllib.parse import quote
+
+from trimtab.edge.worker import http
+from trimtab.edge.worker.environment import WorkerError, required, say
+
+_TIMEOUT_SECONDS, _FIRST_WAIT, _LONGEST_WAIT = 10, 0.1, 3
+
+
+class AgentAway(Exception):
+    pass
+
+
+class Report:
+    def __init__(
+        self,
+        kind: str,
+        status: str,
+        info: Mapping[str, Any] | None = None,
+        results: Sequence[Mapping[str, Any]] = (),
+    ) -> None:
+        self._body = {"kind": kind, "status": status, "ownerInfo": info or {}, "results": results}
+
+    def deliver(self) -> None:
+        """Return once the agent has stored it, however long that takes."""
+        wait = _FIRST_WAIT
+        while True:
+            try:
+                return self.send()
+            except AgentAway as error:
+                if wait < _LONGEST_WAIT <= 2 * wait:
+                    say(f"waiting for the node's agent: {error}")
+            time.sleep(wait)
+            wait = min(2 * wait, _LONGEST_WAIT)
+
+    def send(self, timeout: float = _TIMEOUT_SECONDS) -> None:
+        """Try once. Outside a cluster it is printed."""
+        if not (server := os.environ.get("LC_SERVER")):
+            say(f"would report {http.to_json(self._body).decode()}")
+            return
+        # Not urlsplit: Kubernetes puts in an IPv6 address without brackets.
+        host, _, port = server.removeprefix("http://").rstrip("/").rpartition(":")
+        name = required("WORKER_NAME")
+        owner = {
+            "name": name,
+            "namespace": required("NAMESPACE"),
+            "ownerName": required("OWNER_NAME"),
+            "ownerKind": required("OWNER_KIND"),
+        }
+        address, path = (host.strip("[]"), int(port)), f"/sedna/workers/{quote(name, safe='')}/info"
+        body, token = http.to_json(owner | self._body), required("WORKER_TOKEN")
+        try:
+            with http.request(address, "POST", path, body, token=token, timeout=timeout) as reply:
+                status, text = reply.status, reply.read().decode(errors="replace")
+        except http.UNREACHABLE as error:
+            raise AgentAway(f"{server}: {error}") from None
+        # A pod can start before its token has reached the agent.
+        if status == 401 or status >= 500:
+            raise AgentAway(text)
+        if status != 200:
+            raise WorkerError(f"the node's agent refused a report: {text}")
+
+
+class Courier:
+    """Delivers progress in the background. A newer report replaces one that still waits."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._waiting: Report | None = None
+
+    def take(self, report: Report) -> None:
+        with self._lock:
+            if self._waiting is None:
+                threading.Thread(target=self._run, daemon=True).start()
+            self._waiting = report
+
+    def _run(self) -> None:
+        while True:
+            with self._lock:
+                report = self._waiting
+            assert report
+            try:
+                report.send()
+            except AgentAway:
+                time.sleep(1)
+                continue
+            except WorkerError as error:
+                say(str(error))
+            with self._lock:
+                if self._waiting is report:
+                    self._waiting = None
+                    return

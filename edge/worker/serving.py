@@ -1,0 +1,60 @@
+"""Answers predictions over HTTP."""
+
+import json
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from trimtab.edge.worker import http
+from trimtab.edge.worker.environment import parameter, say
+
+_LARGEST_BODY = 2**28
+
+
+@cache
+def announce_readiness() -> None:
+    """Open the port that the pod's readiness probe tries. Unlike a file, it ends with us."""
+    if port := parameter("READY_PORT", 0):
+        server = http.Server("", port, http.Handler)
+        server.daemon_threads = True
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+
+
+def serve(predict: Callable[[Any], Any], *, port: int | None = None, host: str = "") -> None:
+    """Answer a POST of `{"data": x}` with `{"result": predict(x)}`, and any GET with 200.
+
+    Each request has its own thread. On SIGTERM it finishes those under way, and exits. The default
+    port is the one at which edge workers look for the cloud worker.
+    """
+
+    class Predictions(http.Handler):
+        def do_GET(self) -> None:
+            self.reply(200, {"ready": True})
+
+        def do_POST(self) -> None:
+            if self.body_size > _LARGEST_BODY:
+                self.reply(413, {"error": f"a request may have {_LARGEST_BODY} bytes"})
+                return
+            try:
+                data = json.loads(self.rfile.read(self.body_size))["data"]
+            except (ValueError, TypeError, KeyError):
+                self.reply(400, {"error": 'expected JSON such as {"data": [1, 2]}'})
+                return
+            try:
+                result = json.loads(http.to_json(predict(data)))
+            except Exception as error:
+                traceback.print_exc()
+                self.reply(500, {"error": f"{type(error).__name__}: {error}"})
+            else:
+                self.reply(200, {"result": result})
+
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    port = parameter("BIG_MODEL_BIND_PORT", 5000) if port is None else port
+    with http.Server(host, port, Predictions) as server:
+        say(f"serving on port {server.server_address[1]}")
+        server.serve_forever()
