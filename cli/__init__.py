@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from trimtab.cli import cluster, demo, manager, manifests, new
+from trimtab.cli import agent, cluster, demo, manager, manifests, new
 
 __all__ = ["main"]
 
@@ -22,6 +22,7 @@ def main() -> None:
         cluster.up,
         cluster.down,
         manager.manager,
+        agent.agent,
         manifests.manifests,
         manifests.render,
         new.new,

@@ -5,10 +5,14 @@ from typing import Annotated
 
 import typer
 
+from trimtab.cli.agent import AllowedRoots, ImageHub, edge_settings
+
 Features = Annotated[
     str | None,
     typer.Option(metavar="A,B", help="The features to include.", show_default="all installed"),
 ]
+
+Image = Annotated[str, typer.Option(help="An image that has trimtab installed.")]
 
 WebhookUrl = Annotated[
     str | None,
@@ -71,6 +75,16 @@ def manager(
         Path | None,
         typer.Option(help="Holds the webhooks' tls.crt and tls.key.", show_default="self-issued"),
     ] = None,
+    agent_bind_address: Annotated[
+        str,
+        typer.Option(metavar="HOST:PORT", help="Where to listen for edge agents. 0 is nowhere."),
+    ] = "0",
+    agent_namespace: Annotated[
+        str, typer.Option(metavar="NAME", help="Where the agents run.", callback=check_namespace)
+    ] = "trimtab-system",
+    image: Image = "trimtab:latest",
+    allowed_root: AllowedRoots = None,
+    image_hub: ImageHub = None,
 ) -> None:
     """Run the controllers, until SIGINT or SIGTERM."""
     from trimtab.ops.manager import build_manager
@@ -86,4 +100,11 @@ def manager(
         webhook_address=webhook_bind_address,
         webhook_url=webhook_url,
         webhook_certificates=webhook_cert_dir,
+        edge=edge_settings(
+            allowed_root,
+            image_hub,
+            agent_address=agent_bind_address,
+            namespace=agent_namespace,
+            image=image,
+        ),
     ).serve()

@@ -6,7 +6,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from trimtab.cli.manager import Features, Namespaces, WebhookUrl, check_namespace, feature_names
+from trimtab.cli.agent import AllowedRoots, ImageHub, edge_settings
+from trimtab.cli.manager import (
+    Features,
+    Image,
+    Namespaces,
+    WebhookUrl,
+    check_namespace,
+    feature_names,
+)
 
 if TYPE_CHECKING:
     from trimtab.apis import Resource
@@ -18,16 +26,16 @@ def manifests(
     runtimes: Annotated[
         bool, typer.Option("--runtimes", help="Print only the stock runtimes, which need the CRDs.")
     ] = False,
-    image: Annotated[
-        str, typer.Option(help="An image that has trimtab installed.")
-    ] = "trimtab:latest",
+    image: Image = "trimtab:latest",
     install_namespace: Annotated[
         str, typer.Option(metavar="NAME", help="Where the manager runs.", callback=check_namespace)
     ] = "trimtab-system",
     namespace: Namespaces = None,
     webhook_url: WebhookUrl = None,
+    allowed_root: AllowedRoots = None,
+    image_hub: ImageHub = None,
 ) -> None:
-    """Print the CRDs, RBAC and Deployment of the manager."""
+    """Print the CRDs, RBAC and Deployment of the manager, and the edge agents."""
     from trimtab.features import load_features
     from trimtab.ops.install import definitions
     from trimtab.ops.manager import installation
@@ -48,6 +56,7 @@ def manifests(
                 namespace=install_namespace,
                 serves=namespace or (),
                 webhook_url=webhook_url,
+                edge=edge_settings(allowed_root, image_hub),
             )
         )
 

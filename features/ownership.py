@@ -7,11 +7,14 @@ survives too, but then no longer matches.
 import hashlib
 import json
 from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
 from trimtab.apis import PartialObjectMetadata, Resource, crd
 from trimtab.apis.apiextensions.v1 import CustomResourceDefinition
 from trimtab.apis.kinds import R
-from trimtab.controller import Context, Result
+from trimtab.controller import Context
+
+T = TypeVar("T")
 
 _HASH = "trimtab.dev/schema-hash"
 # Declare it in `reads=` of a controller that uses `standing_in`.
@@ -29,13 +32,13 @@ def is_ours(definition: CustomResourceDefinition) -> bool:
 
 
 def standing_in(
-    reconcile: Callable[[R, Context], Awaitable[Result | None]],
-) -> Callable[[R, Context], Awaitable[Result | None]]:
+    reconcile: Callable[[R, Context], Awaitable[T]],
+) -> Callable[[R, Context], Awaitable[T | None]]:
     """Run `reconcile` only while the CRD of its kind is ours."""
     # Watching only metadata keeps every other CRD's schema out of memory.
     verdicts: dict[str | None, bool] = {}
 
-    async def guarded(obj: R, ctx: Context) -> Result | None:
+    async def guarded(obj: R, ctx: Context) -> T | None:
         name = obj.resource_type.crd_name
         version = (await ctx.client.get(DEFINITION_METADATA, name)).metadata.resource_version
         if version not in verdicts:

@@ -7,6 +7,7 @@ from importlib.metadata import entry_points
 from trimtab.apis import Resource
 from trimtab.controller.errors import ConfigError
 from trimtab.controller.settings import Part
+from trimtab.features.shared import Shared
 
 _ENTRY_POINTS = "trimtab.features"
 
@@ -15,7 +16,7 @@ _ENTRY_POINTS = "trimtab.features"
 class Feature:
     """A part of the manager. Its name is that of the entry point that refers to it."""
 
-    factory: Callable[[], Sequence[Part]]
+    factory: Callable[[Shared], Sequence[Part]]
     """Makes its controllers, webhooks and services."""
     kinds: Sequence[type[Resource]] = ()
     """The kinds whose CRDs it brings."""

@@ -8,13 +8,13 @@ from trimtab.apis.core.v1 import PersistentVolumeClaim, Service
 from trimtab.apis.jobset.v1alpha2 import JobSet
 from trimtab.apis.rbac.v1 import PolicyRule
 from trimtab.controller import Controller, TerminalError
-from trimtab.features import Feature
+from trimtab.features import Feature, Shared
 from trimtab.features.jobset import children, limits
 from trimtab.features.jobset.reconciler import reconcile
 from trimtab.features.ownership import DEFINITION_METADATA, standing_in
 
 
-def _controllers() -> list[Controller[JobSet]]:
+def _controllers(_: Shared) -> list[Controller[JobSet]]:
     controller = Controller(
         JobSet,
         standing_in(reconcile),

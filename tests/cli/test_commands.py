@@ -66,7 +66,7 @@ class Gadget(Resource, group="example.com", version="v1"):
 async def accept(gadget, admission):
     admission.warn("unchecked")
 
-feature = Feature(factory=lambda: [Validator(Gadget, accept)], kinds=[Gadget])
+feature = Feature(factory=lambda shared: [Validator(Gadget, accept)], kinds=[Gadget])
 """
 
 

@@ -1,12 +1,14 @@
 """The features under crashes, lost replies, conflicts and failing watches, on the fake cluster."""
 
+from functools import partial
+
 from tests.features.support import fail, set_job_status, succeed
 from tests.training import jobset, node, replicated, runtime, train_job
 from trimtab.apis.batch.v1 import Job
 from trimtab.apis.jobset.v1alpha2 import LABEL_PREFIX, JobSet
 from trimtab.apis.trainer.v1alpha1 import TrainJob
 from trimtab.controller.testing import simulate
-from trimtab.features import load_features
+from trimtab.features import Shared, load_features
 from trimtab.features.ownership import signed_definition
 
 FEATURES = {name: load_features([name])[0] for name in ("jobset", "trainjob")}
@@ -15,7 +17,7 @@ RANDOM_RUNS = 10
 
 
 async def survives(scenario, *names):
-    parts = [FEATURES[name].factory for name in names]
+    parts = [partial(FEATURES[name].factory, Shared()) for name in names]
     assert await simulate(scenario, *parts, crds=CRDS, random_runs=RANDOM_RUNS)
 
 

@@ -1,0 +1,65 @@
+"""Has each Dataset counted by the agent on its node. It brings the CRD of Model too."""
+
+from functools import partial
+from typing import Any
+
+from trimtab.apis.core.v1 import Secret
+from trimtab.apis.edge.v1alpha1 import Dataset, DatasetStatus
+from trimtab.controller import Context, Controller, Uncached
+from trimtab.edge.protocol import Assignment, CountSamples, Duty, Report
+from trimtab.features import Feature, Shared
+from trimtab.features.edge.blocked import shortened, showing_blocks
+from trimtab.features.edge.groups import GROUPS
+from trimtab.features.edge.hub import Assignments
+from trimtab.features.edge.references import References, Source, gather
+from trimtab.features.edge.settings import EdgeSettings
+from trimtab.features.ownership import DEFINITION_METADATA, standing_in
+
+
+async def _source(settings: EdgeSettings, dataset: Dataset, ctx: Context) -> Source:
+    secrets = await gather(dataset, ctx, secrets=[dataset.spec.credential_name])
+    return References(dataset, secrets, settings).dataset_source(dataset)
+
+
+async def _reconcile(settings: EdgeSettings, dataset: Dataset, ctx: Context) -> None:
+    ready = dataset.condition("Ready")
+    if ready is None or ready.observed_generation != dataset.metadata.generation:
+        message = f"waiting for the agent on node {dataset.spec.node_name} to count it"
+        dataset.set_condition("Ready", None, "Pending", message, now=ctx.now())
+    await _source(settings, dataset, ctx)
+
+
+async def _send(settings: EdgeSettings, dataset: Dataset, ctx: Context) -> Assignments:
+    location = (await _source(settings, dataset, ctx)).location
+    duty = CountSamples(dataset=location, format=dataset.spec.format)
+    return {dataset.spec.node_name or "": Assignment(duties=[duty])}
+
+
+async def _receive(dataset: Dataset, _: Duty | str, report: Report, ctx: Context) -> None:
+    is_counted, now = report.outcome == "running", ctx.now()
+    status = dataset.status = dataset.status or DatasetStatus()
+    if is_counted and status.number_of_samples != (count := report.details.get("numberOfSamples")):
+        status.number_of_samples, status.update_time = count, now
+    dataset.set_condition("Ready", is_counted, report.reason, shortened(report.message), now=now)
+
+
+def _controllers(shared: Shared) -> list[Controller[Any]]:
+    controllers: list[Controller[Any]] = []
+    for group in GROUPS:
+        name, reconcile = f"{group.name}-dataset", showing_blocks(partial(_reconcile, shared.edge))
+        reads: list[Any] = [DEFINITION_METADATA, Uncached(Secret)]
+        controllers += [
+            Controller(group.dataset, standing_in(reconcile), name=name, reads=reads),
+            shared.hub.link(
+                group.dataset,
+                name=f"{name}-nodes",
+                send=partial(_send, shared.edge),
+                receive=_receive,
+                reads=[Uncached(Secret)],
+            ),
+        ]
+    return controllers
+
+
+_KINDS = [kind for group in GROUPS for kind in (group.dataset, group.model)]
+feature = Feature(factory=_controllers, kinds=_KINDS)

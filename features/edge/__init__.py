@@ -1,0 +1,1 @@
+"""What the edge features share: the way to the agents, and how workers become pods."""

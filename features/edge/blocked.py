@@ -1,0 +1,59 @@
+"""What keeps an edge object from going on, and how that shows in its status."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from trimtab.apis import Resource
+from trimtab.apis.kinds import R
+from trimtab.controller import BadRequest, Context, Forbidden, Invalid, NotOwned, Result
+from trimtab.controller.errors import TerminalError
+
+BLOCKED, DEGRADED = "Blocked", "Degraded"
+_POLL_SECONDS, _LONGEST_MESSAGE = 5, 1000
+
+
+class Blocked(TerminalError):
+    """The user can put it right. `is_unwatched` is for a fix that would cause no run."""
+
+    def __init__(self, reason: str, message: str, *, is_unwatched: bool = False) -> None:
+        super().__init__(message)
+        self.reason = reason
+        self.result = Result(requeue_after=_POLL_SECONDS if is_unwatched else None)
+
+
+def showing_blocks(
+    reconcile: Callable[[R, Context], Awaitable[Result | None]],
+) -> Callable[[R, Context], Awaitable[Result | None]]:
+    """Keep the condition `Blocked` while `reconcile` raises that, or the server refuses a child."""
+
+    async def shown(obj: R, ctx: Context) -> Result | None:
+        try:
+            result = await reconcile(obj, ctx)
+        except (BadRequest, Forbidden, Invalid, NotOwned) as error:
+            blocked = Blocked("ChildRefused", str(error), is_unwatched=True)
+        except Blocked as error:
+            blocked = error
+        else:
+            obj.remove_condition(BLOCKED)
+            return result
+        show(obj, BLOCKED, blocked.reason, str(blocked), ctx)
+        return blocked.result
+
+    return shown
+
+
+def show(obj: Resource, type: str, reason: str, message: str | None, ctx: Context) -> None:
+    """Keep a condition while there is a `message`. It comes first, as the last is the state."""
+    if not message:
+        obj.remove_condition(type)
+        return
+    before, message = obj.condition(type), shortened(message)
+    if before is None or before.message != message:
+        ctx.event(reason, message, warning=True)
+        obj.set_condition(type, True, reason, message, now=ctx.now())
+        status: Any = getattr(obj, "status")  # noqa: B009 (Resource has no status)
+        status.conditions.sort(key=lambda each: each.type not in (BLOCKED, DEGRADED))
+
+
+def shortened(message: str) -> str:
+    return message if len(message) <= _LONGEST_MESSAGE else f"{message[: _LONGEST_MESSAGE - 1]}…"

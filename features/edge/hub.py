@@ -1,0 +1,198 @@
+"""Sends objects down to nodes, and applies the reports that come up.
+
+Nothing here is state. A node's assignment is worked out from the stored object, whenever that or
+what it refers to changes, and a report counts only if its source is in that assignment. So a node
+learns of and speaks for its own objects alone, and a late or repeated report finds its step gone.
+"""
+
+import asyncio
+import hashlib
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Generic, TypeAlias
+
+from pydantic import ValidationError
+
+from trimtab.apis import Resource
+from trimtab.apis.kinds import Kind, R
+from trimtab.apis.rbac.v1 import PolicyRule
+from trimtab.controller import ApiError, Context, Controller, Key, Result, Uncached, Watch
+from trimtab.edge.protocol import Assignment, Duty, Hello, Owner, Report, Upward
+from trimtab.features.edge.blocked import Blocked
+from trimtab.features.edge.session import Session, Topic
+from trimtab.features.ownership import DEFINITION_METADATA, standing_in
+
+Assignments: TypeAlias = Mapping[str, Assignment]
+Send: TypeAlias = Callable[[R, Context], Awaitable[Assignments]]
+Receive: TypeAlias = Callable[[R, Duty | str, Report, Context], Awaitable[None]]
+
+# Secrets are not watched, so this is how soon an agent gets a rotated key.
+_RESYNC_SECONDS = 300
+_UNSTORABLE = (400, 413, 422)
+
+
+class Hub:
+    def __init__(self, namespaces: Sequence[str] = ()) -> None:
+        self._namespaces = namespaces
+        self._sessions: set[Session] = set()
+        self._links: dict[tuple[str, str], _Link[Any]] = {}
+
+    def link(
+        self,
+        kind: type[R],
+        *,
+        name: str,
+        send: Send[R],
+        receive: Receive[R],
+        reads: Sequence[Kind | Watch[Any] | Uncached] = (),
+        rules: Sequence[PolicyRule] = (),
+    ) -> Controller[Any]:
+        """The controller that carries `kind` to the nodes and back. The manager must run it.
+
+        `send(obj, ctx)` returns each node's assignment. While it raises `Blocked`, the nodes keep
+        what they have and their reports wait. `receive(obj, source, report, ctx)` changes
+        `obj.status`; `source` is the duty or the worker's role. It may see a report twice.
+        """
+        own, link = kind.resource_type, _Link(kind, standing_in(send), receive, self._sessions)
+        self._links[own.api_version, own.kind] = link
+        return Controller.by_key(
+            kind,
+            link.reconcile,
+            name=name,
+            reads=[DEFINITION_METADATA, *reads],
+            sources=[link.nudges],
+            rules=rules,
+            resync=_RESYNC_SECONDS,
+        )
+
+    @contextmanager
+    def connect(self, node: str, hello: Hello) -> Iterator[Session]:
+        """`node` has been proved. It is sent all that is assigned to it."""
+        session = Session(node)
+        for owner in hello.held:
+            if link := self._link_for(owner):
+                session.hold(owner)
+                link.nudge(Topic.of(owner).key)
+        for link in self._links.values():
+            for key, nodes in link.nodes.items():
+                if node in nodes:
+                    link.nudge(key)
+        self._sessions.add(session)
+        try:
+            yield session
+        finally:
+            self._sessions.remove(session)
+
+    def take(self, session: Session, message: Upward) -> None:
+        """A report about what this manager does not serve stays with the agent."""
+        if link := self._link_for(owner := message.owner):
+            if session.holds(owner):
+                session.reports.setdefault(Topic.of(owner), {})[owner.uid] = message
+                link.nudge(Topic.of(owner).key)
+            else:
+                session.acknowledge(message)
+
+    def _link_for(self, owner: Owner) -> "_Link[Any] | None":
+        is_served = not self._namespaces or owner.namespace in self._namespaces
+        return self._links.get((owner.api_version, owner.kind)) if is_served else None
+
+
+@dataclass
+class _Link(Generic[R]):
+    kind: type[R]
+    send: Callable[[R, Context], Awaitable[Assignments | None]]
+    receive: Receive[R]
+    sessions: set[Session]
+
+    def __post_init__(self) -> None:
+        self.nodes: dict[Key, set[str]] = {}
+        self._nudged: dict[Key, None] = {}
+        self._wake: Callable[[], None] = lambda: None
+
+    def nudge(self, key: Key) -> None:
+        self._nudged[key] = None
+        self._wake()
+
+    async def nudges(self) -> AsyncIterator[Key]:
+        woken = asyncio.Event()
+        self._wake = woken.set
+        while True:
+            woken.clear()
+            keys, self._nudged = self._nudged, {}
+            for key in keys:
+                yield key
+            await woken.wait()
+
+    async def reconcile(self, key: Key, ctx: Context) -> Result | None:
+        """Applies one report. Its write, or a nudge, brings the run that applies the next."""
+        topic = Topic(self.kind.resource_type.api_version, self.kind.resource_type.kind, key)
+        obj = await ctx.client.find(self.kind, key.name)
+        if obj and obj.metadata.deletion_timestamp:
+            obj = None
+        for session in self.sessions:
+            session.withdraw(topic, but=obj.metadata.uid if obj else None)
+        try:
+            assignments = await self.send(obj, ctx) if obj else None
+        except Blocked as blocked:
+            return blocked.result
+        if obj is None or assignments is None:
+            self.nodes.pop(key, None)
+            return None
+        self._publish(topic, obj, assignments)
+        waiting = [
+            (each, m) for each in self.sessions for m in each.reports.get(topic, {}).values()
+        ]
+        for session, message in waiting[:1]:
+            if message.owner.uid == obj.metadata.uid:
+                await self._apply(obj, assignments[session.node], message.report, ctx)
+            session.acknowledge(message)
+        if waiting[1:]:
+            self.nudge(key)
+        return None
+
+    def _publish(self, topic: Topic, obj: Resource, assignments: Assignments) -> None:
+        owner = Owner(
+            api_version=obj.api_version,
+            kind=obj.kind,
+            namespace=obj.namespace,
+            name=obj.name,
+            uid=obj.metadata.uid or "",
+        )
+        for duty in (duty for each in assignments.values() for duty in each.duties):
+            duty.id = _identity(duty, obj)
+        self.nodes[topic.key] = set(assignments)
+        for session in self.sessions:
+            if assignment := assignments.get(session.node):
+                session.assign(owner, assignment)
+            else:
+                session.withdraw(topic)
+
+    async def _apply(self, obj: R, assignment: Assignment, report: Report, ctx: Context) -> None:
+        sources: dict[str, Duty | str] = {role: role for role in assignment.workers}
+        sources |= {duty.id: duty for duty in assignment.duties}
+        if report.source not in sources:
+            ctx.log.debug("passing over a report of an earlier step", source=report.source)
+            return
+        before = obj.to_dict().get("status")
+        try:
+            await self.receive(obj, sources[report.source], report, ctx)
+            if obj.to_dict().get("status") != before:
+                await ctx.client.update_status(obj)
+        except (ValidationError, ApiError) as error:
+            if isinstance(error, ApiError) and error.code not in _UNSTORABLE:
+                raise
+            # It would fail each time, and hold up all that comes after it.
+            ctx.event("BadReport", f"dropped a report of {report.source}: {error}", warning=True)
+
+
+def _identity(duty: Duty, obj: Resource) -> str:
+    """Another for each step and each edit of the spec, but the same after a key is rotated."""
+
+    def public(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {k: public(v) for k, v in value.items() if k not in ("credential", "id")}
+        return [public(each) for each in value] if isinstance(value, list) else value
+
+    content = repr((obj.metadata.generation, public(duty.model_dump(mode="json"))))
+    return f"{duty.type}:{hashlib.sha256(content.encode()).hexdigest()[:16]}"

@@ -1,0 +1,95 @@
+"""Reads where workers run, and what troubles them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from trimtab.apis import Resource
+from trimtab.apis.apps.v1 import Deployment
+from trimtab.apis.batch.v1 import Job
+from trimtab.apis.core.v1 import Pod
+from trimtab.controller import Context
+from trimtab.features.edge import names
+
+_PASSING = ("ContainerCreating", "PodInitializing", "CrashLoopBackOff")
+
+
+async def pods_of(owner: Resource, ctx: Context) -> list[Pod]:
+    """The newest first."""
+    pods = await ctx.client.list(Pod, labels=names.selector(owner))
+    return sorted(pods, key=lambda pod: str(pod.metadata.creation_timestamp), reverse=True)
+
+
+def role_of(child: Resource) -> str:
+    return child.metadata.labels.get(names.ROLE, "")
+
+
+def in_role(pods: Iterable[Pod], role: str) -> list[Pod]:
+    return [pod for pod in pods if role_of(pod) == role]
+
+
+def nodes_of(pods: Iterable[Pod], *more: str | None) -> list[str]:
+    """From the pods' specs, which hold also for a pod that was never seen running."""
+    return list(dict.fromkeys(filter(None, (*(pod.spec.node_name for pod in pods), *more))))
+
+
+def trouble(pods: Iterable[Pod]) -> str | None:
+    """Why the first pod that has failed, or cannot start, does so."""
+    return next((f"pod {pod.name} {each}" for pod in pods for each in _problems(pod)), None)
+
+
+def failure(job: Job, pods: Sequence[Pod]) -> str | None:
+    if not (failed := job.condition("Failed")) or failed.status != "True":
+        return None
+    cause = trouble(in_role(pods, role_of(job)))
+    if failed.reason == "DeadlineExceeded":
+        cause = f"it ran for over {job.spec.active_deadline_seconds} s"
+    return f"Job {job.name} failed: {cause or failed.message}"
+
+
+def is_rolled_out(deployment: Deployment) -> bool:
+    status = deployment.status
+    is_seen = (status.observed_generation or 0) >= (deployment.metadata.generation or 0)
+    return (
+        is_seen
+        and 0 < (status.replicas or 0) == status.updated_replicas == status.available_replicas
+    )
+
+
+def deployment_trouble(deployment: Deployment, pods: Sequence[Pod]) -> str | None:
+    """What keeps it from its wanted state, if that is more than time."""
+    unready = [
+        pod
+        for pod in in_role(pods, role_of(deployment))
+        if not pod.metadata.deletion_timestamp and not pod.has_condition("Ready")
+    ]
+    if problem := trouble(unready):
+        return problem
+    refused = deployment.condition("ReplicaFailure")
+    if refused and refused.status == "True":
+        return f"Deployment {deployment.name}: {refused.message}"
+    return (
+        f"Deployment {deployment.name} did not become ready in time"
+        if is_stalled(deployment)
+        else None
+    )
+
+
+def is_stalled(deployment: Deployment) -> bool:
+    progress = deployment.condition("Progressing")
+    is_seen = deployment.status.observed_generation == deployment.metadata.generation
+    return is_seen and progress is not None and progress.reason == "ProgressDeadlineExceeded"
+
+
+def _problems(pod: Pod) -> Iterator[str]:
+    status = pod.status
+    if (scheduled := pod.condition("PodScheduled")) and scheduled.status == "False":
+        yield f"cannot be scheduled: {scheduled.message}"
+    for container in (*status.init_container_statuses, *status.container_statuses):
+        waiting = container.state.waiting
+        if waiting and waiting.reason and waiting.reason not in _PASSING:
+            yield f"waits with {waiting.reason}: {waiting.message}"
+        end = container.state.terminated or container.last_state.terminated
+        if end and end.exit_code:
+            last_words = (end.message or "").strip().splitlines()[-1:] or [str(end.reason)]
+            yield f"exited with {end.exit_code}: {last_words[0]}"
+    if status.reason and status.message:
+        yield f"has {status.reason}: {status.message}"

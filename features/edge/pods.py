@@ -1,0 +1,244 @@
+"""Makes a worker's pod template, from either form of its spec."""
+
+import json
+import re
+from collections.abc import Sequence
+from urllib.parse import urlsplit
+
+from trimtab.apis import Quantity, Resource
+from trimtab.apis.core import v1 as core
+from trimtab.apis.core.v1 import Container, EnvVar, PodTemplateSpec, Volume, VolumeMount
+from trimtab.apis.edge.v1alpha1 import HardExampleMining, KeyValue, Worker
+from trimtab.edge.protocol import WORKER_PORT
+from trimtab.edge.storage import urls
+from trimtab.edge.worker.environment import WorkerError
+from trimtab.edge.worker.mining import built_in_miner
+from trimtab.features.edge import names
+from trimtab.features.edge.blocked import Blocked
+from trimtab.features.edge.references import KEYS, References, Source
+from trimtab.features.edge.settings import EdgeSettings
+from trimtab.features.edge.tokens import Tokens
+
+_HOST_PREFIX, _DOWNLOADS, _CODE = "/home/data", "/downloads", "/home/work"
+_READY_PORT = 9101
+_VARIABLE = re.compile(r"[-._a-zA-Z][-._a-zA-Z0-9]*")
+
+
+def node_of(worker: Worker) -> str | None:
+    """The node that its spec names, if any."""
+    pod = worker.template.spec if worker.template else None
+    return worker.node_name or (pod.node_name if pod else None) or None
+
+
+class WorkerPod:
+    """`field` is the worker's path in the spec, for errors. Variables set here beat the user's."""
+
+    def __init__(
+        self, field: str, worker: Worker, references: References, settings: EdgeSettings
+    ) -> None:
+        self._field, self._settings = field, settings
+        self._template = self._given(worker, references)
+        self._template.spec.node_name = node_of(worker)
+        self._variables: list[EnvVar] = []
+        self._mounts: list[VolumeMount] = []
+        # Whether each host directory is written to.
+        self._directories: dict[str, bool] = {}
+        self._fetches: dict[tuple[str, ...], list[EnvVar]] = {}
+
+    def pin(self, node: str | None) -> None:
+        self._template.spec.node_name = self._template.spec.node_name or node
+
+    def set(self, **variables: object) -> None:
+        self._variables += [_literal(name, str(value)) for name, value in variables.items()]
+
+    def set_miner(self, mining: HardExampleMining) -> None:
+        try:
+            if ":" not in mining.name:
+                built_in_miner(mining.name, {each.key: each.value for each in mining.parameters})
+        except WorkerError as error:
+            raise Blocked("InvalidMiner", f"{self._field}.hardExampleMining: {error}") from None
+        self.set(HEM_NAME=mining.name, HEM_PARAMETERS=_as_json(mining.parameters))
+
+    def read(self, source: Source, what: str = "model", *options: str) -> str:
+        """The path at which the worker finds `source`. `what` is as for `trimtab.edge.fetch`."""
+        if source.is_on_host:
+            return self._on_host(source.url, writes=False)
+        path = _download_path(source.url)
+        self._fetches[what, path, *options] = _with_credential("SOURCE", source)
+        return path
+
+    def read_samples(self, dataset: Source, index: Source) -> str:
+        """The path of the dataset's file, beside which lie the files that its samples name."""
+        if dataset.is_on_host:
+            return self.read(dataset)
+        if index.is_on_host:
+            index = Source(self.read(index))
+        directory = dataset.at(urls.parent(dataset.url))
+        variables = _with_credential("SOURCE", index) + _with_credential("DATA", directory)
+        self._fetches["index", _download_path(directory.url)] = variables
+        return _download_path(dataset.url)
+
+    def write(self, variable: str, target: Source) -> None:
+        """Let the worker replace `target`. For S3 it gets the URL and its credential."""
+        if target.is_on_host:
+            target = Source(self._on_host(target.url, writes=True))
+        self._variables += _with_credential(variable, target)
+
+    def mount(self, name: str, host_path: str, path: str, *, writes: bool = False) -> None:
+        source = core.HostPathVolumeSource(path=host_path, type="DirectoryOrCreate")
+        self._template.spec.volumes.append(Volume(name=name, host_path=source))
+        self._mounts.append(VolumeMount(name=name, mount_path=path, read_only=not writes))
+
+    def await_readiness(self, port: int | None = None) -> None:
+        """Be ready once `port` is open, or by default once the worker library has its model."""
+        spec = self._template.spec
+        # On the host's network, two workers would want the library's port.
+        if any(each.readiness_probe for each in spec.containers) or (
+            spec.host_network and not port
+        ):
+            return
+        action = core.TCPSocketAction(port=port or _READY_PORT)
+        spec.containers[0].readiness_probe = core.Probe(tcp_socket=action, period_seconds=1)
+        if port is None:
+            spec.containers[0].env.append(_literal("READY_PORT", str(_READY_PORT)))
+
+    def finish(self, worker_type: str, role: str, tokens: Tokens) -> PodTemplateSpec:
+        template, spec = self._template, self._template.spec
+        template.metadata.labels |= names.labels(tokens.owner, worker_type) | {names.ROLE: role}
+        # A pod keeps the token that it started with, so a new token needs new pods.
+        template.metadata.annotations["trimtab.dev/token"] = tokens.hash_of(role)[:16]
+        if spec.host_network and spec.dns_policy in (None, "ClusterFirst"):
+            spec.dns_policy = "ClusterFirstWithHostNet"
+        self._mount_directories()
+        self._add_fetches()
+        variables = [*_identity(tokens.owner, role, tokens), *self._variables]
+        ours = {each.name for each in variables}
+        for container in spec.containers:
+            container.env = [each for each in container.env if each.name not in ours] + variables
+            container.volume_mounts += self._mounts
+        for container in (*spec.init_containers, *spec.containers):
+            policy = container.termination_message_policy
+            container.termination_message_policy = policy or "FallbackToLogsOnError"
+        return template
+
+    def _given(self, worker: Worker, references: References) -> PodTemplateSpec:
+        if worker.template:
+            named = {worker.node_name, worker.template.spec.node_name} - {None, ""}
+            if not worker.template.spec.containers or len(named) > 1:
+                problem = "two different nodes are named" if len(named) > 1 else "no container"
+                raise Blocked("InvalidSpec", f"{self._field}.template: {problem}")
+            return worker.template.model_copy(deep=True)
+        script, field = worker.worker_spec, f"{self._field}.workerSpec"
+        assert script
+        image = self._settings.image_for(script.framework_type, script.framework_version)
+        if not image:
+            framework = f"{script.framework_type}:{script.framework_version}"
+            fix = f"start the manager with --image-hub {framework}=IMAGE"
+            raise Blocked("ImageNotFound", f"{field}: no image for {framework}; {fix}")
+        code = references.source(f"{field}.scriptDir", script.script_dir)
+        if not code.is_on_host:
+            raise Blocked("InvalidSpec", f"{field}.scriptDir: it must be a path on the node")
+        values = {each.key: each.value for each in script.parameters}
+        variables = {key: value for key, value in values.items() if _VARIABLE.fullmatch(key)}
+        variables["PARAMETERS"] = _as_json(script.parameters)
+        container = Container(
+            name="worker",
+            image=image,
+            command=["python", "--"],
+            args=[_escaped(script.script_boot_file)],
+            working_dir=_CODE,
+            env=[_literal(name, value) for name, value in variables.items()],
+            volume_mounts=[VolumeMount(name="code", mount_path=_CODE)],
+        )
+        directory = core.HostPathVolumeSource(path=code.url, type="Directory")
+        volumes = [Volume(name="code", host_path=directory)]
+        return PodTemplateSpec(spec=core.PodSpec(containers=[container], volumes=volumes))
+
+    def _on_host(self, path: str, *, writes: bool) -> str:
+        # Its directory, since a mounted file would stay the old one when it is swapped.
+        parent = urls.parent(path)
+        directory = parent if urls.is_within(parent, self._settings.roots) else path
+        self._directories[directory] = writes or self._directories.get(directory, False)
+        return _HOST_PREFIX + path
+
+    def _mount_directories(self) -> None:
+        for number, (directory, writes) in enumerate(sorted(self._directories.items())):
+            covering = [d for d, w in self._directories.items() if d != directory and w >= writes]
+            if not urls.is_within(directory, covering):
+                path = (_HOST_PREFIX + directory).rstrip("/")
+                self.mount(f"trimtab-host-{number}", directory, path, writes=writes)
+        if self._directories:
+            self.set(DATA_PATH_PREFIX=_HOST_PREFIX)
+
+    def _add_fetches(self) -> None:
+        if not self._fetches:
+            return
+        spec, downloads = self._template.spec, "trimtab-downloads"
+        spec.volumes.append(Volume(name=downloads, empty_dir=core.EmptyDirVolumeSource()))
+        requests = {"cpu": Quantity("100m"), "memory": Quantity("128Mi")}
+        # One for each input, so that each has its own credential.
+        spec.init_containers[:0] = [
+            Container(
+                name=f"fetch-{number}",
+                image=self._settings.image,
+                command=["python", "-m", "trimtab.edge.fetch"],
+                args=[_escaped(each) for each in arguments],
+                env=variables,
+                resources=core.ResourceRequirements(requests=requests),
+                security_context=spec.containers[0].security_context,
+                volume_mounts=[*self._mounts, VolumeMount(name=downloads, mount_path=_DOWNLOADS)],
+            )
+            for number, (arguments, variables) in enumerate(self._fetches.items())
+        ]
+        self._mounts.append(VolumeMount(name=downloads, mount_path=_DOWNLOADS, read_only=True))
+
+
+def _identity(owner: Resource, role: str, tokens: Tokens) -> list[EnvVar]:
+    def own(name: str, path: str) -> EnvVar:
+        field = core.ObjectFieldSelector(field_path=path)
+        return EnvVar(name=name, value_from=core.EnvVarSource(field_ref=field))
+
+    return [
+        own("NAMESPACE", "metadata.namespace"),
+        own("WORKER_NAME", "metadata.name"),
+        own("NODE_IP", "status.hostIP"),
+        EnvVar(name="LC_SERVER", value=f"http://$(NODE_IP):{WORKER_PORT}"),
+        _literal("SERVICE_NAME" if owner.kind.endswith("Service") else "JOB_NAME", owner.name),
+        _literal("OWNER_NAME", owner.name),
+        _literal("OWNER_KIND", owner.kind.lower()),
+        _literal("OWNER_UID", owner.metadata.uid or ""),
+        _from_secret("WORKER_TOKEN", tokens.secret_name, role),
+    ]
+
+
+def _with_credential(variable: str, source: Source) -> list[EnvVar]:
+    variables = [_literal(variable, source.url)]
+    if source.secret and source.credential:
+        variables.append(_literal(f"{variable}_ENDPOINT", source.credential.endpoint))
+        variables += [_from_secret(f"{variable}_{key}", source.secret, key) for key in KEYS]
+    return variables
+
+
+def _from_secret(variable: str, secret: str, key: str) -> EnvVar:
+    selector = core.SecretKeySelector(name=secret, key=key)
+    return EnvVar(name=variable, value_from=core.EnvVarSource(secret_key_ref=selector))
+
+
+def _download_path(url: str) -> str:
+    if not urls.is_web(url):
+        return f"{_DOWNLOADS}/{url.removeprefix('s3://')}"
+    parts = urlsplit(urls.shown(url))
+    return f"{_DOWNLOADS}/{parts.netloc}{parts.path}".rstrip("/")
+
+
+def _as_json(pairs: Sequence[KeyValue]) -> str:
+    return json.dumps([{"key": each.key, "value": each.value} for each in pairs])
+
+
+def _literal(name: str, value: str) -> EnvVar:
+    return EnvVar(name=name, value=_escaped(value))
+
+
+def _escaped(text: str) -> str:
+    """Or the kubelet would put a variable, perhaps a Secret's, in the place of `$(NAME)`."""
+    return text.replace("$", "$$")

@@ -1,0 +1,57 @@
+"""How a cluster's administrator sets up the edge features."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from trimtab.controller.errors import ConfigError
+from trimtab.controller.settings import is_on, split_address
+from trimtab.edge.storage import urls
+
+DEFAULT_IMAGE, DEFAULT_NAMESPACE, DEFAULT_ROOTS = "trimtab:latest", "trimtab-system", ("/data",)
+# Of the agents' account and DaemonSet.
+AGENT = "trimtab-agent"
+# Of the Service that agents dial, its certificate's Secret, and the ConfigMap that they trust.
+GATEWAY = "trimtab-edge"
+
+_MAKERS_IMAGES = {
+    "tensorflow": "tensorflow/tensorflow:{version}",
+    "pytorch": "pytorch/pytorch:{version}",
+}
+_IN_OUR_IMAGE = ("python", "numpy", "sklearn", "scikit-learn", "xgboost")
+
+
+@dataclass(frozen=True, kw_only=True)
+class EdgeSettings:
+    agent_address: str = "0"
+    """Where the manager listens for agents. `0` is nowhere."""
+    namespace: str = DEFAULT_NAMESPACE
+    """Where the agents run."""
+    image: str = DEFAULT_IMAGE
+    """One that has trimtab installed."""
+    image_hub: Mapping[str, str] = field(default_factory=dict)
+    """Images by `type:version`, `type` or `*`. `{version}` in one is replaced."""
+    roots: Sequence[str] = DEFAULT_ROOTS
+    """The directories of a node that jobs may name."""
+
+    def __post_init__(self) -> None:
+        if is_on(self.agent_address):
+            split_address(self.agent_address)
+        object.__setattr__(self, "roots", checked_roots(self.roots))
+
+    def image_for(self, framework: str, version: str) -> str | None:
+        defaults = _MAKERS_IMAGES | dict.fromkeys(_IN_OUR_IMAGE, self.image)
+        hub = {key.lower(): image for key, image in self.image_hub.items()}
+        keys = (f"{framework}:{version}".lower(), framework.lower(), "*")
+        image = next((hub[key] for key in keys if key in hub), defaults.get(framework.lower()))
+        return image and image.replace("{version}", version)
+
+
+def checked_roots(roots: Sequence[str]) -> list[str]:
+    for root in roots:
+        if not root.startswith("/") or ".." in root.split("/"):
+            raise ConfigError(f"an allowed root is an absolute path with no .., unlike {root!r}")
+    return sorted({urls.checked(root) for root in roots})
+
+
+# For `render`, which cannot know what a cluster allows.
+ANYWHERE = EdgeSettings(roots=["/"])

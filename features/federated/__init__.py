@@ -1,0 +1,57 @@
+"""Runs FederatedLearningJobs: an aggregator, its Service, and a trainer beside each dataset."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from trimtab.apis import Resource
+from trimtab.apis.core.v1 import Secret
+from trimtab.apis.edge.v1alpha1 import FederatedLearningJob
+from trimtab.apis.rbac.v1 import PolicyRule
+from trimtab.controller import Controller, Uncached
+from trimtab.features import Feature, Shared
+from trimtab.features.edge.blocked import showing_blocks
+from trimtab.features.edge.groups import GROUPS
+from trimtab.features.edge.settings import ANYWHERE
+from trimtab.features.edge.tokens import Tokens
+from trimtab.features.edge.workloads import JOBS, PODS, SECRETS, SERVICES
+from trimtab.features.federated import messages
+from trimtab.features.federated.plan import Plan
+from trimtab.features.federated.reconciler import reconcile
+from trimtab.features.ownership import DEFINITION_METADATA, standing_in
+
+
+def _controllers(shared: Shared) -> list[Controller[Any]]:
+    controllers: list[Controller[Any]] = []
+    for group in GROUPS:
+        name, api_group = f"{group.name}-federated", group.model.resource_type.group
+        reads: list[Any] = [group.dataset, group.model, Uncached(Secret), PODS]
+        metrics = PolicyRule(api_groups=[api_group], resources=["models/status"], verbs=["patch"])
+        controllers += [
+            Controller(
+                group.federated,
+                standing_in(showing_blocks(partial(reconcile, shared.edge))),
+                name=name,
+                owns=[JOBS, SERVICES, SECRETS],
+                reads=[DEFINITION_METADATA, *reads],
+            ),
+            shared.hub.link(
+                group.federated,
+                name=f"{name}-nodes",
+                send=partial(messages.send, shared.edge),
+                receive=messages.receive,
+                reads=[*reads, JOBS, SECRETS],
+                rules=[metrics],
+            ),
+        ]
+    return controllers
+
+
+def _render(job: Resource, others: Sequence[Resource]) -> list[Resource]:
+    assert isinstance(job, FederatedLearningJob)
+    plan, tokens = Plan(job, others, ANYWHERE), Tokens(job)
+    trainers = [plan.trainer(index, tokens) for index in range(len(job.spec.training_workers))]
+    return [plan.service, plan.aggregator(tokens), *trainers]
+
+
+feature = Feature(factory=_controllers, kinds=[g.federated for g in GROUPS], render=_render)

@@ -1,0 +1,85 @@
+"""What the nodes of a federated job are to do, and what follows from the aggregator's reports."""
+
+from collections import defaultdict
+
+from pydantic import Field
+
+from trimtab.apis import Schema
+from trimtab.apis.batch.v1 import Job
+from trimtab.apis.edge.v1alpha1 import FederatedLearningJob, FederatedLearningJobStatus
+from trimtab.controller import Context
+from trimtab.controller.clock import timestamp
+from trimtab.edge.protocol import Assignment, Duty, Expire, FindFile, Report
+from trimtab.edge.storage import urls
+from trimtab.features.edge import names, observing
+from trimtab.features.edge.groups import group_of
+from trimtab.features.edge.hub import Assignments
+from trimtab.features.edge.metrics import as_pairs
+from trimtab.features.edge.pods import node_of
+from trimtab.features.edge.settings import EdgeSettings
+from trimtab.features.edge.tokens import Tokens
+from trimtab.features.federated.plan import AGGREGATION, Plan, trainer_roles
+from trimtab.features.federated.reconciler import record
+
+
+class _Progress(Schema):
+    current_round: int = Field(default=0, ge=0, lt=2**31)
+    sample_count: int = 0
+    trainer_count: int = 0
+
+
+async def send(settings: EdgeSettings, job: FederatedLearningJob, ctx: Context) -> Assignments:
+    """Only the aggregator reports, so one trainer cannot speak for the job."""
+    tokens = await Tokens.find(job, ctx)
+    if job.status is None or job.is_finished or tokens is None:
+        return {}
+    pods = observing.in_role(await observing.pods_of(job, ctx), AGGREGATION)
+    nodes = defaultdict[str, Assignment](Assignment)
+    for node in observing.nodes_of(pods, node_of(job.spec.aggregation_worker)):
+        nodes[node].workers[AGGREGATION] = tokens.hash_of(AGGREGATION)
+    jobs = await ctx.client.list(Job, labels=names.selector(job, AGGREGATION))
+    if any(each.has_condition("Complete") for each in jobs):
+        if not job.status.aggregated:
+            node = next(iter(nodes), None) or (await Plan.read(job, settings, ctx)).checking_node
+            nodes[node].duties.append(Expire(about=AGGREGATION))
+    elif job.spec.pretrained_model:
+        plan = await Plan.read(job, settings, ctx)
+        if unchecked := plan.unchecked_pretrained:
+            nodes[plan.checking_node].duties.append(FindFile(file=unchecked.location))
+    return nodes
+
+
+async def receive(
+    job: FederatedLearningJob, source: Duty | str, report: Report, ctx: Context
+) -> None:
+    status = job.status
+    assert status
+    if isinstance(source, FindFile) and report.outcome == "completed":
+        status.pretrained_url = urls.shown(source.file.url)
+        record(status, ctx, "Pending", report.reason, "found the pretrained model")
+    elif isinstance(source, FindFile):
+        record(status, ctx, "Pending", report.reason, f"spec.pretrainedModel: {report.message}")
+    elif isinstance(source, Expire):
+        status.aggregated = True
+        record(status, ctx, "Training", "AggregatorEnded", "waiting for the trainers to end")
+    else:
+        await _note_round(job, status, report, ctx)
+
+
+async def _note_round(
+    job: FederatedLearningJob, status: FederatedLearningJobStatus, report: Report, ctx: Context
+) -> None:
+    progress = _Progress.from_dict(report.details)
+    if progress.current_round > status.round:
+        model = await ctx.client.find(group_of(job).model, job.spec.aggregation_worker.model.name)
+        if model and report.models:
+            # Before the job's status, which is what makes a repeat of this report do nothing.
+            metrics = as_pairs(report.models[0].metrics or {})
+            patch = {"status": {"metrics": metrics, "updateTime": timestamp(ctx.now())}}
+            await ctx.client.patch(model, patch, subresource="status")
+        status.round = progress.current_round
+        trainers = f"{progress.trainer_count} of {len(trainer_roles(job))} trainers"
+        message = f"Round {status.round} has {progress.sample_count} samples of {trainers}"
+        record(status, ctx, "Training", "DoTraining", message)
+    if report.message and progress.current_round == status.round:
+        record(status, ctx, "Training", "NoQuorum", report.message)

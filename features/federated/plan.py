@@ -1,0 +1,131 @@
+"""What a federated job's workers are given, and where they run."""
+
+import json
+import math
+from collections.abc import Sequence
+from typing import Self
+
+from trimtab.apis import Resource
+from trimtab.apis.batch.v1 import Job
+from trimtab.apis.edge.v1alpha1 import Dataset, FederatedLearningJob
+from trimtab.controller import Context
+from trimtab.edge.storage import urls
+from trimtab.features.edge.blocked import Blocked
+from trimtab.features.edge.pods import WorkerPod, node_of
+from trimtab.features.edge.references import References, Source, gather, writable
+from trimtab.features.edge.settings import EdgeSettings
+from trimtab.features.edge.tokens import Tokens
+from trimtab.features.edge.workloads import address_of, new_job, new_service
+
+AGGREGATION = "aggregation"
+_PORT, _RETRIES = 7363, 6
+
+
+def trainer_roles(job: FederatedLearningJob) -> list[str]:
+    return [f"trainer-{index}" for index in range(len(job.spec.training_workers))]
+
+
+def quorum(job: FederatedLearningJob) -> int:
+    return job.spec.quorum or math.ceil(len(job.spec.training_workers) / 2)
+
+
+class Plan:
+    """Raises `Blocked` for a job that cannot run, and its methods for a worker that cannot."""
+
+    def __init__(
+        self, job: FederatedLearningJob, objects: Sequence[Resource], settings: EdgeSettings
+    ) -> None:
+        self._job, self._settings, spec = job, settings, job.spec
+        found = self._references = References(job, objects, settings)
+        if quorum(job) > len(spec.training_workers):
+            problem = f"it is {spec.quorum}, but there are {len(spec.training_workers)} trainers"
+            raise Blocked("InvalidSpec", f"spec.quorum: {problem}")
+        field = "spec.aggregationWorker.model"
+        self._target = writable(field, found.model(field, spec.aggregation_worker.model)[1])
+        self.pretrained: Source | None = None
+        if spec.pretrained_model:
+            self.pretrained = found.model("spec.pretrainedModel", spec.pretrained_model)[1]
+        self._shelf: Source | None = None
+        if s3 := spec.transmitter and spec.transmitter.s3:
+            field = "spec.transmitter.s3.aggDataPath"
+            if not s3.agg_data_path.startswith("s3://"):
+                raise Blocked("InvalidSpec", f"{field}: it must start with s3://")
+            self._shelf = found.source(field, s3.agg_data_path, s3.credential_name)
+        on_host = [each for each in (self._target, self.pretrained) if each and each.is_on_host]
+        if on_host and not node_of(spec.aggregation_worker):
+            problem = f"{on_host[0].url} is a host path, so name the worker's node"
+            raise Blocked("InvalidPlacement", f"spec.aggregationWorker: {problem}")
+        self.service = new_service(job, AGGREGATION, _PORT)
+
+    @classmethod
+    async def read(cls, job: FederatedLearningJob, settings: EdgeSettings, ctx: Context) -> Self:
+        spec = job.spec
+        s3 = spec.transmitter and spec.transmitter.s3
+        objects = await gather(
+            job,
+            ctx,
+            datasets=[each.dataset for each in spec.training_workers],
+            models=[spec.aggregation_worker.model, spec.pretrained_model],
+            secrets=[s3.credential_name] if s3 else [],
+        )
+        return cls(job, objects, settings)
+
+    @property
+    def unchecked_pretrained(self) -> Source | None:
+        """The aggregator is not started for a file that is missing: it would use up its retries."""
+        checked = self._job.status and self._job.status.pretrained_url
+        return (
+            self.pretrained
+            if self.pretrained and urls.shown(self.pretrained.url) != checked
+            else None
+        )
+
+    @property
+    def checking_node(self) -> str:
+        return node_of(self._job.spec.aggregation_worker) or self.dataset(0)[0].spec.node_name or ""
+
+    def dataset(self, index: int) -> tuple[Dataset, Source]:
+        reference = self._job.spec.training_workers[index].dataset
+        return self._references.dataset(f"spec.trainingWorkers[{index}].dataset", reference)
+
+    def aggregator(self, tokens: Tokens) -> Job:
+        spec, roles = self._job.spec, trainer_roles(self._job)
+        pod = WorkerPod(
+            "spec.aggregationWorker", spec.aggregation_worker, self._references, self._settings
+        )
+        pod.set(
+            AGG_BIND_PORT=_PORT,
+            PARTICIPANTS_COUNT=len(roles),
+            TRAINERS=json.dumps({tokens.hash_of(role): role for role in roles}),
+            QUORUM=quorum(self._job),
+            ROUND_DEADLINE=spec.round_deadline_seconds,
+        )
+        pod.write("MODEL_URL", self._target)
+        if self.pretrained:
+            pod.set(PRETRAINED_MODEL_URL=pod.read(self.pretrained))
+        return self._finish(pod, AGGREGATION, AGGREGATION, tokens)
+
+    def trainer(self, index: int, tokens: Tokens) -> Job:
+        worker, field = self._job.spec.training_workers[index], f"spec.trainingWorkers[{index}]"
+        dataset, samples = self.dataset(index)
+        node, format = dataset.spec.node_name, dataset.spec.format
+        if samples.is_on_host and node_of(worker) not in (None, node):
+            problem = f"it is on {node_of(worker)}, but Dataset {dataset.name} is a file on {node}"
+            raise Blocked("InvalidPlacement", f"{field}: {problem}")
+        pod = WorkerPod(field, worker, self._references, self._settings)
+        pod.pin(node if samples.is_on_host else None)
+        pod.set(
+            AGG_IP=address_of(self.service),
+            AGG_PORT=_PORT,
+            TRAIN_DATASET_URL=pod.read(samples, "dataset", format),
+            DATASET_FORMAT=format,
+            DATASET_NAME=dataset.name,
+            MODEL_NAME=self._job.spec.aggregation_worker.model.name,
+        )
+        return self._finish(pod, "train", trainer_roles(self._job)[index], tokens)
+
+    def _finish(self, pod: WorkerPod, worker_type: str, role: str, tokens: Tokens) -> Job:
+        pod.set(TRANSMITTER="s3" if self._shelf else "ws")
+        if self._shelf:
+            pod.write("AGG_DATA_PATH", self._shelf)
+        return new_job(self._job, pod.finish(worker_type, role, tokens), retries=_RETRIES)

@@ -1,0 +1,140 @@
+"""Keeps a federated job's children, and tells from them how it ends."""
+
+from collections.abc import Mapping, Sequence
+
+from trimtab.apis.batch.v1 import Job
+from trimtab.apis.core.v1 import Pod
+from trimtab.apis.edge.v1alpha1 import (
+    Dataset,
+    EdgeCondition,
+    FederatedLearningJob,
+    FederatedLearningJobStatus,
+)
+from trimtab.controller import Context, Result
+from trimtab.features.edge import observing
+from trimtab.features.edge.blocked import DEGRADED, Blocked, shortened, show
+from trimtab.features.edge.history import appended
+from trimtab.features.edge.settings import EdgeSettings
+from trimtab.features.edge.tokens import Tokens
+from trimtab.features.edge.workloads import run_job
+from trimtab.features.federated.plan import AGGREGATION, Plan, quorum, trainer_roles
+
+# For trainers to finish what they do with the final weights.
+_GRACE_SECONDS = 60
+
+
+def record(
+    status: FederatedLearningJobStatus, ctx: Context, type: str, reason: str, message: str
+) -> None:
+    message, now = shortened(message), ctx.now()
+    if not any(
+        (c.type, c.reason, c.message) == (type, reason, message) for c in status.conditions[-1:]
+    ):
+        times = dict.fromkeys(("last_heartbeat_time", "last_probe_time"), now)
+        entry = EdgeCondition(type=type, status="True", reason=reason, message=message)
+        status.conditions = appended(status.conditions, entry.model_copy(update=times))
+
+
+async def reconcile(
+    settings: EdgeSettings, job: FederatedLearningJob, ctx: Context
+) -> Result | None:
+    status = job.status = job.status or FederatedLearningJobStatus(phase="Pending")
+    status.start_time = status.start_time or ctx.now()
+    blocked = result = None
+    if not (job.is_finished or status.aggregated):
+        try:
+            await _keep_children(settings, job, ctx)
+        except Blocked as error:
+            blocked = error
+    children = [each for each in await ctx.children(Job) if not each.metadata.deletion_timestamp]
+    if not job.is_finished:
+        jobs = {observing.role_of(each): each for each in children}
+        result = _observe(job, status, jobs, await observing.pods_of(job, ctx), ctx)
+    if job.is_finished:
+        await ctx.save_status()
+        for each in filter(_is_active, children):
+            await ctx.client.delete(each, missing_ok=True)
+    elif blocked:
+        raise blocked
+    return result
+
+
+async def _keep_children(settings: EdgeSettings, job: FederatedLearningJob, ctx: Context) -> None:
+    """Each is kept by itself, so one trainer that cannot start holds up no other."""
+    plan, roles = await Plan.read(job, settings, ctx), trainer_roles(job)
+    tokens = await Tokens.issue(job, [AGGREGATION, *roles], ctx)
+    await ctx.apply(plan.service)
+    aggregator = plan.aggregator(tokens)
+    if plan.unchecked_pretrained:
+        return
+    await run_job(aggregator, ctx)
+    existing = {observing.role_of(each): each for each in await ctx.children(Job)}
+    for role in existing.keys() - {AGGREGATION, *roles}:
+        await ctx.client.delete(existing[role], missing_ok=True)
+    problems = []
+    for index, role in enumerate(roles):
+        try:
+            trainer = plan.trainer(index, tokens)
+            if role not in existing:
+                _check_has_samples(plan.dataset(index)[0])
+            await run_job(trainer, ctx)
+        except Blocked as error:
+            problems.append(error)
+    if problems:
+        raise max(problems, key=lambda each: each.result.requeue_after or 0)
+
+
+def _check_has_samples(dataset: Dataset) -> None:
+    if not (dataset.has_condition("Ready") and dataset.status and dataset.status.number_of_samples):
+        ready = dataset.condition("Blocked") or dataset.condition("Ready")
+        why = ready.message if ready else "it has not been counted"
+        raise Blocked("DatasetNotReady", f"Dataset {dataset.name}: {why}")
+
+
+def _observe(
+    job: FederatedLearningJob,
+    status: FederatedLearningJobStatus,
+    jobs: Mapping[str, Job],
+    pods: Sequence[Pod],
+    ctx: Context,
+) -> Result | None:
+    failures = {role: why for role, each in jobs.items() if (why := observing.failure(each, pods))}
+    status.active, status.failed = sum(map(_is_active, jobs.values())), len(failures)
+    status.succeeded = sum(each.has_condition("Complete") for each in jobs.values())
+    aggregator = jobs.get(AGGREGATION)
+    status.phase = "Running" if aggregator or status.round else "Pending"
+    if status.aggregated:
+        since = next(each.last_heartbeat_time for each in reversed(status.conditions))
+        left = _GRACE_SECONDS - (ctx.now() - (since or ctx.now())).total_seconds()
+        if status.active and left > 0:
+            return Result(requeue_after=left)
+        _end(job, status, ctx, "Complete", "Aggregated", f"{status.round} rounds were aggregated")
+    elif AGGREGATION in failures:
+        _end(job, status, ctx, "Failed", "workerFailed", failures[AGGREGATION])
+    elif len(trainer_roles(job)) - len(failures) < quorum(job):
+        message = f"too few trainers are left for a quorum: {next(iter(failures.values()))}"
+        _end(job, status, ctx, "Failed", "workerFailed", message)
+    else:
+        newest = [pod for role in jobs for pod in observing.in_role(pods, role)[:1]]
+        trouble = next(iter(failures.values()), None) or observing.trouble(newest)
+        show(job, DEGRADED, "WorkerFailing", trouble, ctx)
+    return None
+
+
+def _end(
+    job: FederatedLearningJob,
+    status: FederatedLearningJobStatus,
+    ctx: Context,
+    type: str,
+    reason: str,
+    message: str,
+) -> None:
+    status.phase = "Succeeded" if type == "Complete" else "Failed"
+    status.completion_time, status.active = ctx.now(), 0
+    job.remove_condition(DEGRADED)
+    record(status, ctx, type, reason, message)
+    ctx.event(reason, message, warning=type == "Failed")
+
+
+def _is_active(job: Job) -> bool:
+    return not (job.has_condition("Complete") or job.has_condition("Failed"))

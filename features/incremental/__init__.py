@@ -1,0 +1,57 @@
+"""Runs IncrementalLearningJobs: Train, Eval and Deploy, round after round.
+
+The status alone says where a job stands and which samples it has used. The reconciler makes the
+moves that follow from pods, and `messages` those that follow from the nodes' reports.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from trimtab.apis import Resource
+from trimtab.apis.core.v1 import Secret
+from trimtab.apis.edge.v1alpha1 import IncrementalLearningJob
+from trimtab.controller import Controller, Uncached
+from trimtab.features import Feature, Shared
+from trimtab.features.edge.blocked import showing_blocks
+from trimtab.features.edge.groups import GROUPS
+from trimtab.features.edge.settings import ANYWHERE
+from trimtab.features.edge.tokens import Tokens
+from trimtab.features.edge.workloads import DEPLOYMENTS, JOBS, PODS, SECRETS
+from trimtab.features.incremental import messages
+from trimtab.features.incremental.plan import Plan
+from trimtab.features.incremental.reconciler import reconcile
+from trimtab.features.ownership import DEFINITION_METADATA, standing_in
+
+
+def _controllers(shared: Shared) -> list[Controller[Any]]:
+    controllers: list[Controller[Any]] = []
+    for group in GROUPS:
+        name = f"{group.name}-incremental"
+        reads: list[Any] = [group.dataset, group.model, Uncached(Secret), PODS]
+        controllers += [
+            Controller(
+                group.incremental,
+                standing_in(showing_blocks(partial(reconcile, shared.edge))),
+                name=name,
+                owns=[JOBS, DEPLOYMENTS, SECRETS],
+                reads=[DEFINITION_METADATA, *reads],
+            ),
+            shared.hub.link(
+                group.incremental,
+                name=f"{name}-nodes",
+                send=partial(messages.send, shared.edge),
+                receive=partial(messages.receive, shared.edge),
+                reads=[*reads, JOBS, SECRETS],
+            ),
+        ]
+    return controllers
+
+
+def _render(job: Resource, others: Sequence[Resource]) -> list[Resource]:
+    assert isinstance(job, IncrementalLearningJob)
+    plan = Plan(job, others, ANYWHERE)
+    return [plan.server(Tokens(job)), plan.train_job(Tokens(job))]
+
+
+feature = Feature(factory=_controllers, kinds=[g.incremental for g in GROUPS], render=_render)

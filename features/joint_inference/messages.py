@@ -1,0 +1,48 @@
+"""Lets edge workers report, and sums their counts."""
+
+from collections.abc import Iterable
+
+from trimtab.apis.edge.v1alpha1 import InferenceCounts, JointInferenceService, WorkerCounts
+from trimtab.controller import Context
+from trimtab.edge.protocol import Assignment, Duty, Report
+from trimtab.features.edge import observing
+from trimtab.features.edge.hub import Assignments
+from trimtab.features.edge.metrics import as_pairs
+from trimtab.features.edge.pods import node_of
+from trimtab.features.edge.tokens import Tokens
+from trimtab.features.joint_inference.children import EDGE
+
+# Beyond so many, the process that has been silent longest is taken to have ended.
+MOST_WORKERS = 200
+
+
+async def send(service: JointInferenceService, ctx: Context) -> Assignments:
+    if service.status is None or not (tokens := await Tokens.find(service, ctx)):
+        return {}
+    pods = observing.in_role(await observing.pods_of(service, ctx), EDGE)
+    nodes = observing.nodes_of(pods, node_of(service.spec.edge_worker))
+    return {node: Assignment(workers={EDGE: tokens.hash_of(EDGE)}) for node in nodes}
+
+
+async def receive(
+    service: JointInferenceService, _: Duty | str, report: Report, ctx: Context
+) -> None:
+    status, counts = service.status, InferenceCounts.from_dict(report.details)
+    assert status
+    # A container that restarts keeps its pod's name, and counts from zero.
+    name = f"{report.worker} {report.details.get('startTime', '')}".strip()[:300]
+    entry = WorkerCounts(name=name, **_sum([counts]))
+    workers = [*(each for each in status.workers if each.name != name), entry]
+    if ended := workers[:-MOST_WORKERS]:
+        status.earlier_workers = InferenceCounts(**_sum([status.earlier_workers, *ended]))
+    status.workers = workers[-MOST_WORKERS:]
+    total = InferenceCounts(**_sum([status.earlier_workers, *status.workers]))
+    ratio = total.hard_example_number / (total.inference_number or 1)
+    status.metrics = as_pairs(total.to_dict() | {"uploadCloudRatio": round(ratio, 4)})
+
+
+def _sum(counts: Iterable[InferenceCounts | None]) -> dict[str, int]:
+    known = [each for each in counts if each]
+    return {
+        name: sum(getattr(each, name) for each in known) for name in InferenceCounts.model_fields
+    }

@@ -1,0 +1,66 @@
+"""Keeps a joint inference service's children, and tells its state from what is available now."""
+
+from typing import Literal
+
+from trimtab.apis.apps.v1 import Deployment
+from trimtab.apis.autoscaling.v2 import HorizontalPodAutoscaler
+from trimtab.apis.edge.v1alpha1 import (
+    EdgeCondition,
+    JointInferenceService,
+    JointInferenceServiceStatus,
+)
+from trimtab.controller import Context
+from trimtab.features.edge import observing
+from trimtab.features.edge.blocked import BLOCKED, shortened
+from trimtab.features.edge.references import gather
+from trimtab.features.edge.settings import EdgeSettings
+from trimtab.features.edge.tokens import Tokens
+from trimtab.features.joint_inference.children import CLOUD, EDGE, children
+
+
+async def reconcile(settings: EdgeSettings, service: JointInferenceService, ctx: Context) -> None:
+    status = service.status = service.status or JointInferenceServiceStatus()
+    status.start_time = status.start_time or ctx.now()
+    # First, so that the state stays true while the spec is blocked. New children bring a next run.
+    await _observe(service, status, ctx)
+    spec = service.spec
+    objects = await gather(service, ctx, models=[spec.edge_worker.model, spec.cloud_worker.model])
+    tokens = await Tokens.issue(service, [EDGE, CLOUD], ctx)
+    for child in children(service, objects, settings, tokens):
+        await ctx.apply(child)
+    await ctx.prune(HorizontalPodAutoscaler)
+
+
+async def _observe(
+    service: JointInferenceService, status: JointInferenceServiceStatus, ctx: Context
+) -> None:
+    deployments = {observing.role_of(each): each for each in await ctx.children(Deployment)}
+    pods = await observing.pods_of(service, ctx)
+    available = [role for role, each in deployments.items() if each.status.available_replicas]
+    troubles = {
+        role: observing.deployment_trouble(each, pods) for role, each in deployments.items()
+    }
+    missing = [role for role in (EDGE, CLOUD) if role not in available]
+    status.active, status.failed = len(available), sum(bool(troubles.get(each)) for each in missing)
+    phase: Literal["Pending", "Running", "Failed"] = "Failed" if status.failed else "Pending"
+    reason, message = "Available", "both workers are available"
+    if missing:
+        reason = f"{missing[0].title()}Unavailable"
+        message = "; ".join(
+            f"the {role} worker: {troubles.get(role) or 'no pod is ready'}" for role in missing
+        )
+    else:
+        phase = "Running"
+    status.phase = phase
+    # One entry, so that `kubectl wait` never finds a state that has passed.
+    last = next((each for each in status.conditions if each.type == phase), None)
+    if last is None or (last.reason, last.message) != (reason, shortened(message)):
+        entry = EdgeCondition(
+            type=phase,
+            status="True",
+            reason=reason,
+            message=shortened(message),
+            last_heartbeat_time=ctx.now(),
+            last_transition_time=last.last_transition_time if last else ctx.now(),
+        )
+        status.conditions = [*(each for each in status.conditions if each.type == BLOCKED), entry]

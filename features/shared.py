@@ -1,0 +1,40 @@
+"""What the features of one manager have in common."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from trimtab.controller.settings import Part, is_on
+from trimtab.features.edge.settings import EdgeSettings
+
+if TYPE_CHECKING:
+    from trimtab.features.edge.hub import Hub
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shared:
+    """Each feature's factory is given the same one."""
+
+    namespaces: Sequence[str] = ()
+    """Where the manager works. None means everywhere."""
+    edge: EdgeSettings = field(default_factory=EdgeSettings)
+
+    @cached_property
+    def hub(self) -> "Hub":
+        """The way to the nodes' agents. The manager listens for them only if a feature uses it."""
+        from trimtab.features.edge.hub import Hub
+
+        return Hub(self.namespaces)
+
+    @property
+    def uses_agents(self) -> bool:
+        return "hub" in vars(self)
+
+    def services(self) -> list[Part]:
+        """Ask after the factories have run."""
+        if not (self.uses_agents and is_on(self.edge.agent_address)):
+            return []
+        from trimtab.features.edge.gateway import Gateway
+
+        return [Gateway(self.hub, self.edge).serve]

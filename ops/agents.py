@@ -1,0 +1,103 @@
+"""The objects that put the edge agents into a cluster, and let the manager hear them."""
+
+from typing import Any
+
+from trimtab.apis import ObjectMeta, Resource
+from trimtab.apis.apps.v1 import DaemonSet
+from trimtab.apis.core.v1 import Service, ServiceAccount, ServicePort, ServiceSpec
+from trimtab.apis.rbac import v1 as rbac
+from trimtab.edge import protocol
+from trimtab.edge.storage import urls
+from trimtab.features.edge.settings import AGENT, GATEWAY, EdgeSettings
+
+PORT = 9000
+_HOST, _CREDENTIALS = "/rootfs", "/var/run/trimtab"
+
+
+def agent_objects(settings: EdgeSettings) -> list[Resource]:
+    """The account has no rights: its token only proves the node to the manager."""
+    metadata = ObjectMeta(name=AGENT, namespace=settings.namespace)
+    return [
+        ServiceAccount(metadata=metadata, automount_service_account_token=False),
+        _daemon_set(settings),
+    ]
+
+
+def gateway_service(namespace: str, selector: dict[str, str]) -> Service:
+    spec = ServiceSpec(selector=selector, ports=[ServicePort(name="agents", port=PORT)])
+    return Service(metadata=ObjectMeta(name=GATEWAY, namespace=namespace), spec=spec)
+
+
+def gateway_rights(namespace: str, manager_account: str) -> list[Resource]:
+    review = rbac.PolicyRule(
+        api_groups=["authentication.k8s.io"], resources=["tokenreviews"], verbs=["create"]
+    )
+    certificate = rbac.PolicyRule(
+        api_groups=[""],
+        resources=["configmaps", "secrets"],
+        resource_names=[GATEWAY],
+        verbs=["create", "get", "patch", "update"],
+    )
+    subjects = [rbac.Subject(kind="ServiceAccount", name=manager_account, namespace=namespace)]
+    everywhere, here = ObjectMeta(name=GATEWAY), ObjectMeta(name=GATEWAY, namespace=namespace)
+
+    def role(kind: str) -> rbac.RoleRef:
+        return rbac.RoleRef(api_group="rbac.authorization.k8s.io", kind=kind, name=GATEWAY)
+
+    return [
+        rbac.ClusterRole(metadata=everywhere, rules=[review]),
+        rbac.ClusterRoleBinding(
+            metadata=everywhere, role_ref=role("ClusterRole"), subjects=subjects
+        ),
+        rbac.Role(metadata=here, rules=[certificate]),
+        rbac.RoleBinding(metadata=here, role_ref=role("Role"), subjects=subjects),
+    ]
+
+
+def _daemon_set(settings: EdgeSettings) -> DaemonSet:
+    # Only these are mounted, so the rest of the node is out of reach whatever a job names.
+    paths = sorted({*settings.roots, protocol.STATE_DIRECTORY})
+    paths = [path for path in paths if not urls.is_within(path, set(paths) - {path})]
+    token = {"audience": protocol.AUDIENCE, "expirationSeconds": 3600, "path": "token"}
+    sources = [{"serviceAccountToken": token}, {"configMap": {"name": GATEWAY}}]
+    volumes: list[dict[str, Any]] = [{"name": "credentials", "projected": {"sources": sources}}]
+    mounts = [{"name": "credentials", "mountPath": _CREDENTIALS}]
+    for number, path in enumerate(paths):
+        name = f"host-{number}"
+        volumes.append({"name": name, "hostPath": {"path": path, "type": "DirectoryOrCreate"}})
+        mounts.append({"name": name, "mountPath": (_HOST + path).rstrip("/")})
+    port = protocol.WORKER_PORT
+    container = {
+        "name": "agent",
+        "image": settings.image,
+        "command": ["python", "-m", "trimtab.cli", "agent"],
+        "args": [
+            f"--manager={GATEWAY}.{settings.namespace}.svc:{PORT}",
+            f"--token-file={_CREDENTIALS}/token",
+            f"--ca-file={_CREDENTIALS}/ca.crt",
+            f"--host-mount={_HOST}",
+            *(f"--allowed-root={root}" for root in settings.roots),
+        ],
+        "ports": [{"name": "workers", "containerPort": port, "hostPort": port}],
+        "startupProbe": {"tcpSocket": {"port": port}, "periodSeconds": 1, "failureThreshold": 300},
+        "livenessProbe": {"httpGet": {"path": "/healthz", "port": port}, "timeoutSeconds": 10},
+        "resources": {"requests": {"cpu": "20m", "memory": "96Mi"}},
+        # It reads and replaces files of any owner, and needs nothing else of root.
+        "securityContext": {
+            "runAsUser": 0,
+            "allowPrivilegeEscalation": False,
+            "capabilities": {"drop": ["ALL"], "add": ["DAC_OVERRIDE"]},
+        },
+        "volumeMounts": mounts,
+    }
+    labels = {"app.kubernetes.io/name": AGENT}
+    pod = {
+        "serviceAccountName": AGENT,
+        "tolerations": [{"operator": "Exists"}],
+        "containers": [container],
+        "volumes": volumes,
+    }
+    metadata = {"name": AGENT, "namespace": settings.namespace, "labels": labels}
+    template = {"metadata": {"labels": labels}, "spec": pod}
+    spec = {"selector": {"matchLabels": labels}, "template": template}
+    return DaemonSet.from_dict({"metadata": metadata, "spec": spec})
