@@ -6,7 +6,7 @@ import typer
 
 
 def demo() -> None:
-    """Train a model across two pods of a throwaway local cluster."""
+    """Run distributed, incremental, federated and joint jobs on a throwaway local cluster."""
     from trimtab.ops.demo import run_demo
 
     start = time.monotonic()
@@ -15,6 +15,8 @@ def demo() -> None:
         label = typer.style(f"{time.monotonic() - start:5.1f}s  {source:<16}", dim=True)
         typer.echo(f"{label} {text}")
 
-    for name, result in run_demo(report).items():
-        typer.secho(f"\n{name}: {result}", bold=True)
+    results = run_demo(report)
+    typer.echo()
+    for name, result in results.items():
+        typer.secho(f"{name}: {result}", bold=True)
     typer.echo("\nTo run jobs of your own, start with `trimtab up`.")

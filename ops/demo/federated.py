@@ -1,0 +1,50 @@
+"""Trains one model on two nodes that each know half the digits, and compares it."""
+
+from safetensors.numpy import load_file
+from sklearn.linear_model import LogisticRegression
+
+from trimtab.apis.sedna.v1alpha1 import FederatedLearningJob
+from trimtab.controller import TrimtabError
+from trimtab.ops.demo.scene import PATIENCE_SECONDS, Scene
+from trimtab.ops.demo.scripts.federate import model_with
+
+NAME = "federated"
+
+
+def prepare(scene: Scene) -> None:
+    for node, own in (("edge-0", scene.digits < 5), ("edge-1", scene.digits >= 5)):
+        scene.append(scene.path(node, "federated/digits.txt"), scene.images[own], scene.digits[own])
+
+
+async def outcome(scene: Scene) -> str:
+    told = {0}
+
+    def has_finished(job: FederatedLearningJob) -> bool:
+        if job.status and (tens := job.status.round // 10) not in told:
+            told.add(tens)
+            scene.report(NAME, f"round {job.status.round} is aggregated")
+        return job.is_finished
+
+    kind = FederatedLearningJob
+    status = (
+        await scene.client.wait_for(kind, NAME, has_finished, timeout=PATIENCE_SECONDS)
+    ).status
+    assert status
+    if status.phase == "Failed":
+        raise TrimtabError(f"FederatedLearningJob {NAME} failed: {status.conditions[-1].message}")
+    model = model_with(load_file(scene.path("cloud-0", "federated/model.safetensors")))
+    central, low, high = (
+        LogisticRegression(max_iter=1000)
+        .fit(scene.images[rows], scene.digits[rows])
+        .score(scene.test_images, scene.test_digits)
+        for rows in (slice(None), scene.digits < 5, scene.digits >= 5)
+    )
+    together = scene.accuracy(model.predict(scene.test_images))
+    others = f"central training {central:.4f}, each node alone {low:.4f} and {high:.4f}"
+    return f"accuracy {together:.4f} after {status.round} rounds; {others}"
+
+
+async def run(scene: Scene) -> str:
+    prepare(scene)
+    await scene.apply(scene.manifests(NAME))
+    return await outcome(scene)

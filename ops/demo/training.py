@@ -1,0 +1,42 @@
+"""Trains XGBoost across two pods, and relays their logs."""
+
+import asyncio
+
+from trimtab.apis.core.v1 import Pod
+from trimtab.apis.jobset.v1alpha2 import NAME_LABEL
+from trimtab.apis.trainer.v1alpha1 import TrainJob
+from trimtab.controller.errors import NotFound, TrimtabError
+from trimtab.ops.demo.scene import Scene
+
+NAME = "digits"
+
+
+async def run(scene: Scene) -> str:
+    """The result is the pods' termination message."""
+    await scene.apply(scene.manifests(NAME))
+    relays: dict[str, asyncio.Task[None]] = {}
+    async with asyncio.TaskGroup() as tasks:
+        while True:
+            end = (await scene.client.get(TrainJob, NAME)).end
+            pods = await scene.client.list(Pod, labels={NAME_LABEL: NAME})
+            for pod in pods:
+                if pod.status.phase != "Pending" and pod.name not in relays:
+                    relays[pod.name] = tasks.create_task(_relay(scene, pod))
+            if end:
+                break
+            await asyncio.sleep(0.2)
+    if end.type == "Failed":
+        raise TrimtabError(f"TrainJob {NAME} failed: {end.message}")
+    scene.report(NAME, f"the TrainJob is {end.type}")
+    ends = [each.state.terminated for pod in pods for each in pod.status.container_statuses]
+    return "\n".join(each.message for each in ends if each and each.message)
+
+
+async def _relay(scene: Scene, pod: Pod) -> None:
+    host = pod.spec.hostname or pod.name
+    scene.report(host, f"started on {pod.spec.node_name} at {pod.status.pod_ip}")
+    try:
+        async for line in scene.client.logs(pod.name, follow=True):
+            scene.report(host, line)
+    except NotFound:
+        scene.report(host, "was removed")
