@@ -83,7 +83,8 @@ class _Converter:
                 required.append(name)
             elif _worth_a_default(field.get("default"), schema):
                 schema["default"] = _without_nulls(field["default"])
-        return {"properties": properties} | ({"required": required} if required else {})
+        # The server drops what is empty, and its copy is compared with ours.
+        return {k: v for k, v in (("properties", properties), ("required", required)) if v}
 
     def _list(self, node: dict[str, Any], path: str, within: tuple[str, ...]) -> dict[str, Any]:
         if "prefixItems" in node:

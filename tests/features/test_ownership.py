@@ -5,8 +5,9 @@ from tests.training import jobset, runtime, train_job
 from trimtab.apis.apiextensions.v1 import CustomResourceDefinition
 from trimtab.apis.batch.v1 import Job
 from trimtab.apis.jobset.v1alpha2 import JobSet
+from trimtab.features import load_features
 from trimtab.features.ownership import is_ours
-from trimtab.ops.install import install_definitions
+from trimtab.ops.install import definitions, install_definitions
 
 SCHEMA = "/spec/versions/0/schema/openAPIV3Schema"
 
@@ -35,6 +36,11 @@ async def test_jobsets_are_served_only_while_the_schema_is_ours(client, manager)
                 await client.wait_for(Job, name)
     finally:
         await describe(original)
+
+
+async def test_every_definition_is_still_ours_as_the_server_stores_it(client):
+    for definition in definitions(load_features()):
+        assert is_ours(await client.get(CustomResourceDefinition, definition.name)), definition.name
 
 
 def test_a_signature_from_an_earlier_release_still_holds():
