@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from trimtab.apis import ObjectMeta, Unstructured
+from trimtab.apis import ObjectMeta
 from trimtab.apis.apps.v1 import DaemonSet
 from trimtab.apis.core.v1 import Namespace
 from trimtab.apis.discovery.v1 import EndpointSlice
@@ -54,21 +54,12 @@ async def _install(kubeconfig: Path, edge: EdgeSettings, agent_port: int) -> Non
         "ports": [{"name": "agents", "port": agent_port}],
     }
     async with Client(kubeconfig) as client:
-        await client.create(_sedna_first())
         await install_definitions(client)
         await client.create(Namespace(metadata=ObjectMeta(name=edge.namespace)))
         await client.create(gateway_service(edge.namespace, {}))
         await client.create(EndpointSlice.from_dict(to_host))
         for each in agent_objects(edge):
             await client.create(each)
-
-
-def _sedna_first() -> Unstructured:
-    """Or `kubectl get datasets` would mean neptune.io's, as it comes first in the alphabet."""
-    spec = {"group": "sedna.io", "version": "v1alpha1"}
-    spec_with_priorities = spec | {"groupPriorityMinimum": 1001, "versionPriority": 100}
-    kind = Unstructured.of("apiregistration.k8s.io/v1", "APIService")
-    return kind.from_dict({"metadata": {"name": "v1alpha1.sedna.io"}, "spec": spec_with_priorities})
 
 
 async def _wait_for_agents(kubeconfig: Path, edge: EdgeSettings) -> None:

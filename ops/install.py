@@ -21,16 +21,20 @@ def definitions(features: list[Feature]) -> list[CustomResourceDefinition]:
 async def install_definitions(client: Client) -> None:
     """Return once the kinds are served. Another's CRD stays as it is, and so does a runtime."""
     features = load_features()
-    for definition in definitions(features):
-        live = await client.find(CustomResourceDefinition, definition.name)
-        if live is None or is_ours(live):
-            await client.apply(definition, force=True)
+    # At once, because the server takes most of a second over a schema with pods in it.
+    await asyncio.gather(*(_install(client, each) for each in definitions(features)))
     for feature in features:
         for kind in feature.kinds:
             await _wait_until_served(client, kind)
     for runtime in stock_runtimes():
         if not await client.find(ClusterTrainingRuntime, runtime.name):
             await client.create(runtime)
+
+
+async def _install(client: Client, definition: CustomResourceDefinition) -> None:
+    live = await client.find(CustomResourceDefinition, definition.name)
+    if live is None or is_ours(live):
+        await client.apply(definition, force=True)
 
 
 async def _wait_until_served(client: Client, kind: type[Resource]) -> None:
