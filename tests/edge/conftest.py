@@ -1,0 +1,38 @@
+import json
+import queue
+
+import pytest
+
+from tests.edge.support import running
+from trimtab.edge.worker import http
+
+
+@pytest.fixture
+def setenv(monkeypatch):
+    def setenv(**variables):
+        for name, value in variables.items():
+            monkeypatch.setenv(name, str(value))
+
+    return setenv
+
+
+@pytest.fixture
+def agent(setenv):
+    """Stands in for the node's agent. It answers with each of `refusals`, and then takes reports."""
+
+    class Agent(http.Handler):
+        refusals = []
+        reports = queue.Queue()
+
+        def do_POST(self):
+            body = json.loads(self.rfile.read(self.body_size))
+            assert self.path == "/sedna/workers/pod/info"
+            assert self.headers["Authorization"] == "Bearer token"
+            if not (status := self.refusals.pop(0) if self.refusals else None):
+                self.reports.put(body)
+            self.reply(status or 200, {})
+
+    with running(http.Server("127.0.0.1", 0, Agent)) as port:
+        setenv(LC_SERVER=f"http://127.0.0.1:{port}", WORKER_NAME="pod", WORKER_TOKEN="token")
+        setenv(NAMESPACE="default", OWNER_NAME="job", OWNER_KIND="kind")
+        yield Agent

@@ -1,0 +1,114 @@
+"""The agent's database, and the endpoint that fills its outbox."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import aiohttp
+import pytest
+
+from tests.controller.support import free_address
+from trimtab.controller.listening import listening
+from trimtab.edge.agent.database import Database
+from trimtab.edge.agent.endpoint import worker_routes
+from trimtab.edge.protocol import Assignment, Owner, Report, token_hash
+
+KIND = "IncrementalLearningJob"
+OWNER = Owner(api_version="sedna.io/v1alpha1", kind=KIND, namespace="default", name="job", uid="1")
+# As Sedna's library sends it.
+BODY = {
+    "name": "train-worker-x1y2z",
+    "namespace": "default",
+    "ownerName": "job",
+    "ownerKind": "incrementallearningjob",
+    "kind": "train",
+    "status": "Completed",
+    "ownerInfo": None,
+    "results": [{"format": "pb", "url": "/out/train/1/m.pb", "metrics": None, "classes": None}],
+}
+
+
+@pytest.fixture
+def database(tmp_path):
+    with closing(Database(tmp_path / "agent.db")) as database:
+        database.assign(OWNER, Assignment(workers={"train-1": token_hash("token")}))
+        yield database
+
+
+@pytest.fixture
+async def post(database):
+    address = free_address()
+
+    async def post(body=BODY, token="token", project="sedna"):
+        url = f"http://{address}/{project}/workers/{BODY['name']}/info"
+        content = {"data": body} if isinstance(body, bytes) else {"json": body}
+        headers = {"Authorization": f"Bearer {token}"}
+        async with aiohttp.request("POST", url, headers=headers, **content) as reply:
+            answer = await reply.json()
+        assert answer["Status"] == reply.status
+        return reply.status, answer["Message"]
+
+    async with listening("workers", address, worker_routes(database, lambda: None)):
+        yield post
+
+
+@pytest.mark.parametrize("project", ["sedna", "neptune"])
+async def test_a_report_is_on_disk_when_it_is_answered(post, database, tmp_path, project):
+    assert await post(project=project) == (200, "OK")
+    database.close()
+    with closing(Database(tmp_path / "agent.db")) as reopened:
+        [message] = reopened.oldest_reports()
+    assert (message.owner, message.report.source) == (OWNER, "train-1")
+    assert (message.report.outcome, message.report.models[0].format) == ("completed", "pb")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "problem"),
+    [
+        ({"token": "another"}, 401, "no worker of this node has that token"),
+        ({"body": BODY | {"ownerName": "other"}}, 403, f"the token is for {KIND} default/job"),
+        ({"body": BODY | {"name": "other"}}, 400, "not the one in the path"),
+        ({"body": BODY | {"status": "done"}}, 400, "status: Input should be"),
+        ({"body": b"{"}, 400, "Invalid JSON"),
+        ({"body": BODY | {"ownerInfo": {"a": "x" * 2**17}}}, 413, "up to 131072"),
+    ],
+)
+async def test_a_bad_report_is_refused_with_its_cause(post, database, arguments, status, problem):
+    found, message = await post(**arguments)
+    assert found == status
+    assert problem in message
+    assert database.oldest_reports() == []
+
+
+def test_reports_wait_in_order_and_a_topic_keeps_its_latest(database):
+    for topic, message in (("count", "1"), ("end", "done"), ("count", "2"), ("count", "3")):
+        database.post(OWNER.uid, topic, Report(outcome="running", message=message))
+    delivered = []
+    while waiting := database.oldest_reports():
+        delivered += [each.report.message for each in waiting]
+        database.delivered(waiting[0].number)
+    assert delivered == ["done", "3"]
+
+
+def test_a_second_agent_cannot_open_the_database(database, tmp_path):
+    with (
+        closing(sqlite3.connect(tmp_path / "agent.db", timeout=0)) as second,
+        pytest.raises(sqlite3.OperationalError, match="locked"),
+    ):
+        second.execute("SELECT * FROM outbox")
+
+
+def test_format_1_opens_whole_and_a_later_one_is_refused(tmp_path):
+    def write(script):
+        with closing(sqlite3.connect(tmp_path / "old.db")) as file:
+            file.executescript(script)
+
+    write(Path(__file__).with_name("agent-format-1.sql").read_text())
+    with closing(Database(tmp_path / "old.db")) as database:
+        assert database.worker(token_hash("token")) == (OWNER, "train-1")
+        assert database.is_finished("1", "prepare:1")
+        assert database.recall("1", "scanned")["samples"] == 10
+        assert [each.report.reason for each in database.oldest_reports()] == ["TriggerFired"]
+    write("PRAGMA user_version = 99")
+    with pytest.raises(sqlite3.DatabaseError, match="its format is 99, and this agent reads 1"):
+        Database(tmp_path / "old.db")

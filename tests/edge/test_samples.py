@@ -1,0 +1,90 @@
+import codecs
+import csv
+import io
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from trimtab.edge.samples import SampleFile
+from trimtab.edge.worker import Dataset, WorkerError
+
+TXT = "a.jpg 1\nb é.jpg 0\n"
+CSV = 'text,label\n"two\nlines, one cell",1\n5" nail,0\n'
+SAVED = {
+    "plain": str.encode,
+    "crlf": lambda text: text.replace("\n", "\r\n").encode(),
+    "cr": lambda text: text.replace("\n", "\r").encode(),
+    "bom": lambda text: text.encode("utf-8-sig"),
+    "utf-16": lambda text: text.encode("utf-16"),
+    "utf-16-be": lambda text: codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
+    "blank lines": lambda text: f"\n \n{text}\n\t\n".encode(),
+    "half-written": lambda text: f"{text}c.j".encode(),
+}
+
+
+def rows(data, format, start=0):
+    file = SampleFile(io.BytesIO(data), format)
+    blocks = list(file.blocks(start))
+    found = [file.fields(sample) for samples, _ in blocks for sample in samples]
+    return found, blocks[-1][1] if blocks else start
+
+
+@pytest.mark.parametrize("how", SAVED)
+def test_a_file_reads_the_same_however_it_was_saved(how):
+    assert rows(SAVED[how](TXT), "txt")[0] == [["a.jpg", "1"], ["b", "é.jpg", "0"]]
+    assert rows(SAVED[how](CSV), "CSV")[0] == [["two\nlines, one cell", "1"], ['5" nail', "0"]]
+
+
+@pytest.mark.parametrize("delimiter", [";", "\t", "|"])
+def test_a_spreadsheets_delimiter_and_empty_rows(delimiter):
+    text = 'a,"b"\n1,"x\ny"\n,\n2,z\n'.replace(",", delimiter)
+    assert rows(text.encode(), "csv")[0] == [["1", "x\ny"], ["2", "z"]]
+
+
+@pytest.mark.parametrize("text", ["", "\n\n", "a,b", "a,b\n", 'a,b\n1,"open\n'])
+def test_a_csv_file_with_no_whole_record_has_no_sample(text):
+    assert rows(text.encode(), "csv")[0] == []
+
+
+CELLS = st.text('ab,;"\n é😀', max_size=6).map(lambda text: f"x{text}")
+
+
+@settings(derandomize=True, database=None, max_examples=60, deadline=None)
+@given(
+    st.lists(st.tuples(CELLS, CELLS).map(list), max_size=6),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+    st.lists(st.integers(4, 200), max_size=6),
+)
+def test_what_the_csv_module_writes_is_read_once_wherever_the_writer_pauses(table, encoding, cuts):
+    text = io.StringIO()
+    csv.writer(text).writerows([["first", "second"], *table])
+    data, found, offset = text.getvalue().encode(encoding), [], 0
+    for cut in [*sorted(cuts), len(data)]:
+        more, offset = rows(data[:cut], "csv", offset)
+        found += more
+    assert found == table
+
+
+def test_a_long_line_is_one_sample_and_an_endless_one_is_an_error():
+    assert len(rows(b"a\n" + b"x" * 3_000_000 + b"\nb\n", "txt")[0]) == 3
+    with pytest.raises(ValueError, match="at byte 4 is longer than 16 MiB; is a quote left open"):
+        rows(b'a,b\n"' + b"x\n" * 2**23, "csv")
+
+
+def test_a_binary_file_and_an_unknown_format_are_named():
+    with pytest.raises(ValueError, match="not text in UTF-8"):
+        rows("1 2\n".encode("utf-16-le"), "txt")
+    with pytest.raises(ValueError, match="'parquet' is neither txt nor csv"):
+        rows(b"", "parquet")
+
+
+def test_a_worker_reads_a_dataset_and_only_the_files_beside_it(tmp_path):
+    (tmp_path / "data.csv").write_text(CSV)
+    dataset = Dataset(tmp_path / "data.csv", "csv")
+    assert (dataset.columns, len(dataset)) == (["text", "label"], 2)
+    assert [label for _, label in dataset] == ["1", "0"]
+    assert dataset.file("images/a.jpg") == tmp_path / "images/a.jpg"
+    for name in ("../a.jpg", "/etc/a.jpg"):
+        with pytest.raises(WorkerError, match="outside the dataset's directory"):
+            dataset.file(name)
