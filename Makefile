@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 FOLDERS := apis controller runtimes plugins edge features local ops cli
+# Pods cannot store bytecode, so each would compile scikit-learn anew. Unlike pip, this uses all cores.
+COMPILE := -$(BIN)/python -m compileall -qq -j0 -x '/tests/'
 
 .PHONY: demo test test-engines lint format generate lock clean
 
@@ -38,10 +40,12 @@ clean:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "trimtab needs Python 3.11 or later: try make PYTHON=python3.11")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --no-deps --no-compile -r requirements-dev.txt
+	$(COMPILE) .venv/lib
 	touch $@
 
 .venv/installed: .venv/dependencies pyproject.toml
 	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
+	$(COMPILE) $(FOLDERS)
 	mkdir -p .venv/src/trimtab
 	for folder in $(FOLDERS); do ln -sfn ../../../$$folder .venv/src/trimtab/$$folder; done
 	touch $@

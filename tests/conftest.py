@@ -8,3 +8,17 @@ def local_cluster(tmp_path_factory):
     """A running local cluster with neither trimtab's CRDs nor its manager."""
     with LocalCluster(tmp_path_factory.mktemp("cluster")) as cluster:
         yield cluster
+
+
+@pytest.fixture
+def record_measurement(record_property):
+    """Has a line printed after the run."""
+    return lambda line: record_property("measured", line)
+
+
+def pytest_terminal_summary(terminalreporter):
+    reports = terminalreporter.getreports("passed")
+    lines = [line for each in reports for key, line in each.user_properties if key == "measured"]
+    if lines:
+        terminalreporter.section("measured")
+        terminalreporter.write_line("\n".join(lines))

@@ -1,16 +1,59 @@
 import os
 import re
 
+import pytest
+
 from tests.cli.support import output_of
 from tests.local.support import processes_naming
 
 
-def test_the_demo_trains_on_two_pods_and_leaves_nothing(tmp_path):
-    output = output_of("demo", env=os.environ | {"TMPDIR": str(tmp_path)})
+@pytest.fixture(scope="module")
+def scratch(tmp_path_factory):
+    return tmp_path_factory.mktemp("demo")
+
+
+@pytest.fixture(scope="module")
+def output(scratch):
+    return output_of("demo", env=os.environ | {"TMPDIR": str(scratch)})
+
+
+@pytest.fixture
+def figures(output, record_measurement):
+    def figures(job):
+        [result] = re.findall(rf"^{job}: .*", output, re.M)
+        record_measurement(result)
+        return [float(each) for each in re.findall(r"\d+\.\d+", result)]
+
+    return figures
+
+
+def test_xgboost_trains_on_two_pods(output):
     assert re.search(r"digits-node-0-0 +rank 0 of 2 holds 719 of 1437 training rows", output)
     assert re.search(r"digits-node-0-1 +rank 1 of 2 holds 718 of 1437 training rows", output)
     assert output.index("round 1/60") < output.index("round 60/60") < output.index("Complete")
     [accuracy] = re.findall(r"^digits: held-out accuracy (\S+) \(\d+ of 360 images\)", output, re.M)
     assert 0.93 < float(accuracy) <= 1
-    assert not processes_naming(tmp_path)
-    assert not list(tmp_path.iterdir())
+
+
+def test_two_rounds_are_deployed_and_a_worse_model_is_not(output, figures):
+    first, one, two, three = figures("incremental")
+    assert first < one < two == three > 0.9
+    assert re.findall(r"the server answers from round (\d)", output) == ["1", "2", "2"]
+    assert re.search(r"round 3: NotDeployed: accuracy_delta is -0\.\d+ .* needs > 0", output)
+
+
+def test_two_nodes_learn_together_what_neither_can_alone(figures):
+    together, central, *alone = figures("federated")
+    assert together > central - 0.03
+    assert together > max(alone) + 0.3
+
+
+def test_the_cloud_lifts_the_small_model_with_a_part_of_the_inputs(figures):
+    accuracy, percent_sent, small, _ = figures("joint-inference")
+    assert accuracy > small
+    assert 0 < percent_sent < 40
+
+
+def test_it_leaves_nothing(output, scratch):
+    assert not processes_naming(scratch)
+    assert not list(scratch.iterdir())

@@ -18,7 +18,7 @@ def setenv(monkeypatch):
 
 @pytest.fixture
 def agent(setenv):
-    """Stands in for the node's agent. It answers with each of `refusals`, and then takes reports."""
+    """Stands in for the node's agent. It gives each of `refusals`, and then takes reports."""
 
     class Agent(http.Handler):
         refusals = []

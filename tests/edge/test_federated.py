@@ -1,4 +1,4 @@
-"""Real aggregator and trainer processes on loopback. Each trainer adds its number to the weights."""
+"""Real aggregator and trainer processes on loopback. A trainer adds its number to the weights."""
 
 import json
 import os

@@ -5,6 +5,7 @@ import json
 import re
 import uuid
 from contextlib import aclosing
+from pathlib import Path
 
 import pytest
 
@@ -20,8 +21,10 @@ from trimtab.apis.jobset.v1alpha2 import LABEL_PREFIX, JobSet
 from trimtab.apis.trainer.v1alpha1 import TrainJob
 from trimtab.controller import Client
 from trimtab.controller.testing.processes import Process
-from trimtab.ops.demo import DIGITS
+from trimtab.ops import demo
 from trimtab.ops.documents import read_documents
+
+DIGITS = Path(demo.__file__).with_name("digits.yaml")
 
 
 @pytest.fixture(scope="module")

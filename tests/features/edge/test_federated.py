@@ -1,0 +1,145 @@
+import pytest
+
+from tests.edge.support import append
+from tests.features.edge import objects
+from tests.features.edge.fake_world import Features, fake_world
+from trimtab.apis.batch.v1 import Job
+from trimtab.apis.core.v1 import Service
+from trimtab.apis.sedna.v1alpha1 import FederatedLearningJob, Model
+
+FEATURES = Features("federated")
+JOBS = ["job-aggregation", "job-trainer-0", "job-trainer-1"]
+
+
+@pytest.fixture
+async def world(tmp_path):
+    async with fake_world(FEATURES, tmp_path) as world:
+        yield world
+
+
+async def started(world, **changes):
+    append(world.file("/data/a.txt"), "a\n")
+    append(world.file("/data/b.txt", "edge-1"), "b\n")
+    return await world.create(*objects.federated_inputs(), objects.federated(**changes))
+
+
+async def report_round(world, round, status="running", **info):
+    results = [{"metrics": {"accuracy": round / 10, "each": [1, 2], "note": "text"}}]
+    counts = {"currentRound": round, "sampleCount": 7, "trainerCount": 2}
+    await world.report(Job, "job-aggregation", status, results, **counts, **info)
+
+
+async def status_of(world, condition=bool):
+    return (
+        await world.until(FederatedLearningJob, "job", lambda j: j.status and condition(j))
+    ).status
+
+
+async def whole_job(world):
+    await started(world)
+    await world.has(Job, JOBS)
+    await report_round(world, 1)
+    await report_round(world, 3, "completed")
+    await report_round(world, 2)
+    for name in JOBS:
+        await world.succeed(name)
+    status = await status_of(world, lambda job: job.is_finished)
+    assert (status.phase, status.round, status.active, status.succeeded) == ("Succeeded", 3, 0, 3)
+    assert (status.conditions[-1].type, bool(status.completion_time)) == ("Complete", True)
+    metrics = (await world.client.get(Model, "shared")).status.metrics
+    assert {m.key: m.value for m in metrics} == {
+        "accuracy": "0.3",
+        "each": "[1, 2]",
+        "note": "text",
+    }
+
+
+async def test_a_job_runs_on_the_real_server(live):
+    await live.start_agent("edge-1")
+    await live.start_agent("cloud-0")
+    await whole_job(live)
+
+
+async def test_a_finished_job_is_not_run_again(world):
+    await whole_job(world)
+    for job in await world.client.list(Job):
+        await world.client.delete(job)
+    await world.has(Job, [])
+
+
+async def test_each_child_is_kept_by_itself_and_an_edit_touches_no_other_job(world):
+    job = await started(world)
+    await world.create(objects.federated("other"))
+    await world.settle()
+    before = {each.name: each.metadata.uid for each in await world.client.list(Job)}
+    await world.client.delete(await world.client.get(Service, "job-aggregation"))
+    await world.client.patch(job, {"spec": {"trainingWorkers": job.spec.training_workers[:1]}})
+    await world.has(Service, ["job-aggregation", "other-aggregation"])
+    after = {each.name: each.metadata.uid for each in await world.client.list(Job)}
+    assert {name for name in before if before[name] != after.get(name)} == {JOBS[0], JOBS[2]}
+    assert JOBS[2] not in after
+
+
+async def test_a_trainer_waits_for_its_dataset_and_holds_up_no_other(world):
+    await started(world)
+    world.file("/data/b.txt", "edge-1").unlink()
+    message = await world.blocked(FederatedLearningJob, "job", "DatasetNotReady")
+    assert message == "Dataset b: /data/b.txt: No such file or directory"
+    await world.has(Job, JOBS[:2])
+    append(world.file("/data/b.txt", "edge-1"), "b\n")
+    await world.has(Job, JOBS)
+    await status_of(world, lambda job: not job.condition("Blocked"))
+
+
+async def test_nothing_starts_until_the_pretrained_model_is_there(world):
+    await started(world, pretrainedModel={"name": "base"})
+    await world.blocked(FederatedLearningJob, "job", "ModelNotFound")
+    await world.create(objects.model("base"))
+    last = (await status_of(world, lambda job: job.status.phase == "Pending")).conditions[-1]
+    assert last.message == "spec.pretrainedModel: /data/base/m.pb: No such file or directory"
+    await world.has(Job, [])
+    append(world.file("/data/base/m.pb", "cloud-0"), "weights")
+    await world.has(Job, JOBS)
+
+
+async def test_a_job_outlives_a_trainer_but_not_its_quorum(world):
+    await started(world)
+    await world.crash_pod(Job, JOBS[1], "MemoryError")
+    await world.fail(JOBS[1])
+    job = await world.until(FederatedLearningJob, "job", lambda job: job.status.phase == "Running")
+    assert job.condition("Degraded").message.endswith("exited with 1: MemoryError")
+    await report_round(world, 0, message="round 1 has no quorum; it waits for trainer-1")
+    assert (await status_of(world)).conditions[-1].reason == "NoQuorum"
+    await world.fail(JOBS[2])
+    status = await status_of(world, lambda job: job.is_finished)
+    assert (status.phase, status.failed, status.conditions[-1].reason) == (
+        "Failed",
+        2,
+        "workerFailed",
+    )
+    await world.has(Job, JOBS[1:])
+
+
+async def test_a_failed_aggregator_fails_the_job(world):
+    await started(world)
+    await world.crash_pod(Job, JOBS[0], "there is no aggregation algorithm 'mistnet'")
+    await world.fail(JOBS[0])
+    assert "mistnet" in (await status_of(world, lambda job: job.is_finished)).conditions[-1].message
+
+
+async def test_a_straggler_is_given_a_minute(world):
+    await started(world)
+    await world.settle()
+    await world.succeed(JOBS[0])
+    await world.advance(58)
+    await status_of(world, lambda job: not job.is_finished)
+    await world.advance(2)
+    await status_of(world, lambda job: job.status.phase == "Succeeded")
+    await world.has(Job, JOBS[:1])
+
+
+async def test_a_report_that_makes_no_sense_holds_up_no_other(world):
+    await started(world)
+    await world.report(Job, JOBS[0], "running", currentRound="many")
+    await report_round(world, 1)
+    await status_of(world, lambda job: job.status.round == 1)

@@ -1,0 +1,169 @@
+"""What workers become. It needs no cluster."""
+
+import json
+
+import pytest
+
+from tests.features.edge import objects
+from tests.features.edge.objects import script, variables, worker
+from trimtab.controller import yaml_text
+from trimtab.features.edge.blocked import Blocked
+from trimtab.features.edge.settings import EdgeSettings
+from trimtab.features.edge.tokens import Tokens
+from trimtab.features.federated import plan as federated
+from trimtab.features.incremental import plan as incremental
+from trimtab.features.joint_inference.children import children
+from trimtab.local.environment import expand
+from trimtab.ops.render import render
+
+SETTINGS = EdgeSettings()
+IN_S3 = {"url": "s3://bucket/set.txt", "credentialName": "reader"}
+
+
+def train_pod(inputs=(), settings=SETTINGS, **changes):
+    job = objects.incremental(**changes)
+    plan = incremental.Plan(job, [*inputs, *objects.incremental_inputs()], settings)
+    plan.check_workers()
+    return plan.train_job(Tokens(job)).spec.template.spec
+
+
+def joint_children(name="service", **changes):
+    service = objects.joint(name, **changes)
+    return children(service, objects.joint_inputs(), SETTINGS, Tokens(service))
+
+
+def test_a_worker_spec_becomes_a_pod_and_its_text_stays_text():
+    parameters = [{"key": "batch_size", "value": "$(WORKER_TOKEN) $$"}, {"key": "a=b", "value": ""}]
+    pod = train_pod(trainSpec=script(parameters=parameters, scriptBootFile="-c"))
+    [container] = pod.containers
+    assert (container.image, container.working_dir) == ("tensorflow/tensorflow:1.15", "/home/work")
+    assert container.command + container.args == ["python", "--", "-c"]
+    assert pod.volumes[0].host_path.path == "/data/code"
+    seen = {e.name: expand(e.value, {"WORKER_TOKEN": "leak"}) for e in container.env if e.value}
+    assert (seen["batch_size"], json.loads(seen["PARAMETERS"])) == (
+        parameters[0]["value"],
+        parameters,
+    )
+
+
+def test_the_image_hub():
+    settings = EdgeSettings(
+        image="ours", image_hub={"PyTorch:2": "exact", "pytorch": "t:{version}"}
+    )
+    asked = (("pytorch", "2"), ("pytorch", "1"), ("sklearn", "1"), ("mindspore", "1"))
+    assert [settings.image_for(*each) for each in asked] == ["exact", "t:1", "ours", None]
+    assert EdgeSettings(image_hub={"*": "any"}).image_for("tensorflow", "2") == "any"
+
+
+def test_only_the_output_is_mounted_for_writing():
+    pod = train_pod()
+    mounts = {each.mount_path: each.read_only for each in pod.containers[0].volume_mounts}
+    assert mounts == {"/home/data/data": True, "/home/data/data/out/train": False}
+
+
+def test_each_url_has_its_own_secret_and_no_key_is_in_the_pod():
+    inputs = [objects.dataset(**IN_S3), objects.s3_secret("reader"), objects.s3_secret("writer")]
+    inputs += [objects.model(name, url=f"https://example.com/{name}") for name in ["initial"]]
+    inputs += [objects.model("served", url="s3://bucket/served")]
+    pod = train_pod(inputs, outputDir="s3://other/out", credentialName="writer")
+    secrets = {
+        (container.args[:1] or ["train"])[0]: {
+            name.removesuffix("_ACCESS_KEY_ID"): value["secretKeyRef"]["name"]
+            for name, value in variables(container).items()
+            if name.endswith("_ACCESS_KEY_ID")
+        }
+        for container in (*pod.init_containers, *pod.containers)
+    }
+    assert secrets == {
+        "model": {},
+        "index": {"SOURCE": "writer", "DATA": "reader"},
+        "file": {"SOURCE": "writer"},
+        "train": {"MODEL_URL": "writer"},
+    }
+    assert variables(pod.containers[0])["BASE_MODEL_URL"] == "/downloads/example.com/initial"
+    assert "dummy" not in str(pod.to_dict())
+    assert pod.node_name is None
+
+
+@pytest.mark.parametrize(
+    ("inputs", "changes", "problem"),
+    [
+        (
+            [],
+            {"nodeName": "cloud-0"},
+            "the train worker is on cloud-0, but outputDir is a host path",
+        ),
+        ([], {"deploySpec": {"nodeName": "edge-1"}}, "the inference worker is on edge-1"),
+        ([], {"outputDir": "s3://b/o", "evalSpec": worker("x")}, "Dataset set is on edge-0"),
+        (
+            [objects.dataset(url="s3://b/set.txt")],
+            {"outputDir": "s3://b/o", "evalSpec": worker("x")},
+            "Model served is a host path, which is deployed on edge-0",
+        ),
+        ([], {"outputDir": "/etc"}, "spec.outputDir: /etc is outside the allowed roots"),
+        ([], {"outputDir": "https://example.com/o"}, "it is written to"),
+        (
+            [],
+            {"evalSpec": script(scriptDir="/root")},
+            "evalSpec.workerSpec.scriptDir: /root is out",
+        ),
+        ([], {"evalSpec": script(frameworkType="x")}, "--image-hub x:1.15=IMAGE"),
+        (
+            [],
+            {"trainSpec": {"trigger": {"condition": {"metric": "lines"}}}},
+            "only be num_of_samples",
+        ),
+        (
+            [],
+            {"trainSpec": {"trigger": {"timer": {"start": 60, "end": 120, "timeZone": "Mars"}}}},
+            "timeZone: 'Mars' is no IANA name",
+        ),
+    ],
+)
+def test_an_incremental_job_that_cannot_work_is_refused(inputs, changes, problem):
+    with pytest.raises(Blocked, match=problem):
+        train_pod(inputs, **changes)
+
+
+@pytest.mark.parametrize(
+    ("changes", "problem"),
+    [
+        ({"quorum": 3}, "it is 3, but there are 2 trainers"),
+        ({"aggregationWorker": worker()}, "/data/shared/m.pb is a host path, so name the worker's"),
+        ({"transmitter": {"s3": {"aggDataPath": "/data/x"}}}, "it must start with s3://"),
+        ({"trainingWorkers": [worker("x") | {"dataset": {"name": "a"}}]}, "a file on edge-0"),
+    ],
+)
+def test_a_federated_job_that_cannot_work_is_refused(changes, problem):
+    job = objects.federated(**changes)
+    with pytest.raises(Blocked, match=problem):
+        federated.Plan(job, objects.federated_inputs(), SETTINGS).trainer(0, Tokens(job))
+
+
+def test_the_edge_worker_finds_its_agent_and_only_the_cloud_worker():
+    service, cloud, edge = joint_children(edgeWorker=worker("edge-0", hostNetwork=True))
+    given = variables(edge.spec.template.spec.containers[0])
+    assert (given["BIG_MODEL_IP"], given["SERVICE_NAME"]) == (service.name, "service")
+    assert given["LC_SERVER"] == "http://$(NODE_IP):9100"
+    assert edge.spec.template.spec.dns_policy == "ClusterFirstWithHostNet"
+    labels = [each.spec.template.metadata.labels for each in (cloud, edge)]
+    assert [service.spec.selector.items() <= each.items() for each in labels] == [True, False]
+    assert labels[1]["app.sedna.io"] == "service-Edge-svc"
+    # An old pod waits for the new one to be ready, unless both need the node's ports.
+    assert [each.spec.strategy.rolling_update.max_unavailable for each in (cloud, edge)] == [0, 1]
+
+
+@pytest.mark.parametrize("name", ["9.a", "x" * 253])
+async def test_any_name_gives_children_that_the_server_takes(client, name):
+    for child in joint_children(name, cloudWorker={"hpa": {"maxReplicas": 2}}):
+        assert await client.create(child, dry_run=True)
+
+
+def test_render_prints_an_edge_jobs_children(tmp_path):
+    files = [objects.federated(), *objects.federated_inputs()]
+    (tmp_path / "job.yaml").write_text(yaml_text.dump(each.to_dict() for each in files))
+    names = [f"{each.kind} {each.name}" for each in render([tmp_path])]
+    assert names == [
+        "Service job-aggregation",
+        *(f"Job job-{role}" for role in ("aggregation", "trainer-0", "trainer-1")),
+    ]

@@ -1,0 +1,50 @@
+"""The edge features under crashes, lost replies, conflicts and failing watches."""
+
+import contextlib
+import tempfile
+from pathlib import Path
+
+from tests.features.edge import objects, test_federated, test_joint_inference
+from tests.features.edge.fake_world import FakeWorld, Features
+from tests.features.edge.world import Cycle
+from trimtab.apis.sedna.v1alpha1 import JointInferenceService
+from trimtab.controller.testing import simulate
+
+
+async def survives(story, name, tmp_path):
+    features = Features(name)
+
+    async def scenario(cluster):
+        directory = Path(tempfile.mkdtemp(dir=tmp_path))
+        with contextlib.closing(FakeWorld(cluster, features, directory)) as world:
+            await story(world)
+
+    # The stories assert for themselves. Objects cannot be compared, as tokens are random.
+    options = {"crds": features.crds, "random_runs": 5, "invariant": lambda _: True}
+    assert await simulate(scenario, features, **options)
+
+
+async def test_a_round_uses_each_sample_once(tmp_path):
+    async def story(world):
+        cycle = Cycle(world)
+        await world.create(*objects.incremental_inputs(), objects.incremental())
+        assert (await cycle.whole_round(1)).reason == "Deployed"
+        await cycle.at(2, "Train", "Waiting", "TriggerNotMet")
+        assert sorted(cycle.deployed() + cycle.held_out(1)) == list(range(10))
+        assert world.file("/data/served/m.pb.previous").read_text() == ""
+
+    await survives(story, "incremental", tmp_path)
+
+
+async def test_a_federated_job_ends_with_its_last_rounds_metrics(tmp_path):
+    await survives(test_federated.whole_job, "federated", tmp_path)
+
+
+async def test_inferences_are_counted_once(tmp_path):
+    async def story(world):
+        await world.create(*objects.joint_inputs(), objects.joint())
+        await test_joint_inference.count(world, "a", "1", 4, 1)
+        service = await world.until(JointInferenceService, "service")
+        assert test_joint_inference.metrics(service)["inferenceNumber"] == "4"
+
+    await survives(story, "joint-inference", tmp_path)
