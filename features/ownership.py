@@ -22,7 +22,10 @@ DEFINITION_METADATA = PartialObjectMetadata.of(CustomResourceDefinition)
 
 
 def signed_definition(kind: type[Resource]) -> CustomResourceDefinition:
-    definition = crd(kind)
+    return signed(crd(kind))
+
+
+def signed(definition: CustomResourceDefinition) -> CustomResourceDefinition:
     definition.metadata.annotations[_HASH] = _schema_hash(definition)
     return definition
 

@@ -52,6 +52,11 @@ def perform(duty: Duty, site: Site) -> Progress:
         return Progress(Report(outcome="waiting", reason=reason, message=explain(error)))
 
 
+def post_progress(database: Database, uid: str, duty: Duty, report: Report) -> None:
+    signed = report.model_copy(update={"source": duty.id})
+    database.post(uid, duty.type, signed, finishes_duty=report.outcome in ("completed", "failed"))
+
+
 class Duties:
     """One object's duties run one at a time, so a new one never meets its predecessor's writes."""
 
@@ -95,7 +100,8 @@ class Duties:
                 report, again_in = await asyncio.to_thread(perform, duty, site)
                 states[duty.id] = time.monotonic() + again_in, report
                 if report and report != last:
-                    self._post(uid, duty, report)
+                    post_progress(self._database, uid, duty, report)
+                    self._on_report()
                 continue
             with suppress(TimeoutError):
                 await asyncio.wait_for(changed.wait(), due - time.monotonic() if duty else None)
@@ -105,9 +111,3 @@ class Duties:
             log.warning("cannot remove a job's hot updates", error=explain(error))
         self._database.forget(uid)
         del self._assignments[uid], self._changed[uid]
-
-    def _post(self, uid: str, duty: Duty, report: Report) -> None:
-        is_final = report.outcome in ("completed", "failed")
-        signed = report.model_copy(update={"source": duty.id})
-        self._database.post(uid, duty.type, signed, finishes_duty=is_final)
-        self._on_report()

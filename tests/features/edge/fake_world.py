@@ -6,15 +6,18 @@ import json
 from contextlib import ExitStack
 
 from tests.features.edge.world import World
+from trimtab.apis import crd
+from trimtab.apis.apiextensions.v1 import CustomResourceDefinition
 from trimtab.controller.testing import FakeCluster
 from trimtab.edge.agent.database import Database
-from trimtab.edge.agent.duties import perform
+from trimtab.edge.agent.duties import perform, post_progress
 from trimtab.edge.agent.site import Site
 from trimtab.edge.protocol import Hello, Report, token_hash
 from trimtab.edge.storage import Host
 from trimtab.features import Shared, load_features
-from trimtab.features.ownership import signed_definition
+from trimtab.features.ownership import signed
 
+ANYTHING = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
 NODES = ("cloud-0", "edge-0", "edge-1")
 
 
@@ -62,9 +65,18 @@ class Node:
         report, _ = perform(duty, Site(uid, self.host, hot_updates, self.database, self.now))
         if report and report != self.said.get((uid, duty.id)):
             self.said[uid, duty.id] = report
-            signed, is_final = report.model_copy(update={"source": duty.id}), report.outcome
-            finishes = is_final in ("completed", "failed")
-            self.database.post(uid, duty.type, signed, finishes_duty=finishes)
+            post_progress(self.database, uid, duty, report)
+
+
+def light_definition(kind):
+    """Without the schema of pods, over which the fake would take most of a test's time."""
+
+    def trimmed(schema):
+        if not isinstance(schema, dict):
+            return [trimmed(each) for each in schema] if isinstance(schema, list) else schema
+        return {k: ANYTHING if k == "template" else trimmed(v) for k, v in schema.items()}
+
+    return signed(CustomResourceDefinition.from_dict(trimmed(crd(kind).to_dict())))
 
 
 class Features:
@@ -73,8 +85,7 @@ class Features:
     def __init__(self, *names):
         self._features = load_features(["dataset", *names])
         kinds = [kind for each in self._features for kind in each.kinds]
-        # One group, as the fake takes a while over each schema.
-        self.crds = [signed_definition(k) for k in kinds if k.resource_type.group == "sedna.io"]
+        self.crds = [light_definition(k) for k in kinds if k.resource_type.group == "sedna.io"]
 
     def __call__(self):
         shared = Shared()

@@ -83,4 +83,7 @@ def joint_inputs(group=sedna):
 
 
 def variables(container):
-    return {each.name: each.value or each.value_from.to_dict() for each in container.env}
+    return {
+        each.name: each.value_from.to_dict() if each.value_from else each.value
+        for each in container.env
+    }

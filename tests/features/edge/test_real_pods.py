@@ -2,26 +2,19 @@
 
 import contextlib
 import json
-import uuid
-
-import pytest
 
 from tests.controller.support import eventually
 from tests.edge.support import append, numbered, numbers_in
 from tests.features.edge import objects
-from trimtab.apis import ObjectMeta
 from trimtab.apis.batch.v1 import Job
-from trimtab.apis.core.v1 import Namespace, Pod, ServiceAccount
+from trimtab.apis.core.v1 import Pod
 from trimtab.apis.discovery.v1 import EndpointSlice
 from trimtab.apis.neptune.v1alpha1 import JointInferenceService
 from trimtab.apis.sedna.v1alpha1 import FederatedLearningJob, IncrementalLearningJob, Model
-from trimtab.controller import Client
 from trimtab.features.edge.names import ROLE
 from trimtab.features.edge.settings import DEFAULT_NAMESPACE as SYSTEM
 from trimtab.features.edge.settings import GATEWAY
-from trimtab.ops.cluster import running_cluster
 from trimtab.ops.demo import federated, joint_inference
-from trimtab.ops.demo.scene import Scene
 
 # A model is the list of samples that it has seen. Each worker waits at a gate, for the test.
 LEDGER = """
@@ -50,22 +43,6 @@ else:
     model = worker.ServedModel(load)
     worker.serve(lambda _: model.current)
 """
-
-
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    with running_cluster(tmp_path_factory.mktemp("edge")) as cluster:
-        yield cluster
-
-
-@pytest.fixture
-async def scene(cluster):
-    name = f"test-{uuid.uuid4().hex[:8]}"
-    async with Client(cluster.kubeconfig, namespace=name) as client:
-        namespace = await client.create(Namespace(metadata=ObjectMeta(name=name)))
-        await client.wait_for(ServiceAccount, "default")
-        yield Scene(cluster, client, lambda *_: None, root=f"/{name}")
-        await client.delete(namespace)
 
 
 async def kill(client, **selection):
@@ -120,16 +97,21 @@ async def test_no_sample_is_lost_or_repeated_whatever_happens_in_whichever_stage
         return job.status
 
     expected, disruptions = ["job-inference-0"], (agent_cut_off, agent_killed, manager_killed)
+    await status(lambda s: s.conditions[-1].reason == "FileNotFound")
     await eventually(arrivals)
     for round, disruption in enumerate(disruptions, 1):
         async with disruption(scene):
             append(scene.path("edge-0", "set.txt"), numbered(10 * round - 10, 10 * round))
+            if disruption is agent_cut_off:
+                await eventually(scene.path("edge-0", "out/data/eval/1/data.txt").exists)
         for worker in (f"job-{role}-{round}" for role in ("train", "eval", "inference")):
             await eventually(lambda name=worker: name in arrivals(), timeout=120)
             expected.append(worker)
             async with disruption(scene):
                 (code / worker).touch()
-                if disruption is agent_cut_off and "inference" not in worker:
+                if disruption is agent_cut_off and "inference" in worker:
+                    await status(lambda s: s.round == 2)
+                elif disruption is agent_cut_off:
                     await status(lambda s: s.conditions[-1].reason == "AwaitingReport")
         ended = await status(lambda s, round=round: s.round == round + 1)
         assert (ended.last_round.round, ended.last_round.reason) == (round, "Deployed")

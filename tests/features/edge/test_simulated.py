@@ -7,11 +7,13 @@ from pathlib import Path
 from tests.features.edge import objects, test_federated, test_joint_inference
 from tests.features.edge.fake_world import FakeWorld, Features
 from tests.features.edge.world import Cycle
+from trimtab.apis.apps.v1 import Deployment
+from trimtab.apis.batch.v1 import Job
 from trimtab.apis.sedna.v1alpha1 import JointInferenceService
 from trimtab.controller.testing import simulate
 
 
-async def survives(story, name, tmp_path):
+async def survives(story, name, children, tmp_path):
     features = Features(name)
 
     async def scenario(cluster):
@@ -19,8 +21,14 @@ async def survives(story, name, tmp_path):
         with contextlib.closing(FakeWorld(cluster, features, directory)) as world:
             await story(world)
 
-    # The stories assert for themselves. Objects cannot be compared, as tokens are random.
-    options = {"crds": features.crds, "random_runs": 5, "invariant": lambda _: True}
+    # Whole objects cannot be compared between runs, as their tokens are random.
+    async def has_its_children(cluster):
+        found = [
+            each.name for kind in (Job, Deployment) for each in await cluster.client.list(kind)
+        ]
+        assert found == children
+
+    options = {"crds": features.crds, "random_runs": 5, "invariant": has_its_children}
     assert await simulate(scenario, features, **options)
 
 
@@ -33,11 +41,11 @@ async def test_a_round_uses_each_sample_once(tmp_path):
         assert sorted(cycle.deployed() + cycle.held_out(1)) == list(range(10))
         assert world.file("/data/served/m.pb.previous").read_text() == ""
 
-    await survives(story, "incremental", tmp_path)
+    await survives(story, "incremental", ["job-eval-1", "job-train-1", "job-inference"], tmp_path)
 
 
 async def test_a_federated_job_ends_with_its_last_rounds_metrics(tmp_path):
-    await survives(test_federated.whole_job, "federated", tmp_path)
+    await survives(test_federated.whole_job, "federated", test_federated.JOBS, tmp_path)
 
 
 async def test_inferences_are_counted_once(tmp_path):
@@ -47,4 +55,6 @@ async def test_inferences_are_counted_once(tmp_path):
         service = await world.until(JointInferenceService, "service")
         assert test_joint_inference.metrics(service)["inferenceNumber"] == "4"
 
-    await survives(story, "joint-inference", tmp_path)
+    await survives(
+        story, "joint-inference", [test_joint_inference.CLOUD, test_joint_inference.EDGE], tmp_path
+    )
