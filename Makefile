@@ -10,7 +10,7 @@ demo: .venv/installed
 	$(BIN)/trimtab demo
 
 test: .venv/installed
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 test-engines: .venv/installed
 	$(BIN)/pytest -m engines
