@@ -13,7 +13,7 @@ AllowedRoots = Annotated[
     typer.Option(
         metavar="PATH",
         help="A directory of the nodes that edge jobs may use. May be repeated.",
-        show_default="/data",
+        show_default="/data, /model, /models, /output",
     ),
 ]
 
@@ -46,7 +46,7 @@ def agent(
     allowed_root: AllowedRoots = None,
     worker_bind_address: Annotated[
         str, typer.Option(metavar="HOST:PORT", help="Where this node's workers report.")
-    ] = ":9100",
+    ] = ":7364",
 ) -> None:
     """Run the agent of an edge node, until SIGINT or SIGTERM."""
     from trimtab.edge.agent.main import Agent

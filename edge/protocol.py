@@ -20,7 +20,8 @@ ROUTE = "/v1/agent"
 AUDIENCE = "trimtab.dev/edge"
 HEARTBEAT_SECONDS = 10
 LARGEST_MESSAGE = 2**22
-WORKER_PORT = 9100
+# Not Sedna's 9100, which on many nodes is the node exporter's.
+WORKER_PORT = 7364
 # On each node. Workers mount `hot-update/<uid>` from it.
 STATE_DIRECTORY = "/var/lib/trimtab"
 

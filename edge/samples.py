@@ -38,6 +38,7 @@ class SampleFile:
         self._first, self._encoding = len(mark), _MARKS.get(mark, "utf-8")
         if b"\0" in self._in_utf8(self._head[self._first :]):
             raise ValueError("it is not text in UTF-8, nor in UTF-16 with a byte order mark")
+        self._delimiter = self._find_delimiter() if self._is_csv else b""
         self.has_unfinished_sample = False
         """Known once `blocks` has reached the end."""
 
@@ -61,9 +62,10 @@ class SampleFile:
         if not self._is_csv:
             return text.split()
         if '"' not in text:
-            return text.split(self._delimiter.decode())
+            return [cell.lstrip(" ") for cell in text.split(self._delimiter.decode())]
         csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_SAMPLE))
-        return next(csv.reader(io.StringIO(text, newline=None), delimiter=self._delimiter.decode()))
+        lines = io.StringIO(text, newline=None)
+        return next(csv.reader(lines, delimiter=self._delimiter.decode(), skipinitialspace=True))
 
     def fingerprint(self, offset: int) -> str:
         """Of the first and last bytes before `offset`. Appending does not change it."""
@@ -101,12 +103,15 @@ class SampleFile:
             used = max(text.rfind(b"\n"), text.rfind(b"\r")) + 1
             records = text[:used].splitlines()
         # A spreadsheet writes an empty row as its delimiters.
-        blank = b" \t\f\v" + (self._delimiter if self._is_csv else b"")
+        blank = b" \t\f\v" + self._delimiter
         return [each for each in records if each.strip(blank)], used
 
-    @cached_property
-    def _delimiter(self) -> bytes:
-        unquoted = re.sub(rb'"[^"]*"', b"", self._in_utf8(self._head[self._first :]))
+    def _find_delimiter(self) -> bytes:
+        head = self._in_utf8(self._head[self._first :])
+        if excels_hint := re.match(rb"sep=([,;\t|])[\r\n]", head):
+            self._first += self._stored_size(excels_hint[0])
+            return excels_hint[1]
+        unquoted = re.sub(rb'"[^"]*"', b"", head)
         first_line = b"".join(unquoted.strip().splitlines()[:1])
         return max(_DELIMITERS, key=first_line.count)
 
@@ -114,7 +119,7 @@ class SampleFile:
     def _csv_record(self) -> re.Pattern[bytes]:
         # The csv module cannot tell a finished record from one that is still being written.
         delimiter = re.escape(self._delimiter)
-        field = rb'(?:"(?:[^"]++|"")*+"|(?!"))[^%b\r\n]*+' % delimiter
+        field = rb' *+(?:"(?:[^"]++|"")*+"|(?!"))[^%b\r\n]*+' % delimiter
         return re.compile(rb"(%b(?:%b%b)*+)[\r\n]" % (field, delimiter, field))
 
     def _read(self, offset: int, size: int) -> bytes:

@@ -48,7 +48,13 @@ def test_the_links_lead_somewhere(page):
 
 @pytest.mark.parametrize(
     ("package", "page"),
-    [("apis", "api"), ("controller", "api"), ("controller.testing", "testing")],
+    [
+        ("apis", "api"),
+        ("controller", "api"),
+        ("controller.testing", "testing"),
+        ("edge.worker", "edge-workers"),
+        ("edge.worker.federated", "edge-workers"),
+    ],
 )
 def test_every_public_name_is_documented(package, page):
     text = (ROOT / f"docs/{page}.md").read_text()

@@ -1,8 +1,13 @@
 """Small TrainJobs, runtimes and JobSets, written as users write them."""
 
+from pathlib import Path
+
 from trimtab.apis.jobset.v1alpha2 import JobSet
 from trimtab.apis.trainer.v1alpha1 import ANCESTOR_LABEL, TrainingRuntime, TrainJob
+from trimtab.ops import demo
 from trimtab.runtimes import RuntimeRegistry
+
+DIGITS = Path(demo.__file__).with_name("digits.yaml")
 
 
 def replicated(name, *, ancestor=None, container=None, pod=None, job=None, **fields):

@@ -9,7 +9,7 @@ from typing import Self
 
 from trimtab.edge.samples import SampleFile
 from trimtab.edge.storage import urls
-from trimtab.edge.worker.environment import WorkerError, existing, outside, required
+from trimtab.edge.worker.environment import WorkerError, existing, outside, required, say
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,8 @@ class Dataset:
         with self._opened() as file:
             for samples, _ in file.blocks():
                 yield from map(file.fields, samples)
+            if file.has_unfinished_sample:
+                say(f"leaving out the last sample of {self.path}: its line or quote is not ended")
 
     def __len__(self) -> int:
         with self._opened() as file:

@@ -20,7 +20,7 @@ from trimtab.features.edge.settings import EdgeSettings
 from trimtab.features.edge.tokens import Tokens
 
 _HOST_PREFIX, _DOWNLOADS, _CODE = "/home/data", "/downloads", "/home/work"
-_READY_PORT = 9101
+_READY_PORT = 7365
 _VARIABLE = re.compile(r"[-._a-zA-Z][-._a-zA-Z0-9]*")
 
 

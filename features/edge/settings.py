@@ -7,7 +7,9 @@ from trimtab.controller.errors import ConfigError
 from trimtab.controller.settings import is_on, split_address
 from trimtab.edge.storage import urls
 
-DEFAULT_IMAGE, DEFAULT_NAMESPACE, DEFAULT_ROOTS = "trimtab:latest", "trimtab-system", ("/data",)
+DEFAULT_IMAGE, DEFAULT_NAMESPACE = "trimtab:latest", "trimtab-system"
+# Those that Sedna's examples use.
+DEFAULT_ROOTS = ("/data", "/model", "/models", "/output")
 # Of the agents' account and DaemonSet.
 AGENT = "trimtab-agent"
 # Of the Service that agents dial, its certificate's Secret, and the ConfigMap that they trust.

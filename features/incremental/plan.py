@@ -12,6 +12,7 @@ from trimtab.apis.edge.v1alpha1 import IncrementalLearningJob, IncrementalLearni
 from trimtab.controller import Context
 from trimtab.edge.agent.datasets import INDEX_FILE, SAMPLES_METRIC
 from trimtab.edge.protocol import STATE_DIRECTORY
+from trimtab.edge.storage import urls
 from trimtab.edge.worker.served_model import CONFIG_FILE, HOT_UPDATE_MOUNT
 from trimtab.features.edge.blocked import Blocked
 from trimtab.features.edge.pods import WorkerPod, node_of
@@ -48,6 +49,7 @@ class Plan:
         if reference := spec.eval_spec.initial_eval_model:
             self.compared, target = found.model("spec.evalSpec.initialEvalModel", reference)
             self.eval_target = writable("spec.evalSpec.initialEvalModel", target)
+        self._check_targets()
         self.data_node = self.dataset.spec.node_name or ""
         self.server_node = node_of(spec.deploy_spec) or self.data_node
         self.worker_nodes = self._place()
@@ -162,6 +164,16 @@ class Plan:
         pod.set(**{variable: pod.read(self.data_file(stage), "file")})
         template = pod.finish(stage.lower(), role_in(stage, self.status.round), tokens)
         return new_job(self.job, template, retries=_RETRIES, seconds=_STAGE_SECONDS)
+
+    def _check_targets(self) -> None:
+        """A deploy replaces all that is at a Model's URL."""
+        targets = {self.deploy_target.url: self.deployed, self.eval_target.url: self.compared}
+        for url, model in targets.items():
+            models = {self._initial_source.url, *targets} - {url}
+            for other in (self.samples.url, self.output.url, *sorted(models)):
+                if urls.is_within(other, [url]):
+                    problem = f"deploying would replace {url}, and with it {other}"
+                    raise Blocked("InvalidSpec", f"Model {model.name}: spec.url: {problem}")
 
     def _place(self) -> dict[Stage, str | None]:
         """A worker that needs no host path, and names no node, is left to the scheduler."""

@@ -6,8 +6,9 @@ import pytest
 import yaml
 
 from tests.cli.support import output_of, refusal_of, trimtab
+from tests.edge.support import append
+from tests.training import DIGITS
 from trimtab.controller.testing.processes import free_ports
-from trimtab.ops.demo import DIGITS
 
 
 def test_render_prints_yaml_from_standard_input_in_any_locale():
@@ -28,7 +29,7 @@ def test_render_prints_nothing_if_one_file_is_wrong(tmp_path):
 @pytest.mark.parametrize(
     ("flags", "kinds"),
     [
-        (["--crds"], ["CustomResourceDefinition"] * 4),
+        (["--crds"], ["CustomResourceDefinition"] * 14),
         (["--crds", "--features", "jobset"], ["CustomResourceDefinition"]),
         (["--runtimes"], ["ClusterTrainingRuntime"] * 2),
     ],
@@ -46,6 +47,29 @@ def test_manifests_for_one_namespace_grant_jobs_only_there():
     [deployment] = [each for each in objects if each["kind"] == "Deployment"]
     assert deployment["metadata"]["namespace"] == "home"
     assert "--namespace=team" in deployment["spec"]["template"]["spec"]["containers"][0]["args"]
+
+
+def test_the_agents_come_with_an_edge_feature_and_mount_only_what_is_allowed():
+    def printed(*flags):
+        objects = yaml.load_all(output_of("manifests", *flags), yaml.CSafeLoader)
+        return {each["kind"]: each.get("spec", {}).get("template") for each in objects}
+
+    assert "DaemonSet" not in printed("--features=jobset")
+    pods = printed("--features=dataset", "--allowed-root=/srv/ml/", "--image-hub=*=ours")
+    paths = [each["hostPath"]["path"] for each in pods["DaemonSet"]["spec"]["volumes"][1:]]
+    assert paths == ["/srv/ml", "/var/lib/trimtab"]
+    command = pods["Deployment"]["spec"]["containers"][0]["command"]
+    assert command[-2:] == ["--allowed-root=/srv/ml", "--image-hub=*=ours"]
+
+
+def test_an_agent_that_cannot_start_says_why(tmp_path):
+    files = ["--token-file", tmp_path / "token", "--ca-file", tmp_path / "ca"]
+    agent = ["agent", *files, "--host-mount", tmp_path, "--worker-bind-address=127.0.0.1:1"]
+    assert "'nowhere'" in refusal_of(*agent, "--manager=nowhere")
+    agent.append("--manager=127.0.0.1:1")
+    assert "an allowed root is an absolute path" in refusal_of(*agent, "--allowed-root=data")
+    append(tmp_path / "var/lib/trimtab/agent.db", "no database, and long enough to tell" * 9)
+    assert refusal_of(*agent).endswith("agent.db: file is not a database")
 
 
 @pytest.mark.parametrize("name", ["", "a,b"])
@@ -84,7 +108,7 @@ def test_a_third_partys_feature_is_found_by_its_entry_point(tmp_path):
 
 
 def test_an_unknown_feature_is_refused():
-    assert "no feature 'jobs'; there are jobset, trainjob" in refusal_of(
+    assert "no feature 'jobs'; there are dataset, federated, " in refusal_of(
         "manifests", "--features", "trainjob, jobs"
     )
 

@@ -186,6 +186,15 @@ def test_a_checkpoint_of_format_1_is_resumed_and_a_later_one_refused(job, format
     assert format == 2 or job.result() == [6, 6]
 
 
+def test_a_directory_with_a_dot_in_its_name_is_written_into_and_not_replaced(job):
+    append(job.directory / "v1.2/notes.txt", "the user's")
+    aggregator = job.aggregator(MODEL_URL=job.directory / "v1.2", QUORUM=1, ROUND_DEADLINE=0.01)
+    job.trainer(1)
+    assert aggregator.wait(60) == 0
+    names = sorted(each.name for each in (job.directory / "v1.2").iterdir())
+    assert names == ["checkpoints", "model.safetensors", "notes.txt"]
+
+
 def test_an_unknown_algorithm_is_named(job):
     assert job.aggregator(aggregation_algorithm="mistnet").wait(60) == 1
     assert "there is no aggregation algorithm 'mistnet'" in job.log("aggregator").splitlines()[-1]

@@ -42,6 +42,12 @@ def test_a_spreadsheets_delimiter_and_empty_rows(delimiter):
     assert rows(text.encode(), "csv")[0] == [["1", "x\ny"], ["2", "z"]]
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_excels_separator_line_and_spaces_after_separators(encoding):
+    text = 'sep=;\r\na,b,c; d\n1; "x\ny"\n2; z\n'
+    assert rows(text.encode(encoding), "csv")[0] == [["1", "x\ny"], ["2", "z"]]
+
+
 @pytest.mark.parametrize("text", ["", "\n\n", "a,b", "a,b\n", 'a,b\n1,"open\n'])
 def test_a_csv_file_with_no_whole_record_has_no_sample(text):
     assert rows(text.encode(), "csv")[0] == []
@@ -72,6 +78,12 @@ def test_a_long_line_is_one_sample_and_an_endless_one_is_an_error():
         rows(b'a,b\n"' + b"x\n" * 2**23, "csv")
 
 
+def test_the_fingerprint_stays_as_it_is():
+    """Statuses hold it. With another, a later release would take each file for a new one."""
+    file = SampleFile(io.BytesIO(b"a 1\n" * 3000), "txt")
+    assert file.fingerprint(10_000) == "6ec68c261e789cce"
+
+
 def test_a_binary_file_and_an_unknown_format_are_named():
     with pytest.raises(ValueError, match="not text in UTF-8"):
         rows("1 2\n".encode("utf-16-le"), "txt")
@@ -79,11 +91,12 @@ def test_a_binary_file_and_an_unknown_format_are_named():
         rows(b"", "parquet")
 
 
-def test_a_worker_reads_a_dataset_and_only_the_files_beside_it(tmp_path):
-    (tmp_path / "data.csv").write_text(CSV)
+def test_a_worker_reads_a_dataset_and_only_the_files_beside_it(tmp_path, capsys):
+    (tmp_path / "data.csv").write_text(f"{CSV}unended,1")
     dataset = Dataset(tmp_path / "data.csv", "csv")
     assert (dataset.columns, len(dataset)) == (["text", "label"], 2)
     assert [label for _, label in dataset] == ["1", "0"]
+    assert "leaving out the last sample" in capsys.readouterr().err
     assert dataset.file("images/a.jpg") == tmp_path / "images/a.jpg"
     for name in ("../a.jpg", "/etc/a.jpg"):
         with pytest.raises(WorkerError, match="outside the dataset's directory"):

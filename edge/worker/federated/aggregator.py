@@ -181,8 +181,9 @@ class _Aggregator:
 
 
 def _model_file(url: Place) -> Place:
-    """A URL whose name has no extension is a directory."""
-    return url if "." in urls.name_of(url.url) else url / "model.safetensors"
+    """Where nothing is yet, a name with no extension is taken for a directory's."""
+    is_file = url.files() == [""] if url.exists() else "." in urls.name_of(url.url)
+    return url if is_file else url / "model.safetensors"
 
 
 def _mean_metrics(updates: Sequence[Update]) -> dict[str, float]:

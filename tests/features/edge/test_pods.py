@@ -100,6 +100,8 @@ def test_each_url_has_its_own_secret_and_no_key_is_in_the_pod():
             {"outputDir": "s3://b/o", "evalSpec": worker("x")},
             "Model served is a host path, which is deployed on edge-0",
         ),
+        ([], {"outputDir": "/data/served/m.pb/out"}, "deploying would replace /data/served/m.pb"),
+        ([objects.model("served", url="/data/initial")], {}, "and with it /data/initial/m.pb"),
         ([], {"outputDir": "/etc"}, "spec.outputDir: /etc is outside the allowed roots"),
         ([], {"outputDir": "https://example.com/o"}, "it is written to"),
         (
@@ -144,7 +146,7 @@ def test_the_edge_worker_finds_its_agent_and_only_the_cloud_worker():
     service, cloud, edge = joint_children(edgeWorker=worker("edge-0", hostNetwork=True))
     given = variables(edge.spec.template.spec.containers[0])
     assert (given["BIG_MODEL_IP"], given["SERVICE_NAME"]) == (service.name, "service")
-    assert given["LC_SERVER"] == "http://$(NODE_IP):9100"
+    assert given["LC_SERVER"] == "http://$(NODE_IP):7364"
     assert edge.spec.template.spec.dns_policy == "ClusterFirstWithHostNet"
     labels = [each.spec.template.metadata.labels for each in (cloud, edge)]
     assert [service.spec.selector.items() <= each.items() for each in labels] == [True, False]
