@@ -3,7 +3,7 @@
 import math
 import statistics
 from collections.abc import Mapping
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -26,11 +26,16 @@ class UnusableMetric(Exception):
     pass
 
 
+def zone_named(name: str) -> tzinfo:
+    """UTC works also in an image that has no time zone data."""
+    return UTC if name == "UTC" else ZoneInfo(name)
+
+
 def seconds_until_open(timer: Timer | None, now: datetime) -> float:
     """By the clock's face, so on a day when the clocks change, ask again after the wait."""
     if timer is None:
         return 0
-    local = now.astimezone(UTC if timer.time_zone == "UTC" else ZoneInfo(timer.time_zone))
+    local = now.astimezone(zone_named(timer.time_zone))
     minute, start, end = local.hour * 60 + local.minute, *map(minutes_of, (timer.start, timer.end))
     if start <= minute <= end or (start > end and (minute >= start or minute <= end)):
         return 0

@@ -113,7 +113,7 @@ class Plan:
             problem = f"it is on {node_of(worker)}, but Dataset {dataset.name} is a file on {node}"
             raise Blocked("InvalidPlacement", f"{field}: {problem}")
         pod = WorkerPod(field, worker, self._references, self._settings)
-        pod.pin(node if samples.is_on_host else None)
+        pod.pin(node if samples.is_on_host or worker.worker_spec else None)
         pod.set(
             AGG_IP=address_of(self.service),
             AGG_PORT=_PORT,

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from typing import Self
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from zoneinfo import ZoneInfoNotFoundError
 
 from trimtab.apis import Resource
 from trimtab.apis.apps.v1 import Deployment
@@ -11,6 +11,7 @@ from trimtab.apis.edge.rounds import ModelInfo, Stage
 from trimtab.apis.edge.v1alpha1 import IncrementalLearningJob, IncrementalLearningJobStatus, Model
 from trimtab.controller import Context
 from trimtab.edge.agent.datasets import INDEX_FILE, SAMPLES_METRIC
+from trimtab.edge.agent.triggers import zone_named
 from trimtab.edge.protocol import STATE_DIRECTORY
 from trimtab.edge.storage import urls
 from trimtab.edge.worker.served_model import CONFIG_FILE, HOT_UPDATE_MOUNT
@@ -20,6 +21,7 @@ from trimtab.features.edge.references import References, Source, gather, writabl
 from trimtab.features.edge.settings import EdgeSettings
 from trimtab.features.edge.tokens import Tokens
 from trimtab.features.edge.workloads import new_deployment, new_job
+from trimtab.features.incremental.placement import Need, placed
 
 INFERENCE = "inference"
 MODEL_ROUND = "trimtab.dev/model-round"
@@ -122,10 +124,8 @@ class Plan:
 
     def eval_job(self, tokens: Tokens) -> Job:
         pod = self._worker("Eval")
-        new, old = (
-            pod.read(self.source_of(self.trained_as(self.compared))),
-            pod.read(self.eval_target),
-        )
+        new = pod.read(self.source_of(self.trained_as(self.compared)))
+        old = pod.read(self.eval_target)
         pod.set(MODEL_URLS=f"{new};{old}", NEW_MODEL_URL=new, OLD_MODEL_URL=old)
         return self._job("Eval", pod, "TEST_DATASET_URL", tokens)
 
@@ -176,26 +176,20 @@ class Plan:
                     raise Blocked("InvalidSpec", f"Model {model.name}: spec.url: {problem}")
 
     def _place(self) -> dict[Stage, str | None]:
-        """A worker that needs no host path, and names no node, is left to the scheduler."""
         spec, data = self.job.spec, f"Dataset {self.dataset.name} is on {self.data_node}"
-        # Each is a node that a worker must be on, and why.
-        near_data = [(self.data_node, f"{data}, at a host path")] * self.samples.is_on_host
-        near_output = [
-            (self.data_node, f"outputDir is a host path and {data}")
-        ] * self.output.is_on_host
-        served = (
-            f"Model {self.compared.name} is a host path, which is deployed on {self.server_node}"
-        )
-        near_server = [(self.server_node, served)] * self.eval_target.is_on_host
-        _placed("inference", self.server_node, near_output)
-        train = _placed(
-            "train", node_of(spec.train_spec) or spec.node_name, near_output + near_data
-        )
-        needs = near_output + near_data + near_server
-        return {
-            "Train": train or (self.data_node if self._initial_source.is_on_host else None),
-            "Eval": _placed("eval", node_of(spec.eval_spec) or spec.node_name, needs),
-        }
+        samples = Need(self.samples, self.data_node, f"{data}, at a host path")
+        output = Need(self.output, self.data_node, f"outputDir is a host path and {data}")
+        why = f"Model {self.compared.name} is a host path, which is deployed on {self.server_node}"
+        compared = Need(self.eval_target, self.server_node, why)
+        placed("inference", spec.deploy_spec, self.server_node, output)
+        train = placed("train", spec.train_spec, spec.node_name, output, samples)
+        evaluate = placed("eval", spec.eval_spec, spec.node_name, output, samples, compared)
+        # A script or initial model on a host could be on any. The dataset's is the likeliest.
+        if spec.train_spec.worker_spec or self._initial_source.is_on_host:
+            train = train or self.data_node
+        if spec.eval_spec.worker_spec:
+            evaluate = evaluate or self.data_node
+        return {"Train": train, "Eval": evaluate}
 
 
 def pick(results: Sequence[ModelInfo], model: Model) -> ModelInfo | None:
@@ -208,25 +202,15 @@ def pick(results: Sequence[ModelInfo], model: Model) -> ModelInfo | None:
     return None
 
 
-def _placed(worker: str, node: str | None, needs: Sequence[tuple[str, str]]) -> str | None:
-    for needed, why in needs:
-        if (node := node or needed) != needed:
-            fix = "use one node, or s3:// URLs"
-            raise Blocked("InvalidPlacement", f"the {worker} worker is on {node}, but {why}; {fix}")
-    return node
-
-
 def _check_triggers(job: IncrementalLearningJob) -> None:
     train, deploy = job.spec.train_spec.trigger, job.spec.deploy_spec.trigger
     if train.condition and train.condition.metric != SAMPLES_METRIC:
         problem = f"it can only be {SAMPLES_METRIC}, not {train.condition.metric!r}"
         raise Blocked("InvalidSpec", f"spec.trainSpec.trigger.condition.metric: {problem}")
     for field, timer in (("trainSpec", train.timer), ("deploySpec", deploy.timer)):
+        zone = timer.time_zone if timer else "UTC"
         try:
-            if timer and timer.time_zone != "UTC":
-                ZoneInfo(timer.time_zone)
+            zone_named(zone)
         except (ZoneInfoNotFoundError, ValueError, OSError):
-            problem = f"{timer and timer.time_zone!r} is no IANA name, such as Europe/Oslo"
-            raise Blocked(
-                "InvalidSpec", f"spec.{field}.trigger.timer.timeZone: {problem}"
-            ) from None
+            problem = f"timeZone: {zone!r} is no IANA name, such as Europe/Oslo"
+            raise Blocked("InvalidSpec", f"spec.{field}.trigger.timer.{problem}") from None

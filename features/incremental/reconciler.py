@@ -39,11 +39,9 @@ async def reconcile(
     if status.state == "Failed" or (status.stage, status.state) == ("Deploy", "Completed"):
         return _next_round(plan, ctx)
     is_swapped = status.stage == "Deploy" and status.state != "Waiting"
-    if (
-        status.stage != "Train"
-        and not is_swapped
-        and (problem := plan.unmatched(status.trained_models))
-    ):
+    # A Model's format may have been edited since the training.
+    needs_trained = status.stage != "Train" and not is_swapped
+    if needs_trained and (problem := plan.unmatched(status.trained_models)):
         stages.end_round(plan, ctx, "Failed", "NoUsableModel", problem)
     elif (status.stage, status.state) == ("Train", "Completed"):
         stages.enter(status, ctx, "Eval", "Waiting")
@@ -75,15 +73,12 @@ async def _follow_worker(plan: Plan, tokens: Tokens, pods: Sequence[Pod], ctx: C
     """Success is the worker's to report, since only it knows the output."""
     status = plan.status
     wanted = plan.train_job(tokens) if status.stage == "Train" else plan.eval_job(tokens)
-    job, pods = (
-        await run_job(wanted, ctx),
-        observing.in_role(pods, role_in(status.stage, status.round)),
-    )
+    job = await run_job(wanted, ctx)
+    pods = observing.in_role(pods, role_in(status.stage, status.round))
+    has_started = any(pod.status.phase not in (None, "Pending") for pod in pods)
     if status.state == "Ready":
         stages.enter(status, ctx, status.stage, "Starting")
-    if status.state == "Starting" and any(
-        pod.status.phase not in (None, "Pending") for pod in pods
-    ):
+    if status.state == "Starting" and has_started:
         stages.enter(status, ctx, status.stage, "Running")
     if job and (failure := observing.failure(job, pods)):
         stages.end_round(plan, ctx, "Failed", "WorkerFailed", failure)

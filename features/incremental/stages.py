@@ -47,11 +47,8 @@ def make_ready(plan: Plan, ctx: Context, stage: Stage, reason: str, message: str
         base = plan.trained_as(plan.initial)
         models = [base or _info(plan.source_of(None).url, plan.initial.spec.format)]
     else:
-        model, target = (
-            (plan.compared, plan.eval_target)
-            if stage == "Eval"
-            else (plan.deployed, plan.deploy_target)
-        )
+        model = plan.compared if stage == "Eval" else plan.deployed
+        target = plan.eval_target if stage == "Eval" else plan.deploy_target
         models = [*filter(None, [plan.trained_as(model)]), _info(target.url, model.spec.format)]
     given = StageInput(models=models)
     if stage != "Deploy":

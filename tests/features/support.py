@@ -1,10 +1,12 @@
 """Plays the parts of Kubernetes that a bare API server lacks."""
 
 import asyncio
-from contextlib import aclosing
+import uuid
+from contextlib import aclosing, asynccontextmanager
 
+from trimtab.apis import ObjectMeta
 from trimtab.apis.batch.v1 import Job
-from trimtab.apis.core.v1 import Event
+from trimtab.apis.core.v1 import Event, Namespace, ServiceAccount
 from trimtab.controller import Client
 from trimtab.ops.install import install_definitions
 
@@ -72,3 +74,14 @@ def writes(control_plane, client):
         for each in control_plane.requests(MANAGER_USER)
         if each.is_write and each.namespace == client.namespace and each.resource != "events"
     ]
+
+
+@asynccontextmanager
+async def new_namespace(cluster):
+    """A client in a namespace of the local cluster that is ready for pods."""
+    name = f"test-{uuid.uuid4().hex[:8]}"
+    async with Client(cluster.kubeconfig, namespace=name) as client:
+        namespace = await client.create(Namespace(metadata=ObjectMeta(name=name)))
+        await client.wait_for(ServiceAccount, "default")
+        yield client
+        await client.delete(namespace)

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import re
-import uuid
 from contextlib import aclosing
 
 import pytest
@@ -11,17 +10,15 @@ import pytest
 from tests.cli.support import output_of
 from tests.edge.support import append
 from tests.features.edge.objects import dataset
-from tests.features.support import install_features, names
+from tests.features.support import install_features, names, new_namespace
 from tests.local.support import trimtab_command
 from tests.training import DIGITS, pod_patch, train_job
-from trimtab.apis import ObjectMeta
 from trimtab.apis.apps.v1 import Deployment
 from trimtab.apis.batch.v1 import Job
-from trimtab.apis.core.v1 import Namespace, Pod, Service, ServiceAccount
+from trimtab.apis.core.v1 import Pod, Service
 from trimtab.apis.jobset.v1alpha2 import LABEL_PREFIX, JobSet
 from trimtab.apis.sedna.v1alpha1 import Dataset
 from trimtab.apis.trainer.v1alpha1 import TrainJob
-from trimtab.controller import Client
 from trimtab.controller.testing.processes import Process
 from trimtab.ops.documents import read_documents
 
@@ -35,12 +32,8 @@ def cluster(local_cluster):
 
 @pytest.fixture
 async def client(cluster):
-    name = f"test-{uuid.uuid4().hex[:8]}"
-    async with Client(cluster.kubeconfig, namespace=name) as client:
-        namespace = await client.create(Namespace(metadata=ObjectMeta(name=name)))
-        await client.wait_for(ServiceAccount, "default")
+    async with new_namespace(cluster) as client:
         yield client
-        await client.delete(namespace)
 
 
 class ManagerProcess:

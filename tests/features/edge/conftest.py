@@ -1,11 +1,7 @@
-import uuid
-
 import pytest
 
 from tests.features.edge.real_world import RealWorld
-from trimtab.apis import ObjectMeta
-from trimtab.apis.core.v1 import Namespace, ServiceAccount
-from trimtab.controller import Client
+from tests.features.support import new_namespace
 from trimtab.ops.cluster import running_cluster
 from trimtab.ops.demo.scene import Scene
 
@@ -34,9 +30,5 @@ def cluster(tmp_path_factory):
 
 @pytest.fixture
 async def scene(cluster):
-    name = f"test-{uuid.uuid4().hex[:8]}"
-    async with Client(cluster.kubeconfig, namespace=name) as client:
-        namespace = await client.create(Namespace(metadata=ObjectMeta(name=name)))
-        await client.wait_for(ServiceAccount, "default")
-        yield Scene(cluster, client, lambda *_: None, root=f"/{name}")
-        await client.delete(namespace)
+    async with new_namespace(cluster) as client:
+        yield Scene(cluster, client, lambda *_: None, root=f"/{client.namespace}")

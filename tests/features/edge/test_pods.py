@@ -83,6 +83,7 @@ def test_each_url_has_its_own_secret_and_no_key_is_in_the_pod():
     assert variables(pod.containers[0])["BASE_MODEL_URL"] == "/downloads/example.com/initial"
     assert "dummy" not in str(pod.to_dict())
     assert pod.node_name is None
+    assert train_pod(inputs, outputDir="s3://other/out", trainSpec=script()).node_name == "edge-0"
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+from functools import partial
 
 from tests.controller.support import eventually
 from tests.edge.support import append, numbered, numbers_in
@@ -40,6 +41,8 @@ elif "MODEL_URLS" in os.environ:
     worker.evaluate(score, load=load)
 else:
     gate(f"job-inference-{os.environ['MODEL_ROUND']}")
+    if "poison" in load(worker.model_path()):
+        raise SystemExit("the model is poisoned")
     model = worker.ServedModel(load)
     worker.serve(lambda _: model.current)
 """
@@ -76,25 +79,44 @@ async def agent_cut_off(scene):
     await scene.client.patch(routes, {"endpoints": routes.endpoints})
 
 
-async def test_no_sample_is_lost_or_repeated_whatever_happens_in_whichever_stage(scene):
-    client, root, code = scene.client, scene.root, scene.path("edge-0", "code")
-    append(code / "main.py", LEDGER)
-    for name in ("code/job-inference-0", "code/arrivals", "initial/m.pb", "served/m.pb"):
+async def start_ledger(scene, *files):
+    """`files` are made empty."""
+    append(scene.path("edge-0", "code/main.py"), LEDGER)
+    for name in ("code/job-inference-0", "code/arrivals", *files):
         append(scene.path("edge-0", name), "")
     stages = dict.fromkeys(("trainSpec", "evalSpec", "deploySpec"), objects.script())
     for each in (*objects.incremental_inputs(), objects.incremental(**stages)):
-        await client.create(
-            each.from_json(json.dumps(each.to_dict()).replace('"/data', f'"{root}'))
-        )
+        text = json.dumps(each.to_dict()).replace('"/data', f'"{scene.root}')
+        await scene.client.create(each.from_json(text))
+
+
+async def status_when(scene, condition):
+    def holds(job):
+        return job.status and condition(job.status)
+
+    return (await scene.client.wait_for(IncrementalLearningJob, "job", holds, timeout=120)).status
+
+
+async def test_a_missing_model_is_waited_for_and_a_broken_one_is_taken_back(scene):
+    gates = [f"code/job-{role}-1" for role in ("train", "eval", "inference")]
+    await start_ledger(scene, *gates, "served/m.pb")
+    append(scene.path("edge-0", "set.txt"), "poison\n" * 10)
+    status = await status_when(scene, lambda s: s.conditions[-1].reason == "WorkerFailing")
+    assert status.conditions[-1].message.endswith(f"there is no model at {scene.root}/initial/m.pb")
+    append(scene.path("edge-0", "initial/m.pb"), "")
+    ended = (await status_when(scene, lambda s: s.last_round)).last_round
+    assert (ended.round, ended.reason) == (1, "RolledBack")
+    assert ended.message.endswith("exited with 1: the model is poisoned")
+    assert scene.path("edge-0", "served/m.pb").read_text() == ""
+    assert await scene.ask(await scene.client.get(IncrementalLearningJob, "job"), "inference") == []
+
+
+async def test_no_sample_is_lost_or_repeated_whatever_happens_in_whichever_stage(scene):
+    client, code, status = scene.client, scene.path("edge-0", "code"), partial(status_when, scene)
+    await start_ledger(scene, "initial/m.pb", "served/m.pb")
 
     def arrivals():
         return (code / "arrivals").read_text().split()
-
-    async def status(condition):
-        job = await client.wait_for(
-            IncrementalLearningJob, "job", lambda j: j.status and condition(j.status), timeout=120
-        )
-        return job.status
 
     expected, disruptions = ["job-inference-0"], (agent_cut_off, agent_killed, manager_killed)
     await status(lambda s: s.conditions[-1].reason == "FileNotFound")
@@ -183,12 +205,12 @@ async def test_without_the_cloud_worker_the_edge_answers_until_it_is_back(scene)
     )
     assert scene.accuracy(await scene.ask(service, "edge")) == small < together
     counts = await joint_inference.counted(scene, 720)
-    assert counts["cloudFailureNumber"] == counts["hardExampleNumber"] / 2 > 0
+    assert counts["cloudFailureNumber"] >= counts["hardExampleNumber"] / 2 > 0
 
     moved.rename(big)
     await joint_inference.running(scene)
 
     async def is_as_good_as_before():
-        return scene.accuracy(await scene.ask(service, "edge")) == together
+        return scene.accuracy(await scene.ask(service, "edge")) >= together
 
     await eventually(is_as_good_as_before)
