@@ -14,13 +14,11 @@ PORT = 9000
 _HOST, _CREDENTIALS = "/rootfs", "/var/run/trimtab"
 
 
-def agent_objects(settings: EdgeSettings) -> list[Resource]:
+def agent_objects(settings: EdgeSettings) -> tuple[ServiceAccount, DaemonSet]:
     """The account has no rights: its token only proves the node to the manager."""
     metadata = ObjectMeta(name=AGENT, namespace=settings.namespace)
-    return [
-        ServiceAccount(metadata=metadata, automount_service_account_token=False),
-        _daemon_set(settings),
-    ]
+    account = ServiceAccount(metadata=metadata, automount_service_account_token=False)
+    return account, _daemon_set(settings)
 
 
 def gateway_service(namespace: str, selector: dict[str, str]) -> Service:
@@ -70,7 +68,7 @@ def _daemon_set(settings: EdgeSettings) -> DaemonSet:
     container = {
         "name": "agent",
         "image": settings.image,
-        "command": ["python", "-m", "trimtab.cli", "agent"],
+        "command": ["trimtab", "agent"],
         "args": [
             f"--manager={GATEWAY}.{settings.namespace}.svc:{PORT}",
             f"--token-file={_CREDENTIALS}/token",

@@ -3,6 +3,8 @@
 import asyncio
 import contextlib
 import http.client
+import os
+import site
 import sys
 from collections.abc import Coroutine, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +13,7 @@ from typing import Any
 
 from trimtab.apis import ObjectMeta
 from trimtab.apis.apps.v1 import DaemonSet
-from trimtab.apis.core.v1 import Namespace
+from trimtab.apis.core.v1 import Container, EnvVar, Namespace
 from trimtab.apis.discovery.v1 import EndpointSlice
 from trimtab.controller import Client, TrimtabError
 from trimtab.controller.testing.processes import free_ports
@@ -21,6 +23,8 @@ from trimtab.local.addresses import HOST_LOOPBACK, NODES
 from trimtab.ops.agents import agent_objects, gateway_service
 from trimtab.ops.install import install_definitions
 from trimtab.ops.manager import edge_flags
+
+_TRIMTAB = [sys.executable, "-P", "-m", "trimtab.cli"]
 
 
 @contextlib.contextmanager
@@ -58,8 +62,17 @@ async def _install(kubeconfig: Path, edge: EdgeSettings, agent_port: int) -> Non
         await client.create(Namespace(metadata=ObjectMeta(name=edge.namespace)))
         await client.create(gateway_service(edge.namespace, {}))
         await client.create(EndpointSlice.from_dict(to_host))
-        for each in agent_objects(edge):
-            await client.create(each)
+        account, agents = agent_objects(edge)
+        _run_this_trimtab(agents.spec.template.spec.containers[0])
+        await client.create(account)
+        await client.create(agents)
+
+
+def _run_this_trimtab(container: Container) -> None:
+    """A pod has another PATH and HOME, so by itself it might find another, or none."""
+    container.command[:1] = _TRIMTAB
+    places = {"PYTHONUSERBASE": site.getuserbase(), "PYTHONPATH": os.environ.get("PYTHONPATH")}
+    container.env = [EnvVar(name=name, value=value) for name, value in places.items() if value]
 
 
 async def _wait_for_agents(kubeconfig: Path, edge: EdgeSettings) -> None:
@@ -74,7 +87,7 @@ async def _wait_for_agents(kubeconfig: Path, edge: EdgeSettings) -> None:
 
 
 def _start_manager(cluster: LocalCluster, port: int, edge: EdgeSettings) -> None:
-    command: list[str | Path] = [sys.executable, "-P", "-m", "trimtab.cli", "manager"]
+    command: list[str | Path] = [*_TRIMTAB, "manager"]
     command += ["--kubeconfig", cluster.kubeconfig, *edge_flags(edge)]
     command += ["--health-probe-bind-address", f"127.0.0.1:{port}", "--metrics-bind-address", "0"]
     cluster.launch("manager", command).wait_until(lambda: _is_ready(port))

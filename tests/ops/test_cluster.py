@@ -92,6 +92,8 @@ def test_an_ordinary_user_brings_a_cluster_up_and_down(directory, tmp_path, dead
     tool.parent.mkdir()
     tool.write_text("#!/bin/sh\necho another python\n")
     tool.chmod(0o755)
+    # Another environment's, which the agents must not be run with.
+    tool.with_name("trimtab").symlink_to(tool)
     up = trimtab("up", "--detach", "--path", tool.parent)
     assert up.returncode == 0, up.stderr
     assert f"export KUBECONFIG='{directory}/kubeconfig'" in up.stdout
