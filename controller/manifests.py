@@ -10,6 +10,7 @@ from trimtab.apis.core.v1 import Namespace, Service, ServiceAccount
 from trimtab.apis.rbac.v1 import (
     ClusterRole,
     ClusterRoleBinding,
+    PolicyRule,
     Role,
     RoleBinding,
     RoleRef,
@@ -62,14 +63,7 @@ class Installation:
         account = Subject(kind="ServiceAccount", name=own.name, namespace=self._namespace)
         granted = permissions(own.controllers, own.namespaces, own.rules, self._own_grants())
         for namespace, rules in granted.items():
-            role_kind = Role if namespace else ClusterRole
-            role = role_kind(metadata=self._metadata(namespace), rules=rules)
-            reference = RoleRef(api_group=role.resource_type.group, kind=role.kind, name=own.name)
-            binding = RoleBinding if namespace else ClusterRoleBinding
-            yield role
-            yield binding(
-                metadata=self._metadata(namespace), role_ref=reference, subjects=[account]
-            )
+            yield from bound_role(self._metadata(namespace), rules, account)
 
     def _own_grants(self) -> Iterator[Grant]:
         own = self._settings
@@ -147,6 +141,17 @@ class Installation:
             spec["publishNotReadyAddresses"] = True
         metadata = self._metadata(self._namespace, self._settings.webhook_service).to_dict()
         return Service.from_dict({"metadata": metadata, "spec": spec})
+
+
+def bound_role(metadata: ObjectMeta, rules: list[PolicyRule], subject: Subject) -> list[Resource]:
+    """A role and its binding: in the namespace of `metadata`, or with none for the cluster."""
+    role = (Role if metadata.namespace else ClusterRole)(metadata=metadata, rules=rules)
+    reference = RoleRef(api_group=role.resource_type.group, kind=role.kind, name=role.name)
+    binding = RoleBinding if metadata.namespace else ClusterRoleBinding
+    return [
+        role,
+        binding(metadata=metadata.model_copy(deep=True), role_ref=reference, subjects=[subject]),
+    ]
 
 
 def _port(address: str | None, default: int) -> int:

@@ -19,7 +19,7 @@ from pathlib import Path
 
 from trimtab.edge.data_index import named_files, read_index
 from trimtab.edge.samples import SampleFile
-from trimtab.edge.storage import Host, Place, explain, urls
+from trimtab.edge.storage import Place, explain, place_at, urls
 from trimtab.edge.worker.environment import place_in
 
 _TAR = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
@@ -27,10 +27,10 @@ _TAR = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 
 def fetch_model(source: Place, target: Path) -> None:
     if not target.name.endswith((".zip", *_TAR)):
-        Host().place(str(target)).take(source)
+        place_at(str(target)).take(source)
         return
     archive = target.with_name(f".{target.name}")
-    Host().place(str(archive)).take(source)
+    place_at(str(archive)).take(source)
     shutil.rmtree(target, ignore_errors=True)
     try:
         if target.suffix == ".zip":
@@ -47,12 +47,12 @@ def fetch_model(source: Place, target: Path) -> None:
 
 
 def fetch_dataset(source: Place, target: Path, format: str) -> None:
-    Host().place(str(target)).take(source)
+    place_at(str(target)).take(source)
     with target.open("rb") as file:
         dataset = SampleFile(file, format)
         rows = (dataset.fields(each) for samples, _ in dataset.blocks() for each in samples)
         names = (name for row in rows for name in named_files(row))
-        _fetch_files(source.at(urls.parent(source.url)), names, target.parent)
+        _fetch_files(source.parent, names, target.parent)
 
 
 def fetch_indexed(index: Place, data: Place, target: Path) -> None:
@@ -67,7 +67,7 @@ def fetch_indexed(index: Place, data: Place, target: Path) -> None:
 def _fetch_files(base: Place, names: Iterable[str], target: Path) -> None:
     for name in dict.fromkeys(names):
         try:
-            with (base / name).open() as file, (Host().place(str(target)) / name).write() as copy:
+            with (base / name).open() as file, (place_at(str(target)) / name).write() as copy:
                 shutil.copyfileobj(file, copy, 8 * 2**20)
         except FileNotFoundError as error:
             # Text such as example.com looks like a file too.
@@ -90,7 +90,7 @@ def main(what: str, path: str, format: str = "") -> None:
         elif what == "index":
             fetch_indexed(source, place_in("DATA"), target)
         else:
-            Host().place(path).take(source)
+            place_at(path).take(source)
     except (OSError, ValueError) as error:
         sys.exit(f"cannot fetch: {explain(error)}")
     print(f"fetched {urls.shown(os.environ['SOURCE'])}")

@@ -5,7 +5,6 @@ withdrawal when it has none. The agent sends reports, and keeps each until it ha
 one report about an object is under way at a time, which keeps them in order.
 """
 
-import hashlib
 from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import Field
@@ -24,10 +23,6 @@ LARGEST_MESSAGE = 2**22
 WORKER_PORT = 7364
 # On each node. Workers mount `hot-update/<uid>` from it.
 STATE_DIRECTORY = "/var/lib/trimtab"
-
-
-def token_hash(token: str) -> str:
-    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
 
 
 class Owner(Schema):

@@ -6,6 +6,7 @@ from trimtab.apis import ObjectMeta, Resource
 from trimtab.apis.apps.v1 import DaemonSet
 from trimtab.apis.core.v1 import Service, ServiceAccount, ServicePort, ServiceSpec
 from trimtab.apis.rbac import v1 as rbac
+from trimtab.controller.manifests import bound_role
 from trimtab.edge import protocol
 from trimtab.edge.storage import urls
 from trimtab.features.edge.settings import AGENT, GATEWAY, EdgeSettings
@@ -36,19 +37,10 @@ def gateway_rights(namespace: str, manager_account: str) -> list[Resource]:
         resource_names=[GATEWAY],
         verbs=["create", "get", "patch", "update"],
     )
-    subjects = [rbac.Subject(kind="ServiceAccount", name=manager_account, namespace=namespace)]
-    everywhere, here = ObjectMeta(name=GATEWAY), ObjectMeta(name=GATEWAY, namespace=namespace)
-
-    def role(kind: str) -> rbac.RoleRef:
-        return rbac.RoleRef(api_group="rbac.authorization.k8s.io", kind=kind, name=GATEWAY)
-
+    manager = rbac.Subject(kind="ServiceAccount", name=manager_account, namespace=namespace)
     return [
-        rbac.ClusterRole(metadata=everywhere, rules=[review]),
-        rbac.ClusterRoleBinding(
-            metadata=everywhere, role_ref=role("ClusterRole"), subjects=subjects
-        ),
-        rbac.Role(metadata=here, rules=[certificate]),
-        rbac.RoleBinding(metadata=here, role_ref=role("Role"), subjects=subjects),
+        *bound_role(ObjectMeta(name=GATEWAY), [review], manager),
+        *bound_role(ObjectMeta(name=GATEWAY, namespace=namespace), [certificate], manager),
     ]
 
 

@@ -109,7 +109,7 @@ def _write(
     with ExitStack() as stack:
         output, index = stack.enter_context(data.write()), None
         if is_remote(duty.dataset.url):
-            index = stack.enter_context((data.at(urls.parent(data.url)) / INDEX_FILE).write())
+            index = stack.enter_context((data.parent / INDEX_FILE).write())
             index.write(index_lines([urls.shown(urls.parent(duty.dataset.url))]))
         if file.header:
             output.write(file.header + b"\n")

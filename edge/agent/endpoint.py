@@ -10,7 +10,8 @@ from trimtab.apis import Schema
 from trimtab.apis.edge.rounds import ModelInfo
 from trimtab.apis.schema import describe
 from trimtab.edge.agent.database import Database, OutboxFull
-from trimtab.edge.protocol import Report, token_hash
+from trimtab.edge.protocol import Report
+from trimtab.edge.tokens import token_hash
 
 # What a report holds ends up in a status, and an object may have 1.5 MiB.
 _LARGEST_REPORT = 2**17

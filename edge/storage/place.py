@@ -43,6 +43,10 @@ class Place(ABC):
     def __truediv__(self, name: str) -> Self:
         return self.at(urls.join(self.url, name)) if name else self
 
+    @property
+    def parent(self) -> Self:
+        return self.at(urls.parent(self.url))
+
     def exists(self) -> bool:
         try:
             self.files()

@@ -5,11 +5,15 @@ import json
 import math
 import socket
 import socketserver
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from http.server import BaseHTTPRequestHandler
 from typing import Any, BinaryIO
 
+from trimtab.edge.worker.environment import say
+
+_FIRST_WAIT = 0.1
 # What a peer that is away, or goes away, can cause.
 UNREACHABLE = (OSError, http.client.HTTPException)
 
@@ -51,6 +55,22 @@ def request(
         connection.request(method, path, body, headers)
         with connection.getresponse() as response:
             yield response
+
+
+class Backoff:
+    """Spaces the attempts to reach `peer`, and says so once when the waits have grown long."""
+
+    def __init__(self, peer: str, longest: float) -> None:
+        self._peer, self._longest, self._wait = peer, longest, _FIRST_WAIT
+
+    def wait(self, problem: str) -> None:
+        if self._wait < self._longest <= 2 * self._wait:
+            say(f"waiting for {self._peer}: {problem}")
+        time.sleep(self._wait)
+        self._wait = min(2 * self._wait, self._longest)
+
+    def reset(self) -> None:
+        self._wait = _FIRST_WAIT
 
 
 class Handler(BaseHTTPRequestHandler):

@@ -10,7 +10,7 @@ from urllib.parse import quote
 from trimtab.edge.worker import http
 from trimtab.edge.worker.environment import WorkerError, required, say
 
-_TIMEOUT_SECONDS, _FIRST_WAIT, _LONGEST_WAIT = 10, 0.1, 3
+_TIMEOUT_SECONDS, _LONGEST_WAIT = 10, 3
 
 
 class AgentAway(Exception):
@@ -29,15 +29,12 @@ class Report:
 
     def deliver(self) -> None:
         """Return once the agent has stored it, however long that takes."""
-        wait = _FIRST_WAIT
+        backoff = http.Backoff("the node's agent", _LONGEST_WAIT)
         while True:
             try:
                 return self.send()
             except AgentAway as error:
-                if wait < _LONGEST_WAIT <= 2 * wait:
-                    say(f"waiting for the node's agent: {error}")
-            time.sleep(wait)
-            wait = min(2 * wait, _LONGEST_WAIT)
+                backoff.wait(str(error))
 
     def send(self, timeout: float = _TIMEOUT_SECONDS) -> None:
         """Try once. Outside a cluster it is printed."""

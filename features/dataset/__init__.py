@@ -8,12 +8,12 @@ from trimtab.apis.edge.v1alpha1 import Dataset, DatasetStatus
 from trimtab.controller import Context, Controller, Uncached
 from trimtab.edge.protocol import Assignment, CountSamples, Duty, Report
 from trimtab.features import Feature, Shared
-from trimtab.features.edge.blocked import shortened, showing_blocks
+from trimtab.features.edge.blocked import shortened
+from trimtab.features.edge.controllers import edge_controllers
 from trimtab.features.edge.groups import GROUPS
 from trimtab.features.edge.hub import Assignments
 from trimtab.features.edge.references import References, Source, gather
 from trimtab.features.edge.settings import EdgeSettings
-from trimtab.features.ownership import DEFINITION_METADATA, standing_in
 
 
 async def _source(settings: EdgeSettings, dataset: Dataset, ctx: Context) -> Source:
@@ -46,18 +46,16 @@ async def _receive(dataset: Dataset, _: Duty | str, report: Report, ctx: Context
 def _controllers(shared: Shared) -> list[Controller[Any]]:
     controllers: list[Controller[Any]] = []
     for group in GROUPS:
-        name, reconcile = f"{group.name}-dataset", showing_blocks(partial(_reconcile, shared.edge))
-        reads: list[Any] = [DEFINITION_METADATA, Uncached(Secret)]
-        controllers += [
-            Controller(group.dataset, standing_in(reconcile), name=name, reads=reads),
-            shared.hub.link(
-                group.dataset,
-                name=f"{name}-nodes",
-                send=partial(_send, shared.edge),
-                receive=_receive,
-                reads=[Uncached(Secret)],
-            ),
-        ]
+        controllers += edge_controllers(
+            shared.hub,
+            group.dataset,
+            f"{group.name}-dataset",
+            reconcile=partial(_reconcile, shared.edge),
+            reads=[Uncached(Secret)],
+            send=partial(_send, shared.edge),
+            receive=_receive,
+            link_reads=[Uncached(Secret)],
+        )
     return controllers
 
 

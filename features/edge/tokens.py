@@ -9,7 +9,7 @@ from typing import Self
 from trimtab.apis import ObjectMeta, Resource
 from trimtab.apis.core.v1 import Secret
 from trimtab.controller import Context
-from trimtab.edge.protocol import token_hash
+from trimtab.edge.tokens import token_hash
 from trimtab.features.edge import names
 
 

@@ -1,8 +1,5 @@
 """The Jobs, Deployments and Services that run workers."""
 
-import hashlib
-import json
-
 from trimtab.apis import LabelSelector, ObjectMeta, Resource
 from trimtab.apis.apps import v1 as apps
 from trimtab.apis.apps.v1 import Deployment
@@ -10,12 +7,11 @@ from trimtab.apis.batch.v1 import Job, JobSpec
 from trimtab.apis.core.v1 import Pod, PodTemplateSpec, Secret, Service, ServicePort, ServiceSpec
 from trimtab.controller import Context, Watch
 from trimtab.features.edge import names
+from trimtab.features.template_hash import TEMPLATE_HASH, template_hash
 
 JOBS, DEPLOYMENTS = Watch(Job, labels=names.MANAGED), Watch(Deployment, labels=names.MANAGED)
 SERVICES, SECRETS = Watch(Service, labels=names.MANAGED), Watch(Secret, labels=names.MANAGED)
 PODS = Watch(Pod, labels=names.MANAGED)
-
-_TEMPLATE_HASH = "trimtab.dev/template-hash"
 
 
 def new_job(
@@ -32,16 +28,15 @@ def new_job(
         # Or a pod that is being stopped could write beside its successor.
         pod_replacement_policy="Failed",
     )
-    role, digest = template.metadata.labels[names.ROLE], json.dumps(spec.to_dict(), sort_keys=True)
-    metadata = _metadata(owner, role, template)
-    metadata.annotations[_TEMPLATE_HASH] = hashlib.sha256(digest.encode()).hexdigest()[:16]
+    metadata = _metadata(owner, template.metadata.labels[names.ROLE], template)
+    metadata.annotations[TEMPLATE_HASH] = template_hash(spec.to_dict())
     return Job(metadata=metadata, spec=spec)
 
 
 async def run_job(wanted: Job, ctx: Context) -> Job | None:
     """`None` while one that was made from another spec is being replaced."""
     live = await ctx.apply(wanted, create_only=True)
-    hashes = {each.metadata.annotations.get(_TEMPLATE_HASH) for each in (wanted, live)}
+    hashes = {each.metadata.annotations.get(TEMPLATE_HASH) for each in (wanted, live)}
     if live.metadata.deletion_timestamp:
         return None
     if len(hashes) > 1 and not live.has_condition("Complete"):

@@ -10,7 +10,7 @@ from trimtab.apis.edge.v1alpha1 import FederatedLearningJob
 from trimtab.apis.rbac.v1 import PolicyRule
 from trimtab.controller import Controller, Uncached
 from trimtab.features import Feature, Shared
-from trimtab.features.edge.blocked import showing_blocks
+from trimtab.features.edge.controllers import edge_controllers
 from trimtab.features.edge.groups import GROUPS
 from trimtab.features.edge.settings import ANYWHERE
 from trimtab.features.edge.tokens import Tokens
@@ -18,32 +18,26 @@ from trimtab.features.edge.workloads import JOBS, PODS, SECRETS, SERVICES
 from trimtab.features.federated import messages
 from trimtab.features.federated.plan import Plan
 from trimtab.features.federated.reconciler import reconcile
-from trimtab.features.ownership import DEFINITION_METADATA, standing_in
 
 
 def _controllers(shared: Shared) -> list[Controller[Any]]:
     controllers: list[Controller[Any]] = []
     for group in GROUPS:
-        name, api_group = f"{group.name}-federated", group.model.resource_type.group
+        api_group = group.model.resource_type.group
         reads: list[Any] = [group.dataset, group.model, Uncached(Secret), PODS]
         metrics = PolicyRule(api_groups=[api_group], resources=["models/status"], verbs=["patch"])
-        controllers += [
-            Controller(
-                group.federated,
-                standing_in(showing_blocks(partial(reconcile, shared.edge))),
-                name=name,
-                owns=[JOBS, SERVICES, SECRETS],
-                reads=[DEFINITION_METADATA, *reads],
-            ),
-            shared.hub.link(
-                group.federated,
-                name=f"{name}-nodes",
-                send=partial(messages.send, shared.edge),
-                receive=messages.receive,
-                reads=[*reads, JOBS, SECRETS],
-                rules=[metrics],
-            ),
-        ]
+        controllers += edge_controllers(
+            shared.hub,
+            group.federated,
+            f"{group.name}-federated",
+            reconcile=partial(reconcile, shared.edge),
+            owns=[JOBS, SERVICES, SECRETS],
+            reads=reads,
+            send=partial(messages.send, shared.edge),
+            receive=messages.receive,
+            link_reads=[*reads, JOBS, SECRETS],
+            link_rules=[metrics],
+        )
     return controllers
 
 

@@ -13,7 +13,7 @@ from trimtab.apis.core.v1 import Secret
 from trimtab.apis.edge.v1alpha1 import IncrementalLearningJob
 from trimtab.controller import Controller, Uncached
 from trimtab.features import Feature, Shared
-from trimtab.features.edge.blocked import showing_blocks
+from trimtab.features.edge.controllers import edge_controllers
 from trimtab.features.edge.groups import GROUPS
 from trimtab.features.edge.settings import ANYWHERE
 from trimtab.features.edge.tokens import Tokens
@@ -21,30 +21,23 @@ from trimtab.features.edge.workloads import DEPLOYMENTS, JOBS, PODS, SECRETS
 from trimtab.features.incremental import messages
 from trimtab.features.incremental.plan import Plan
 from trimtab.features.incremental.reconciler import reconcile
-from trimtab.features.ownership import DEFINITION_METADATA, standing_in
 
 
 def _controllers(shared: Shared) -> list[Controller[Any]]:
     controllers: list[Controller[Any]] = []
     for group in GROUPS:
-        name = f"{group.name}-incremental"
         reads: list[Any] = [group.dataset, group.model, Uncached(Secret), PODS]
-        controllers += [
-            Controller(
-                group.incremental,
-                standing_in(showing_blocks(partial(reconcile, shared.edge))),
-                name=name,
-                owns=[JOBS, DEPLOYMENTS, SECRETS],
-                reads=[DEFINITION_METADATA, *reads],
-            ),
-            shared.hub.link(
-                group.incremental,
-                name=f"{name}-nodes",
-                send=partial(messages.send, shared.edge),
-                receive=partial(messages.receive, shared.edge),
-                reads=[*reads, JOBS, SECRETS],
-            ),
-        ]
+        controllers += edge_controllers(
+            shared.hub,
+            group.incremental,
+            f"{group.name}-incremental",
+            reconcile=partial(reconcile, shared.edge),
+            owns=[JOBS, DEPLOYMENTS, SECRETS],
+            reads=reads,
+            send=partial(messages.send, shared.edge),
+            receive=partial(messages.receive, shared.edge),
+            link_reads=[*reads, JOBS, SECRETS],
+        )
     return controllers
 
 

@@ -60,7 +60,7 @@ def _duties(plan: Plan, jobs: Sequence[Job], pods: Sequence[Pod]) -> Iterator[tu
     elif status.rollback:
         targets = dict.fromkeys((plan.deploy_target, plan.eval_target))
         yield plan.server_node, protocol.RestoreModel(targets=[each.location for each in targets])
-    elif plan.is_hot and status.stage == "Deploy" and status.state in ("Starting", "Running"):
+    elif plan.awaits_reload:
         seconds = _RELOAD_SECONDS + plan.job.spec.deploy_spec.model.poll_period_seconds
         yield plan.server_node, protocol.Expire(about=role, seconds=seconds)
 
@@ -165,15 +165,8 @@ def _from_worker(plan: Plan, report: Report, ctx: Context) -> None:
 
 
 def _from_server(plan: Plan, report: Report, ctx: Context) -> None:
-    status = plan.status
-    is_awaited = (
-        plan.is_hot and status.stage == "Deploy" and status.state in ("Starting", "Running")
-    )
-    if (
-        not is_awaited
-        or status.rollback
-        or report.details.get("round", status.round) != status.round
-    ):
+    round = plan.status.round
+    if not plan.awaits_reload or report.details.get("round", round) != round:
         return
     if report.outcome == "completed":
         stages.complete_deployment(plan, ctx)

@@ -74,6 +74,12 @@ class Plan:
         return self.job.spec.deploy_spec.model.hot_update_enabled
 
     @property
+    def awaits_reload(self) -> bool:
+        status = self.status
+        is_told = status.stage == "Deploy" and status.state in ("Starting", "Running")
+        return self.is_hot and is_told and not status.rollback
+
+    @property
     def stage_roles(self) -> dict[str, Stage]:
         """Those of the round before too, whose workers may still be waiting for an answer."""
         rounds = range(max(self.status.round - 1, 1), self.status.round + 1)

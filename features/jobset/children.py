@@ -1,7 +1,6 @@
 """The Jobs, Service and claims that a JobSet becomes."""
 
 import hashlib
-import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,8 +15,8 @@ from trimtab.apis.core.v1 import (
     Volume,
 )
 from trimtab.apis.jobset.v1alpha2 import LABEL_PREFIX, NAME_LABEL, JobSet, Network, ReplicatedJob
+from trimtab.features.template_hash import TEMPLATE_HASH, template_hash
 
-_FIXED_PART = "trimtab.dev/template-hash"
 # With a pod's labels and annotations, all that the server lets a suspended Job change.
 _PLACEMENT = ("node_selector", "tolerations", "scheduling_gates", "affinity")
 
@@ -42,7 +41,7 @@ def job(jobset: JobSet, replicated: ReplicatedJob, index: int) -> Job:
         pod.spec.subdomain = jobset.subdomain
     _add_claimed_volumes(jobset, pod.spec)
     built = Job(metadata=metadata, spec=spec)
-    built.metadata.annotations[_FIXED_PART] = _hash_of_fixed_part(built)
+    built.metadata.annotations[TEMPLATE_HASH] = _hash_of_fixed_part(built)
     return built
 
 
@@ -52,10 +51,10 @@ def is_outdated(jobset: JobSet, live: Job) -> bool:
     by_stem = {f"{jobset.name}-{each.name}": each for each in jobset.spec.replicated_jobs}
     if stem not in by_stem or not index.isdecimal() or int(index) >= by_stem[stem].replicas:
         return True
-    made_from = live.metadata.annotations.get(_FIXED_PART)
+    made_from = live.metadata.annotations.get(TEMPLATE_HASH)
     if not (made_from and live.spec.suspend):
         return False
-    return made_from != job(jobset, by_stem[stem], int(index)).metadata.annotations[_FIXED_PART]
+    return made_from != job(jobset, by_stem[stem], int(index)).metadata.annotations[TEMPLATE_HASH]
 
 
 def service(jobset: JobSet) -> Service | None:
@@ -104,7 +103,7 @@ def _hash_of_fixed_part(built: Job) -> str:
     del body["spec"]["suspend"], body["spec"]["template"]["metadata"]
     for field in _PLACEMENT:
         body["spec"]["template"]["spec"].pop(PodSpec.model_fields[field].alias, None)
-    return hashlib.sha256(json.dumps(body, sort_keys=True).encode()).hexdigest()[:16]
+    return template_hash(body)
 
 
 def _network(jobset: JobSet) -> Network:

@@ -10,7 +10,7 @@ from trimtab.apis.core.v1 import Secret
 from trimtab.apis.edge.v1alpha1 import JointInferenceService
 from trimtab.controller import Controller, Uncached, Watch
 from trimtab.features import Feature, Shared
-from trimtab.features.edge.blocked import showing_blocks
+from trimtab.features.edge.controllers import edge_controllers
 from trimtab.features.edge.groups import GROUPS
 from trimtab.features.edge.names import MANAGED
 from trimtab.features.edge.settings import ANYWHERE
@@ -19,30 +19,23 @@ from trimtab.features.edge.workloads import DEPLOYMENTS, PODS, SECRETS, SERVICES
 from trimtab.features.joint_inference import messages
 from trimtab.features.joint_inference.children import children
 from trimtab.features.joint_inference.reconciler import reconcile
-from trimtab.features.ownership import DEFINITION_METADATA, standing_in
 
 
 def _controllers(shared: Shared) -> list[Controller[Any]]:
     controllers: list[Controller[Any]] = []
     autoscalers = Watch(HorizontalPodAutoscaler, labels=MANAGED)
     for group in GROUPS:
-        name = f"{group.name}-joint-inference"
-        controllers += [
-            Controller(
-                group.joint_inference,
-                standing_in(showing_blocks(partial(reconcile, shared.edge))),
-                name=name,
-                owns=[DEPLOYMENTS, SERVICES, SECRETS, autoscalers],
-                reads=[DEFINITION_METADATA, group.model, Uncached(Secret), PODS],
-            ),
-            shared.hub.link(
-                group.joint_inference,
-                name=f"{name}-nodes",
-                send=messages.send,
-                receive=messages.receive,
-                reads=[PODS, SECRETS],
-            ),
-        ]
+        controllers += edge_controllers(
+            shared.hub,
+            group.joint_inference,
+            f"{group.name}-joint-inference",
+            reconcile=partial(reconcile, shared.edge),
+            owns=[DEPLOYMENTS, SERVICES, SECRETS, autoscalers],
+            reads=[group.model, Uncached(Secret), PODS],
+            send=messages.send,
+            receive=messages.receive,
+            link_reads=[PODS, SECRETS],
+        )
     return controllers
 
 

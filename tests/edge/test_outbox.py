@@ -11,7 +11,8 @@ from tests.controller.support import free_address
 from trimtab.controller.listening import listening
 from trimtab.edge.agent.database import Database
 from trimtab.edge.agent.endpoint import worker_routes
-from trimtab.edge.protocol import Assignment, Owner, Report, token_hash
+from trimtab.edge.protocol import Assignment, Owner, Report
+from trimtab.edge.tokens import token_hash
 
 KIND = "IncrementalLearningJob"
 OWNER = Owner(api_version="sedna.io/v1alpha1", kind=KIND, namespace="default", name="job", uid="1")

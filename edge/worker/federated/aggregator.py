@@ -66,10 +66,8 @@ class _Aggregator:
         evaluate: Callable[[Weights], Mapping[str, Any]] | None,
     ) -> None:
         self._spool, self._algorithm, self._evaluate = spool, algorithm, evaluate
-        self._rounds, self._deadline = (
-            parameter("exit_round", 3),
-            parameter("ROUND_DEADLINE", 600.0),
-        )
+        self._rounds = parameter("exit_round", 3)
+        self._deadline = parameter("ROUND_DEADLINE", 600.0)
         if self._rounds < 1:
             raise WorkerError(f"exit_round is {self._rounds}, and must be 1 or more")
         self.trainers: dict[str, str] = json.loads(required("TRAINERS"))
@@ -77,8 +75,7 @@ class _Aggregator:
         self.federation = Federation(names, parameter("QUORUM", len(names)), self._deadline)
         self._target, self._shelf = _model_file(place_in("MODEL_URL")), exchange.shelf()
         job = os.environ.get("OWNER_UID", "job")
-        directory = self._target.at(urls.parent(self._target.url))
-        self._checkpoint = directory / f"checkpoints/{job}.safetensors"
+        self._checkpoint = self._target.parent / f"checkpoints/{job}.safetensors"
         self._courier = Courier()
 
     def run(

@@ -10,7 +10,6 @@ Each request carries a trainer's token.
 With the s3 transmitter, the weights and updates are objects, and the PUT has no body.
 """
 
-import hashlib
 import math
 import os
 import re
@@ -21,6 +20,7 @@ from pathlib import Path
 from typing import Any
 
 from trimtab.edge.storage import Place, explain, place_at
+from trimtab.edge.tokens import token_hash
 from trimtab.edge.worker import http
 from trimtab.edge.worker.environment import place_in
 from trimtab.edge.worker.federated.federation import Federation
@@ -54,7 +54,7 @@ def handler_for(federation: Federation, trainers: Mapping[str, str], spool: Path
     class Exchange(http.Handler):
         def _route(self) -> None:
             token = self.headers.get("Authorization", "").removeprefix("Bearer ")
-            trainer = trainers.get(hashlib.sha256(token.encode(errors="replace")).hexdigest())
+            trainer = trainers.get(token_hash(token))
             found = re.fullmatch(r"/v1/([a-z]+)(?:/([0-9]{1,9}))?", self.path)
             if trainer is None:
                 self.reply(401, {"error": "no trainer of this job has that token"})

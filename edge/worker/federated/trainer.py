@@ -3,7 +3,6 @@
 import json
 import shutil
 import tempfile
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -13,11 +12,11 @@ from typing import Any
 from trimtab.edge.storage import explain, place_at
 from trimtab.edge.worker import http
 from trimtab.edge.worker.dataset import Dataset
-from trimtab.edge.worker.environment import WorkerError, parameter, required, say
+from trimtab.edge.worker.environment import WorkerError, parameter, required
 from trimtab.edge.worker.federated import exchange
 from trimtab.edge.worker.federated.weights import Stored, Update, Weights, store
 
-_FIRST_WAIT, _LONGEST_WAIT = 0.1, 2
+_LONGEST_WAIT = 2
 # The aggregator checks an update before it answers.
 _TIMEOUT_SECONDS = 120
 
@@ -61,21 +60,18 @@ class _Link:
     def __init__(self) -> None:
         address = required("AGG_IP"), parameter("AGG_PORT", exchange.PORT)
         self._request = partial(http.request, address, token=required("WORKER_TOKEN"))
-        self._shelf, self._wait = exchange.shelf(), _FIRST_WAIT
+        self._shelf, self._backoff = exchange.shelf(), http.Backoff("the aggregator", _LONGEST_WAIT)
 
     def patiently(self, step: Callable[[], Any]) -> Any:
         """`None` after a failure, since by now the round may be another."""
         try:
             result = step()
         except http.UNREACHABLE as error:
-            if self._wait < _LONGEST_WAIT <= 2 * self._wait:
-                say(f"waiting for the aggregator: {explain(error)}")
-            time.sleep(self._wait)
-            self._wait = min(2 * self._wait, _LONGEST_WAIT)
+            self._backoff.wait(explain(error))
             return None
         # A turn that is answered says nothing about the transfer that keeps failing.
         if step != self.turn:
-            self._wait = _FIRST_WAIT
+            self._backoff.reset()
         return result
 
     def turn(self) -> Any:

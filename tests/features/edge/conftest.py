@@ -1,9 +1,17 @@
 import pytest
 
+from tests.features.edge.fake_world import fake_world
 from tests.features.edge.real_world import RealWorld
 from tests.features.support import new_namespace
 from trimtab.ops.cluster import running_cluster
 from trimtab.ops.demo.scene import Scene
+
+
+@pytest.fixture
+async def world(request, tmp_path):
+    """On the fake, with the `FEATURES` of the test's module."""
+    async with fake_world(request.module.FEATURES, tmp_path) as world:
+        yield world
 
 
 @pytest.fixture

@@ -12,8 +12,9 @@ from trimtab.controller.testing import FakeCluster
 from trimtab.edge.agent.database import Database
 from trimtab.edge.agent.duties import perform, post_progress
 from trimtab.edge.agent.site import Site
-from trimtab.edge.protocol import Hello, Report, token_hash
+from trimtab.edge.protocol import Hello, Report
 from trimtab.edge.storage import Host
+from trimtab.edge.tokens import token_hash
 from trimtab.features import Shared, load_features
 from trimtab.features.ownership import signed
 

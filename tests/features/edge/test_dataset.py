@@ -2,17 +2,11 @@ import pytest
 
 from tests.edge.support import append
 from tests.features.edge import objects
-from tests.features.edge.fake_world import Features, fake_world
+from tests.features.edge.fake_world import Features
 from trimtab.apis.neptune import v1alpha1 as neptune
 from trimtab.apis.sedna.v1alpha1 import Dataset
 
 FEATURES = Features()
-
-
-@pytest.fixture
-async def world(tmp_path):
-    async with fake_world(FEATURES, tmp_path) as world:
-        yield world
 
 
 async def test_a_dataset_follows_its_file_and_its_spec(live):

@@ -1,20 +1,12 @@
-import pytest
-
 from tests.edge.support import append
 from tests.features.edge import objects
-from tests.features.edge.fake_world import Features, fake_world
+from tests.features.edge.fake_world import Features
 from trimtab.apis.batch.v1 import Job
 from trimtab.apis.core.v1 import Service
 from trimtab.apis.sedna.v1alpha1 import FederatedLearningJob, Model
 
 FEATURES = Features("federated")
 JOBS = ["job-aggregation", "job-trainer-0", "job-trainer-1"]
-
-
-@pytest.fixture
-async def world(tmp_path):
-    async with fake_world(FEATURES, tmp_path) as world:
-        yield world
 
 
 async def started(world, **changes):

@@ -5,7 +5,7 @@ import pytest
 
 from tests.edge.support import append
 from tests.features.edge import objects
-from tests.features.edge.fake_world import Features, fake_world
+from tests.features.edge.fake_world import Features
 from tests.features.edge.world import WORSE, Cycle
 from tests.features.support import collect
 from trimtab.apis.apps.v1 import Deployment
@@ -17,12 +17,6 @@ from trimtab.features.edge.history import MOST_ENTRIES
 
 FEATURES = Features("incremental")
 HOT = {"deploySpec": {"model": {"hotUpdateEnabled": True}}}
-
-
-@pytest.fixture
-async def world(tmp_path):
-    async with fake_world(FEATURES, tmp_path) as world:
-        yield world
 
 
 async def started(world, **changes):

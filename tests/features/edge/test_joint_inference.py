@@ -1,7 +1,5 @@
-import pytest
-
 from tests.features.edge import objects
-from tests.features.edge.fake_world import Features, fake_world
+from tests.features.edge.fake_world import Features
 from trimtab.apis.apps.v1 import Deployment
 from trimtab.apis.autoscaling.v2 import HorizontalPodAutoscaler
 from trimtab.apis.sedna.v1alpha1 import JointInferenceService
@@ -9,12 +7,6 @@ from trimtab.features.joint_inference import messages
 
 FEATURES = Features("joint-inference")
 EDGE, CLOUD = "service-deployment-edge", "service-deployment-cloud"
-
-
-@pytest.fixture
-async def world(tmp_path):
-    async with fake_world(FEATURES, tmp_path) as world:
-        yield world
 
 
 async def state(world, phase, active):
