@@ -54,27 +54,24 @@ def prepare_round(duty: PrepareRound, site: Site) -> Progress:
 def _why_wait(
     duty: PrepareRound, batch: Batch, evaluated: list[Batch], site: Site
 ) -> Progress | None:
-    trigger = duty.trigger
-
-    def waiting(
-        reason: str, message: str, seconds: float = trigger.check_period_seconds
-    ) -> Progress:
-        report = Report(outcome="waiting", reason=reason, message=message)
-        return Progress(report, min(seconds, trigger.check_period_seconds))
-
-    # A window may be shorter than the period, so no wait goes past its opening.
+    trigger, period = duty.trigger, duty.trigger.check_period_seconds
     closed = seconds_until_open(trigger.timer, site.now())
-    longest = closed or trigger.check_period_seconds
+
+    def waiting(message: str, reason: str = "TriggerNotMet") -> Progress:
+        # A window may be shorter than the period, so no wait goes past its opening.
+        report = Report(outcome="waiting", reason=reason, message=message)
+        return Progress(report, min(closed or period, period))
+
     if trigger.condition:
         holds, why = judge(trigger.condition, {SAMPLES_METRIC: batch.training_samples})
         if not holds:
-            return waiting("TriggerNotMet", why, longest)
+            return waiting(why)
     if not batch.training_samples:
-        return waiting("TriggerNotMet", "there is no new sample to train on", longest)
+        return waiting("there is no new sample to train on")
     if all(each.end.samples - each.start.samples == each.training_samples for each in evaluated):
-        return waiting("TriggerNotMet", "no sample has been held out for evaluation yet", longest)
+        return waiting("no sample has been held out for evaluation yet")
     if trigger.timer and closed:
-        return waiting("WindowClosed", f"training waits for {window_of(trigger.timer)}", closed)
+        return waiting(f"training waits for {window_of(trigger.timer)}", "WindowClosed")
     return None
 
 

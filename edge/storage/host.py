@@ -42,11 +42,13 @@ class Host:
         ahead, links = path.split("/"), 0
         while ahead:
             name = ahead.pop(0)
+            if name in ("", "."):
+                continue
             if name == "..":
                 del names[-1:]
-            elif name not in ("", ".") and not self.mount.joinpath(*names, name).is_symlink():
+            elif not self.mount.joinpath(*names, name).is_symlink():
                 names.append(name)
-            elif name not in ("", "."):
+            else:
                 if (links := links + 1) > _MOST_LINKS:
                     raise OSError(errno.ELOOP, os.strerror(errno.ELOOP))
                 target = str(self.mount.joinpath(*names, name).readlink())

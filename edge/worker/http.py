@@ -82,7 +82,9 @@ class Handler(BaseHTTPRequestHandler):
         return int(size) if size.isascii() and size.isdigit() else 0
 
     def reply(self, status: int, value: Any) -> None:
-        body = to_json(value)
+        self.send_json(status, to_json(value))
+
+    def send_json(self, status: int, body: bytes) -> None:
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body)))

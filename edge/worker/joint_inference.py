@@ -19,7 +19,6 @@ from trimtab.edge.worker.reporting import AgentAway, Report
 from trimtab.edge.worker.serving import announce_readiness
 
 _EDGE_FIRST, _MINING_FIRST = "inference-then-mining", "mining-then-inference"
-_COUNTS = ("inferenceNumber", "hardExampleNumber", "cloudFailureNumber")
 
 
 @dataclass(frozen=True)
@@ -117,9 +116,9 @@ class _Tally:
 
     def add(self, is_hard: bool, *, cloud_failed: bool) -> None:
         with self._lock:
-            self._counts.update(
-                dict(zip(_COUNTS, (1, int(is_hard), int(cloud_failed)), strict=True))
-            )
+            self._counts["inferenceNumber"] += 1
+            self._counts["hardExampleNumber"] += is_hard
+            self._counts["cloudFailureNumber"] += cloud_failed
 
     def _report_every(self, period: float) -> None:
         while True:

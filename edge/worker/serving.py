@@ -45,12 +45,12 @@ def serve(predict: Callable[[Any], Any], *, port: int | None = None, host: str =
                 self.reply(400, {"error": 'expected JSON such as {"data": [1, 2]}'})
                 return
             try:
-                result = json.loads(http.to_json(predict(data)))
+                answer = http.to_json({"result": predict(data)})
             except Exception as error:
                 traceback.print_exc()
                 self.reply(500, {"error": f"{type(error).__name__}: {error}"})
             else:
-                self.reply(200, {"result": result})
+                self.send_json(200, answer)
 
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))

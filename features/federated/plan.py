@@ -21,8 +21,12 @@ AGGREGATION = "aggregation"
 _PORT, _RETRIES = 7363, 6
 
 
+def _trainer_role(index: int) -> str:
+    return f"trainer-{index}"
+
+
 def trainer_roles(job: FederatedLearningJob) -> list[str]:
-    return [f"trainer-{index}" for index in range(len(job.spec.training_workers))]
+    return [_trainer_role(index) for index in range(len(job.spec.training_workers))]
 
 
 def quorum(job: FederatedLearningJob) -> int:
@@ -122,7 +126,7 @@ class Plan:
             DATASET_NAME=dataset.name,
             MODEL_NAME=self._job.spec.aggregation_worker.model.name,
         )
-        return self._finish(pod, "train", trainer_roles(self._job)[index], tokens)
+        return self._finish(pod, "train", _trainer_role(index), tokens)
 
     def _finish(self, pod: WorkerPod, worker_type: str, role: str, tokens: Tokens) -> Job:
         pod.set(TRANSMITTER="s3" if self._shelf else "ws")

@@ -30,9 +30,15 @@ def record(
     if not any(
         (c.type, c.reason, c.message) == (type, reason, message) for c in status.conditions[-1:]
     ):
-        times = dict.fromkeys(("last_heartbeat_time", "last_probe_time"), now)
-        entry = EdgeCondition(type=type, status="True", reason=reason, message=message)
-        status.conditions = appended(status.conditions, entry.model_copy(update=times))
+        entry = EdgeCondition(
+            type=type,
+            status="True",
+            reason=reason,
+            message=message,
+            last_heartbeat_time=now,
+            last_probe_time=now,
+        )
+        status.conditions = appended(status.conditions, entry)
 
 
 async def reconcile(
@@ -104,7 +110,7 @@ def _observe(
     aggregator = jobs.get(AGGREGATION)
     status.phase = "Running" if aggregator or status.round else "Pending"
     if status.aggregated:
-        since = next(each.last_heartbeat_time for each in reversed(status.conditions))
+        since = status.conditions[-1].last_heartbeat_time
         left = _GRACE_SECONDS - (ctx.now() - (since or ctx.now())).total_seconds()
         if status.active and left > 0:
             return Result(requeue_after=left)
