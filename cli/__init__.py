@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from trimtab.cli import agent, cluster, demo, manager, manifests, new
+from trimtab.cli import agent, cluster, demo, download, manager, manifests, new
 
 __all__ = ["main"]
 
@@ -23,6 +23,7 @@ def main() -> None:
         cluster.down,
         manager.manager,
         agent.agent,
+        download.download,
         manifests.manifests,
         manifests.render,
         new.new,

@@ -20,6 +20,12 @@ WebhookUrl = Annotated[
 ]
 
 
+Progress = Annotated[
+    bool,
+    typer.Option("--trainjob-progress", help="Let TrainJobs' pods report their progress."),
+]
+
+
 def check_namespace(name: str) -> str:
     from trimtab.controller.controller import check_name
 
@@ -68,13 +74,19 @@ def manager(
         typer.Option(metavar="HOST:PORT", help="Likewise for /healthz and /readyz."),
     ] = "0",
     webhook_bind_address: Annotated[
-        str, typer.Option(metavar="HOST:PORT", help="Likewise for webhooks, if a feature has any.")
-    ] = ":9443",
+        str | None,
+        typer.Option(
+            metavar="HOST:PORT",
+            help="Likewise for admission webhooks.",
+            show_default="0, or :9443 with --webhook-url",
+        ),
+    ] = None,
     webhook_url: WebhookUrl = None,
     webhook_cert_dir: Annotated[
         Path | None,
         typer.Option(help="Holds the webhooks' tls.crt and tls.key.", show_default="self-issued"),
     ] = None,
+    trainjob_progress: Progress = False,
     agent_bind_address: Annotated[
         str,
         typer.Option(metavar="HOST:PORT", help="Where to listen for edge agents. 0 is nowhere."),
@@ -97,9 +109,10 @@ def manager(
         leader_election=leader_elect,
         metrics_address=metrics_bind_address,
         health_address=health_probe_bind_address,
-        webhook_address=webhook_bind_address,
+        webhook_address=webhook_bind_address or (":9443" if webhook_url else "0"),
         webhook_url=webhook_url,
         webhook_certificates=webhook_cert_dir,
+        trainjob_progress=trainjob_progress,
         edge=edge_settings(
             allowed_root,
             image_hub,

@@ -11,6 +11,7 @@ from trimtab.cli.manager import (
     Features,
     Image,
     Namespaces,
+    Progress,
     WebhookUrl,
     check_namespace,
     feature_names,
@@ -32,6 +33,7 @@ def manifests(
     ] = "trimtab-system",
     namespace: Namespaces = None,
     webhook_url: WebhookUrl = None,
+    trainjob_progress: Progress = False,
     allowed_root: AllowedRoots = None,
     image_hub: ImageHub = None,
 ) -> None:
@@ -47,7 +49,7 @@ def manifests(
     if crds:
         _print(definitions(load_features(names)))
     elif runtimes:
-        _print(stock_runtimes())
+        _print(stock_runtimes(image))
     else:
         _print(
             installation(
@@ -56,6 +58,7 @@ def manifests(
                 namespace=install_namespace,
                 serves=namespace or (),
                 webhook_url=webhook_url,
+                trainjob_progress=trainjob_progress,
                 edge=edge_settings(allowed_root, image_hub),
             )
         )

@@ -16,6 +16,7 @@ from trimtab.controller.settings import Part, Settings
 from trimtab.controller.tasks import cancel
 from trimtab.controller.webhooks.admission import Mutator, Validator
 from trimtab.controller.webhooks.conversion import Converter
+from trimtab.controller.webhooks.route import Route
 
 if TYPE_CHECKING:
     from trimtab.apis.rbac.v1 import PolicyRule
@@ -59,7 +60,7 @@ class Manager:
         services = [
             part
             for part in parts
-            if not isinstance(part, Controller | Validator | Mutator | Converter)
+            if not isinstance(part, Controller | Validator | Mutator | Converter | Route)
         ]
         for service in services:
             if not callable(service) or isinstance(service, type):
@@ -70,6 +71,7 @@ class Manager:
             name=name or f"{(subjects or ['trimtab'])[0].lower()[:54].rstrip('-')}-operator",
             controllers=controllers,
             webhooks=webhooks,
+            routes=[part for part in parts if isinstance(part, Route)],
             services=services,
             kubeconfig=kubeconfig,
             context=context,

@@ -14,13 +14,14 @@ from trimtab.controller.errors import ConfigError
 from trimtab.controller.watches import check_names
 from trimtab.controller.webhooks.admission import Mutator, Validator
 from trimtab.controller.webhooks.conversion import Converter
+from trimtab.controller.webhooks.route import Route
 
 if TYPE_CHECKING:
     from trimtab.apis.rbac.v1 import PolicyRule
 
 Service: TypeAlias = Callable[[Client], Awaitable[None]]
 Webhook: TypeAlias = Validator[Any] | Mutator[Any] | Converter[Any]
-Part: TypeAlias = Controller[Any] | Webhook | Service
+Part: TypeAlias = Controller[Any] | Webhook | Route | Service
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +31,7 @@ class Settings:
     name: str
     controllers: Sequence[Controller[Any]]
     webhooks: Sequence[Webhook]
+    routes: Sequence[Route]
     services: Sequence[Service]
     kubeconfig: str | Path | None
     context: str | None
@@ -56,6 +58,8 @@ class Settings:
             if paths.count(path) > 1:
                 fix = "give each a `name=`, and a kind only one Converter"
                 raise ConfigError(f"{paths.count(path)} webhooks would answer at {path}: {fix}")
+        if self.routes and not self.webhooks:
+            raise ConfigError(f"{self.routes[0].path} needs the webhook server, which is off")
         for address in (self.metrics_address, self.health_address):
             if is_on(address):
                 split_address(address or "")

@@ -12,7 +12,7 @@ from typing import TypeVar
 from trimtab.apis import PartialObjectMetadata, Resource, crd
 from trimtab.apis.apiextensions.v1 import CustomResourceDefinition
 from trimtab.apis.kinds import R
-from trimtab.controller import Context
+from trimtab.controller import Admission, Context, Denied, TerminalError, Validator
 
 T = TypeVar("T")
 
@@ -51,6 +51,25 @@ def standing_in(
         return await reconcile(obj, ctx) if verdicts[version] else None
 
     return guarded
+
+
+def stand_in_validator(kind: type[R], check: Callable[[R], object]) -> Validator[R]:
+    """Refuses an object for which `check` raises `TerminalError`, while its CRD is ours.
+
+    It fails open: the controller checks again, and the kind's own operator may have taken over.
+    """
+
+    async def validate(obj: R, admission: Admission[R]) -> None:
+        if admission.old and admission.old.metadata.generation == obj.metadata.generation:
+            return
+        try:
+            check(obj)
+        except TerminalError as error:
+            name = kind.resource_type.crd_name
+            if is_ours(await admission.client.get(CustomResourceDefinition, name)):
+                raise Denied(str(error)) from None
+
+    return Validator(kind, validate, fail_open=True)
 
 
 def _schema_hash(definition: CustomResourceDefinition) -> str:

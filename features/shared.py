@@ -11,6 +11,9 @@ from trimtab.features.edge.settings import EdgeSettings
 if TYPE_CHECKING:
     from trimtab.features.edge.hub import Hub
 
+# Of the manager's Deployment, Lease, account and webhook configurations.
+MANAGER = "trimtab"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Shared:
@@ -19,6 +22,8 @@ class Shared:
     namespaces: Sequence[str] = ()
     """Where the manager works. None means everywhere."""
     edge: EdgeSettings = field(default_factory=EdgeSettings)
+    trainjob_progress: bool = False
+    """Whether TrainJobs' pods may report their progress."""
 
     @cached_property
     def hub(self) -> "Hub":

@@ -188,7 +188,7 @@ class ContainerRunner:
                 *scope.volumes.mounts(spec, variables),
                 Mount(self._message_file, message_path),
             ],
-            etc=identity.etc_files(scope.pod, scope.host.address),
+            etc=identity.etc_files(scope.pod, spec, scope.host.address),
             working_directory=Path("/", spec.working_dir or ""),
             keep_visible=scope.machine.environments(),
             read_only=bool(security and security.read_only_root_filesystem),

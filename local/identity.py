@@ -2,6 +2,7 @@
 
 from trimtab.apis.core.v1 import Container, Pod, PodDNSConfig, PodSecurityContext, SecurityContext
 from trimtab.local.addresses import DOMAIN, GATEWAY
+from trimtab.local.filesystem import HOME
 
 # There is no image to name a user, so `runAsNonRoot` alone gets the one that distroless images use.
 _NON_ROOT = 65532
@@ -19,7 +20,7 @@ def user_and_group(pod: Pod, container: Container) -> tuple[int, int]:
     return user, _first(own.run_as_group, shared.run_as_group)
 
 
-def etc_files(pod: Pod, address: str) -> dict[str, str]:
+def etc_files(pod: Pod, container: Container, address: str) -> dict[str, str]:
     hosts = ["127.0.0.1 localhost", "::1 ip6-localhost", " ".join([address, *_names(pod)])]
     hosts += [" ".join([alias.ip, *alias.hostnames]) for alias in pod.spec.host_aliases]
     files = {
@@ -29,6 +30,10 @@ def etc_files(pod: Pod, address: str) -> dict[str, str]:
         # A desktop's own file sends names that end in .local to multicast DNS.
         "nsswitch.conf": ["passwd: files", "group: files", "hosts: files dns"],
     }
+    user, group = user_and_group(pod, container)
+    if user:
+        # An image would know its user. ssh, for one, does not run for an unknown one.
+        files["passwd"] = ["root:x:0:0::/root:/bin/sh", f"user:x:{user}:{group}::{HOME}:/bin/sh"]
     return {name: "\n".join(lines) + "\n" for name, lines in files.items()}
 
 

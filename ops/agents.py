@@ -9,6 +9,7 @@ from trimtab.apis.rbac import v1 as rbac
 from trimtab.controller.manifests import bound_role
 from trimtab.edge import protocol
 from trimtab.edge.storage import urls
+from trimtab.features import token_review
 from trimtab.features.edge.settings import AGENT, GATEWAY, EdgeSettings
 
 PORT = 9000
@@ -28,9 +29,6 @@ def gateway_service(namespace: str, selector: dict[str, str]) -> Service:
 
 
 def gateway_rights(namespace: str, manager_account: str) -> list[Resource]:
-    review = rbac.PolicyRule(
-        api_groups=["authentication.k8s.io"], resources=["tokenreviews"], verbs=["create"]
-    )
     certificate = rbac.PolicyRule(
         api_groups=[""],
         resources=["configmaps", "secrets"],
@@ -39,7 +37,7 @@ def gateway_rights(namespace: str, manager_account: str) -> list[Resource]:
     )
     manager = rbac.Subject(kind="ServiceAccount", name=manager_account, namespace=namespace)
     return [
-        *bound_role(ObjectMeta(name=GATEWAY), [review], manager),
+        *bound_role(ObjectMeta(name=GATEWAY), [token_review.RULE], manager),
         *bound_role(ObjectMeta(name=GATEWAY, namespace=namespace), [certificate], manager),
     ]
 

@@ -3,28 +3,36 @@
 import asyncio
 import contextlib
 import http.client
+import json
 import os
 import site
 import sys
 from collections.abc import Coroutine, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from trimtab.apis import ObjectMeta
+from trimtab.apis import ObjectMeta, Resource
 from trimtab.apis.apps.v1 import DaemonSet
-from trimtab.apis.core.v1 import Container, EnvVar, Namespace
+from trimtab.apis.core.v1 import Container, EnvVar, Namespace, Service
 from trimtab.apis.discovery.v1 import EndpointSlice
 from trimtab.controller import Client, TrimtabError
 from trimtab.controller.testing.processes import free_ports
-from trimtab.features.edge.settings import AGENT, GATEWAY, EdgeSettings
+from trimtab.features.edge.settings import AGENT, EdgeSettings
 from trimtab.local import LocalCluster
 from trimtab.local.addresses import HOST_LOOPBACK, NODES
 from trimtab.ops.agents import agent_objects, gateway_service
-from trimtab.ops.install import install_definitions
-from trimtab.ops.manager import edge_flags
+from trimtab.ops.install import install_definitions, wait_for_webhooks
+from trimtab.ops.manager import edge_flags, webhook_objects
+from trimtab.ops.trainer_version import version_objects
 
 _TRIMTAB = [sys.executable, "-P", "-m", "trimtab.cli"]
+
+
+class _Ports(NamedTuple):
+    health: int
+    agents: int
+    webhooks: int
 
 
 @contextlib.contextmanager
@@ -33,13 +41,13 @@ def running_cluster(
 ) -> Iterator[LocalCluster]:
     """Yield a cluster that is ready for jobs. `path` is as for `LocalCluster`."""
     with LocalCluster(directory, path=path) as cluster:
-        health_port, agent_port = free_ports(2)
+        ports = _Ports(*free_ports(3))
         # A node's `/` is a directory of the cluster's, so all of it may be used.
-        edge = EdgeSettings(agent_address=f"127.0.0.1:{agent_port}", roots=["/"])
-        _run(_install(cluster.kubeconfig, edge, agent_port))
+        edge = EdgeSettings(agent_address=f"127.0.0.1:{ports.agents}", roots=["/"])
+        _run(_install(cluster.kubeconfig, edge, ports))
         cluster.control_plane.discover_kinds()
-        _start_manager(cluster, health_port, edge)
-        _run(_wait_for_agents(cluster.kubeconfig, edge))
+        _start_manager(cluster, ports, edge)
+        _run(_wait_until_served(cluster.kubeconfig, edge))
         yield cluster
 
 
@@ -49,23 +57,37 @@ def _run(work: Coroutine[Any, Any, None]) -> None:
         thread.submit(asyncio.run, work).result()
 
 
-async def _install(kubeconfig: Path, edge: EdgeSettings, agent_port: int) -> None:
-    metadata = {"name": GATEWAY, "namespace": edge.namespace}
-    to_host = {
-        "metadata": metadata | {"labels": {"kubernetes.io/service-name": GATEWAY}},
-        "addressType": "IPv4",
-        "endpoints": [{"addresses": [HOST_LOOPBACK]}],
-        "ports": [{"name": "agents", "port": agent_port}],
-    }
+async def _install(kubeconfig: Path, edge: EdgeSettings, ports: _Ports) -> None:
+    namespace = edge.namespace
+    webhooks = webhook_objects(namespace)
+    [to_webhooks] = [each for each in webhooks if isinstance(each, Service)]
+    account, agents = agent_objects(edge)
+    _run_this_trimtab(agents.spec.template.spec.containers[0])
     async with Client(kubeconfig) as client:
         await install_definitions(client)
-        await client.create(Namespace(metadata=ObjectMeta(name=edge.namespace)))
-        await client.create(gateway_service(edge.namespace, {}))
-        await client.create(EndpointSlice.from_dict(to_host))
-        account, agents = agent_objects(edge)
-        _run_this_trimtab(agents.spec.template.spec.containers[0])
-        await client.create(account)
-        await client.create(agents)
+        for each in (
+            Namespace(metadata=ObjectMeta(name=namespace)),
+            *_to_host(gateway_service(namespace, {}), ports.agents),
+            *_to_host(to_webhooks, ports.webhooks),
+            *(each for each in webhooks if each is not to_webhooks),
+            *version_objects(),
+            account,
+            agents,
+        ):
+            await client.create(each)
+
+
+def _to_host(service: Service, port: int) -> list[Resource]:
+    """The Service, leading to the manager, which runs in no pod."""
+    service.spec.selector = {}
+    metadata = {"name": service.name, "namespace": service.namespace}
+    routes = {
+        "metadata": metadata | {"labels": {"kubernetes.io/service-name": service.name}},
+        "addressType": "IPv4",
+        "endpoints": [{"addresses": [HOST_LOOPBACK]}],
+        "ports": [{"name": service.spec.ports[0].name or "", "port": port}],
+    }
+    return [service, EndpointSlice.from_dict(routes)]
 
 
 def _run_this_trimtab(container: Container) -> None:
@@ -75,7 +97,7 @@ def _run_this_trimtab(container: Container) -> None:
     container.env = [EnvVar(name=name, value=value) for name, value in places.items() if value]
 
 
-async def _wait_for_agents(kubeconfig: Path, edge: EdgeSettings) -> None:
+async def _wait_until_served(kubeconfig: Path, edge: EdgeSettings) -> None:
     def are_ready(agents: DaemonSet) -> bool:
         return agents.status.number_ready == len(NODES)
 
@@ -84,13 +106,21 @@ async def _wait_for_agents(kubeconfig: Path, edge: EdgeSettings) -> None:
             await client.wait_for(DaemonSet, AGENT, are_ready, timeout=120)
         except TimeoutError as error:
             raise TrimtabError(f"the edge agents did not start: {error}") from None
+        await wait_for_webhooks(client)
 
 
-def _start_manager(cluster: LocalCluster, port: int, edge: EdgeSettings) -> None:
-    command: list[str | Path] = [*_TRIMTAB, "manager"]
-    command += ["--kubeconfig", cluster.kubeconfig, *edge_flags(edge)]
-    command += ["--health-probe-bind-address", f"127.0.0.1:{port}", "--metrics-bind-address", "0"]
-    cluster.launch("manager", command).wait_until(lambda: _is_ready(port))
+def _start_manager(cluster: LocalCluster, ports: _Ports, edge: EdgeSettings) -> None:
+    # As in a pod, its namespace is where its certificate lies and its Service is.
+    config = json.loads(cluster.kubeconfig.read_text())
+    config["contexts"][0]["context"]["namespace"] = edge.namespace
+    kubeconfig = cluster.directory / "state" / "manager-kubeconfig"
+    kubeconfig.touch(mode=0o600)
+    kubeconfig.write_text(json.dumps(config))
+    command: list[str | Path] = [*_TRIMTAB, "manager", "--kubeconfig", kubeconfig]
+    command += [*edge_flags(edge), "--trainjob-progress"]
+    command += [f"--webhook-bind-address=127.0.0.1:{ports.webhooks}"]
+    command += [f"--health-probe-bind-address=127.0.0.1:{ports.health}"]
+    cluster.launch("manager", command).wait_until(lambda: _is_ready(ports.health))
 
 
 def _is_ready(port: int) -> bool:

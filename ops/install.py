@@ -3,10 +3,10 @@
 import asyncio
 from contextlib import suppress
 
-from trimtab.apis import Resource
+from trimtab.apis import ObjectMeta, Resource
 from trimtab.apis.apiextensions.v1 import CustomResourceDefinition
-from trimtab.apis.trainer.v1alpha1 import ClusterTrainingRuntime
-from trimtab.controller import Client, KindNotServed
+from trimtab.apis.trainer.v1alpha1 import ClusterTrainingRuntime, RuntimeRef, TrainJob, TrainJobSpec
+from trimtab.controller import Client, KindNotServed, ServerError
 from trimtab.features import Feature, load_features
 from trimtab.features.ownership import is_ours, signed_definition
 from trimtab.runtimes.stock import stock_runtimes
@@ -29,6 +29,24 @@ async def install_definitions(client: Client) -> None:
     for runtime in stock_runtimes():
         if not await client.find(ClusterTrainingRuntime, runtime.name):
             await client.create(runtime)
+
+
+async def wait_for_webhooks(client: Client) -> None:
+    """Polled: nothing tells when the API server has come to reach and trust them."""
+    runtime = stock_runtimes()[0]
+    reference = RuntimeRef(name=runtime.name)
+    job = TrainJob(
+        metadata=ObjectMeta(generate_name="probe-"), spec=TrainJobSpec(runtime_ref=reference)
+    )
+    for tries_left in reversed(range(int(_PATIENCE_SECONDS / _POLL_SECONDS))):
+        try:
+            await client.create(job, dry_run=True)
+        except ServerError:
+            if not tries_left:
+                raise
+            await asyncio.sleep(_POLL_SECONDS)
+        else:
+            return
 
 
 async def _install(client: Client, definition: CustomResourceDefinition) -> None:

@@ -5,13 +5,15 @@ from dataclasses import replace
 from typing import Any
 
 from trimtab.apis import Resource
-from trimtab.controller import Manager
+from trimtab.apis.trainer.v1alpha1 import TrainJob
+from trimtab.controller import ConfigError, Manager, Mutator, Validator
+from trimtab.controller.settings import is_on
 from trimtab.features import Shared, load_features
 from trimtab.features.edge.settings import EdgeSettings
+from trimtab.features.shared import MANAGER
 from trimtab.ops import agents
 from trimtab.ops.install import definitions
-
-_NAME = "trimtab"
+from trimtab.ops.trainer_version import version_objects
 
 
 def build_manager(
@@ -19,10 +21,17 @@ def build_manager(
     *,
     namespaces: Sequence[str] = (),
     edge: EdgeSettings | None = None,
+    webhook_address: str = "0",
+    trainjob_progress: bool = False,
     **options: Any,
 ) -> Manager:
-    """With the named features, or with all that are installed. `options` are `Manager`'s."""
-    return _manager(features, Shared(namespaces=namespaces, edge=edge or EdgeSettings()), options)
+    """With the named features, or with all that are installed. `options` are `Manager`'s.
+
+    Admission webhooks are served only at a `webhook_address`.
+    """
+    edge = edge or EdgeSettings()
+    shared = Shared(namespaces=namespaces, edge=edge, trainjob_progress=trainjob_progress)
+    return _manager(features, shared, webhook_address, options)
 
 
 def installation(
@@ -32,6 +41,7 @@ def installation(
     namespace: str,
     serves: Sequence[str] = (),
     webhook_url: str | None = None,
+    trainjob_progress: bool = False,
     edge: EdgeSettings | None = None,
 ) -> list[Resource]:
     """The CRDs, the RBAC and a Deployment in `namespace` that runs `trimtab manager` from `image`.
@@ -40,18 +50,29 @@ def installation(
     agents; of `edge`, the roots and the image hub are used.
     """
     command = ["trimtab", "manager", *(["--features", ",".join(features)] if features else [])]
-    shared, crds = Shared(namespaces=serves), definitions(load_features(features))
-    manager = _manager(features, shared, {"crds": crds, "webhook_url": webhook_url})
-    if not shared.uses_agents:
-        return manager.manifests(image=image, namespace=namespace, command=command)
-    address, given = f":{agents.PORT}", edge or EdgeSettings()
-    edge = replace(given, agent_address=address, namespace=namespace, image=image)
-    return [
-        *manager.manifests(image=image, namespace=namespace, command=command + edge_flags(edge)),
-        *agents.gateway_rights(namespace, _NAME),
-        agents.gateway_service(namespace, {"app.kubernetes.io/name": _NAME}),
-        *agents.agent_objects(edge),
-    ]
+    command += ["--trainjob-progress"] * trainjob_progress
+    shared = Shared(namespaces=serves, trainjob_progress=trainjob_progress)
+    chosen = load_features(features)
+    options = {"crds": definitions(chosen), "webhook_url": webhook_url}
+    manager = _manager(features, shared, ":9443", options)
+    others = version_objects() if any(TrainJob in each.kinds for each in chosen) else []
+    if shared.uses_agents:
+        address, given = f":{agents.PORT}", edge or EdgeSettings()
+        edge = replace(given, agent_address=address, namespace=namespace, image=image)
+        command += edge_flags(edge)
+        others += [
+            *agents.gateway_rights(namespace, MANAGER),
+            agents.gateway_service(namespace, {"app.kubernetes.io/name": MANAGER}),
+            *agents.agent_objects(edge),
+        ]
+    return [*manager.manifests(image=image, namespace=namespace, command=command), *others]
+
+
+def webhook_objects(namespace: str) -> list[Resource]:
+    """The Service of all features' webhooks, and the configurations that lead to it."""
+    manager = _manager((), Shared(), ":9443", {"crds": []})
+    objects = manager.manifests(namespace=namespace)
+    return [each for each in objects if each.kind == "Service" or "Webhook" in each.kind]
 
 
 def edge_flags(settings: EdgeSettings) -> list[str]:
@@ -65,6 +86,16 @@ def edge_flags(settings: EdgeSettings) -> list[str]:
     ]
 
 
-def _manager(features: Sequence[str], shared: Shared, options: dict[str, Any]) -> Manager:
+def _manager(
+    features: Sequence[str], shared: Shared, webhook_address: str, options: dict[str, Any]
+) -> Manager:
     parts = [part for feature in load_features(features) for part in feature.factory(shared)]
-    return Manager(*parts, *shared.services(), name=_NAME, namespaces=shared.namespaces, **options)
+    if is_on(webhook_address):
+        options = options | {"webhook_address": webhook_address}
+    elif shared.trainjob_progress:
+        raise ConfigError("progress is reported to the webhook server: give --webhook-bind-address")
+    else:
+        parts = [part for part in parts if not isinstance(part, Validator | Mutator)]
+    return Manager(
+        *parts, *shared.services(), name=MANAGER, namespaces=shared.namespaces, **options
+    )

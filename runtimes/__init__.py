@@ -1,5 +1,7 @@
 """Turns a TrainJob and the runtime that it names into objects, by way of plugins. No I/O."""
 
+from trimtab.runtimes.containers import set_env
+from trimtab.runtimes.errors import InvalidTrainJob
 from trimtab.runtimes.framework import Framework
 from trimtab.runtimes.info import Info, PodSet
 from trimtab.runtimes.protocols import (
@@ -7,10 +9,10 @@ from trimtab.runtimes.protocols import (
     MLPolicyPlugin,
     PodGroupPlugin,
     PodNetworkPlugin,
-    StatusPlugin,
+    Target,
     Validator,
 )
-from trimtab.runtimes.registry import InvalidTrainJob, Runtime, RuntimeRegistry
+from trimtab.runtimes.registry import Runtime, RuntimeRegistry
 
 __all__ = [
     "ComponentBuilder",
@@ -23,6 +25,7 @@ __all__ = [
     "PodSet",
     "Runtime",
     "RuntimeRegistry",
-    "StatusPlugin",
+    "Target",
     "Validator",
+    "set_env",
 ]

@@ -1,19 +1,19 @@
 """Sorts plugins into phases and runs the phases in order."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from datetime import datetime
+from collections.abc import Iterable, Iterator
 from importlib.metadata import entry_points
-from typing import Self
+from typing import Any, Self
 
 from trimtab.apis import Resource
-from trimtab.apis.trainer.v1alpha1 import TrainJob
+from trimtab.apis.trainer.v1alpha1 import AnyRuntime
+from trimtab.runtimes import annotations, overrides
 from trimtab.runtimes.info import Info
 from trimtab.runtimes.protocols import (
     ComponentBuilder,
     MLPolicyPlugin,
     PodGroupPlugin,
     PodNetworkPlugin,
-    StatusPlugin,
+    Target,
     Validator,
 )
 
@@ -30,23 +30,31 @@ class Framework:
         self._gang = [each for each in plugins if isinstance(each, PodGroupPlugin)]
         self._network = [each for each in plugins if isinstance(each, PodNetworkPlugin)]
         self._builders = [each for each in plugins if isinstance(each, ComponentBuilder)]
-        self._status = [each for each in plugins if isinstance(each, StatusPlugin)]
+        targets = [each for each in plugins if isinstance(each, Target)]
+        self.targets: dict[str, Target[Any]] = {t.kind.resource_type.kind: t for t in targets}
+        """By the names of their kinds."""
         used = [*self._validators, *self._ml, *self._gang, *self._network, *self._builders]
         for plugin in plugins:
-            if plugin not in [*used, *self._status]:
+            if plugin not in [*used, *targets]:
                 raise TypeError(f"{plugin!r} fits none of the plugin protocols")
-        if len(self._status) > 1:
-            raise TypeError(f"only one plugin may set a TrainJob's status, not {self._status}")
+        if len(self.targets) < len(targets):
+            raise TypeError(f"two of these plugins build the same kind of workload: {targets}")
 
     @classmethod
-    def installed(cls) -> Self:
+    def installed(cls, *others: object) -> Self:
         """With one instance of each class in the entry point group `trimtab.plugins.training`."""
         found = sorted(entry_points(group=_ENTRY_POINTS), key=lambda entry: entry.name)
-        return cls(entry.load()() for entry in found)
+        return cls([*(entry.load()() for entry in found), *others])
 
     @property
-    def owns(self) -> list[type[Resource]]:
+    def components(self) -> list[type[Resource]]:
+        """The kinds that plugins build beside the workload."""
         return list(dict.fromkeys(kind for builder in self._builders for kind in builder.owns))
+
+    def target_problems(self, runtime: AnyRuntime) -> Iterator[str]:
+        if (name := target_name(runtime)) not in self.targets:
+            known = ", ".join(self.targets)
+            yield f"{annotations.path(annotations.TARGET)}: {name!r} is none of {known}"
 
     def validate(self, info: Info) -> Iterator[str]:
         served = {policy for plugin in self._ml for policy in plugin.policies}
@@ -58,14 +66,17 @@ class Framework:
             yield from validator.validate(info)
 
     def build(self, info: Info) -> list[Resource]:
+        """The workload comes last."""
         for ml in self._ml:
             ml.enforce_ml_policy(info)
+        overrides.apply(info)
         for gang in self._gang:
             gang.enforce_pod_group_policy(info)
         for network in self._network:
             network.identify_pod_network(info)
-        return [built for builder in self._builders for built in builder.build(info)]
+        components = [built for builder in self._builders for built in builder.build(info)]
+        return [*components, self.targets[target_name(info.runtime)].build_workload(info)]
 
-    def update_status(self, job: TrainJob, children: Sequence[Resource], now: datetime) -> None:
-        for plugin in self._status:
-            plugin.update_status(job, children, now)
+
+def target_name(runtime: AnyRuntime) -> str:
+    return runtime.metadata.annotations.get(annotations.TARGET, "JobSet")

@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass, field
 
-from trimtab.apis.core.v1 import Container, PodTemplateSpec
+from trimtab.apis import ObjectMeta
+from trimtab.apis.core.v1 import Container, PodTemplateSpec, ResourceRequirements
 from trimtab.apis.jobset.v1alpha2 import JobSet, ReplicatedJob
 from trimtab.apis.trainer.v1alpha1 import (
     ANCESTOR_LABEL,
+    AnyRuntime,
     MLPolicy,
     PodGroupPolicy,
     Trainer,
@@ -15,9 +17,10 @@ from trimtab.apis.trainer.v1alpha1 import (
 TRAINER = "trainer"
 DATASET_INITIALIZER = "dataset-initializer"
 MODEL_INITIALIZER = "model-initializer"
+NODE = "node"
 # By ancestor, the container that a TrainJob's settings are for.
 MAIN_CONTAINERS = {
-    TRAINER: "node",
+    TRAINER: NODE,
     DATASET_INITIALIZER: DATASET_INITIALIZER,
     MODEL_INITIALIZER: MODEL_INITIALIZER,
 }
@@ -30,6 +33,8 @@ class PodSet:
     replicated_job: ReplicatedJob
     count: int
     """Pods in each of its Jobs."""
+    least: int | None = None
+    """How many of them are enough to start, if not all are needed."""
     endpoints: list[str] = field(default_factory=list)
     """Each pod's DNS name, from the network phase on."""
 
@@ -47,8 +52,8 @@ class PodSet:
 
     @property
     def container(self) -> Container:
-        """The container that its ancestor calls for."""
-        name = MAIN_CONTAINERS[self.ancestor or ""]
+        """The container that its ancestor calls for, and with no ancestor the one named `node`."""
+        name = MAIN_CONTAINERS.get(self.ancestor or "", NODE)
         return next(each for each in self.template.spec.containers if each.name == name)
 
 
@@ -57,15 +62,21 @@ class Info:
     """One build's state. `jobset` starts as the runtime's template with the job's patches."""
 
     job: TrainJob
+    runtime: AnyRuntime
+    trainer: Trainer
+    """The job's `spec.trainer`, or an empty one. After the first phase it is laid over the
+    trainer's container, so a plugin that wraps the command changes it here.
+    """
     jobset: JobSet
-    ml_policy: MLPolicy
-    pod_group_policy: PodGroupPolicy
     pod_sets: list[PodSet]
 
     @property
-    def trainer(self) -> Trainer:
-        """The job's `spec.trainer`, or an empty one."""
-        return self.job.spec.trainer or Trainer()
+    def ml_policy(self) -> MLPolicy:
+        return self.runtime.spec.ml_policy or MLPolicy()
+
+    @property
+    def pod_group_policy(self) -> PodGroupPolicy:
+        return self.runtime.spec.pod_group_policy or PodGroupPolicy()
 
     @property
     def policies(self) -> list[str]:
@@ -75,5 +86,19 @@ class Info:
             f"podGroupPolicy.{name}" for name in gangs
         ]
 
+    def annotation(self, key: str) -> str | None:
+        """The job's, or else the runtime's."""
+        return self.job.metadata.annotations.get(key, self.runtime.metadata.annotations.get(key))
+
     def pod_set(self, ancestor: str) -> PodSet | None:
         return next((each for each in self.pod_sets if each.ancestor == ancestor), None)
+
+    def resources_of(self, nodes: PodSet) -> ResourceRequirements:
+        """The job's `resourcesPerNode`, or else what the runtime gives those pods."""
+        asked = self.trainer.resources_per_node
+        return asked if asked and (asked.requests or asked.limits) else nodes.container.resources
+
+    def child_metadata(self, suffix: str = "") -> ObjectMeta:
+        """For an object named `<job>-<suffix>`, or as the job is."""
+        name = f"{self.job.name}-{suffix}" if suffix else self.job.name
+        return ObjectMeta(name=name, namespace=self.job.metadata.namespace)

@@ -6,9 +6,10 @@ Nothing may depend on the order of plugins within a phase.
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 from trimtab.apis import Resource
+from trimtab.apis.kinds import R
 from trimtab.apis.trainer.v1alpha1 import TrainJob
 from trimtab.runtimes.info import Info
 
@@ -52,10 +53,25 @@ class ComponentBuilder(Protocol):
         """The kinds that it builds. The controller watches them, and gets RBAC for them."""
 
     def build(self, info: Info) -> Iterable[Resource]:
-        """Phase 4: the objects that the TrainJob will own."""
+        """Phase 4: what the pods need beside them. An `immutable` object is made only once."""
 
 
 @runtime_checkable
-class StatusPlugin(Protocol):
-    def update_status(self, job: TrainJob, children: Sequence[Resource], now: datetime) -> None:
-        """Change `job.status` to say what its live children say."""
+class Target(Protocol[R]):
+    """Makes the one object that runs a job's pods, its workload. A runtime picks a target by the
+    annotation `trimtab.dev/target`, which holds the kind's name.
+    """
+
+    @property
+    def kind(self) -> type[R]: ...
+
+    def build_workload(self, info: Info) -> R:
+        """Phase 5. Raises `InvalidTrainJob` for what the kind cannot express."""
+
+    def is_suspended(self, workload: R) -> bool: ...
+
+    def suspending_patch(self) -> dict[str, Any]:
+        """A merge patch that suspends a workload."""
+
+    def update_status(self, job: TrainJob, workload: R, now: datetime) -> None:
+        """Change `job.status` to say what the live workload says."""

@@ -1,5 +1,6 @@
 """Small TrainJobs, runtimes and JobSets, written as users write them."""
 
+from functools import cache
 from pathlib import Path
 
 from trimtab.apis.jobset.v1alpha2 import JobSet
@@ -8,6 +9,7 @@ from trimtab.ops import demo
 from trimtab.runtimes import RuntimeRegistry
 
 DIGITS = Path(demo.__file__).with_name("digits.yaml")
+registry = cache(RuntimeRegistry)
 
 
 def replicated(name, *, ancestor=None, container=None, pod=None, job=None, **fields):
@@ -24,15 +26,17 @@ def node(**fields):
     return replicated("node", ancestor="trainer", **fields)
 
 
-def runtime(*jobs, policy=None, gang=None, **jobset_spec):
+def runtime(*jobs, policy=None, gang=None, annotations=None, **jobset_spec):
     template = {"spec": {"replicatedJobs": list(jobs) or [node()], **jobset_spec}}
     spec = {"mlPolicy": policy, "podGroupPolicy": gang, "template": template}
-    return TrainingRuntime.from_dict({"metadata": {"name": "runtime"}, "spec": spec}, strict=True)
+    metadata = {"name": "runtime", "annotations": annotations or {}}
+    return TrainingRuntime.from_dict({"metadata": metadata, "spec": spec}, strict=True)
 
 
-def train_job(name="job", **spec):
+def train_job(name="job", *, annotations=None, **spec):
     spec = {"runtimeRef": {"kind": "TrainingRuntime", "name": "runtime"}, **spec}
-    return TrainJob.from_dict({"metadata": {"name": name}, "spec": spec}, strict=True)
+    metadata = {"name": name} | ({"annotations": annotations} if annotations else {})
+    return TrainJob.from_dict({"metadata": metadata, "spec": spec}, strict=True)
 
 
 def jobset(*jobs, name="set", **spec):
@@ -49,9 +53,12 @@ def pod_patch(spec, *, job="node", manager="example.com/test"):
 
 
 def build(job, template):
-    """The JobSet that the installed plugins make."""
-    [built] = RuntimeRegistry().find(job.spec.runtime_ref).new_objects(job, template.spec)
-    return built
+    """The workload that the installed plugins make."""
+    return build_all(job, template)[-1]
+
+
+def build_all(job, template):
+    return registry().find(job.spec.runtime_ref).new_objects(job, template)
 
 
 def pod_of(built, index=0):

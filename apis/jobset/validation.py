@@ -7,12 +7,14 @@ from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 from trimtab.apis.jobset.v1alpha2 import JobSet, ReplicatedJob
 
-_LABEL_RULE = (
+LABEL_RULE = (
     "must be at most 63 lower-case letters, digits and hyphens, start with a letter "
     "and not end with a hyphen"
 )
 _LABEL = re.compile(r"[a-z]([-a-z0-9]*[a-z0-9])?")
 _LABEL_LENGTH = 63
+_DOMAIN_AND_PATH = re.compile(r"[a-z0-9]([-.a-z0-9]*[a-z0-9])?/[-A-Za-z0-9/._~%!$&'()*+,;=:]+")
+_RULE_NAME = re.compile(r"[A-Za-z]([A-Za-z0-9_,:]{0,126}[A-Za-z0-9_])?")
 _POD_SUFFIX = "-xxxxx"
 _FAILURE_REASONS = (
     "BackoffLimitExceeded",
@@ -28,12 +30,17 @@ def problems(jobset: JobSet) -> Iterator[str]:
     spec = jobset.spec
     if not spec.replicated_jobs:
         yield "spec.replicatedJobs: must not be empty"
-    if spec.network and spec.network.subdomain and not _is_label(spec.network.subdomain):
+    if spec.network and spec.network.subdomain and not is_label(spec.network.subdomain):
         yield "spec.network.subdomain: must be a DNS label"
-    if not _is_label(jobset.name):
-        yield f"metadata.name: {_LABEL_RULE}"
+    if not is_label(jobset.name):
+        yield f"metadata.name: {LABEL_RULE}"
     else:
         yield from _name_problems(jobset)
+    if spec.managed_by is not None and not _is_controller_name(spec.managed_by):
+        yield "spec.managedBy: must be like example.com/controller, in at most 63 characters"
+    in_order = spec.startup_policy and spec.startup_policy.startup_policy_order == "InOrder"
+    if in_order and any(each.depends_on for each in spec.replicated_jobs):
+        yield "spec.startupPolicy: InOrder cannot be combined with dependsOn"
     earlier: set[str] = set()
     for index, replicated in enumerate(spec.replicated_jobs):
         for problem in _replicated_job_problems(replicated, earlier):
@@ -48,8 +55,12 @@ def problems(jobset: JobSet) -> Iterator[str]:
     yield from _claim_problems(jobset)
 
 
-def _is_label(name: str) -> bool:
+def is_label(name: str) -> bool:
     return len(name) <= _LABEL_LENGTH and bool(_LABEL.fullmatch(name))
+
+
+def _is_controller_name(name: str) -> bool:
+    return len(name) <= _LABEL_LENGTH and bool(_DOMAIN_AND_PATH.fullmatch(name))
 
 
 def message_matches(pattern: str, message: str) -> bool:
@@ -78,11 +89,13 @@ def _replicated_job_problems(replicated: ReplicatedJob, earlier: set[str]) -> It
         yield f"name: {replicated.name!r} is used twice"
     if not re.fullmatch("[-a-z0-9]+", replicated.name):
         yield "name: must be lower-case letters, digits and hyphens"
-    if not _is_label(replicated.group_name):
-        yield f"groupName: {_LABEL_RULE}"
+    if not is_label(replicated.group_name):
+        yield f"groupName: {LABEL_RULE}"
     for dependency in replicated.depends_on:
         if dependency.name not in earlier:
             yield f"dependsOn: {dependency.name!r} is no earlier replicated job"
+    if replicated.replicas * (replicated.template.spec.parallelism or 1) >= 2**31:
+        yield "replicas: times parallelism, it must be below 2147483648"
     pod = replicated.template.spec.template.spec
     if not pod.containers:
         yield "template.spec.template.spec.containers: must not be empty"
@@ -92,8 +105,14 @@ def _replicated_job_problems(replicated: ReplicatedJob, earlier: set[str]) -> It
 
 def _failure_policy_problems(jobset: JobSet, names: set[str]) -> Iterator[str]:
     policy = jobset.spec.failure_policy
+    taken = set()
     for index, rule in enumerate(policy.rules if policy else []):
-        path = f"spec.failurePolicy.rules[{index}]"
+        path, name = f"spec.failurePolicy.rules[{index}]", rule.name or f"failurePolicyRule{index}"
+        if not _RULE_NAME.fullmatch(name):
+            yield f"{path}.name: must be a letter, then up to 127 letters, digits and _ , :"
+        elif name in taken:
+            yield f"{path}.name: {name!r} is used twice"
+        taken.add(name)
         for target in rule.target_replicated_jobs:
             if target not in names:
                 yield f"{path}.targetReplicatedJobs: no replicated job {target!r}"
@@ -140,4 +159,8 @@ def _claim_problems(jobset: JobSet) -> Iterator[str]:
                 yield f"{path}: {template.name!r} names another template or a volume too"
             elif template.name not in mounted:
                 yield f"{path}: no container mounts {template.name!r}"
+            if template.namespace:
+                yield f"{path}: {template.name!r} must have no namespace; it gets the JobSet's"
+            if len(claim := f"{template.name}-{jobset.name}") > _LABEL_LENGTH:
+                yield f"{path}: the claim's name {claim} must fit 63 characters"
             taken.add(template.name)

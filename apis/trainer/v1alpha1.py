@@ -1,6 +1,6 @@
 """trainer.kubeflow.org/v1alpha1, as of Kubeflow Trainer v2.2."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, TypeAlias
 
 from pydantic import Field, model_validator
 
@@ -18,6 +18,7 @@ from trimtab.apis.core.v1 import (
     VolumeMount,
 )
 from trimtab.apis.jobset.v1alpha2 import JobSetSpec
+from trimtab.apis.volcano.v1beta1 import NetworkTopology
 
 GROUP = "trainer.kubeflow.org"
 DEFAULT_CONTROLLER = f"{GROUP}/trainjob-controller"
@@ -45,7 +46,7 @@ class XGBoostPolicy(Schema):
 
 
 class MPIPolicy(Schema):
-    num_proc_per_node: int = 1
+    num_proc_per_node: _Count = 1
     mpi_implementation: Literal["OpenMPI", ""] = "OpenMPI"
     ssh_auth_mount_path: str = Field(default="/root/.ssh", max_length=4096)
     run_launcher_as_node: bool = False
@@ -87,11 +88,6 @@ class CoschedulingPolicy(Schema):
     schedule_timeout_seconds: int = 60
 
 
-class NetworkTopology(Schema):
-    mode: Literal["hard", "soft"] = "hard"
-    highest_tier_allowed: int = 1
-
-
 class VolcanoPolicy(Schema):
     network_topology: NetworkTopology | None = None
 
@@ -124,6 +120,9 @@ class ClusterTrainingRuntime(Resource, group=GROUP, version="v1alpha1", namespac
     """A template for the TrainJobs of any namespace."""
 
     spec: TrainingRuntimeSpec
+
+
+AnyRuntime: TypeAlias = TrainingRuntime | ClusterTrainingRuntime
 
 
 class RuntimeRef(Schema):

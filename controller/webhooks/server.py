@@ -48,6 +48,7 @@ class WebhookServer:
         front = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         front.sni_callback = choose
         routes = [web.post(h._path, partial(self._handle, h)) for h in self._settings.webhooks]
+        routes += [web.post(r.path, partial(r.answer, self._client)) for r in self._settings.routes]
         return listening("webhooks", self._settings.webhook_address, routes, front)
 
     def problem(self) -> str:

@@ -20,6 +20,8 @@ class Credential:
     endpoint: str
     access_key_id: str = field(repr=False)
     secret_access_key: str = field(repr=False)
+    session_token: str = field(default="", repr=False)
+    region: str = ""
 
 
 @dataclass(frozen=True)
@@ -160,9 +162,12 @@ def _s3(credential: Credential | None) -> Any:
 
     # Without a credential it is anonymous, and never borrows those of the process or the node.
     identity: dict[str, Any] = {"anon": True}
-    if credential:
+    if credential and credential.access_key_id:
         identity = {"key": credential.access_key_id, "secret": credential.secret_access_key}
-        identity["endpoint_url"] = credential.endpoint
+        identity["token"] = credential.session_token or None
+    if credential:
+        identity["endpoint_url"] = credential.endpoint or None
+        identity["client_kwargs"] = {"region_name": credential.region or None}
     limits = {"connect_timeout": _CONNECT_SECONDS, "read_timeout": _READ_SECONDS}
     limits_and_retries = limits | {"retries": {"max_attempts": 1}}
     return fsspec.filesystem(

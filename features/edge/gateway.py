@@ -11,7 +11,6 @@ from aiohttp import WSMsgType, web
 from pydantic import ValidationError
 
 from trimtab.apis import ObjectMeta
-from trimtab.apis.authentication.v1 import TokenReview, TokenReviewSpec
 from trimtab.apis.core.v1 import ConfigMap
 from trimtab.apis.schema import describe
 from trimtab.controller import Client, Key, TrimtabError
@@ -23,6 +22,7 @@ from trimtab.edge.protocol import Hello, Upward, encode
 from trimtab.features.edge.hub import Hub
 from trimtab.features.edge.session import Session
 from trimtab.features.edge.settings import AGENT, GATEWAY, EdgeSettings
+from trimtab.features.token_review import bearer
 
 # A review is a write, so it also fails on a leader whose Lease is in doubt. That sends its agents
 # on to the next one.
@@ -127,16 +127,13 @@ class Gateway:
             await self._node_of(client, token)
 
     async def _node_of(self, client: Client, token: str) -> str:
-        if not token or not token.isascii():
+        if not token:
             raise _Refused("it sent no token")
-        spec = TokenReviewSpec(token=token, audiences=[protocol.AUDIENCE])
-        path, body = "/apis/authentication.k8s.io/v1/tokenreviews", TokenReview(spec=spec).to_dict()
-        status = TokenReview.from_dict(await client.request("POST", path, body=body)).status
         account = f"system:serviceaccount:{self._settings.namespace}:{AGENT}"
-        if not status.authenticated or protocol.AUDIENCE not in status.audiences:
+        if (user := await bearer(client, token, protocol.AUDIENCE)) is None:
             raise _Refused(f"its token is not valid for the audience {protocol.AUDIENCE}")
-        if status.user.username != account:
-            raise _Refused(f"its token is of {status.user.username}, and not of {account}")
-        if not (nodes := status.user.extra.get(_NODE_NAME)):
+        if user.username != account:
+            raise _Refused(f"its token is of {user.username}, and not of {account}")
+        if not (nodes := user.extra.get(_NODE_NAME)):
             raise _Refused("its token is not bound to a pod on a node")
         return nodes[0]

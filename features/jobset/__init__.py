@@ -7,14 +7,15 @@ from trimtab.apis.batch.v1 import Job
 from trimtab.apis.core.v1 import PersistentVolumeClaim, Service
 from trimtab.apis.jobset.v1alpha2 import JobSet
 from trimtab.apis.rbac.v1 import PolicyRule
-from trimtab.controller import Controller, TerminalError
+from trimtab.controller import Controller
+from trimtab.controller.settings import Part
 from trimtab.features import Feature, Shared
 from trimtab.features.jobset import children, limits
 from trimtab.features.jobset.reconciler import reconcile
-from trimtab.features.ownership import DEFINITION_METADATA, standing_in
+from trimtab.features.ownership import DEFINITION_METADATA, stand_in_validator, standing_in
 
 
-def _controllers(_: Shared) -> list[Controller[JobSet]]:
+def _parts(_: Shared) -> list[Part]:
     controller = Controller(
         JobSet,
         standing_in(reconcile),
@@ -27,13 +28,12 @@ def _controllers(_: Shared) -> list[Controller[JobSet]]:
             PolicyRule(api_groups=["jobset.x-k8s.io"], resources=["jobsets"], verbs=["delete"]),
         ],
     )
-    return [controller]
+    return [controller, stand_in_validator(JobSet, limits.check)]
 
 
 def _render(jobset: Resource, _: Sequence[Resource]) -> list[Resource]:
     assert isinstance(jobset, JobSet)
-    if problems := limits.problems(jobset):
-        raise TerminalError(problems)
+    limits.check(jobset)
     service = children.service(jobset)
     claims = [claim for claim, _ in children.claims(jobset)]
     jobs = [
@@ -44,4 +44,4 @@ def _render(jobset: Resource, _: Sequence[Resource]) -> list[Resource]:
     return [*([service] if service else []), *claims, *jobs]
 
 
-feature = Feature(factory=_controllers, kinds=[JobSet], render=_render)
+feature = Feature(factory=_parts, kinds=[JobSet], render=_render)

@@ -79,6 +79,17 @@ def claims(jobset: JobSet) -> Iterator[tuple[PersistentVolumeClaim, bool]]:
             yield PersistentVolumeClaim(metadata=metadata, spec=template.spec), retained
 
 
+def unmet_fields(wanted: PersistentVolumeClaim, live: PersistentVolumeClaim) -> list[str]:
+    """Where a retained claim is not as its template asks. It may have been given more room."""
+    asked, got = wanted.spec.to_dict(), live.spec.to_dict()
+    unmet = [f"spec.{key}" for key in asked if key != "resources" and asked[key] != got.get(key)]
+    room = live.spec.resources.requests
+    for name, amount in wanted.spec.resources.requests.items():
+        if name not in room or room[name] < amount:
+            unmet.append(f"spec.resources.requests.{name}")
+    return unmet
+
+
 def resume_patch(live: Job, wanted: Job) -> list[dict[str, Any]]:
     """A JSON Patch that starts a suspended Job where its JobSet now wants it.
 

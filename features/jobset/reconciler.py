@@ -4,14 +4,15 @@ A restart is nothing but a higher `status.restarts`, stored before any Job is to
 labelled with the count they were made under, so a crash at any point repeats no restart.
 """
 
-from collections.abc import Iterable
-from datetime import timedelta
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from trimtab.apis.batch.v1 import Job
 from trimtab.apis.core.v1 import PersistentVolumeClaim, Service
 from trimtab.apis.jobset.v1alpha2 import DEFAULT_CONTROLLER, JobSet, JobSetStatus
 from trimtab.controller import Context, Result
 from trimtab.controller.errors import Forbidden, Invalid, NotOwned
+from trimtab.features.children import expire, remove, soonest
 from trimtab.features.jobset import children, limits
 from trimtab.features.jobset.attempt import Attempt, starts_in_order
 from trimtab.features.jobset.policies import End, Restart, verdict
@@ -34,7 +35,9 @@ async def reconcile(jobset: JobSet, ctx: Context) -> Result | None:
             return None
         await _end(jobset, outcome, ctx)
     await _delete([*attempt.previous, *attempt.unfinished], ctx)
-    return await _expire(jobset, ctx)
+    end = jobset.condition(_status(jobset).terminal_state or "")
+    ended, ttl = end.last_transition_time if end else None, jobset.spec.ttl_seconds_after_finished
+    return soonest(await expire(jobset, ended, ttl, ctx))
 
 
 def _status(jobset: JobSet) -> JobSetStatus:
@@ -71,27 +74,42 @@ async def _run(jobset: JobSet, attempt: Attempt, ctx: Context) -> End | None:
     await _delete(attempt.previous, ctx)
     await _suspend_or_resume(jobset, attempt, ctx)
     try:
-        await _create_shared_children(jobset, ctx)
-        await _create_jobs(jobset, attempt, ctx)
+        with _reported_as("HeadlessServiceCreationFailed", ctx):
+            await _create_service(jobset, ctx)
+        with _reported_as("PVCCreationFailed", ctx):
+            await _create_claims(jobset, ctx)
+        with _reported_as("JobCreationFailed", ctx):
+            await _create_jobs(jobset, attempt, ctx)
     except Invalid as error:
         # Templates are immutable, so the server would refuse every retry too.
         return End("Failed", "InvalidJobSet", str(error))
-    except (Forbidden, NotOwned) as error:
-        ctx.event("JobCreationFailed", str(error), warning=True)
-        raise
     _report_progress(jobset, attempt, ctx)
     return None
 
 
-async def _create_shared_children(jobset: JobSet, ctx: Context) -> None:
+@contextmanager
+def _reported_as(reason: str, ctx: Context) -> Iterator[None]:
+    try:
+        yield
+    except (Forbidden, NotOwned) as error:
+        ctx.event(reason, str(error), warning=True)
+        raise
+
+
+async def _create_service(jobset: JobSet, ctx: Context) -> None:
     service = children.service(jobset)
     if service and not await ctx.client.find(Service, service.name):
         await ctx.apply(service, create_only=True)
+
+
+async def _create_claims(jobset: JobSet, ctx: Context) -> None:
     for claim, retained in children.claims(jobset):
         if not retained:
             await ctx.apply(claim, create_only=True)
-        elif not await ctx.client.find(PersistentVolumeClaim, claim.name):
+        elif (kept := await ctx.client.find(PersistentVolumeClaim, claim.name)) is None:
             await ctx.client.create(claim)
+        elif unmet := children.unmet_fields(claim, kept):
+            raise NotOwned(f"the claim {claim.name} exists, and differs in {', '.join(unmet)}")
 
 
 async def _create_jobs(jobset: JobSet, attempt: Attempt, ctx: Context) -> None:
@@ -130,8 +148,11 @@ async def _resume(live: Job, wanted: Job, ctx: Context) -> None:
 
 def _report_progress(jobset: JobSet, attempt: Attempt, ctx: Context) -> None:
     def note(type: str, status: bool, reason: str, message: str) -> None:
-        if status or jobset.condition(type):
+        before = jobset.condition(type)
+        if status or before:
             jobset.set_condition(type, status, reason, message, now=ctx.now())
+        if status != (before is not None and before.status == "True"):
+            ctx.event(reason, message)
 
     if jobset.spec.suspend:
         note("Suspended", True, "SuspendedJobs", "the Jobs are suspended")
@@ -146,19 +167,4 @@ def _report_progress(jobset: JobSet, attempt: Attempt, ctx: Context) -> None:
 
 async def _delete(jobs: Iterable[Job], ctx: Context) -> None:
     for job in jobs:
-        if not job.metadata.deletion_timestamp:
-            # In the foreground, so that no new pod meets an old one with its name and rank.
-            await ctx.client.delete(job, propagation="Foreground", missing_ok=True)
-
-
-async def _expire(jobset: JobSet, ctx: Context) -> Result | None:
-    seconds = jobset.spec.ttl_seconds_after_finished
-    end = jobset.condition(_status(jobset).terminal_state or "")
-    if seconds is None or end is None or end.last_transition_time is None:
-        return None
-    left = seconds - (ctx.now() - end.last_transition_time) / timedelta(seconds=1)
-    if left > 0:
-        return Result(requeue_after=left)
-    await ctx.save_status()
-    await ctx.client.delete(jobset, propagation="Foreground", missing_ok=True)
-    return None
+        await remove(job, ctx)

@@ -1,21 +1,44 @@
-"""Turns TrainJobs into JobSets, and reports how they fare."""
+"""Turns TrainJobs into JobSets or PyTorchJobs, and reports how they fare."""
 
 from collections.abc import Sequence
 
 from trimtab.apis import Resource
-from trimtab.apis.trainer.v1alpha1 import ClusterTrainingRuntime, TrainingRuntime, TrainJob
-from trimtab.controller import Controller
-from trimtab.features import Feature, Shared
+from trimtab.apis.rbac.v1 import PolicyRule
+from trimtab.apis.scheduling.v1 import PriorityClass
+from trimtab.apis.trainer.v1alpha1 import GROUP, ClusterTrainingRuntime, TrainingRuntime, TrainJob
+from trimtab.controller import Controller, Watch
+from trimtab.controller.settings import Part
+from trimtab.features import Feature, Shared, token_review
+from trimtab.features.children import component_watch
+from trimtab.features.trainjob import progress, runtime_finalizer
+from trimtab.features.trainjob.admission import webhooks
 from trimtab.features.trainjob.reconciler import TrainJobReconciler
 from trimtab.features.trainjob.render import render
 from trimtab.runtimes import RuntimeRegistry
 
 
-def _controllers(_: Shared) -> list[Controller[TrainJob]]:
-    runtimes = RuntimeRegistry()
-    reconcile = TrainJobReconciler(runtimes).reconcile
-    return [Controller(TrainJob, reconcile, owns=runtimes.owns, reads=runtimes.reads, workers=4)]
+def _parts(shared: Shared) -> list[Part]:
+    registry, reports = RuntimeRegistry(), shared.trainjob_progress
+    workloads = [Watch(each.kind, optional=True) for each in registry.framework.targets.values()]
+    expiry = PolicyRule(api_groups=[GROUP], resources=["trainjobs"], verbs=["delete"])
+    jobs = Controller(
+        TrainJob,
+        TrainJobReconciler(registry, reports_progress=reports).reconcile,
+        owns=[*workloads, *map(component_watch, registry.framework.components)],
+        reads=[
+            *(runtime.kind for runtime in registry.runtimes),
+            PriorityClass,
+            *([progress.WEBHOOKS] if reports else []),
+        ],
+        rules=[expiry, *([token_review.RULE] if reports else [])],
+    )
+    return [
+        jobs,
+        *(runtime_finalizer.controller(runtime.kind) for runtime in registry.runtimes),
+        *webhooks(registry),
+        *([progress.ROUTE] if reports else []),
+    ]
 
 
 _KINDS: Sequence[type[Resource]] = (TrainJob, TrainingRuntime, ClusterTrainingRuntime)
-feature = Feature(factory=_controllers, kinds=_KINDS, render=render)
+feature = Feature(factory=_parts, kinds=_KINDS, render=render)

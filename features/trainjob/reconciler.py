@@ -1,143 +1,111 @@
 """Brings a TrainJob's children and status in line with its spec."""
 
-from trimtab.apis import Resource
-from trimtab.apis.jobset.v1alpha2 import JobSet
-from trimtab.apis.trainer.v1alpha1 import DEFAULT_CONTROLLER, TrainingRuntimeSpec, TrainJob
+from trimtab.apis.trainer.v1alpha1 import DEFAULT_CONTROLLER, TrainJob
 from trimtab.controller import Context, Result
 from trimtab.controller.errors import BadRequest, Forbidden, Invalid, KindNotServed, NotOwned
-from trimtab.features.trainjob import snapshot
-from trimtab.runtimes import InvalidTrainJob, Runtime, RuntimeRegistry
-
-# Present only while something keeps the job from starting: Kubeflow's SDK takes a job with any
-# condition for one that is not running.
-_BLOCKED = "Blocked"
-_DEADLINE_EXCEEDED = "DeadlineExceeded"
+from trimtab.features.children import apply_components, expire, seconds_left, soonest
+from trimtab.features.trainjob import building, conditions, progress, snapshot
+from trimtab.features.trainjob.conditions import BLOCKED, block, fail, has_timed_out
+from trimtab.features.trainjob.workload import Workload, apply_workload
+from trimtab.runtimes import InvalidTrainJob, Runtime, RuntimeRegistry, annotations
 
 
 class TrainJobReconciler:
-    def __init__(self, runtimes: RuntimeRegistry) -> None:
-        self._runtimes = runtimes
+    def __init__(self, registry: RuntimeRegistry, *, reports_progress: bool = False) -> None:
+        self._registry, self._reports_progress = registry, reports_progress
 
     async def reconcile(self, job: TrainJob, ctx: Context) -> Result | None:
         if job.metadata.deletion_timestamp or job.spec.managed_by != DEFAULT_CONTROLLER:
             return None
-        reference = job.spec.runtime_ref
-        runtime = self._runtimes.find(reference)
-        if runtime is None:
-            message = f"unsupported runtime: {reference.kind}.{reference.api_group}"
-            await _fail(job, "TrainingRuntimeNotSupported", message, ctx)
-            return None
-        children = [child for kind in self._runtimes.owns for child in await ctx.children(kind)]
-        jobset = next((child for child in children if isinstance(child, JobSet)), None)
-        if not _timed_out(job):
-            # First of all: a job that ended in time must not fail for a late look at the clock.
-            runtime.update_status(job, children, ctx.now())
+        kind = self._registry.find(job.spec.runtime_ref)
+        if kind is None:
+            await fail(job, "TrainingRuntimeNotSupported", building.unsupported(job), ctx)
+        workload = await Workload.find(self._registry.framework, ctx)
+        live = workload.live if workload else None
         if not job.end:
-            _note_suspension(job, ctx)
-            left = _seconds_left(job, ctx)
-            if left is None or left > 0:
-                await _run(job, runtime, jobset, ctx)
-                return None if left is None or job.end else Result(requeue_after=left)
-            await _fail(job, _DEADLINE_EXCEEDED, "spec.activeDeadlineSeconds has passed", ctx)
-        if jobset:
-            await _release(job, jobset, ctx)
-        return None
+            conditions.note_suspension(job, live, ctx.now())
+        if workload and not has_timed_out(job):
+            # Before the deadline: a job that ended in time must not fail for a late look.
+            workload.target.update_status(job, live, ctx.now())
+        left = seconds_left(conditions.active_since(job), job.spec.active_deadline_seconds, ctx)
+        if left is not None and left <= 0:
+            message = "spec.activeDeadlineSeconds has passed"
+            await fail(job, conditions.DEADLINE_EXCEEDED, message, ctx)
+        if not job.end:
+            await self._run(job, workload, ctx)
+        if not job.end:
+            conditions.hide_resumption(job, live)
+            return soonest(left)
+        return soonest(await _release(job, workload, ctx), await _expire(job, kind, ctx))
 
-
-async def _run(job: TrainJob, runtime: Runtime, jobset: JobSet | None, ctx: Context) -> None:
-    is_running = jobset and not jobset.spec.suspend and not job.spec.suspend
-    if is_running or (jobset and jobset.metadata.deletion_timestamp):
-        job.remove_condition(_BLOCKED)
-        return
-    spec = (jobset and snapshot.load(jobset)) or await _live_spec(job, runtime, ctx)
-    if spec is None:
-        reference = job.spec.runtime_ref
-        message = f"spec.runtimeRef: no {reference.kind} {reference.name!r}; waiting for it"
-        _block(job, "RuntimeNotFound", message, ctx)
-        return
-    try:
-        children = [await ctx.apply(each) for each in _objects(job, runtime, spec)]
-    except (InvalidTrainJob, Invalid) as error:
-        if jobset is None:
-            await _fail(job, "InvalidTrainJob", str(error), ctx)
+    async def _run(self, job: TrainJob, workload: Workload | None, ctx: Context) -> None:
+        is_running = workload and not workload.is_suspended and not job.spec.suspend
+        if workload and (is_running or workload.live.metadata.deletion_timestamp):
+            job.remove_condition(BLOCKED)
+            if is_running and workload.lacks_patches_of(job):
+                message = "spec.runtimePatches changed, and will apply when the job is suspended"
+                ctx.event("RuntimePatchesDeferred", message, warning=True)
             return
-        # Only a patch can have gone wrong since the start, and its author can put it right.
-        _block(job, "InvalidTrainJob", str(error), ctx)
-        if job.spec.suspend and not jobset.spec.suspend:
-            await ctx.client.patch(jobset, {"spec": {"suspend": True}})
-    except (BadRequest, Forbidden, KindNotServed, NotOwned) as error:
-        _block(job, "TrainJobResourcesCreationFailed", str(error), ctx)
-        raise
-    else:
-        job.remove_condition(_BLOCKED)
-        runtime.update_status(job, children, ctx.now())
+        try:
+            await self._apply(job, workload, ctx)
+        except building.Missing as error:
+            block(job, error.reason, str(error), ctx)
+        except (InvalidTrainJob, Invalid) as error:
+            if workload is None:
+                await fail(job, "InvalidTrainJob", str(error), ctx)
+            else:
+                # Only a patch can have gone wrong since the start, and its author can put it right.
+                block(job, "InvalidTrainJob", str(error), ctx)
+        except (BadRequest, Forbidden, KindNotServed, NotOwned) as error:
+            block(job, "TrainJobResourcesCreationFailed", str(error), ctx)
+            await _suspend_anyway(job, workload, ctx)
+            raise
+        else:
+            job.remove_condition(BLOCKED)
+            return
+        await _suspend_anyway(job, workload, ctx)
+
+    async def _apply(self, job: TrainJob, workload: Workload | None, ctx: Context) -> None:
+        registry = await progress.registry(ctx.client) if self._reports_progress else self._registry
+        kind, live = registry.find(job.spec.runtime_ref), workload.live if workload else None
+        assert kind
+        runtime, (*components, wanted) = await building.build(job, kind, live, ctx.client)
+        await apply_components(components, ctx)
+        # Last, because once it runs nothing is built again.
+        live = await apply_workload(job, wanted, live, ctx)
+        registry.framework.targets[live.kind].update_status(job, live, ctx.now())
+        if workload is None and (warning := building.deprecation(runtime)):
+            ctx.event("DeprecatedRuntime", warning, warning=True)
 
 
-async def _live_spec(job: TrainJob, runtime: Runtime, ctx: Context) -> TrainingRuntimeSpec | None:
-    found = await ctx.client.find(runtime.kind, job.spec.runtime_ref.name)
-    return found.spec if found else None
+async def _suspend_anyway(job: TrainJob, workload: Workload | None, ctx: Context) -> None:
+    """A queue counts on getting its nodes back, whatever is wrong with the job."""
+    if workload and job.spec.suspend and not workload.is_suspended:
+        await ctx.client.patch(workload.live, workload.target.suspending_patch())
 
 
-def _objects(job: TrainJob, runtime: Runtime, spec: TrainingRuntimeSpec) -> list[Resource]:
-    objects = runtime.new_objects(job, spec)
-    for each in objects:
-        if isinstance(each, JobSet):
-            snapshot.store(each, spec)
-            # Held back until `_release`. A JobSet that expired before we recorded its end would
-            # look like one never made, and the job would run again.
-            each.spec.ttl_seconds_after_finished = None
-    # The JobSet last, because once it exists nothing is built again.
-    return sorted(objects, key=lambda each: isinstance(each, JobSet))
-
-
-async def _release(job: TrainJob, jobset: JobSet, ctx: Context) -> None:
-    """Let the JobSet of an ended job go, now or when its time to live is over."""
-    if _timed_out(job) and job.status:
-        for counts in job.status.jobs_status:
-            counts.active = counts.ready = 0
-    await ctx.save_status()
-    if jobset.metadata.deletion_timestamp:
-        return
-    if _timed_out(job):
-        await ctx.client.delete(jobset, missing_ok=True)
-        return
-    spec = snapshot.load(jobset)
-    seconds = spec.template.spec.ttl_seconds_after_finished if spec else None
-    if seconds is not None and jobset.spec.ttl_seconds_after_finished is None:
-        await ctx.client.patch(jobset, {"spec": {"ttlSecondsAfterFinished": seconds}})
-
-
-def _timed_out(job: TrainJob) -> bool:
-    failed = job.condition("Failed")
-    return failed is not None and failed.reason == _DEADLINE_EXCEEDED
-
-
-def _note_suspension(job: TrainJob, ctx: Context) -> None:
-    if job.spec.suspend:
-        job.set_condition("Suspended", True, "Suspended", "spec.suspend is set", now=ctx.now())
-    elif job.condition("Suspended"):
-        job.set_condition("Suspended", False, "Resumed", "the job was resumed", now=ctx.now())
-
-
-def _seconds_left(job: TrainJob, ctx: Context) -> float | None:
-    resumed = job.condition("Suspended")
-    start = resumed.last_transition_time if resumed else job.metadata.creation_timestamp
-    if job.spec.active_deadline_seconds is None or job.spec.suspend or start is None:
+async def _release(job: TrainJob, workload: Workload | None, ctx: Context) -> float | None:
+    """Let the workload of an ended job go, now or when its runtime's time to live is over."""
+    if workload is None or job.end is None:
         return None
-    return job.spec.active_deadline_seconds - (ctx.now() - start).total_seconds()
+    if not has_timed_out(job):
+        runtime = snapshot.load(workload.live)
+        ttl = runtime.spec.template.spec.ttl_seconds_after_finished if runtime else None
+        return await expire(workload.live, job.end.last_transition_time, ttl, ctx)
+    for counts in job.status.jobs_status if job.status else ():
+        counts.active = counts.ready = 0
+    await ctx.save_status()
+    if not workload.live.metadata.deletion_timestamp:
+        await ctx.client.delete(workload.live, missing_ok=True)
+    return None
 
 
-def _block(job: TrainJob, reason: str, message: str, ctx: Context) -> None:
-    before = job.condition(_BLOCKED)
-    if before is None or before.message != message:
-        ctx.event(reason, message, warning=True)
-    job.set_condition(_BLOCKED, True, reason, message, now=ctx.now())
-
-
-async def _fail(job: TrainJob, reason: str, message: str, ctx: Context) -> None:
-    if not job.end:
-        for waiting in (_BLOCKED, "Suspended"):
-            job.remove_condition(waiting)
-        job.set_condition("Failed", True, reason, message, now=ctx.now())
-        await ctx.save_status()
-        ctx.event(reason, message, warning=True)
+async def _expire(job: TrainJob, kind: Runtime | None, ctx: Context) -> float | None:
+    text = job.metadata.annotations.get(annotations.TTL)
+    if text is None and kind and (runtime := await building.find_runtime(job, kind, ctx.client)):
+        text = runtime.metadata.annotations.get(annotations.TTL)
+    if text is None or job.end is None:
+        return None
+    for problem in annotations.problems({annotations.TTL: text}):
+        ctx.event("InvalidTTL", f"{problem}; the job is kept", warning=True)
+    return await expire(job, job.end.last_transition_time, annotations.number(text), ctx)

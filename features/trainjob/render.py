@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from trimtab.apis import Resource
 from trimtab.apis.trainer.v1alpha1 import ClusterTrainingRuntime, TrainingRuntime, TrainJob
 from trimtab.controller import TerminalError
+from trimtab.features.trainjob.building import unsupported
 from trimtab.runtimes import RuntimeRegistry
-from trimtab.runtimes.registry import runtime_problems
 from trimtab.runtimes.stock import stock_runtimes
 
 
@@ -14,7 +14,8 @@ def render(obj: Resource, others: Sequence[Resource]) -> list[Resource]:
     if isinstance(obj, TrainJob):
         return _render_job(obj, others)
     assert isinstance(obj, TrainingRuntime | ClusterTrainingRuntime)
-    if problems := "; ".join(runtime_problems(obj.spec)):
+    kind = next(each for each in RuntimeRegistry().runtimes if isinstance(obj, each.kind))
+    if problems := "; ".join(kind.problems(obj)):
         raise TerminalError(problems)
     return []
 
@@ -23,8 +24,7 @@ def _render_job(job: TrainJob, others: Sequence[Resource]) -> list[Resource]:
     reference = job.spec.runtime_ref
     runtime = RuntimeRegistry().find(reference)
     if runtime is None:
-        kind = f"{reference.kind}.{reference.api_group}"
-        raise TerminalError(f"spec.runtimeRef: unsupported runtime: {kind}")
+        raise TerminalError(f"spec.runtimeRef: {unsupported(job)}")
     # The last one wins, as when the files are applied in order over the stock runtimes.
     visible = {
         each.name: each
@@ -39,4 +39,4 @@ def _render_job(job: TrainJob, others: Sequence[Resource]) -> list[Resource]:
             f"spec.runtimeRef: no {reference.kind} {reference.name!r}{known}; "
             "give the file that defines it too"
         )
-    return runtime.new_objects(job, visible[reference.name].spec)
+    return runtime.new_objects(job, visible[reference.name])

@@ -1,34 +1,47 @@
-"""Keeps on a JobSet the runtime that it was made from.
+"""Keeps on a job's workload the runtime that it was made from.
 
-A job thus resumes as it began, even if its runtime was edited or deleted meanwhile, and this
-costs neither a write nor a finalizer.
+A job thus resumes as it began, even if its runtime was edited meanwhile, and this costs no write.
 """
 
 import json
 
-from trimtab.apis.jobset.v1alpha2 import JobSet
-from trimtab.apis.trainer.v1alpha1 import TrainingRuntimeSpec
+from trimtab.apis import Resource
+from trimtab.apis.trainer.v1alpha1 import AnyRuntime, TrainingRuntime, TrainJob
 from trimtab.controller import TerminalError
+from trimtab.runtimes.annotations import MAX_NODES, MIN_NODES, START_SSHD, TARGET
 
-_ANNOTATION = "trimtab.dev/runtime"
+ANNOTATION = "trimtab.dev/runtime"
 _VERSION = 1
+# They shape the workload, so they are kept too.
+_SHAPING = (TARGET, MIN_NODES, MAX_NODES, START_SSHD)
 
 
-def store(jobset: JobSet, spec: TrainingRuntimeSpec) -> None:
-    snapshot = {"version": _VERSION, "spec": spec.to_dict()}
+def store(workload: Resource, job: TrainJob, runtime: AnyRuntime) -> None:
+    given = runtime.metadata.annotations | job.metadata.annotations
+    annotations = {key: given[key] for key in _SHAPING if key in given}
+    snapshot = {"version": _VERSION, "spec": runtime.spec.to_dict(), "annotations": annotations}
     text = json.dumps(snapshot, separators=(",", ":"), sort_keys=True)
-    jobset.metadata.annotations[_ANNOTATION] = text
+    workload.metadata.annotations[ANNOTATION] = text
 
 
-def load(jobset: JobSet) -> TrainingRuntimeSpec | None:
-    """`None` for a JobSet that another controller made."""
-    if not (text := jobset.metadata.annotations.get(_ANNOTATION)):
+def load(workload: Resource) -> AnyRuntime | None:
+    """`None` for a workload that another controller made."""
+    if not (text := workload.metadata.annotations.get(ANNOTATION)):
         return None
     try:
         match json.loads(text):
-            case {"version": version, "spec": spec} if version == _VERSION:
-                return TrainingRuntimeSpec.from_dict(spec)
+            case {"version": version, "spec": spec, **rest} if version == _VERSION:
+                return TrainingRuntime.from_dict({"metadata": rest, "spec": spec})
         why = f"it is not of version {_VERSION}; did a later trimtab write it?"
     except ValueError as error:
         why = str(error)
-    raise TerminalError(f"cannot read the annotation {_ANNOTATION} of JobSet {jobset.name}: {why}")
+    where = f"{workload.kind} {workload.name}"
+    raise TerminalError(f"cannot read the annotation {ANNOTATION} of {where}: {why}")
+
+
+def as_it_began(job: TrainJob) -> TrainJob:
+    """A copy without the annotations that would win over those of a loaded runtime."""
+    copy = job.model_copy(deep=True)
+    for key in _SHAPING:
+        copy.metadata.annotations.pop(key, None)
+    return copy

@@ -1,1 +1,1 @@
-"""The plugins that turn a TrainJob into a JobSet."""
+"""The plugins that turn a TrainJob into a JobSet or a PyTorchJob, and what its pods need."""

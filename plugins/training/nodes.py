@@ -1,17 +1,10 @@
-"""What the ML policy plugins share: the trainer's pods, their resources and their environment."""
+"""What the ML policy plugins share: the trainer's pods and their environment."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator
 
-from trimtab.apis import Quantity
-from trimtab.apis.core.v1 import (
-    Container,
-    ContainerPort,
-    EnvVar,
-    EnvVarSource,
-    ObjectFieldSelector,
-    ResourceRequirements,
-)
+from trimtab.apis.core.v1 import EnvVarSource, ObjectFieldSelector
 from trimtab.runtimes import Info, PodSet
+from trimtab.runtimes.containers import upsert_env
 from trimtab.runtimes.info import TRAINER
 
 RENDEZVOUS_PORT = 29500
@@ -33,50 +26,6 @@ def head_address(info: Info, nodes: PodSet) -> str:
 
 def rank() -> EnvVarSource:
     return EnvVarSource(field_ref=ObjectFieldSelector(field_path=_COMPLETION_INDEX))
-
-
-def set_env(container: Container, values: Mapping[str, str | int | EnvVarSource]) -> None:
-    for name, value in values.items():
-        if isinstance(value, EnvVarSource):
-            upsert_env(container, [EnvVar(name=name, value_from=value)])
-        else:
-            upsert_env(container, [EnvVar(name=name, value=str(value))])
-
-
-def upsert_env(container: Container, variables: Iterable[EnvVar]) -> None:
-    """A replaced variable keeps its place, since `$(NAME)` sees only those before it."""
-    for variable in variables:
-        names = [each.name for each in container.env]
-        if variable.name in names:
-            container.env[names.index(variable.name)] = variable
-        else:
-            container.env.append(variable)
-
-
-def open_rendezvous_port(container: Container) -> None:
-    if all(port.container_port != RENDEZVOUS_PORT for port in container.ports):
-        container.ports.append(ContainerPort(container_port=RENDEZVOUS_PORT))
-
-
-def node_resources(info: Info, nodes: PodSet) -> ResourceRequirements:
-    asked = info.trainer.resources_per_node
-    if asked and (asked.requests or asked.limits):
-        return asked
-    return nodes.container.resources
-
-
-def gpus(resources: ResourceRequirements) -> int:
-    for amounts in (resources.requests, resources.limits):
-        for name, amount in sorted(amounts.items()):
-            # Schedulers that share GPUs also have resources such as `nvidia.com/gpumem`.
-            if "gpu" in name.lower() and not any(part in name for part in ("mem", "core")):
-                return int(Quantity(amount))
-    return 0
-
-
-def cpus(resources: ResourceRequirements) -> int:
-    """Whole CPUs, rounded up. 0 if none are asked for."""
-    return int(Quantity(resources.requests.get("cpu") or resources.limits.get("cpu") or 0))
 
 
 def reserved_env_problems(info: Info, reserved: Collection[str]) -> Iterator[str]:

@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator
 
-from trimtab.plugins.training import nodes
-from trimtab.runtimes import Info
+from trimtab.plugins.resources import cpus, gpus
+from trimtab.plugins.training import elastic, nodes, torchtune
+from trimtab.runtimes import Info, PodSet, set_env
+from trimtab.runtimes.containers import open_port
+from trimtab.runtimes.info import TRAINER
 
-_RESERVED = (
+RESERVED = (
     "PET_NNODES",
     "PET_NPROC_PER_NODE",
     "PET_NODE_RANK",
@@ -18,26 +21,43 @@ class Torch:
     policies = ("mlPolicy.torch",)
 
     def validate(self, info: Info) -> Iterator[str]:
-        if info.ml_policy.torch is None:
+        yield from elastic.problems(info)
+        if info.ml_policy.torch is None or not (trainer := info.pod_set(TRAINER)):
             return
-        yield from nodes.reserved_env_problems(info, _RESERVED)
-        if info.trainer.command == ["tune", "run"]:
-            yield "spec.trainer.command: trimtab picks no torchtune recipe; give the whole command"
+        yield from nodes.reserved_env_problems(info, RESERVED)
+        if torchtune.is_asked_for(info):
+            yield from torchtune.problems(info, _shape(info, trainer))
 
     def enforce_ml_policy(self, info: Info) -> None:
         if info.ml_policy.torch is None or not (trainer := nodes.size_trainer(info)):
             return
-        resources = nodes.node_resources(info, trainer)
-        # Without GPUs `auto` would count the machine's CPUs, not the pod's.
-        fitting = "auto" if nodes.gpus(resources) else max(nodes.cpus(resources), 1)
-        nodes.set_env(
-            trainer.container,
-            {
-                "PET_NNODES": trainer.count,
-                "PET_NPROC_PER_NODE": info.trainer.num_proc_per_node or fitting,
-                "PET_NODE_RANK": nodes.rank(),
-                "PET_MASTER_ADDR": nodes.head_address(info, trainer),
-                "PET_MASTER_PORT": nodes.RENDEZVOUS_PORT,
-            },
+        container, head = trainer.container, nodes.head_address(info, trainer)
+        set_env(
+            container,
+            {"PET_NNODES": trainer.count, "PET_NPROC_PER_NODE": _processes(info, trainer)},
         )
-        nodes.open_rendezvous_port(trainer.container)
+        open_port(container, nodes.RENDEZVOUS_PORT)
+        if elastic.is_asked_for(info):
+            elastic.set_up(info, trainer)
+            return
+        set_env(container, {"PET_NODE_RANK": nodes.rank()})
+        if torchtune.is_asked_for(info):
+            info.trainer.command = torchtune.command(info, trainer, _shape(info, trainer))
+        else:
+            set_env(container, {"PET_MASTER_ADDR": head, "PET_MASTER_PORT": nodes.RENDEZVOUS_PORT})
+
+
+def _processes(info: Info, trainer: PodSet) -> int | str:
+    resources = info.resources_of(trainer)
+    # Without GPUs `auto` would count the machine's CPUs, not the pod's.
+    fitting = "auto" if gpus(resources) else max(cpus(resources), 1)
+    return info.trainer.num_proc_per_node or fitting
+
+
+def _shape(info: Info, trainer: PodSet) -> torchtune.Shape:
+    devices, processes = gpus(info.resources_of(trainer)), _processes(info, trainer)
+    return torchtune.Shape(
+        nodes=info.trainer.num_nodes or trainer.count,
+        processes=processes if isinstance(processes, int) else devices,
+        gpus=devices,
+    )

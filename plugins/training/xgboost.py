@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
+from trimtab.plugins.resources import gpus
 from trimtab.plugins.training import nodes
-from trimtab.runtimes import Info
+from trimtab.runtimes import Info, set_env
+from trimtab.runtimes.containers import open_port
 
 _RESERVED = ("DMLC_TRACKER_URI", "DMLC_TRACKER_PORT", "DMLC_TASK_ID", "DMLC_NUM_WORKER")
 
@@ -18,8 +20,8 @@ class XGBoost:
     def enforce_ml_policy(self, info: Info) -> None:
         if info.ml_policy.xgboost is None or not (trainer := nodes.size_trainer(info)):
             return
-        workers_per_node = max(nodes.gpus(nodes.node_resources(info, trainer)), 1)
-        nodes.set_env(
+        workers_per_node = max(gpus(info.resources_of(trainer)), 1)
+        set_env(
             trainer.container,
             {
                 "DMLC_TRACKER_URI": nodes.head_address(info, trainer),
@@ -28,4 +30,4 @@ class XGBoost:
                 "DMLC_NUM_WORKER": trainer.count * workers_per_node,
             },
         )
-        nodes.open_rendezvous_port(trainer.container)
+        open_port(trainer.container, nodes.RENDEZVOUS_PORT)

@@ -126,7 +126,7 @@ def test_no_process_outlives_a_killed_up(directory):
 
 
 def test_up_restarts_a_killed_manager_and_ctrl_c_leaves_nothing(directory):
-    manager = f"manager --kubeconfig {directory}/kubeconfig"
+    manager = f"manager --kubeconfig {directory}/state/manager-kubeconfig"
     with running_up(directory) as up:
         start_a_stubborn_pod(directory)
         first = server_naming(manager)

@@ -1,13 +1,13 @@
 apiVersion: trainer.kubeflow.org/v1alpha1
 kind: ClusterTrainingRuntime
 metadata:
-  name: xgboost-distributed
+  name: $name
   labels:
-    trainer.kubeflow.org/framework: xgboost
+    trainer.kubeflow.org/framework: $framework
 spec:
   mlPolicy:
     numNodes: 1
-    xgboost: {}
+    $framework: {}
   template:
     spec:
       # A rank cannot rejoin its peers alone, so one lost pod fails the Job and all start again.
@@ -26,4 +26,4 @@ spec:
                   restartPolicy: Never
                   containers:
                     - name: node
-                      image: ghcr.io/kubeflow/trainer/xgboost-runtime:v2.2.1
+                      image: $image

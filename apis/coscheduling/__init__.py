@@ -1,0 +1,1 @@
+"""The gang scheduler among Kubernetes' scheduler-plugins."""

@@ -1,0 +1,185 @@
+"""kubeflow.org/v1, as of training-operator v1.9."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from trimtab.apis import (
+    Column,
+    Condition,
+    LabelSelector,
+    Quantity,
+    Resource,
+    Rule,
+    ScalePaths,
+    Schema,
+    Time,
+)
+from trimtab.apis.autoscaling.v2 import MetricSpec
+from trimtab.apis.core.v1 import PodTemplateSpec
+
+GROUP = "kubeflow.org"
+DEFAULT_CONTROLLER = f"{GROUP}/training-operator"
+LABEL_PREFIX = "training.kubeflow.org/"
+
+_FIXED = Rule("self == oldSelf", message="field is immutable")
+_COLUMNS = [Column("State", ".status.conditions[-1:].type")]
+_Count = Annotated[int, Field(ge=0, le=2**31 - 1)]
+_Port = Annotated[int, Field(ge=1, le=65535)]
+CleanPodPolicy = Literal["All", "Running", "None", ""]
+
+
+class ReplicaSpec(Schema):
+    """The pods of one role."""
+
+    replicas: _Count | None = None
+    restart_policy: Literal["Always", "OnFailure", "Never", "ExitCode", ""] | None = None
+    template: PodTemplateSpec = Field(default_factory=PodTemplateSpec)
+
+
+class SchedulingPolicy(Schema):
+    min_available: int | None = None
+    min_resources: dict[str, Quantity] = {}
+    priority_class: str | None = None
+    queue: Annotated[str | None, _FIXED] = None
+    schedule_timeout_seconds: int | None = None
+
+
+class RunPolicy(Schema):
+    active_deadline_seconds: Annotated[int, Field(ge=0)] | None = None
+    backoff_limit: _Count | None = None
+    clean_pod_policy: CleanPodPolicy | None = None
+    managed_by: Annotated[
+        Literal["kubeflow.org/training-operator", "kueue.x-k8s.io/multikueue"] | None, _FIXED
+    ] = None
+    scheduling_policy: SchedulingPolicy | None = None
+    suspend: bool = False
+    ttl_seconds_after_finished: _Count | None = None
+
+
+class JobCondition(Schema):
+    type: str
+    status: str
+    reason: str | None = None
+    message: str | None = None
+    last_transition_time: Time | None = None
+    last_update_time: Time | None = None
+
+
+class ReplicaStatus(Schema):
+    """Counts of pods."""
+
+    active: int | None = None
+    succeeded: int | None = None
+    failed: int | None = None
+    selector: str | None = None
+    label_selector: LabelSelector | None = None
+
+
+class JobStatus(Schema):
+    conditions: list[JobCondition] = []
+    replica_statuses: dict[str, ReplicaStatus] = {}
+    start_time: Time | None = None
+    completion_time: Time | None = None
+    last_reconcile_time: Time | None = None
+
+
+class JobSpec(Schema):
+    run_policy: RunPolicy = Field(default_factory=RunPolicy)
+
+    @property
+    def replica_specs(self) -> dict[str, ReplicaSpec]:
+        raise NotImplementedError
+
+
+class KubeflowJob(Resource):
+    """What the three kinds share."""
+
+    spec: JobSpec
+    status: JobStatus | None = None
+
+    @property
+    def end(self) -> Condition | None:
+        """The condition `Succeeded` or `Failed`, once one is true."""
+        ends = (self.condition("Succeeded"), self.condition("Failed"))
+        return next((end for end in ends if end and end.status == "True"), None)
+
+
+class RendezvousSetting(Schema):
+    key: str = ""
+    value: str = ""
+
+
+class ElasticPolicy(Schema):
+    """Settings of torchrun. `metrics` are for an autoscaler."""
+
+    min_replicas: _Count | None = None
+    max_replicas: _Count | None = None
+    max_restarts: _Count | None = None
+    n_proc_per_node: _Count | None = None
+    rdzv_backend: str | None = None
+    rdzv_conf: list[RendezvousSetting] = []
+    rdzv_host: str | None = None
+    rdzv_id: str | None = None
+    rdzv_port: _Port | None = None
+    standalone: bool | None = None
+    metrics: list[MetricSpec] = []
+
+
+class PyTorchJobSpec(JobSpec):
+    pytorch_replica_specs: dict[str, ReplicaSpec]
+    elastic_policy: ElasticPolicy | None = None
+    nproc_per_node: str | None = None
+
+    @property
+    def replica_specs(self) -> dict[str, ReplicaSpec]:
+        return self.pytorch_replica_specs
+
+
+class PyTorchJob(
+    KubeflowJob,
+    group=GROUP,
+    version="v1",
+    columns=_COLUMNS,
+    scale=ScalePaths(
+        spec=".spec.pytorchReplicaSpecs.Worker.replicas",
+        status=".status.replicaStatuses.Worker.active",
+        selector=".status.replicaStatuses.Worker.selector",
+    ),
+):
+    """A PyTorch run with the roles Master and Worker."""
+
+    spec: PyTorchJobSpec
+
+
+class TFJobSpec(JobSpec):
+    tf_replica_specs: dict[str, ReplicaSpec]
+    enable_dynamic_worker: bool | None = None
+    success_policy: Literal["AllWorkers", ""] | None = None
+
+    @property
+    def replica_specs(self) -> dict[str, ReplicaSpec]:
+        return self.tf_replica_specs
+
+
+class TFJob(KubeflowJob, group=GROUP, version="v1", columns=_COLUMNS):
+    """A TensorFlow run with the roles Chief, Worker, PS and Evaluator."""
+
+    spec: TFJobSpec
+
+
+class MPIJobSpec(JobSpec):
+    mpi_replica_specs: dict[str, ReplicaSpec]
+    slots_per_worker: _Count | None = None
+    main_container: str | None = None
+    clean_pod_policy: CleanPodPolicy | None = None
+
+    @property
+    def replica_specs(self) -> dict[str, ReplicaSpec]:
+        return self.mpi_replica_specs
+
+
+class MPIJob(KubeflowJob, group=GROUP, version="v1", columns=_COLUMNS):
+    """An MPI run with the roles Launcher and Worker."""
+
+    spec: MPIJobSpec

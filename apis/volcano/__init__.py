@@ -1,0 +1,1 @@
+"""The Volcano batch scheduler."""

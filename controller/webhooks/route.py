@@ -1,0 +1,18 @@
+"""Another use for the webhook server, which every replica runs behind a Service and with TLS."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from trimtab.controller.client import Client
+
+if TYPE_CHECKING:
+    from aiohttp import web
+
+
+@dataclass(frozen=True)
+class Route:
+    """Answers POST requests to `path`, which is a pattern of aiohttp's. Anyone may send them."""
+
+    path: str
+    answer: "Callable[[Client, web.Request], Awaitable[web.StreamResponse]]"

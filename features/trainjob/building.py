@@ -1,0 +1,60 @@
+"""Works out a job's objects from what the cluster holds, for the controller and the webhook."""
+
+from trimtab.apis import Resource
+from trimtab.apis.scheduling.v1 import PriorityClass
+from trimtab.apis.trainer.v1alpha1 import GROUP, AnyRuntime, TrainJob
+from trimtab.apis.volcano.v1beta1 import PodGroup
+from trimtab.controller import Client, TrimtabError
+from trimtab.features.trainjob import snapshot
+from trimtab.runtimes import Runtime
+
+
+class Missing(TrimtabError):
+    """The job needs an object that may yet be made."""
+
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+async def build(
+    job: TrainJob, kind: Runtime, workload: Resource | None, client: Client
+) -> tuple[AnyRuntime, list[Resource]]:
+    """The runtime in use, and the objects. Raises `Missing` or `InvalidTrainJob`."""
+    runtime = snapshot.load(workload) if workload else None
+    if runtime:
+        job = snapshot.as_it_began(job)
+    elif (runtime := await find_runtime(job, kind, client)) is None:
+        reference = job.spec.runtime_ref
+        message = f"spec.runtimeRef: no {reference.kind} {reference.name!r}; it must be created"
+        raise Missing("RuntimeNotFound", message)
+    objects = kind.new_objects(job, runtime)
+    snapshot.store(objects[-1], job, runtime)
+    for group in objects:
+        # Volcano would schedule the group with no priority, and say nothing.
+        name = (
+            group.spec.priority_class_name if isinstance(group, PodGroup) and group.spec else None
+        )
+        if name and not await client.find(PriorityClass, name):
+            message = f'spec.runtimeRef: PriorityClass "{name}" doesn\'t exist'
+            raise Missing("PriorityClassNotFound", message)
+    return runtime, objects
+
+
+async def find_runtime(job: TrainJob, kind: Runtime, client: Client) -> AnyRuntime | None:
+    name = job.spec.runtime_ref.name
+    # No object has such a name, and no path can hold it.
+    if "/" in name or "%" in name or name in (".", ".."):
+        return None
+    return await client.find(kind.kind, name)
+
+
+def unsupported(job: TrainJob) -> str:
+    reference = job.spec.runtime_ref
+    return f"unsupported runtime: {reference.kind}.{reference.api_group}"
+
+
+def deprecation(runtime: AnyRuntime) -> str | None:
+    if runtime.metadata.labels.get(f"{GROUP}/support") == "deprecated":
+        return f"{runtime.kind} {runtime.name} is deprecated and may be removed"
+    return None

@@ -1,0 +1,1 @@
+"""Runs training-operator's PyTorchJobs, TFJobs and MPIJobs as JobSets."""

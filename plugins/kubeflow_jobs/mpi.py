@@ -1,0 +1,53 @@
+"""What training-operator gives the pods of an MPIJob, but with SSH in place of `kubectl exec`."""
+
+from collections.abc import Iterator, Sequence
+
+from trimtab.apis import ObjectMeta, Resource
+from trimtab.apis.core.v1 import ConfigMap
+from trimtab.apis.kubeflow.v1 import MPIJob
+from trimtab.plugins.kubeflow_jobs.roles import WORKER, Replica, Roles
+from trimtab.plugins.mpi import hosts, keys, remote_shell
+from trimtab.plugins.resources import gpus
+from trimtab.runtimes.containers import set_env
+
+_LAUNCHER = "Launcher"
+
+
+class MPIRoles(Roles[MPIJob]):
+    field = "mpiReplicaSpecs"
+    names = (_LAUNCHER, WORKER)
+    leaders = (_LAUNCHER,)
+    container = None
+    default_workers = 0
+
+    def host(self, role: str, index: int) -> str:
+        return f"{self.job.name}-launcher" if role == _LAUNCHER else super().host(role, index)
+
+    def problems(self) -> Iterator[str]:
+        yield from super().problems()
+        if _LAUNCHER not in self.specs:
+            yield f"spec.{self.field}.{_LAUNCHER}: Field required"
+        old, new = self.job.spec.clean_pod_policy, self.job.spec.run_policy.clean_pod_policy
+        if old and new and old != new:
+            yield "spec.cleanPodPolicy: differs from spec.runPolicy.cleanPodPolicy"
+
+    def set_up(self, replicas: Sequence[Replica]) -> list[Resource]:
+        job, (launcher, *workers) = self.job, replicas
+        name, slots = f"{job.name}-config", job.spec.slots_per_worker or 1
+        for worker in workers:
+            main = worker.container(job.spec.main_container)
+            remote_shell.serve(job.metadata, name, worker.pod, main)
+        main, members = launcher.container(None), [each.host for each in workers]
+        set_env(main, hosts.launcher_env(slots))
+        remote_shell.connect(job.metadata, name, launcher.pod, main, members)
+        if gpus(main.resources):
+            members = [launcher.host, *members]
+        else:
+            # Images for NVIDIA's runtime would otherwise see all the GPUs of their node.
+            set_env(main, {"NVIDIA_VISIBLE_DEVICES": "", "NVIDIA_DRIVER_CAPABILITIES": ""})
+        data = remote_shell.scripts() | {
+            hosts.HOSTFILE: hosts.hostfile(members, slots),
+            "discover_hosts.sh": "#!/bin/sh\n" + "".join(f"echo {e}:{slots}\n" for e in members),
+        }
+        metadata = ObjectMeta(name=name, namespace=job.metadata.namespace)
+        return [keys.new_secret(job.metadata), ConfigMap(metadata=metadata, data=data)]

@@ -1,0 +1,110 @@
+"""The JobSet and the Services that a job becomes.
+
+Each pod is a replicated job of its own. Only so can it have its own labels and variables, as the
+`RANK` of a worker or the `replica-index` label, which an Indexed Job cannot work out.
+"""
+
+import json
+from typing import Any
+
+from trimtab.apis import ObjectMeta, Resource
+from trimtab.apis.batch.v1 import JobSpec, JobTemplateSpec, PodFailurePolicy
+from trimtab.apis.core.v1 import Service, ServicePort, ServiceSpec
+from trimtab.apis.jobset.v1alpha2 import JobSet, JobSetSpec, Network, ReplicatedJob
+from trimtab.apis.kubeflow.v1 import LABEL_PREFIX, KubeflowJob, MPIJob, PyTorchJob, TFJob
+from trimtab.controller.errors import TerminalError
+from trimtab.plugins.kubeflow_jobs.mpi import MPIRoles
+from trimtab.plugins.kubeflow_jobs.pytorch import PyTorchRoles
+from trimtab.plugins.kubeflow_jobs.roles import WORKER, Replica, Roles
+from trimtab.plugins.kubeflow_jobs.tensorflow import TensorFlowRoles
+
+_ROLES: dict[type[KubeflowJob], type[Roles[Any]]] = {
+    PyTorchJob: PyTorchRoles,
+    TFJob: TensorFlowRoles,
+    MPIJob: MPIRoles,
+}
+_UNLIMITED = 2**31 - 1
+# etcd takes 1.5 MiB, which leaves room for the status.
+_LARGEST_JOBSET = 2**20
+_EVICTED = {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}
+
+
+def roles_of(job: KubeflowJob) -> Roles[Any]:
+    return _ROLES[type(job)](job)
+
+
+def role_labels(job: KubeflowJob, role: str) -> dict[str, str]:
+    labels = {
+        "job-name": job.name,
+        "operator-name": f"{job.kind.lower()}-controller",
+        "replica-type": role.lower(),
+    }
+    return {LABEL_PREFIX + key: value for key, value in labels.items()}
+
+
+def new_objects(job: KubeflowJob) -> tuple[list[Resource], JobSet]:
+    """What the pods need, and their JobSet. Raises `TerminalError`, naming each wrong field."""
+    roles = roles_of(job.model_copy(deep=True))
+    if problems := "; ".join(roles.problems()):
+        raise TerminalError(problems)
+    replicas = roles.replicas()
+    components = roles.set_up(replicas)
+    spec = JobSetSpec(
+        network=Network(enable_dns_hostnames=False),
+        replicated_jobs=[_replicated_job(roles, each) for each in replicas],
+    )
+    jobset = JobSet(metadata=ObjectMeta(name=job.name, namespace=job.metadata.namespace), spec=spec)
+    if len(json.dumps(jobset.to_dict())) > _LARGEST_JOBSET:
+        raise TerminalError(
+            f"spec.{roles.field}: the templates of all pods together exceed 1 MiB; "
+            "so large a job needs training-operator"
+        )
+    return [*components, *(_service(job, each) for each in replicas)], jobset
+
+
+def _pod_labels(job: KubeflowJob, replica: Replica) -> dict[str, str]:
+    return role_labels(job, replica.role) | {f"{LABEL_PREFIX}replica-index": str(replica.index)}
+
+
+def _service(job: KubeflowJob, replica: Replica) -> Service:
+    labels = _pod_labels(job, replica)
+    ports = [
+        ServicePort(name=port.name, port=port.container_port)
+        for container in replica.pod.containers
+        for port in container.ports
+        if port.name == f"{job.kind.lower()}-port"
+    ]
+    # A pod must find itself and its peers before any of them is ready.
+    spec = ServiceSpec(
+        cluster_ip="None", selector=labels, ports=ports[:1], publish_not_ready_addresses=True
+    )
+    metadata = ObjectMeta(name=replica.host, namespace=job.metadata.namespace, labels=labels)
+    return Service(metadata=metadata, spec=spec)
+
+
+def _replicated_job(roles: Roles[Any], replica: Replica) -> ReplicatedJob:
+    job, pod = roles.job, replica.pod
+    replica.template.metadata.labels.update(_pod_labels(job, replica))
+    if (replica.role, replica.index) == (roles.leader or WORKER, 0):
+        replica.template.metadata.labels[f"{LABEL_PREFIX}job-role"] = "master"
+    pod.hostname = pod.hostname or replica.host
+    limit = job.spec.run_policy.backoff_limit
+    spec = JobSpec(
+        template=replica.template,
+        completion_mode="NonIndexed",
+        backoff_limit=_UNLIMITED if limit is None else limit,
+        # Two pods must never answer to one name.
+        pod_replacement_policy="Failed",
+    )
+    rules: list[dict[str, Any]] = [_EVICTED]
+    if replica.restart_policy == "Never":
+        spec.backoff_limit = 0
+    elif replica.restart_policy == "ExitCode":
+        main = replica.container(roles.container).name
+        codes = {"containerName": main, "operator": "In", "values": list(range(1, 128))}
+        rules.append({"action": "FailJob", "onExitCodes": codes})
+    is_restarted_in_place = replica.restart_policy in ("OnFailure", "Always")
+    spec.template.spec.restart_policy = "OnFailure" if is_restarted_in_place else "Never"
+    if not is_restarted_in_place:
+        spec.pod_failure_policy = PodFailurePolicy.from_dict({"rules": rules})
+    return ReplicatedJob(name=replica.name, template=JobTemplateSpec(spec=spec))

@@ -1,0 +1,96 @@
+"""What training-operator gives the pods of a PyTorchJob."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+from trimtab.apis import ObjectMeta, Resource
+from trimtab.apis.autoscaling.v2 import (
+    CrossVersionObjectReference,
+    HorizontalPodAutoscaler,
+    HorizontalPodAutoscalerSpec,
+)
+from trimtab.apis.kubeflow.v1 import ElasticPolicy, PyTorchJob
+from trimtab.plugins.kubeflow_jobs.roles import WORKER, Replica, Roles
+from trimtab.runtimes.containers import helper, set_env
+
+CONTAINER = "pytorch"
+_MASTER = "Master"
+_PORT_NAME, _PORT = "pytorchjob-port", 23456
+_WAIT = 'command -v getent >/dev/null || exit 0; until getent hosts "$1"; do sleep 1; done'
+
+
+class PyTorchRoles(Roles[PyTorchJob]):
+    field = "pytorchReplicaSpecs"
+    names = (_MASTER, WORKER)
+    leaders = (_MASTER,)
+    container = CONTAINER
+    restart_policy = "OnFailure"
+
+    def problems(self) -> Iterator[str]:
+        yield from super().problems()
+        if (elastic := self.job.spec.elastic_policy) is None:
+            return
+        least, most = self._bounds(elastic)
+        if not self.counts.get(WORKER):
+            yield f"spec.{self.field}.{WORKER}: an elasticPolicy needs workers"
+        elif not 1 <= least <= most:
+            yield "spec.elasticPolicy.minReplicas: must be from 1 to maxReplicas"
+        if elastic.n_proc_per_node is not None and self.job.spec.nproc_per_node is not None:
+            yield "spec.elasticPolicy.nProcPerNode: must not be set with spec.nprocPerNode"
+
+    def set_up(self, replicas: Sequence[Replica]) -> list[Resource]:
+        elastic = self.job.spec.elastic_policy
+        ports = [each.named_port(CONTAINER, _PORT_NAME, _PORT) for each in replicas]
+        processes = str(self.job.spec.nproc_per_node or (elastic and elastic.n_proc_per_node) or "")
+        shared: dict[str, str | int] = {
+            "PYTHONUNBUFFERED": 1,
+            "PET_NPROC_PER_NODE": processes or "auto",
+            "PET_NNODES": len(replicas),
+        }
+        if self.leader:
+            for prefix in ("", "PET_"):
+                shared |= {f"{prefix}MASTER_ADDR": replicas[0].host}
+                shared |= {f"{prefix}MASTER_PORT": ports[0]}
+            is_number = processes.isascii() and processes.isdecimal() and len(processes) < 10
+            shared["WORLD_SIZE"] = len(replicas) * (int(processes) if is_number else 1)
+        if elastic:
+            shared |= self._elastic_env(elastic, ports[-1])
+        for rank, replica in enumerate(replicas):
+            own = {"RANK": rank, "PET_NODE_RANK": rank} if self.leader else {}
+            for container in replica.pod.containers:
+                set_env(container, {**shared, **own})
+            if self.leader and rank:
+                command = ["sh", "-c", _WAIT, "sh", replicas[0].host]
+                waiter = helper(replica.container(CONTAINER), "init-pytorch", command)
+                replica.pod.init_containers.append(waiter)
+        return [self._autoscaler(elastic)] if elastic and elastic.metrics else []
+
+    def has_succeeded(self, succeeded: Collection[str]) -> bool:
+        if self.job.spec.elastic_policy and not self.leader:
+            return bool(succeeded)
+        return super().has_succeeded(succeeded)
+
+    def _bounds(self, elastic: ElasticPolicy) -> tuple[int, int]:
+        either = elastic.max_replicas or elastic.min_replicas or self.counts.get(WORKER, 0)
+        return elastic.min_replicas or either, either
+
+    def _elastic_env(self, elastic: ElasticPolicy, port: int) -> dict[str, str | int]:
+        host = elastic.rdzv_host or self.host(WORKER, 0)
+        settings = {
+            "PET_NNODES": "{}:{}".format(*self._bounds(elastic)),
+            "PET_RDZV_ENDPOINT": f"{host}:{elastic.rdzv_port or port}",
+            "PET_RDZV_BACKEND": elastic.rdzv_backend or "c10d",
+            "PET_MAX_RESTARTS": elastic.max_restarts,
+            "PET_RDZV_ID": elastic.rdzv_id,
+            "PET_RDZV_CONF": ",".join(f"{e.key}={e.value}" for e in elastic.rdzv_conf) or None,
+            "PET_STANDALONE": 1 if elastic.standalone else None,
+        }
+        return {name: value for name, value in settings.items() if value is not None}
+
+    def _autoscaler(self, elastic: ElasticPolicy) -> HorizontalPodAutoscaler:
+        job, (least, most) = self.job, self._bounds(elastic)
+        own = CrossVersionObjectReference(api_version=job.api_version, kind=job.kind, name=job.name)
+        spec = HorizontalPodAutoscalerSpec(
+            scale_target_ref=own, min_replicas=least, max_replicas=most, metrics=elastic.metrics
+        )
+        metadata = ObjectMeta(name=job.name, namespace=job.metadata.namespace)
+        return HorizontalPodAutoscaler(metadata=metadata, spec=spec)

@@ -1,0 +1,145 @@
+"""The pods of a job, role by role, and what each kind of job says about them."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Generic, TypeVar
+
+from trimtab.apis import Resource
+from trimtab.apis.core.v1 import Container, PodSpec, PodTemplateSpec
+from trimtab.apis.jobset.validation import LABEL_RULE, is_label
+from trimtab.apis.kubeflow.v1 import KubeflowJob, ReplicaSpec
+from trimtab.runtimes.containers import open_port
+
+J = TypeVar("J", bound=KubeflowJob)
+
+WORKER = "Worker"
+_MOST_PODS = 1000
+
+
+@dataclass
+class Replica:
+    """One pod. `template` is its own copy."""
+
+    role: str
+    index: int
+    host: str
+    restart_policy: str
+    template: PodTemplateSpec
+
+    @property
+    def name(self) -> str:
+        return replica_name(self.role, self.index)
+
+    @property
+    def pod(self) -> PodSpec:
+        return self.template.spec
+
+    def container(self, name: str | None) -> Container:
+        """The one of that name, or else the first."""
+        return next((e for e in self.pod.containers if e.name == name), self.pod.containers[0])
+
+    def named_port(self, container: str, name: str, default: int) -> int:
+        """The number of that port, which is opened if the container lacks it."""
+        main = self.container(container)
+        if given := next((each for each in main.ports if each.name == name), None):
+            return given.container_port
+        open_port(main, default, name)
+        return default
+
+
+class Roles(Generic[J]):
+    """The base of what differs between the kinds."""
+
+    field: ClassVar[str]
+    """Under `spec`, where the roles are."""
+    names: ClassVar[Sequence[str]]
+    leaders: ClassVar[Sequence[str]]
+    """Roles of one pod, whose end is the job's."""
+    container: ClassVar[str | None]
+    """The container that each pod must have."""
+    restart_policy: ClassVar[str] = "Never"
+    default_workers: ClassVar[int] = 1
+
+    def __init__(self, job: J) -> None:
+        self.job = job
+        # As for training-operator, the case of a role's name does not matter.
+        spelled = {name.lower(): name for name in self.names}
+        given = job.spec.replica_specs
+        self.specs = {spelled.get(role.lower(), role): spec for role, spec in given.items()}
+        self.counts = {r: self._count(r, self.specs[r]) for r in self.names if r in self.specs}
+
+    @property
+    def leader(self) -> str | None:
+        return next((role for role in self.leaders if self.counts.get(role)), None)
+
+    def host(self, role: str, index: int) -> str:
+        return f"{self.job.name}-{replica_name(role, index)}"
+
+    def replicas(self) -> list[Replica]:
+        return [
+            Replica(
+                role,
+                index,
+                self.host(role, index),
+                self.specs[role].restart_policy or self.restart_policy,
+                self.specs[role].template.model_copy(deep=True),
+            )
+            for role, count in self.counts.items()
+            for index in range(count)
+        ]
+
+    def problems(self) -> Iterator[str]:
+        """Each starts with the path of a field."""
+        yield from name_problems(self.job)
+        if len(self.specs) < len(self.job.spec.replica_specs):
+            yield f"spec.{self.field}: names a role twice"
+        if not any(self.counts.values()):
+            yield f"spec.{self.field}: needs at least one pod"
+        if sum(self.counts.values()) > _MOST_PODS:
+            yield f"spec.{self.field}: more than {_MOST_PODS} pods need training-operator"
+        for role, spec in self.specs.items():
+            for problem in self._role_problems(role, spec):
+                yield f"spec.{self.field}.{role}{problem}"
+
+    def set_up(self, replicas: Sequence[Replica]) -> list[Resource]:
+        """Give the pods what their framework needs. Returns the objects that this takes."""
+        raise NotImplementedError
+
+    def has_succeeded(self, succeeded: Collection[str]) -> bool:
+        """Given the names of the replicas that have."""
+        if self.leader:
+            return replica_name(self.leader, 0) in succeeded
+        workers = range(self.counts.get(WORKER, 0))
+        return bool(workers) and all(replica_name(WORKER, i) in succeeded for i in workers)
+
+    def _count(self, role: str, spec: ReplicaSpec) -> int:
+        default = self.default_workers if role == WORKER else 1
+        return default if spec.replicas is None else spec.replicas
+
+    def _role_problems(self, role: str, spec: ReplicaSpec) -> Iterator[str]:
+        containers = spec.template.spec.containers
+        if role not in self.names:
+            yield f": the roles are {', '.join(self.names)}"
+        elif role in self.leaders and self.counts[role] != 1:
+            yield ".replicas: must be 1"
+        if not containers:
+            yield ".template.spec.containers: must not be empty"
+        elif self.container and self.container not in [each.name for each in containers]:
+            yield f".template.spec.containers: one must be named {self.container!r}"
+        for index, container in enumerate(containers):
+            if not container.image:
+                yield f".template.spec.containers[{index}].image: must be set"
+
+
+def replica_name(role: str, index: int) -> str:
+    return f"{role.lower()}-{index}"
+
+
+def name_problems(job: KubeflowJob) -> Iterator[str]:
+    counts = {role: spec.replicas or 1 for role, spec in job.spec.replica_specs.items()}
+    names = [f"{job.name}-{replica_name(role, count - 1)}-0" for role, count in counts.items()]
+    longest = max(names, key=len, default="")
+    if not is_label(job.name):
+        yield f"metadata.name: {LABEL_RULE}"
+    elif (excess := len(longest) - 63) > 0:
+        yield f"metadata.name: is {excess} too long, as {longest} must fit 63 characters"

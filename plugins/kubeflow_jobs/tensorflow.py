@@ -1,0 +1,56 @@
+"""What training-operator gives the pods of a TFJob."""
+
+import json
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+from trimtab.apis import Resource
+from trimtab.apis.kubeflow.v1 import TFJob
+from trimtab.plugins.kubeflow_jobs.roles import WORKER, Replica, Roles, replica_name
+from trimtab.runtimes.containers import set_env
+
+_CONTAINER = "tensorflow"
+_PORT_NAME, _PORT = "tfjob-port", 2222
+
+
+class TensorFlowRoles(Roles[TFJob]):
+    field = "tfReplicaSpecs"
+    names = ("Chief", "Master", WORKER, "PS", "Evaluator")
+    leaders = ("Chief", "Master")
+    container = _CONTAINER
+
+    def problems(self) -> Iterator[str]:
+        yield from super().problems()
+        if all(role in self.specs for role in self.leaders):
+            yield f"spec.{self.field}: must not have both a Chief and a Master"
+        if not (self.leader or self.counts.get(WORKER)):
+            yield f"spec.{self.field}: needs a Chief or a Worker, or it could never end"
+
+    def set_up(self, replicas: Sequence[Replica]) -> list[Resource]:
+        cluster: dict[str, list[str]] = {}
+        for each in replicas:
+            port = each.named_port(_CONTAINER, _PORT_NAME, _PORT)
+            address = f"{each.host}.{self.job.namespace or 'default'}.svc:{port}"
+            cluster.setdefault(each.role.lower(), []).append(address)
+        for each in replicas if len(replicas) > 1 else ():
+            config = json.dumps(self._config(cluster, each), separators=(",", ":"))
+            set_env(each.container(_CONTAINER), {"TF_CONFIG": config})
+        return []
+
+    def has_succeeded(self, succeeded: Collection[str]) -> bool:
+        if self.leader or self.job.spec.success_policy == "AllWorkers":
+            return super().has_succeeded(succeeded)
+        return replica_name(WORKER, 0) in succeeded
+
+    def _config(self, cluster: dict[str, list[str]], replica: Replica) -> dict[str, Any]:
+        role, index = replica.role.lower(), replica.index
+        task = {"type": role, "index": index}
+        if not self.job.spec.enable_dynamic_worker:
+            return {"cluster": cluster, "task": task, "environment": "cloud"}
+        # So that workers can come and go, none is told of another.
+        sparse: dict[str, Any] = {"worker": {}, "ps": []}
+        if role == "worker":
+            sparse = {"worker": {index: cluster[role][index]}, "ps": cluster.get("ps", [])}
+        elif role == "ps":
+            sparse["ps"] = [cluster[role][index]]
+        return {"sparseCluster": sparse, "task": task}

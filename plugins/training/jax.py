@@ -1,0 +1,25 @@
+"""Gives each pod what `jax.distributed.initialize` needs."""
+
+from trimtab.plugins.training import nodes
+from trimtab.runtimes import Info, set_env
+from trimtab.runtimes.containers import open_port
+from trimtab.runtimes.info import TRAINER
+
+
+class JAX:
+    policies = ("mlPolicy.jax",)
+
+    def enforce_ml_policy(self, info: Info) -> None:
+        if info.ml_policy.jax is None or not (trainer := info.pod_set(TRAINER)):
+            return
+        trainer.count = info.trainer.num_nodes or trainer.count
+        coordinator = f"{nodes.head_address(info, trainer)}:{nodes.RENDEZVOUS_PORT}"
+        set_env(
+            trainer.container,
+            {
+                "JAX_NUM_PROCESSES": trainer.count,
+                "JAX_PROCESS_ID": nodes.rank(),
+                "JAX_COORDINATOR_ADDRESS": coordinator,
+            },
+        )
+        open_port(trainer.container, nodes.RENDEZVOUS_PORT)

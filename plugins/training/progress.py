@@ -1,0 +1,55 @@
+"""Tells the trainer's pods where to report their progress, and gives them a token for it."""
+
+from dataclasses import dataclass
+
+from trimtab.apis import Resource
+from trimtab.apis.core.v1 import ConfigMap, Volume
+from trimtab.apis.trainer.v1alpha1 import GROUP
+from trimtab.runtimes import Info, set_env
+from trimtab.runtimes.containers import mount
+from trimtab.runtimes.info import TRAINER
+
+_DIRECTORY = "/var/run/secrets/kubeflow/trainer"
+_SUFFIX = "tls-config"
+
+
+def audience(namespace: str, name: str) -> str:
+    """What a token must be for to report on that job. After `/apis/`, it is also the path."""
+    return f"{GROUP}/v1alpha1/namespaces/{namespace}/trainjobs/{name}/status"
+
+
+@dataclass(frozen=True)
+class Progress:
+    """It has no entry point: the manager adds it when it serves the reports."""
+
+    server: str
+    """Such as `https://host:443`."""
+    authority: str
+    """The certificates that the server's is checked against, as PEM."""
+
+    owns = (ConfigMap,)
+
+    def build(self, info: Info) -> list[Resource]:
+        if not (trainer := info.pod_set(TRAINER)):
+            return []
+        trusted = ConfigMap(metadata=info.child_metadata(_SUFFIX), data={"ca.crt": self.authority})
+        own = audience(info.job.namespace, info.job.name)
+        sources = [
+            {"serviceAccountToken": {"audience": own, "expirationSeconds": 3600, "path": "token"}},
+            {"configMap": {"name": trusted.name, "items": [{"key": "ca.crt", "path": "ca.crt"}]}},
+        ]
+        volume = Volume.from_dict(
+            {"name": "kubeflow-trainer-token", "projected": {"sources": sources}}
+        )
+        pod = trainer.template.spec
+        for container in pod.containers:
+            mount(pod, container, volume, _DIRECTORY, read_only=True)
+            set_env(
+                container,
+                {
+                    "KUBEFLOW_TRAINER_SERVER_URL": f"{self.server}/apis/{own}",
+                    "KUBEFLOW_TRAINER_SERVER_CA_CERT": f"{_DIRECTORY}/ca.crt",
+                    "KUBEFLOW_TRAINER_SERVER_TOKEN": f"{_DIRECTORY}/token",
+                },
+            )
+        return [trusted]

@@ -1,0 +1,150 @@
+"""The target for clusters that run training-operator v1: a PyTorchJob."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+from trimtab.apis.core.v1 import PodTemplateSpec
+from trimtab.apis.kubeflow.v1 import (
+    ElasticPolicy,
+    PyTorchJob,
+    PyTorchJobSpec,
+    ReplicaSpec,
+    RunPolicy,
+)
+from trimtab.apis.trainer.v1alpha1 import JobStatus, TrainJob, TrainJobStatus
+from trimtab.plugins.kubeflow_jobs import pytorch, roles
+from trimtab.plugins.training import elastic, torch, torchtune
+from trimtab.runtimes import Info, PodSet
+from trimtab.runtimes.annotations import number
+from trimtab.runtimes.containers import env_value
+from trimtab.runtimes.errors import in_runtime, refuse
+from trimtab.runtimes.framework import target_name
+from trimtab.runtimes.info import MAIN_CONTAINERS, NODE, TRAINER
+
+# The operator sets these, from the PyTorchJob's spec.
+_OPERATORS_ENV = {*torch.RESERVED, *elastic.RESERVED}
+_JOB_BACKOFF_LIMIT = 6
+
+
+class PyTorchJobTarget:
+    kind = PyTorchJob
+
+    def validate(self, info: Info) -> Iterator[str]:
+        if target_name(info.runtime) != "PyTorchJob":
+            return
+        yield from (in_runtime(info.job, each) for each in _inexpressible(info))
+        if torchtune.is_asked_for(info):
+            yield "spec.trainer.command: for a PyTorchJob, give the whole torchtune command"
+
+    def identify_pod_network(self, info: Info) -> None:
+        if target_name(info.runtime) == "PyTorchJob" and (trainer := info.pod_set(TRAINER)):
+            trainer.endpoints = [
+                f"{info.job.name}-{role.lower()}-{index}"
+                for role, count in _counts(trainer).items()
+                for index in range(count)
+            ]
+
+    def build_workload(self, info: Info) -> PyTorchJob:
+        trainer = info.pod_set(TRAINER)
+        assert trainer
+        template, retries = _template(info, trainer), _retries(info, trainer)
+        replicas = {
+            role: ReplicaSpec(
+                replicas=count,
+                restart_policy="OnFailure" if retries else "Never",
+                template=template.model_copy(deep=True),
+            )
+            for role, count in _counts(trainer).items()
+        }
+        spec = PyTorchJobSpec(
+            pytorch_replica_specs=replicas,
+            nproc_per_node=env_value(trainer.container, "PET_NPROC_PER_NODE"),
+            run_policy=RunPolicy(
+                suspend=info.job.spec.suspend,
+                backoff_limit=retries or None,
+                active_deadline_seconds=trainer.replicated_job.template.spec.active_deadline_seconds,
+            ),
+        )
+        if trainer.least:
+            least, most = elastic.bounds(info)
+            spec.elastic_policy = ElasticPolicy(
+                min_replicas=least,
+                max_replicas=most,
+                rdzv_backend="c10d",
+                rdzv_id=info.job.name,
+                max_restarts=number(env_value(trainer.container, elastic.MAX_RESTARTS)),
+            )
+        built = PyTorchJob(metadata=info.jobset.metadata, spec=spec)
+        refuse(roles.name_problems(built))
+        return built
+
+    def is_suspended(self, workload: PyTorchJob) -> bool:
+        return workload.spec.run_policy.suspend
+
+    def suspending_patch(self) -> dict[str, Any]:
+        return {"spec": {"runPolicy": {"suspend": True}}}
+
+    def update_status(self, job: TrainJob, workload: PyTorchJob, now: datetime) -> None:
+        """All its pods count as the one Job of a replicated job `node`."""
+        counts = workload.status.replica_statuses.values() if workload.status else ()
+        end, running = workload.end, workload.condition("Running")
+        job.status = job.status or TrainJobStatus()
+        job.status.jobs_status = [
+            JobStatus(
+                name=NODE,
+                active=int(not end and any(each.active for each in counts)),
+                ready=int(not end and running is not None and running.status == "True"),
+                succeeded=int(end is not None and end.type == "Succeeded"),
+                failed=int(end is not None and end.type == "Failed"),
+                suspended=int(not end and self.is_suspended(workload)),
+            )
+        ]
+        if end:
+            ours = "Complete" if end.type == "Succeeded" else "Failed"
+            job.set_condition(ours, True, end.reason or end.type, end.message, now=now)
+
+
+def _inexpressible(info: Info) -> Iterator[str]:
+    spec, path = info.jobset.spec, "spec.template.spec"
+    if info.ml_policy.torch is None:
+        yield "spec.mlPolicy.torch: a PyTorchJob needs it"
+    for index, pods in enumerate(info.pod_sets):
+        if pods.ancestor not in MAIN_CONTAINERS:
+            yield f"{path}.replicatedJobs[{index}]: a PyTorchJob has only trainer and initializers"
+    given = {
+        "volumeClaimPolicies": spec.volume_claim_policies,
+        "coordinator": spec.coordinator,
+        "failurePolicy.rules": spec.failure_policy and spec.failure_policy.rules,
+    }
+    yield from (f"{path}.{key}: a PyTorchJob has no such thing" for key in given if given[key])
+
+
+def _counts(trainer: PodSet) -> dict[str, int]:
+    if trainer.least:
+        return {"Worker": trainer.count}
+    return {"Master": 1} | ({"Worker": trainer.count - 1} if trainer.count > 1 else {})
+
+
+def _template(info: Info, trainer: PodSet) -> PodTemplateSpec:
+    """A PyTorchJob has no steps, so each pod runs the initializers first."""
+    template = trainer.template.model_copy(deep=True)
+    pod = template.spec
+    main = next(each for each in pod.containers if each.name == NODE)
+    main.name, pod.restart_policy = pytorch.CONTAINER, None
+    main.env = [each for each in main.env if each.name not in _OPERATORS_ENV]
+    for initializer in (each for each in info.pod_sets if each is not trainer):
+        pod.init_containers.append(initializer.container)
+        known = {volume.name for volume in pod.volumes}
+        pod.volumes += [e for e in initializer.template.spec.volumes if e.name not in known]
+    return template
+
+
+def _retries(info: Info, trainer: PodSet) -> int:
+    """The operator can only restart containers, so a restart of the JobSet counts as one."""
+    limit, policy = (
+        trainer.replicated_job.template.spec.backoff_limit,
+        info.jobset.spec.failure_policy,
+    )
+    own = _JOB_BACKOFF_LIMIT if limit is None else limit
+    return own + ((policy and policy.max_restarts) or 0)

@@ -1,0 +1,66 @@
+"""Changes to a pod's containers that any plugin may need."""
+
+from collections.abc import Iterable, Mapping
+
+from trimtab.apis.core.v1 import (
+    Container,
+    ContainerPort,
+    EnvVar,
+    EnvVarSource,
+    PodSpec,
+    Volume,
+    VolumeMount,
+)
+
+
+def set_env(container: Container, values: Mapping[str, str | int | EnvVarSource]) -> None:
+    """Add variables, or replace those of the same names."""
+    for name, value in values.items():
+        if isinstance(value, EnvVarSource):
+            upsert_env(container, [EnvVar(name=name, value_from=value)])
+        else:
+            upsert_env(container, [EnvVar(name=name, value=str(value))])
+
+
+def upsert_env(container: Container, variables: Iterable[EnvVar]) -> None:
+    """A replaced variable keeps its place, since `$(NAME)` sees only those before it."""
+    for variable in variables:
+        names = [each.name for each in container.env]
+        if variable.name in names:
+            container.env[names.index(variable.name)] = variable
+        else:
+            container.env.append(variable)
+
+
+def env_value(container: Container, name: str) -> str | None:
+    return next((each.value for each in container.env if each.name == name), None)
+
+
+def open_port(container: Container, number: int, name: str | None = None) -> None:
+    if all(port.container_port != number for port in container.ports):
+        container.ports.append(ContainerPort(container_port=number, name=name))
+
+
+def mount(
+    pod: PodSpec, container: Container, volume: Volume, path: str, *, read_only: bool = False
+) -> None:
+    """It takes the place of a volume of that name, and of a mount at that path."""
+    pod.volumes = [*(each for each in pod.volumes if each.name != volume.name), volume]
+    others = [each for each in container.volume_mounts if each.mount_path != path]
+    added = VolumeMount(name=volume.name, mount_path=path, read_only=read_only or None)
+    container.volume_mounts = [*others, added]
+
+
+def helper(main: Container, name: str, command: list[str]) -> Container:
+    """An init container that needs no other image, quota or rights than `main`."""
+    main = main.model_copy(deep=True)
+    made = Container(
+        name=name,
+        image=main.image,
+        image_pull_policy=main.image_pull_policy,
+        command=command,
+        security_context=main.security_context,
+    )
+    if main.resources.requests or main.resources.limits:
+        made.resources = main.resources
+    return made

@@ -1,0 +1,62 @@
+"""Lays a TrainJob's `trainer` and `initializer` over its runtime's containers."""
+
+from collections.abc import Iterator
+
+from trimtab.apis.core.v1 import Container, EnvFromSource, SecretEnvSource
+from trimtab.apis.trainer.v1alpha1 import ANCESTOR_LABEL, Initializer, InitializerSource
+from trimtab.runtimes.containers import set_env, upsert_env
+from trimtab.runtimes.info import DATASET_INITIALIZER, MODEL_INITIALIZER, TRAINER, Info, PodSet
+
+# Kubernetes' limit for an Indexed Job.
+MOST_PODS = 100_000
+
+
+def problems(info: Info) -> Iterator[str]:
+    needed = [(f"initializer.{field}", ancestor) for field, ancestor, _ in _initializers(info)]
+    if info.job.spec.trainer or info.ml_policy.frameworks:
+        needed.append(("trainer", TRAINER))
+    for field, ancestor in needed:
+        if not info.pod_set(ancestor):
+            yield f"spec.{field}: the runtime has no job labelled {ANCESTOR_LABEL}: {ancestor}"
+    if (info.trainer.num_nodes or info.ml_policy.num_nodes or 1) > MOST_PODS:
+        yield f"spec.trainer.numNodes: a Job has at most {MOST_PODS} pods"
+    if any(each.count * each.replicated_job.replicas > MOST_PODS for each in info.pod_sets):
+        yield f"spec.runtimeRef: a replicated job may have at most {MOST_PODS} pods"
+
+
+def apply(info: Info) -> None:
+    for _, ancestor, source in _initializers(info):
+        if initializer := info.pod_set(ancestor):
+            _set_up_initializer(initializer.container, source)
+    if trainer := info.pod_set(TRAINER):
+        _set_up_trainer(info, trainer)
+
+
+def _initializers(info: Info) -> Iterator[tuple[str, str, InitializerSource]]:
+    initializer = info.job.spec.initializer or Initializer()
+    if initializer.dataset:
+        yield "dataset", DATASET_INITIALIZER, initializer.dataset
+    if initializer.model:
+        yield "model", MODEL_INITIALIZER, initializer.model
+
+
+def _set_up_initializer(container: Container, source: InitializerSource) -> None:
+    if source.storage_uri:
+        set_env(container, {"STORAGE_URI": source.storage_uri})
+    upsert_env(container, source.env)
+    if source.secret_ref:
+        secret = SecretEnvSource(name=source.secret_ref.name)
+        container.env_from.append(EnvFromSource(secret_ref=secret))
+
+
+def _set_up_trainer(info: Info, pods: PodSet) -> None:
+    trainer, container = info.trainer, pods.container
+    if trainer.image:
+        container.image = trainer.image
+    if trainer.command:
+        container.command = trainer.command
+    if "args" in trainer.model_fields_set:  # an empty list takes the runtime's away
+        container.args = trainer.args
+    if trainer.resources_per_node:
+        container.resources = info.resources_of(pods)
+    upsert_env(container, trainer.env)

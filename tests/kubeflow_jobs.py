@@ -1,0 +1,16 @@
+"""Small PyTorchJobs, TFJobs and MPIJobs, written as users write them."""
+
+from trimtab.apis.kubeflow.v1 import MPIJob, PyTorchJob, TFJob
+
+FIELDS = {PyTorchJob: "pytorchReplicaSpecs", TFJob: "tfReplicaSpecs", MPIJob: "mpiReplicaSpecs"}
+
+
+def role(replicas=None, *, name="pytorch", container=None, pod=None, **fields):
+    main = {"name": name, "image": "example.com/image", **(container or {})}
+    template = {"spec": {"containers": [main], **(pod or {})}}
+    return {"replicas": replicas, "template": template, **fields}
+
+
+def kubeflow_job(kind, roles, name="job", **spec):
+    body = {"metadata": {"name": name}, "spec": {FIELDS[kind]: roles, **spec}}
+    return kind.from_dict(body, strict=True)
