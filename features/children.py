@@ -19,7 +19,9 @@ def component_watch(kind: type[Resource]) -> Watch[Any]:
 async def apply_components(components: Iterable[Resource], ctx: Context) -> None:
     for each in components:
         each.metadata.labels[_LABEL] = "true"
-        await ctx.apply(each, create_only=bool(getattr(each, "immutable", False)))
+        # One without the label is from the manager that began the job, and fits its pods.
+        is_new = await ctx.client.find(type(each), each.name) is None
+        await ctx.apply(each, create_only=is_new or bool(getattr(each, "immutable", False)))
 
 
 def seconds_left(since: datetime | None, limit: int | None, ctx: Context) -> float | None:

@@ -18,8 +18,9 @@ def webhooks(registry: RuntimeRegistry) -> list[Part]:
     return [
         Mutator(TrainJob, stamp_patches),
         Validator(TrainJob, partial(_validate_job, registry), name="validate"),
+        # Runtimes are installed along with the manager, and each job checks its own again.
         *(
-            Validator(kind.kind, partial(_validate_runtime, kind), name="validate")
+            Validator(kind.kind, partial(_validate_runtime, kind), name="validate", fail_open=True)
             for kind in registry.runtimes
         ),
     ]

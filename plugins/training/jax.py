@@ -3,16 +3,14 @@
 from trimtab.plugins.training import nodes
 from trimtab.runtimes import Info, set_env
 from trimtab.runtimes.containers import open_port
-from trimtab.runtimes.info import TRAINER
 
 
 class JAX:
     policies = ("mlPolicy.jax",)
 
     def enforce_ml_policy(self, info: Info) -> None:
-        if info.ml_policy.jax is None or not (trainer := info.pod_set(TRAINER)):
+        if info.ml_policy.jax is None or not (trainer := nodes.size_trainer(info)):
             return
-        trainer.count = info.trainer.num_nodes or trainer.count
         coordinator = f"{nodes.head_address(info, trainer)}:{nodes.RENDEZVOUS_PORT}"
         set_env(
             trainer.container,

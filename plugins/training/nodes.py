@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterator
 
 from trimtab.apis.core.v1 import EnvVarSource, ObjectFieldSelector
 from trimtab.runtimes import Info, PodSet
-from trimtab.runtimes.containers import upsert_env
 from trimtab.runtimes.info import TRAINER
 
 RENDEZVOUS_PORT = 29500
@@ -12,11 +11,10 @@ _COMPLETION_INDEX = "metadata.annotations['batch.kubernetes.io/job-completion-in
 
 
 def size_trainer(info: Info) -> PodSet | None:
-    """Give the trainer the job's `numNodes` and `env`, and return it if the runtime has one."""
+    """Give the trainer the job's `numNodes`, and return it if the runtime has one."""
     nodes = info.pod_set(TRAINER)
     if nodes:
         nodes.count = info.trainer.num_nodes or nodes.count
-        upsert_env(nodes.container, info.trainer.env)
     return nodes
 
 

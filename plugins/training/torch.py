@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from trimtab.plugins.resources import cpus, gpus
 from trimtab.plugins.training import elastic, nodes, torchtune
 from trimtab.runtimes import Info, PodSet, set_env
-from trimtab.runtimes.containers import open_port
+from trimtab.runtimes.containers import open_port, upsert_env
 from trimtab.runtimes.info import TRAINER
 
 RESERVED = (
@@ -32,6 +32,8 @@ class Torch:
         if info.ml_policy.torch is None or not (trainer := nodes.size_trainer(info)):
             return
         container, head = trainer.container, nodes.head_address(info, trainer)
+        # Early, so that the job's own PET_MAX_RESTARTS is found.
+        upsert_env(container, info.trainer.env)
         set_env(
             container,
             {"PET_NNODES": trainer.count, "PET_NPROC_PER_NODE": _processes(info, trainer)},

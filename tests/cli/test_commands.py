@@ -29,9 +29,9 @@ def test_render_prints_nothing_if_one_file_is_wrong(tmp_path):
 @pytest.mark.parametrize(
     ("flags", "kinds"),
     [
-        (["--crds"], ["CustomResourceDefinition"] * 14),
+        (["--crds"], ["CustomResourceDefinition"] * 17),
         (["--crds", "--features", "jobset"], ["CustomResourceDefinition"]),
-        (["--runtimes"], ["ClusterTrainingRuntime"] * 2),
+        (["--runtimes"], ["ClusterTrainingRuntime"] * 11),
     ],
 )
 def test_manifests_prints_a_part(flags, kinds):

@@ -74,3 +74,9 @@ def web_server(directory, *, ranges=True, sent=None):
 
     with running(http.server.ThreadingHTTPServer(("127.0.0.1", 0), Files)) as port:
         yield f"http://127.0.0.1:{port}"
+
+
+def downloaded(directory):
+    """The files under it, without a client's own notes."""
+    files = [each for each in directory.rglob("*") if each.is_file() and ".cache" not in each.parts]
+    return {str(each.relative_to(directory)): each.read_bytes() for each in files}

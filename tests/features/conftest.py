@@ -1,3 +1,4 @@
+import re
 import uuid
 
 import pytest
@@ -14,7 +15,8 @@ def manager_kubeconfig(control_plane):
     """May do only what `trimtab manifests` grants, so every test also checks that RBAC."""
     install_features(control_plane.kubeconfig)
     objects = installation(image="example.com/trimtab", namespace="trimtab-system")
-    others = [each.to_dict() for each in objects if each.kind != "CustomResourceDefinition"]
+    # No pod runs here that could answer for the webhooks.
+    others = [each.to_dict() for each in objects if not re.search("Definition|Webhook", each.kind)]
     control_plane.kubectl("apply", "-f", "-", stdin=yaml_text.dump(others))
     return control_plane.kubeconfig_for(MANAGER_USER)
 

@@ -3,12 +3,17 @@
 import asyncio
 import uuid
 from contextlib import aclosing, asynccontextmanager
+from functools import cache
 
 from trimtab.apis import ObjectMeta
 from trimtab.apis.batch.v1 import Job
-from trimtab.apis.core.v1 import Event, Namespace, ServiceAccount
-from trimtab.controller import Client
-from trimtab.ops.install import install_definitions
+from trimtab.apis.core.v1 import Event, Namespace, Service, ServiceAccount
+from trimtab.apis.discovery.v1 import EndpointSlice
+from trimtab.controller import Client, Controller
+from trimtab.controller.testing import FakeCluster
+from trimtab.features import Shared, load_features
+from trimtab.local.addresses import HOST_LOOPBACK
+from trimtab.ops.install import definitions, install_definitions
 
 MANAGER_USER = "system:serviceaccount:trimtab-system:trimtab"
 THEN = "2026-01-01T00:00:00Z"
@@ -20,6 +25,24 @@ def install_features(kubeconfig):
             await install_definitions(client)
 
     asyncio.run(install())
+
+
+@cache
+def _definitions():
+    features = load_features(["trainjob", "jobset", "kubeflow-jobs"])
+    return definitions(features)
+
+
+def fake_training(*features, webhooks=True, others=(), crds=(), **shared):
+    """A fake cluster with those features running, and the CRDs of all that train."""
+    parts = [part for each in load_features(features) for part in each.factory(Shared(**shared))]
+    chosen = [part for part in parts if webhooks or isinstance(part, Controller)]
+    return FakeCluster(*chosen, *others, crds=[*_definitions(), *crds])
+
+
+async def warnings_of(cluster):
+    await cluster.settle()
+    return [each.reason for each in await cluster.client.list(Event) if each.type == "Warning"]
 
 
 async def set_job_status(client, name, **status):
@@ -85,3 +108,15 @@ async def new_namespace(cluster):
         await client.wait_for(ServiceAccount, "default")
         yield client
         await client.delete(namespace)
+
+
+async def service_to_host(client, name, port):
+    """Lets the local cluster's pods reach a port on this machine's loopback, as `name`:80."""
+    metadata = {"name": name, "labels": {"kubernetes.io/service-name": name}}
+    routes = {"addressType": "IPv4", "endpoints": [{"addresses": [HOST_LOOPBACK]}]}
+    await client.create(
+        Service.from_dict({"metadata": metadata, "spec": {"ports": [{"port": 80}]}})
+    )
+    await client.create(
+        EndpointSlice.from_dict({"metadata": metadata, "ports": [{"port": port}], **routes})
+    )

@@ -176,7 +176,8 @@ async def test_open_mpi_works_with_an_image_that_starts_sshd_itself(client, use)
     use("mpi")
     common = "-o StrictModes=no -o AuthorizedKeysFile=/keys/authorized_keys -o PidFile=none"
     sshd = f'exec "$(command -v sshd)" -De -f /dev/null -p 2222 -h /keys/id_ecdsa {common}'
-    ssh = "Port 2222\nIdentityFile /keys/id_ecdsa\nStrictHostKeyChecking no\nUserKnownHostsFile /dev/null"
+    ssh = "Port 2222\nIdentityFile /keys/id_ecdsa\n"
+    ssh += "StrictHostKeyChecking no\nUserKnownHostsFile /dev/null"
     user = {"securityContext": {"runAsUser": 1000}}
     ready = {"readinessProbe": {"tcpSocket": {"port": 2222}, "periodSeconds": 1}}
     launcher = node(container=user, dependsOn=[{"name": "node", "status": "Ready"}])
@@ -191,7 +192,10 @@ async def test_open_mpi_works_with_an_image_that_starts_sshd_itself(client, use)
     script = 'echo "$0" >/tmp/ssh; PRTE_MCA_plm_ssh_agent="ssh -F /tmp/ssh" exec mpirun hostname'
     trainer = {"numNodes": 2, "command": ["sh", "-c", script, ssh]}
     [log] = await run(client, train_job(trainer=trainer))
-    assert sorted(re.findall(r"^job-node-0-\d$", log, re.MULTILINE)) == ["job-node-0-0", "job-node-0-1"]
+    assert sorted(re.findall(r"^job-node-0-\d$", log, re.MULTILINE)) == [
+        "job-node-0-0",
+        "job-node-0-1",
+    ]
 
 
 async def test_an_mpijob_runs_on_its_workers(client, use):
@@ -199,14 +203,14 @@ async def test_an_mpijob_runs_on_its_workers(client, use):
     user = {"securityContext": {"runAsUser": 1000}}
     command = example(TrainJob, "mpi-allreduce").spec.trainer.command
     command[-1] += "import os; print('in', os.getcwd(), 'with', os.environ['ONLY_IN_WORKERS'])"
-    own = {"env": [{"name": "ONLY_IN_WORKERS", "value": "it's \"$x\""}]}
+    own = {"env": [{"name": "ONLY_IN_WORKERS", "value": 'it\'s "$x"'}]}
     roles = {
         "Launcher": role(name="mpi", container={"command": command}, pod=user),
         "Worker": role(2, name="mpi", container=own, pod=user),
     }
     [log] = await run(client, kubeflow_job(MPIJob, roles))
     assert "pi is 3.14159265, by ranks on job-worker-0 job-worker-1" in log
-    assert log.count("with it's \"$x\"") == 2
+    assert log.count('with it\'s "$x"') == 2
 
 
 async def test_jax_averages_gradients_over_two_pods(client, use):

@@ -230,6 +230,27 @@ async def test_a_claim_is_made_and_mounted(client, retention, owners):
     assert [owner.name for owner in claim.metadata.owner_references] == owners
 
 
+async def test_a_retained_claim_is_used_again_only_if_it_fits(client):
+    def claiming(name, storage):
+        spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": storage}}}
+        return {"metadata": {"name": name}, "spec": spec}
+
+    mounts = {"volumeMounts": [{"name": "data", "mountPath": "/data"}]}
+    for name, storage in (("fits", "1Gi"), ("big", "3Gi")):
+        await client.create(PersistentVolumeClaim.from_dict(claiming(f"data-{name}", "2Gi")))
+        policy = {
+            "templates": [claiming("data", storage)],
+            "retentionPolicy": {"whenDeleted": "Retain"},
+        }
+        await client.create(
+            jobset(replicated("a", container=mounts), name=name, volumeClaimPolicies=[policy])
+        )
+    await client.wait_for(Job, "fits-a-0")
+    message = (await event(client, "PVCCreationFailed")).message
+    assert message == "the claim data-big exists, and differs in spec.resources.requests.storage"
+    assert await names(client, Job) == ["fits-a-0"]
+
+
 @pytest.mark.parametrize(
     ("invalid", "field"),
     [

@@ -3,22 +3,28 @@
 from functools import partial
 
 from tests.features.support import fail, set_job_status, succeed
+from tests.kubeflow_jobs import kubeflow_job, role
 from tests.training import jobset, node, replicated, runtime, train_job
 from trimtab.apis.batch.v1 import Job
+from trimtab.apis.core.v1 import Secret
 from trimtab.apis.jobset.v1alpha2 import LABEL_PREFIX, JobSet
+from trimtab.apis.kubeflow.v1 import PyTorchJob
 from trimtab.apis.trainer.v1alpha1 import TrainJob
 from trimtab.controller.testing import simulate
 from trimtab.features import Shared, load_features
 from trimtab.features.ownership import signed_definition
 
-FEATURES = {name: load_features([name])[0] for name in ("jobset", "trainjob")}
-CRDS = [signed_definition(kind) for feature in FEATURES.values() for kind in feature.kinds]
+FEATURES = {name: load_features([name])[0] for name in ("jobset", "trainjob", "kubeflow-jobs")}
+LAUNCHER_ALONE = {"mpi": {"runLauncherAsNode": True}}
+OTHER_COUNTS = ("ready", "failed", "active", "suspended")
 RANDOM_RUNS = 10
 
 
 async def survives(scenario, *names):
     parts = [partial(FEATURES[name].factory, Shared()) for name in names]
-    assert await simulate(scenario, *parts, crds=CRDS, random_runs=RANDOM_RUNS)
+    kinds = {JobSet, *(kind for name in names for kind in FEATURES[name].kinds)}
+    crds = [signed_definition(kind) for kind in sorted(kinds, key=str)]
+    assert await simulate(scenario, *parts, crds=crds, random_runs=RANDOM_RUNS)
 
 
 async def attempts(client):
@@ -55,8 +61,8 @@ async def test_a_jobset_is_suspended_and_resumed():
 async def test_a_trainjob_runs_once_though_its_jobset_expires_at_once():
     async def scenario(cluster):
         client = cluster.client
-        await client.create(train_job())
         await client.create(runtime(node(), ttlSecondsAfterFinished=0))
+        await client.create(train_job())
         await succeed(client, "job-node-0")
         await cluster.settle()
         assert (await client.get(TrainJob, "job")).has_condition("Complete")
@@ -80,9 +86,38 @@ async def test_a_trainjob_keeps_its_deadline():
 async def test_a_trainjob_that_is_deleted_as_it_starts_leaves_nothing():
     async def scenario(cluster):
         client = cluster.client
-        await client.create(runtime())
+        template = await client.create(runtime())
         await client.delete(await client.create(train_job()))
+        await client.delete(template)
         await cluster.settle()
-        assert (await client.list(JobSet), await client.list(Job)) == ([], [])
+        assert [await client.list(kind) for kind in (type(template), JobSet, Job)] == [[], [], []]
 
     await survives(scenario, "trainjob", "jobset")
+
+
+async def test_an_mpi_job_keeps_its_one_key():
+    async def scenario(cluster):
+        client = cluster.client
+        await client.create(runtime(node() | {"name": "launcher"}, policy=LAUNCHER_ALONE))
+        job = await client.create(train_job(suspend=True))
+        first = await client.wait_for(Secret, "job-mpi-ssh-auth")
+        await client.patch(job, {"spec": {"suspend": False}})
+        await client.wait_for(JobSet, "job", lambda live: not live.spec.suspend)
+        assert (await client.get(Secret, first.name)).data == first.data
+        await client.delete(job)
+
+    await survives(scenario, "trainjob")
+
+
+async def test_a_pytorchjob_runs_once_though_its_pods_are_cleaned_up():
+    async def scenario(cluster):
+        client, policy = cluster.client, {"cleanPodPolicy": "All"}
+        await client.create(kubeflow_job(PyTorchJob, {"Master": role()}, runPolicy=policy))
+        counts = {"name": "master-0", "succeeded": 1} | dict.fromkeys(OTHER_COUNTS, 0)
+        status = {"status": {"replicatedJobsStatus": [counts]}}
+        await client.patch(await client.wait_for(JobSet, "job"), status, subresource="status")
+        await cluster.settle()
+        assert (await client.get(PyTorchJob, "job")).end.type == "Succeeded"
+        assert await client.list(JobSet) == []
+
+    await survives(scenario, "kubeflow-jobs")

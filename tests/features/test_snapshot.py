@@ -1,6 +1,6 @@
 import pytest
 
-from tests.training import jobset
+from tests.training import jobset, train_job
 from trimtab.controller import TerminalError
 from trimtab.features.trainjob import snapshot
 
@@ -19,13 +19,19 @@ def annotated(text):
 
 
 def test_version_1_opens_whole_and_can_be_stored_again():
-    spec = snapshot.load(annotated(VERSION_1))
+    stored = snapshot.load(annotated(VERSION_1))
+    spec = stored.spec
     [node] = spec.template.spec.replicated_jobs
     assert spec.ml_policy.num_nodes == 2
     assert spec.ml_policy.torch is not None
     assert node.template.spec.template.spec.containers[0].image == "trainer"
-    snapshot.store(again := jobset(), spec)
-    assert snapshot.load(again) == spec
+    snapshot.store(again := jobset(), train_job(), stored)
+    assert snapshot.load(again).spec == spec
+
+
+def test_version_1_may_hold_the_annotations_that_shaped_the_job():
+    text = VERSION_1.replace('{"spec"', '{"annotations":{"trimtab.dev/min-nodes":"1"},"spec"', 1)
+    assert snapshot.load(annotated(text)).metadata.annotations == {"trimtab.dev/min-nodes": "1"}
 
 
 def test_another_controller_s_jobset_has_none():

@@ -136,7 +136,10 @@ async def test_a_job_resumes_where_a_queue_puts_it_and_with_its_first_runtime(cl
     job = await client.create(train_job(suspend=True))
     await client.wait_for(TrainJob, "job", "Suspended")
     assert (await client.wait_for(Job, "job-node-0")).spec.suspend
-    await client.delete(template)
+    template.spec.template.spec.replicated_jobs[0].template.spec.template.spec.containers[
+        0
+    ].image = "b"
+    await client.patch(template, {"spec": template.spec})
 
     for zone in ("a", "b"):
         patches = [pod_patch({"nodeSelector": {zone: "yes"}})]

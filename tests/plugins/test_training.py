@@ -4,7 +4,7 @@ from tests.training import build, env_of, node, pod_of, replicated, runtime, tra
 from trimtab.runtimes import InvalidTrainJob
 
 RANK = "metadata.annotations['batch.kubernetes.io/job-completion-index']"
-TORCH, XGBOOST = {"torch": {}}, {"xgboost": {}}
+TORCH, XGBOOST, JAX = {"torch": {}}, {"xgboost": {}}, {"jax": {}}
 
 
 def test_torch_pods_need_no_flags_for_torchrun():
@@ -47,21 +47,40 @@ def test_xgboost_has_a_worker_per_gpu():
     }
 
 
+def test_jax_pods_know_their_coordinator():
+    assert env_of(build(train_job(trainer={"numNodes": 2}), runtime(policy=JAX))) == {
+        "JAX_NUM_PROCESSES": "2",
+        "JAX_PROCESS_ID": RANK,
+        "JAX_COORDINATOR_ADDRESS": "job-node-0-0.job:29500",
+    }
+
+
 @pytest.mark.parametrize(("policy", "name"), [(TORCH, "PET_NNODES"), (XGBOOST, "DMLC_NUM_WORKER")])
+def test_a_frameworks_variables_are_reserved(policy, name):
+    job = train_job(trainer={"env": [{"name": name, "value": "1"}]})
+    with pytest.raises(InvalidTrainJob, match=rf"spec.trainer.env\[0\]: {name} is reserved"):
+        build(job, runtime(policy=policy))
+    assert env_of(build(job, runtime()))[name] == "1"
+
+
+@pytest.mark.parametrize("field", ["numNodes", "numProcPerNode"])
+def test_a_count_below_one_is_refused(field):
+    with pytest.raises(ValueError, match=field):
+        train_job(trainer={field: 0})
+
+
+@pytest.mark.parametrize(
+    ("policy", "name"),
+    [(TORCH, "PET_NNODES"), (XGBOOST, "DMLC_NUM_WORKER"), (JAX, "JAX_NUM_PROCESSES")],
+)
 class TestEachFramework:
     def test_a_job_with_no_trainer_is_still_set_up(self, policy, name):
         assert env_of(build(train_job(), runtime(policy=policy | {"numNodes": 4})))[name] == "4"
 
-    def test_its_variables_are_reserved(self, policy, name):
-        job = train_job(trainer={"env": [{"name": name, "value": "1"}]})
-        with pytest.raises(InvalidTrainJob, match=rf"spec.trainer.env\[0\]: {name} is reserved"):
-            build(job, runtime(policy=policy))
-        assert env_of(build(job, runtime()))[name] == "1"
-
     def test_the_head_follows_the_subdomain_and_the_jobs_name(self, policy, name):
         workers = node() | {"name": "workers"}
         built = build(train_job(), runtime(workers, policy=policy, network={"subdomain": "net"}))
-        assert "job-workers-0-0.net" in env_of(built).values()
+        assert "job-workers-0-0.net" in [e.partition(":")[0] for e in env_of(built).values()]
 
     @pytest.mark.parametrize(("port", "expected"), [(80, [80, 29500]), (29500, [29500])])
     def test_the_runtimes_ports_stay(self, policy, name, port, expected):
@@ -111,7 +130,11 @@ def test_initializers_get_their_source():
         ({"initializer": {"model": {}}}, runtime(), "spec.initializer.model: the runtime has no"),
         ({"trainer": {"image": "x"}}, runtime(replicated("a")), "spec.trainer: the runtime has no"),
         ({"trainer": {"numNodes": 2**30}}, runtime(), "spec.trainer.numNodes"),
-        ({"trainer": {"command": ["tune", "run"]}}, runtime(policy=TORCH), "spec.trainer.command"),
+        (
+            {"annotations": {"trimtab.dev/target": "PyTorchJob"}},
+            runtime(),
+            "belongs on the runtime",
+        ),
     ],
 )
 def test_a_setting_that_would_have_no_effect_is_refused(spec, template, message):

@@ -3,9 +3,9 @@ import pytest
 from tests.training import build, node, pod_of, pod_patch, replicated, runtime, train_job
 from trimtab.apis import ObjectMeta
 from trimtab.apis.core.v1 import ConfigMap
-from trimtab.apis.jobset.v1alpha2 import JobSet
-from trimtab.plugins.training.jobset import JobSetBuilder
+from trimtab.plugins.training.jobset import JobSetTarget
 from trimtab.runtimes import Framework, InvalidTrainJob, RuntimeRegistry
+from trimtab.runtimes.stock import stock_runtimes
 
 
 class Hostfile:
@@ -21,14 +21,33 @@ class Hostfile:
 
 
 def test_a_third_partys_plugin_takes_part_in_each_phase_that_it_fits():
-    registry, job = RuntimeRegistry(Framework([Hostfile(), JobSetBuilder()])), train_job()
+    registry, job = RuntimeRegistry(Framework([Hostfile(), JobSetTarget()])), train_job()
     template = runtime(policy={"mpi": {}})
-    hosts, _ = registry.find(job.spec.runtime_ref).new_objects(job, template.spec)
+    hosts, _ = registry.find(job.spec.runtime_ref).new_objects(job, template)
     assert hosts.data == {"hosts": "job-node-0-0.job job-node-0-1.job"}
-    assert registry.owns == [ConfigMap, JobSet]
+    assert registry.framework.components == [ConfigMap]
 
 
-@pytest.mark.parametrize("plugins", [[object()], [JobSetBuilder(), JobSetBuilder()]])
+def test_a_policy_that_no_plugin_implements_is_refused():
+    registry, job = RuntimeRegistry(Framework([JobSetTarget()])), train_job()
+    template = runtime(policy={"jax": {}}, gang={"volcano": {}})
+    with pytest.raises(
+        InvalidTrainJob, match=r"implements .*mlPolicy.jax; .*podGroupPolicy.volcano"
+    ):
+        registry.find(job.spec.runtime_ref).new_objects(job, template)
+
+
+@pytest.mark.parametrize("stock", stock_runtimes(), ids=lambda each: each.name)
+def test_each_stock_runtime_builds(stock):
+    job = train_job(runtimeRef={"name": stock.name}, trainer={"command": ["run"], "numNodes": 2})
+    commands = [
+        e.template.spec.template.spec.containers[0].command
+        for e in build(job, stock).spec.replicated_jobs
+    ]
+    assert [each[-1] for each in commands].count("run") == 1
+
+
+@pytest.mark.parametrize("plugins", [[object()], [JobSetTarget(), JobSetTarget()]])
 def test_a_plugin_that_cannot_work_is_refused(plugins):
     with pytest.raises(TypeError):
         Framework(plugins)
@@ -47,8 +66,9 @@ def test_a_build_changes_neither_job_nor_runtime():
 @pytest.mark.parametrize(
     ("template", "message"),
     [
-        (runtime(policy={"jax": {}}), "no installed plugin implements the runtime's mlPolicy.jax"),
-        (runtime(gang={"volcano": {}}), "podGroupPolicy.volcano"),
+        (runtime(annotations={"trimtab.dev/target": "Job"}), "'Job' is none of JobSet, PyTorchJob"),
+        (runtime(annotations={"trimtab.dev/start-sshd": "yes"}), 'must be "true" or "false"'),
+        (runtime(node(), replicated("a", replicas=2**30)), "at most 100000 pods"),
         (runtime(node(replicas=2)), r"replicatedJobs\[0\].replicas: must be 1"),
         (runtime(replicated("a", ancestor="trainer")), "needs a container named 'node'"),
         (runtime(node(), node() | {"name": "b"}), "an earlier job is the trainer"),

@@ -12,7 +12,7 @@ from trimtab.plugins.resources import gpus
 from trimtab.plugins.training import nodes
 from trimtab.plugins.training.flux.curve import new_certificate
 from trimtab.runtimes import Info, PodSet
-from trimtab.runtimes.containers import env_value, mount
+from trimtab.runtimes.containers import env_value, mount, upsert_env
 from trimtab.runtimes.errors import in_runtime
 from trimtab.runtimes.info import TRAINER
 
@@ -41,6 +41,7 @@ class Flux:
         if info.ml_policy.flux is None or not (trainer := nodes.size_trainer(info)):
             return
         given, own = info.trainer, trainer.container
+        upsert_env(own, given.env)  # It may hold Flux's settings.
         arguments = given.args if "args" in given.model_fields_set else own.args
         command = [*(given.command or own.command), *arguments]
         # Past the schema, whose limits on a command are for users.

@@ -1,4 +1,4 @@
-"""Edge jobs whose files lie in a real S3 server, SeaweedFS."""
+"""Edge jobs and initializers whose files lie in a real S3 server, SeaweedFS."""
 
 import json
 import re
@@ -7,14 +7,18 @@ import fsspec
 import pytest
 from safetensors.numpy import load
 
+from tests.cli.support import trimtab
+from tests.edge.support import downloaded
 from tests.features.edge import objects
-from trimtab.apis.core.v1 import Service
-from trimtab.apis.discovery.v1 import EndpointSlice
+from tests.features.support import service_to_host
+from tests.training import train_job
+from trimtab.apis import ObjectMeta
+from trimtab.apis.core.v1 import Secret
 from trimtab.apis.sedna.v1alpha1 import Dataset, FederatedLearningJob
+from trimtab.apis.trainer.v1alpha1 import TrainJob
 from trimtab.controller.testing.binaries import conda_environment
 from trimtab.controller.testing.processes import Process, free_ports
 from trimtab.edge.storage import Credential, place_at
-from trimtab.local.addresses import HOST_LOOPBACK
 from trimtab.ops.demo import federated, incremental
 
 pytestmark = [pytest.mark.engines, pytest.mark.timeout(900)]
@@ -62,15 +66,8 @@ def bucket(endpoint):
 @pytest.fixture
 async def scene(scene, endpoint):
     """Its pods, and the agents, find the server at a Service that the Secret `keys` names."""
-    metadata = {"name": "s3", "labels": {"kubernetes.io/service-name": "s3"}}
-    routes = {"addressType": "IPv4", "endpoints": [{"addresses": [HOST_LOOPBACK]}]}
-    routes["ports"] = [{"port": int(endpoint.rpartition(":")[2])}]
-    for each in (
-        Service.from_dict({"metadata": metadata, "spec": {"ports": [{"port": 80}]}}),
-        EndpointSlice.from_dict({"metadata": metadata, **routes}),
-        objects.s3_secret("keys", f"s3.{scene.client.namespace}"),
-    ):
-        await scene.client.create(each)
+    await service_to_host(scene.client, "s3", int(endpoint.rpartition(":")[2]))
+    await scene.client.create(objects.s3_secret("keys", f"s3.{scene.client.namespace}"))
     return scene
 
 
@@ -157,3 +154,42 @@ async def test_a_federated_job_passes_its_weights_through_s3(scene, bucket, reco
     record_measurement(f"federated through S3: accuracy {accuracy:.4f}")
     assert accuracy > 0.94
     assert not (bucket / "shelf").exists()
+
+
+def test_an_initializer_downloads_a_directory_or_a_file_and_says_what_is_wrong(
+    bucket, endpoint, tmp_path
+):
+    def download(uri, to, **env):
+        usual = {"ENDPOINT": endpoint, "ACCESS_KEY_ID": KEY, "SECRET_ACCESS_KEY": SECRET}
+        usual |= {"STORAGE_URI": uri, "AWS_EC2_METADATA_DISABLED": "true", "HOME": str(tmp_path)}
+        return trimtab("download", "dataset", "--to", tmp_path / to, env=usual | env)
+
+    for name in ("rows/a.csv", "rows/é/[b] *.csv", "rows/notes.md", "rows-old/c.csv"):
+        put(bucket / name, name.encode())
+    download("s3://bucket/rows/", "all", IGNORE_PATTERNS="*.md", REGION="eu-west-1")
+    assert sorted(downloaded(tmp_path / "all")) == ["a.csv", "é/[b] *.csv"]
+    own = {"AWS_ACCESS_KEY_ID": KEY, "AWS_SECRET_ACCESS_KEY": SECRET}
+    download("s3://bucket/rows/a.csv", "one", ACCESS_KEY_ID="", SECRET_ACCESS_KEY="", **own)
+    assert downloaded(tmp_path / "one") == {"a.csv": b"rows/a.csv"}
+    missing = download("s3://bucket/row", "none")
+    assert (missing.returncode, missing.stderr) == (
+        2,
+        "error: s3://bucket/row: No such file or directory\n",
+    )
+    for wrong in ({"SECRET_ACCESS_KEY": "wrong"}, {"ACCESS_KEY_ID": "", "SECRET_ACCESS_KEY": ""}):
+        refused = download("s3://bucket/rows", "none", **wrong)
+        assert (refused.returncode, refused.stderr[:24]) == (1, "error: s3://bucket/rows:")
+
+
+async def test_a_trainjob_reads_the_dataset_that_its_initializer_got(scene, bucket):
+    put(bucket / "digits/rows.csv", b"1,2")
+    keys = {"ACCESS_KEY_ID": KEY, "SECRET_ACCESS_KEY": SECRET, "ENDPOINT": "http://s3"}
+    await scene.client.create(Secret(metadata=ObjectMeta(name="aws"), string_data=keys))
+    job = train_job(
+        runtimeRef={"name": "torch-initialized"},
+        initializer={"dataset": {"storageUri": "s3://bucket/digits", "secretRef": {"name": "aws"}}},
+        trainer={"command": ["grep", "1,2", "/workspace/dataset/rows.csv"]},
+    )
+    await scene.client.create(job)
+    job = await scene.client.wait_for(TrainJob, "job", lambda job: job.end)
+    assert job.end.type == "Complete"
