@@ -1,6 +1,7 @@
 """Sorts plugins into phases and runs the phases in order."""
 
 from collections.abc import Iterable, Iterator
+from functools import cache
 from importlib.metadata import entry_points
 from typing import Any, Self
 
@@ -43,8 +44,7 @@ class Framework:
     @classmethod
     def installed(cls, *others: object) -> Self:
         """With one instance of each class in the entry point group `trimtab.plugins.training`."""
-        found = sorted(entry_points(group=_ENTRY_POINTS), key=lambda entry: entry.name)
-        return cls([*(entry.load()() for entry in found), *others])
+        return cls([*(plugin() for plugin in _installed_classes()), *others])
 
     @property
     def components(self) -> list[type[Resource]]:
@@ -76,6 +76,12 @@ class Framework:
             network.identify_pod_network(info)
         components = [built for builder in self._builders for built in builder.build(info)]
         return [*components, self.targets[target_name(info.runtime)].build_workload(info)]
+
+
+@cache
+def _installed_classes() -> list[type]:
+    found = sorted(entry_points(group=_ENTRY_POINTS), key=lambda entry: entry.name)
+    return [entry.load() for entry in found]
 
 
 def target_name(runtime: AnyRuntime) -> str:

@@ -14,7 +14,8 @@ spec:
         maxRestarts: 3
         rules:
           # Its Job has tried again already.
-          - action: FailJobSet
+          - name: initializerFailed
+            action: FailJobSet
             targetReplicatedJobs: [dataset-initializer, model-initializer]
       volumeClaimPolicies:
         - templates:

@@ -5,17 +5,20 @@ import uuid
 from contextlib import aclosing, asynccontextmanager
 from functools import cache
 
-from trimtab.apis import ObjectMeta
+from trimtab.apis import ObjectMeta, crd
+from trimtab.apis.apiextensions.v1 import CustomResourceDefinition
 from trimtab.apis.batch.v1 import Job
 from trimtab.apis.core.v1 import Event, Namespace, Service, ServiceAccount
 from trimtab.apis.discovery.v1 import EndpointSlice
 from trimtab.controller import Client, Controller
 from trimtab.controller.testing import FakeCluster
 from trimtab.features import Shared, load_features
+from trimtab.features.ownership import signed
 from trimtab.local.addresses import HOST_LOOPBACK
-from trimtab.ops.install import definitions, install_definitions
+from trimtab.ops.install import install_definitions
 
 MANAGER_USER = "system:serviceaccount:trimtab-system:trimtab"
+ANYTHING = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
 THEN = "2026-01-01T00:00:00Z"
 
 
@@ -28,16 +31,27 @@ def install_features(kubeconfig):
 
 
 @cache
-def _definitions():
+def light_definition(kind):
+    """Without the schema of pods, over which the fake would take most of a test's time."""
+
+    def trimmed(schema):
+        if not isinstance(schema, dict):
+            return [trimmed(each) for each in schema] if isinstance(schema, list) else schema
+        return {k: ANYTHING if k == "template" else trimmed(v) for k, v in schema.items()}
+
+    return signed(CustomResourceDefinition.from_dict(trimmed(crd(kind).to_dict())))
+
+
+def training_definitions():
     features = load_features(["trainjob", "jobset", "kubeflow-jobs"])
-    return definitions(features)
+    return [light_definition(kind) for feature in features for kind in feature.kinds]
 
 
-def fake_training(*features, webhooks=True, others=(), crds=(), **shared):
+def fake_training(*features, webhooks=True, others=()):
     """A fake cluster with those features running, and the CRDs of all that train."""
-    parts = [part for each in load_features(features) for part in each.factory(Shared(**shared))]
+    parts = [part for each in load_features(features) for part in each.factory(Shared())]
     chosen = [part for part in parts if webhooks or isinstance(part, Controller)]
-    return FakeCluster(*chosen, *others, crds=[*_definitions(), *crds])
+    return FakeCluster(*chosen, *others, crds=training_definitions())
 
 
 async def warnings_of(cluster):

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from tests.features.support import fail, set_job_status, succeed
+from tests.features.support import fail, set_job_status, succeed, training_definitions
 from tests.kubeflow_jobs import kubeflow_job, role
 from tests.training import jobset, node, replicated, runtime, train_job
 from trimtab.apis.batch.v1 import Job
@@ -12,7 +12,6 @@ from trimtab.apis.kubeflow.v1 import PyTorchJob
 from trimtab.apis.trainer.v1alpha1 import TrainJob
 from trimtab.controller.testing import simulate
 from trimtab.features import Shared, load_features
-from trimtab.features.ownership import signed_definition
 
 FEATURES = {name: load_features([name])[0] for name in ("jobset", "trainjob", "kubeflow-jobs")}
 LAUNCHER_ALONE = {"mpi": {"runLauncherAsNode": True}}
@@ -22,8 +21,7 @@ RANDOM_RUNS = 10
 
 async def survives(scenario, *names):
     parts = [partial(FEATURES[name].factory, Shared()) for name in names]
-    kinds = {JobSet, *(kind for name in names for kind in FEATURES[name].kinds)}
-    crds = [signed_definition(kind) for kind in sorted(kinds, key=str)]
+    crds = training_definitions()
     assert await simulate(scenario, *parts, crds=crds, random_runs=RANDOM_RUNS)
 
 

@@ -6,8 +6,7 @@ import json
 from contextlib import ExitStack
 
 from tests.features.edge.world import World
-from trimtab.apis import crd
-from trimtab.apis.apiextensions.v1 import CustomResourceDefinition
+from tests.features.support import light_definition
 from trimtab.controller.testing import FakeCluster
 from trimtab.edge.agent.database import Database
 from trimtab.edge.agent.duties import perform, post_progress
@@ -16,9 +15,7 @@ from trimtab.edge.protocol import Hello, Report
 from trimtab.edge.storage import Host
 from trimtab.edge.tokens import token_hash
 from trimtab.features import Shared, load_features
-from trimtab.features.ownership import signed
 
-ANYTHING = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
 NODES = ("cloud-0", "edge-0", "edge-1")
 
 
@@ -67,17 +64,6 @@ class Node:
         if report and report != self.said.get((uid, duty.id)):
             self.said[uid, duty.id] = report
             post_progress(self.database, uid, duty, report)
-
-
-def light_definition(kind):
-    """Without the schema of pods, over which the fake would take most of a test's time."""
-
-    def trimmed(schema):
-        if not isinstance(schema, dict):
-            return [trimmed(each) for each in schema] if isinstance(schema, list) else schema
-        return {k: ANYTHING if k == "template" else trimmed(v) for k, v in schema.items()}
-
-    return signed(CustomResourceDefinition.from_dict(trimmed(crd(kind).to_dict())))
 
 
 class Features:
