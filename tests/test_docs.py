@@ -52,6 +52,7 @@ def test_the_links_lead_somewhere(page):
         ("apis", "api"),
         ("controller", "api"),
         ("controller.testing", "testing"),
+        ("runtimes", "training"),
         ("edge.worker", "edge-workers"),
         ("edge.worker.federated", "edge-workers"),
     ],

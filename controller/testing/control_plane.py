@@ -16,7 +16,8 @@ from typing import Self
 from trimtab.controller import pki
 from trimtab.controller.errors import TrimtabError
 from trimtab.controller.testing.binaries import binary
-from trimtab.controller.testing.processes import Process, free_ports
+from trimtab.controller.testing.ports import free_ports
+from trimtab.controller.testing.processes import Process
 
 _START_SECONDS = 120
 _AUDIT_POLICY = {

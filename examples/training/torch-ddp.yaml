@@ -1,5 +1,5 @@
 # PyTorch DDP on two pods, with scikit-learn's handwritten digits. The runtime tells torchrun the
-# rest through its environment. The pods need both libraries: see docs/training.md.
+# rest through its environment. The pods need both libraries.
 apiVersion: trainer.kubeflow.org/v1alpha1
 kind: TrainJob
 metadata:

@@ -8,7 +8,7 @@ import yaml
 from tests.cli.support import output_of, refusal_of, trimtab
 from tests.edge.support import append
 from tests.training import DIGITS
-from trimtab.controller.testing.processes import free_ports
+from trimtab.controller.testing.ports import free_ports
 
 
 def test_render_prints_yaml_from_standard_input_in_any_locale():

@@ -23,7 +23,7 @@ from trimtab.controller import (
     NotFound,
     TooManyRequests,
 )
-from trimtab.controller.testing.processes import free_ports
+from trimtab.controller.testing.ports import free_ports
 
 
 async def test_an_independent_client_reads_what_was_written(plane, client):

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from aiohttp import web
 
 from trimtab.controller.listening import listening
-from trimtab.controller.testing.processes import free_ports
+from trimtab.controller.testing.ports import free_ports
 
 COMMIT = "c" * 40
 

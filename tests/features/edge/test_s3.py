@@ -17,7 +17,8 @@ from trimtab.apis.core.v1 import Secret
 from trimtab.apis.sedna.v1alpha1 import Dataset, FederatedLearningJob
 from trimtab.apis.trainer.v1alpha1 import TrainJob
 from trimtab.controller.testing.binaries import conda_environment
-from trimtab.controller.testing.processes import Process, free_ports
+from trimtab.controller.testing.ports import free_ports
+from trimtab.controller.testing.processes import Process
 from trimtab.edge.storage import Credential, place_at
 from trimtab.ops.demo import federated, incremental
 

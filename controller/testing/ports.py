@@ -1,0 +1,23 @@
+"""Picks ports for the servers of a test or a local cluster."""
+
+import socket
+import sys
+
+_MOST_RESERVED = 64 if sys.platform == "linux" else 0
+_reserved: list[socket.socket] = []
+
+
+def free_ports(count: int) -> list[int]:
+    """Distinct loopback ports for servers to listen on.
+
+    On Linux the latest stay bound: that keeps the kernel from giving them to anyone else, but lets
+    in a server that sets `SO_REUSEADDR`, as Go's and asyncio's do.
+    """
+    for _ in range(count):
+        _reserved.append(each := socket.socket())
+        each.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        each.bind(("127.0.0.1", 0))
+    ports = [each.getsockname()[1] for each in _reserved[-count:]]
+    while len(_reserved) > _MOST_RESERVED:
+        _reserved.pop(0).close()
+    return ports
