@@ -51,6 +51,9 @@ async def apply_workload(
     # We see to it ourselves. A JobSet that expired before we recorded its end would look like one
     # never made, and the job would run again.
     wanted.spec.ttl_seconds_after_finished = None
+    if isinstance(live, JobSet) and live.spec.volume_claim_policies:
+        # The operator's webhook has added to them, and its CRD takes them only as they are now.
+        wanted.spec.volume_claim_policies = live.spec.volume_claim_policies
     try:
         return await ctx.apply(wanted)
     except (Invalid, Forbidden) as error:

@@ -14,7 +14,7 @@ from trimtab.runtimes.containers import helper, set_env
 
 CONTAINER = "pytorch"
 _MASTER = "Master"
-_PORT_NAME, _PORT = "pytorchjob-port", 23456
+PORT_NAME, _PORT = "pytorchjob-port", 23456
 _WAIT = 'command -v getent >/dev/null || exit 0; until getent hosts "$1"; do sleep 1; done'
 
 
@@ -39,7 +39,7 @@ class PyTorchRoles(Roles[PyTorchJob]):
 
     def set_up(self, replicas: Sequence[Replica]) -> list[Resource]:
         elastic = self.job.spec.elastic_policy
-        ports = [each.named_port(CONTAINER, _PORT_NAME, _PORT) for each in replicas]
+        ports = [each.named_port(CONTAINER, PORT_NAME, _PORT) for each in replicas]
         processes = str(self.job.spec.nproc_per_node or (elastic and elastic.n_proc_per_node) or "")
         shared: dict[str, str | int] = {
             "PYTHONUNBUFFERED": 1,

@@ -53,4 +53,4 @@ class TensorFlowRoles(Roles[TFJob]):
             sparse = {"worker": {index: cluster[role][index]}, "ps": cluster.get("ps", [])}
         elif role == "ps":
             sparse["ps"] = [cluster[role][index]]
-        return {"sparseCluster": sparse, "task": task}
+        return {"cluster": sparse, "task": task}

@@ -15,6 +15,7 @@ from trimtab.apis.kubeflow.v1 import (
 from trimtab.apis.trainer.v1alpha1 import JobStatus, TrainJob, TrainJobStatus
 from trimtab.plugins.kubeflow_jobs import pytorch, roles
 from trimtab.plugins.training import elastic, torch, torchtune
+from trimtab.plugins.training.nodes import RENDEZVOUS_PORT
 from trimtab.runtimes import Info, PodSet
 from trimtab.runtimes.annotations import number
 from trimtab.runtimes.containers import env_value
@@ -133,6 +134,13 @@ def _template(info: Info, trainer: PodSet) -> PodTemplateSpec:
     main = next(each for each in pod.containers if each.name == NODE)
     main.name, pod.restart_policy = pytorch.CONTAINER, None
     main.env = [each for each in main.env if each.name not in _OPERATORS_ENV]
+    # The operator puts them all into a Service, which the server refuses if one has no name.
+    for port in (each for each in main.ports if not each.name):
+        is_rendezvous = port.container_port == RENDEZVOUS_PORT
+        is_free = all(each.name != pytorch.PORT_NAME for each in main.ports)
+        port.name = (
+            pytorch.PORT_NAME if is_rendezvous and is_free else f"port-{port.container_port}"
+        )
     for initializer in (each for each in info.pod_sets if each is not trainer):
         pod.init_containers.append(initializer.container)
         known = {volume.name for volume in pod.volumes}

@@ -13,13 +13,14 @@ from tests.features.support import (
 from tests.training import env_of, node, pod_of, pod_patch, runtime, train_job
 from trimtab.apis import ObjectMeta, crd
 from trimtab.apis.batch.v1 import Job
-from trimtab.apis.core.v1 import ConfigMap
+from trimtab.apis.core.v1 import ConfigMap, PersistentVolumeClaimStatus
 from trimtab.apis.jobset.v1alpha2 import JobSet
 from trimtab.apis.kubeflow.v1 import PyTorchJob
 from trimtab.apis.scheduling.v1 import PriorityClass
 from trimtab.apis.trainer.v1alpha1 import ClusterTrainingRuntime, TrainingRuntime, TrainJob
 from trimtab.apis.volcano.v1beta1 import PodGroup
-from trimtab.controller import Denied, KindNotServed, Validator
+from trimtab.controller import Denied, KindNotServed, Mutator, Validator
+from trimtab.runtimes.stock import stock_runtimes
 
 TTL = "trimtab.dev/ttl-seconds-after-finished"
 TORCH = {"torch": {}}
@@ -115,6 +116,21 @@ async def test_a_job_resumes_though_the_jobset_operator_refuses_its_new_affinity
         assert await warnings_of(cluster) == ["TemplateKept"]
         live = await cluster.client.get(JobSet, "job")
         assert (live.spec.suspend, pod_of(live).node_selector) == (False, {"zone": "a"})
+
+
+async def test_a_job_resumes_though_the_jobset_operator_has_added_to_its_claims():
+    async def add_status(jobset, admission):
+        jobset.spec.volume_claim_policies[0].templates[0].status = PersistentVolumeClaimStatus()
+
+    operator = Mutator(JobSet, add_status, operations=["CREATE"])
+    async with fake_training("trainjob", others=[operator]) as cluster:
+        [stock] = [each for each in stock_runtimes() if each.name == "torch-initialized"]
+        await cluster.client.create(stock)
+        job = await cluster.client.create(train_job(runtimeRef={"name": stock.name}, suspend=True))
+        await cluster.settle()
+        await cluster.client.patch(job, {"spec": {"suspend": False}})
+        assert await warnings_of(cluster) == []
+        assert not (await cluster.client.get(JobSet, "job")).spec.suspend
 
 
 async def test_what_another_manager_made_for_a_job_stays(cluster):

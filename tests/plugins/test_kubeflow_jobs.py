@@ -95,7 +95,7 @@ def test_tensorflow_pods_know_every_role():
     }
     _, jobset = built(TFJob, roles, enableDynamicWorker=True)
     sparse = {"worker": {"1": "job-worker-1.team.svc:2222"}, "ps": ["job-ps-0.team.svc:2222"]}
-    assert json.loads(env_of(jobset, 1)["TF_CONFIG"])["sparseCluster"] == sparse
+    assert json.loads(env_of(jobset, 1)["TF_CONFIG"])["cluster"] == sparse
     assert env_of(built(TFJob, {"Worker": TF})[1]) == {}
 
 

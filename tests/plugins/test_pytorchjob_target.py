@@ -29,6 +29,15 @@ def test_the_same_plugins_shape_a_pytorchjob():
     assert len(new_objects(built)[1].spec.replicated_jobs) == 3
 
 
+def test_every_port_has_a_name_as_the_operators_services_need():
+    built = build(train_job(), target(node(container={"ports": [{"containerPort": 80}]})))
+    [main] = built.spec.replica_specs["Master"].template.spec.containers
+    assert {e.name: e.container_port for e in main.ports} == {
+        "port-80": 80,
+        "pytorchjob-port": 29500,
+    }
+
+
 def test_one_node_is_the_master_alone():
     assert counts(build(train_job(), target())) == {"Master": 1}
 
