@@ -4,7 +4,7 @@ FOLDERS := apis controller runtimes plugins edge features local ops cli
 # Pods cannot store bytecode, so each would compile scikit-learn anew. Unlike pip, this uses all cores.
 COMPILE := -$(BIN)/python -m compileall -qq -j0 -x '/tests/'
 
-.PHONY: demo test test-engines lint format generate lock clean
+.PHONY: demo test test-engines chaos lint format generate lock clean
 
 demo: .venv/installed
 	$(BIN)/trimtab demo
@@ -14,6 +14,9 @@ test: .venv/installed
 
 test-engines: .venv/installed
 	$(BIN)/pytest -m engines
+
+chaos: .venv/installed
+	$(BIN)/python -m tests.chaos
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -27,6 +30,7 @@ format: .venv/installed
 
 generate: .venv/installed
 	$(BIN)/python hack/generate_apis.py
+	$(BIN)/python -m hack.generate_config
 
 # Needs uv: https://docs.astral.sh/uv/
 lock:

@@ -7,6 +7,8 @@ from trimtab.apis.meta.v1 import Condition
 from trimtab.apis.schema import Schema
 
 _STATUSES = {True: "True", False: "False", None: "Unknown"}
+# Schemas commonly allow 32,768 bytes, and a status that is refused would hide the cause.
+_LONGEST_MESSAGE = 8192
 
 
 def find(obj: Schema, type: str) -> Condition | None:
@@ -36,7 +38,7 @@ def put(
         type=type,
         status=status,
         reason=reason,
-        message=message,
+        message=message[:_LONGEST_MESSAGE],
         observed_generation=generation,
         last_transition_time=since or now or datetime.now(UTC),
     )

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from trimtab.cli import agent, cluster, demo, download, manager, manifests, new
+from trimtab.cli import agent, cluster, demo, download, install, manager, manifests, new, status
 
 __all__ = ["main"]
 
@@ -21,7 +21,9 @@ def main() -> None:
         demo.demo,
         cluster.up,
         cluster.down,
-        manager.manager,
+        status.status,
+        install.install,
+        install.uninstall,
         agent.agent,
         download.download,
         manifests.manifests,
@@ -29,6 +31,7 @@ def main() -> None:
         new.new,
     ):
         app.command()(command)
+    app.command(context_settings=manager.CONTEXT_SETTINGS)(manager.manager)
     try:
         app(prog_name="trimtab")
     except Exception as error:

@@ -1,39 +1,11 @@
-"""`trimtab agent`, and the options that other commands share with it."""
+"""`trimtab agent`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
-if TYPE_CHECKING:
-    from trimtab.features.edge.settings import EdgeSettings
-
-AllowedRoots = Annotated[
-    list[str] | None,
-    typer.Option(
-        metavar="PATH",
-        help="A directory of the nodes that edge jobs may use. May be repeated.",
-        show_default="/data, /model, /models, /output",
-    ),
-]
-
-ImageHub = Annotated[
-    list[str] | None,
-    typer.Option(
-        metavar="TYPE[:VERSION]=IMAGE", help="The image for a workerSpec. May be repeated."
-    ),
-]
-
-
-def edge_settings(roots: list[str] | None, hub: list[str] | None, **more: Any) -> "EdgeSettings":
-    from trimtab.features.edge.settings import DEFAULT_ROOTS, EdgeSettings
-
-    images = {}
-    for entry in hub or ():
-        key, _, images[key] = entry.partition("=")
-        if not (key and images[key]):
-            raise typer.BadParameter(f"{entry!r} is not TYPE=IMAGE", param_hint="--image-hub")
-    return EdgeSettings(roots=roots or DEFAULT_ROOTS, image_hub=images, **more)
+from trimtab.cli.options import AllowedRoots, edge_settings
 
 
 def agent(

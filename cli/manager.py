@@ -1,108 +1,91 @@
 """`trimtab manager`."""
 
+import os
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from trimtab.cli.agent import AllowedRoots, ImageHub, edge_settings
+from trimtab.cli import options
+from trimtab.cli.options import check_address, check_namespace, edge_settings
 
-Features = Annotated[
-    str | None,
-    typer.Option(metavar="A,B", help="The features to include.", show_default="all installed"),
-]
-
-Image = Annotated[str, typer.Option(help="An image that has trimtab installed.")]
-
-WebhookUrl = Annotated[
-    str | None,
-    typer.Option(metavar="URL", help="Where the API server finds webhooks that run in no pod."),
-]
+CONTEXT_SETTINGS = {"auto_envvar_prefix": "TRIMTAB"}
 
 
-Progress = Annotated[
-    bool,
-    typer.Option("--trainjob-progress", help="Let TrainJobs' pods report their progress."),
-]
+class Level(StrEnum):
+    debug = "debug"
+    info = "info"
+    warning = "warning"
+    error = "error"
 
 
-def check_namespace(name: str) -> str:
-    from trimtab.controller.controller import check_name
+def _take_settings(context: typer.Context, file: Path | None) -> None:
+    """A file's settings become the defaults, so that variables and flags win."""
+    from trimtab.ops.settings import check_environment, read_settings
 
-    try:
-        check_name(name)
-    except ValueError:
-        problem = f"{name!r} is not up to 63 lower-case letters, digits and hyphens"
-        raise typer.BadParameter(problem) from None
-    return name
-
-
-Namespaces = Annotated[
-    list[str] | None,
-    typer.Option(
-        metavar="NAME",
-        help="Serve only this namespace. May be repeated.",
-        show_default="all",
-        callback=lambda names: [check_namespace(name) for name in names or ()],
-    ),
-]
+    is_list = {str(each.name).replace("_", "-"): each.multiple for each in context.command.params}
+    check_environment(os.environ, is_list)
+    del is_list["config"]
+    settings = read_settings(file, is_list) if file else {}
+    context.default_map = {name.replace("-", "_"): value for name, value in settings.items()}
 
 
-def feature_names(option: str | None) -> list[str]:
-    names = [name.strip() for name in (option or "").split(",") if name.strip()]
-    if option is not None and not names:
-        raise typer.BadParameter("name at least one feature", param_hint="--features")
-    return names
+def _address(help: str, **more: str) -> typer.models.OptionInfo:
+    option: typer.models.OptionInfo = typer.Option(
+        metavar="HOST:PORT",
+        help=help,
+        callback=check_address,
+        show_default=more.get("default", True),
+    )
+    return option
 
 
 def manager(
-    features: Features = None,
-    kubeconfig: Annotated[
+    config: Annotated[
         Path | None,
-        typer.Option(show_default="$KUBECONFIG, the pod's account, then ~/.kube/config"),
+        typer.Option(help="A file of settings.", is_eager=True, callback=_take_settings),
     ] = None,
-    context: Annotated[str | None, typer.Option(help="The kubeconfig's context to use.")] = None,
-    namespace: Namespaces = None,
-    leader_elect: Annotated[
-        bool, typer.Option("--leader-elect", help="Work only while holding the manager's Lease.")
-    ] = False,
-    metrics_bind_address: Annotated[
-        str, typer.Option(metavar="HOST:PORT", help="Where to serve /metrics. 0 is nowhere.")
-    ] = "0",
-    health_probe_bind_address: Annotated[
-        str,
-        typer.Option(metavar="HOST:PORT", help="Likewise for /healthz and /readyz."),
-    ] = "0",
+    features: options.Features = None,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.KubeContext = None,
+    namespace: options.Namespaces = None,
+    leader_elect: Annotated[bool, typer.Option(help="Work only while holding the Lease.")] = False,
+    metrics_bind_address: Annotated[str, _address("Where to serve /metrics. 0 is nowhere.")] = "0",
+    health_probe_bind_address: Annotated[str, _address("Likewise /healthz and /readyz.")] = "0",
     webhook_bind_address: Annotated[
-        str | None,
-        typer.Option(
-            metavar="HOST:PORT",
-            help="Likewise for admission webhooks.",
-            show_default="0, or :9443 with --webhook-url",
-        ),
+        str | None, _address("Likewise the webhooks.", default="0, or :9443 with --webhook-url")
     ] = None,
-    webhook_url: WebhookUrl = None,
+    webhook_url: options.WebhookUrl = None,
     webhook_cert_dir: Annotated[
         Path | None,
-        typer.Option(help="Holds the webhooks' tls.crt and tls.key.", show_default="self-issued"),
+        typer.Option(
+            "--webhook-cert-dir",
+            "--webhook-cert-path",
+            help="Holds the webhooks' tls.crt and tls.key.",
+            show_default="self-issued",
+            exists=True,
+            file_okay=False,
+        ),
     ] = None,
-    trainjob_progress: Progress = False,
-    agent_bind_address: Annotated[
-        str,
-        typer.Option(metavar="HOST:PORT", help="Where to listen for edge agents. 0 is nowhere."),
-    ] = "0",
+    log_level: Annotated[Level, typer.Option("--log-level", "--zap-log-level")] = Level.info,
+    trainjob_progress: options.Progress = False,
+    stock_runtimes: options.StockRuntimes = False,
+    agent_bind_address: Annotated[str, _address("Where to listen for edge agents.")] = "0",
     agent_namespace: Annotated[
         str, typer.Option(metavar="NAME", help="Where the agents run.", callback=check_namespace)
     ] = "trimtab-system",
-    image: Image = "trimtab:latest",
-    allowed_root: AllowedRoots = None,
-    image_hub: ImageHub = None,
+    image: options.Image = "trimtab:latest",
+    allowed_root: options.AllowedRoots = None,
+    image_hub: options.ImageHub = None,
 ) -> None:
     """Run the controllers, until SIGINT or SIGTERM."""
+    from trimtab.controller.logs import configure_logs
     from trimtab.ops.manager import build_manager
 
+    configure_logs(log_level.value)
     build_manager(
-        feature_names(features),
+        features or (),
         kubeconfig=kubeconfig,
         context=context,
         namespaces=namespace or (),
@@ -113,6 +96,7 @@ def manager(
         webhook_url=webhook_url,
         webhook_certificates=webhook_cert_dir,
         trainjob_progress=trainjob_progress,
+        stock_runtimes=stock_runtimes,
         edge=edge_settings(
             allowed_root,
             image_hub,

@@ -6,62 +6,47 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from trimtab.cli.agent import AllowedRoots, ImageHub, edge_settings
-from trimtab.cli.manager import (
-    Features,
-    Image,
-    Namespaces,
-    Progress,
-    WebhookUrl,
-    check_namespace,
-    feature_names,
-)
+from trimtab.cli import options
 
 if TYPE_CHECKING:
     from trimtab.apis import Resource
 
 
 def manifests(
-    features: Features = None,
+    features: options.Features = None,
     crds: Annotated[bool, typer.Option("--crds", help="Print only the CRDs.")] = False,
     runtimes: Annotated[
         bool, typer.Option("--runtimes", help="Print only the stock runtimes, which need the CRDs.")
     ] = False,
-    image: Image = "trimtab:latest",
-    install_namespace: Annotated[
-        str, typer.Option(metavar="NAME", help="Where the manager runs.", callback=check_namespace)
-    ] = "trimtab-system",
-    namespace: Namespaces = None,
-    webhook_url: WebhookUrl = None,
-    trainjob_progress: Progress = False,
-    allowed_root: AllowedRoots = None,
-    image_hub: ImageHub = None,
+    image: options.Image = "trimtab:latest",
+    install_namespace: options.InstallNamespace = "trimtab-system",
+    namespace: options.Namespaces = None,
+    webhook_url: options.WebhookUrl = None,
+    trainjob_progress: options.Progress = False,
+    stock_runtimes: options.StockRuntimes = True,
+    allowed_root: options.AllowedRoots = None,
+    image_hub: options.ImageHub = None,
 ) -> None:
     """Print the CRDs, RBAC and Deployment of the manager, and the edge agents."""
-    from trimtab.features import load_features
-    from trimtab.ops.install import definitions
-    from trimtab.ops.manager import installation
-    from trimtab.runtimes.stock import stock_runtimes
+    from trimtab.ops.installation import Installation
+    from trimtab.runtimes import stock
 
     if crds and runtimes:
         raise typer.BadParameter("apply the CRDs first, so give --crds and --runtimes in turn")
-    names = feature_names(features)
-    if crds:
-        _print(definitions(load_features(names)))
-    elif runtimes:
-        _print(stock_runtimes(image))
+    installation = Installation(
+        features=features or (),
+        image=image,
+        namespace=install_namespace,
+        serves=namespace or (),
+        webhook_url=webhook_url,
+        trainjob_progress=trainjob_progress,
+        stock_runtimes=stock_runtimes,
+        edge=options.edge_settings(allowed_root, image_hub),
+    )
+    if runtimes:
+        _print(stock.stock_runtimes(image))
     else:
-        _print(
-            installation(
-                names,
-                image=image,
-                namespace=install_namespace,
-                serves=namespace or (),
-                webhook_url=webhook_url,
-                trainjob_progress=trainjob_progress,
-                edge=edge_settings(allowed_root, image_hub),
-            )
-        )
+        _print([*installation.definitions(), *([] if crds else installation.objects())])
 
 
 def render(

@@ -7,7 +7,7 @@ from structlog import dev, processors
 from structlog.typing import Processor
 
 
-def configure_logs() -> None:
+def configure_logs(level: str = "info") -> None:
     """Text on a terminal and JSON elsewhere, both on standard error."""
     if structlog.is_configured():
         return
@@ -22,6 +22,6 @@ def configure_logs() -> None:
             processors.TimeStamper(fmt="iso"),
             *render,
         ],
-        wrapper_class=structlog.make_filtering_bound_logger("info"),
+        wrapper_class=structlog.make_filtering_bound_logger(level),
         logger_factory=lambda *_: structlog.WriteLogger(sys.stderr),
     )

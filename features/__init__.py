@@ -2,5 +2,6 @@
 
 from trimtab.features.registry import Feature, load_features
 from trimtab.features.shared import Shared
+from trimtab.features.summary import Summary
 
-__all__ = ["Feature", "Shared", "load_features"]
+__all__ = ["Feature", "Shared", "Summary", "load_features"]

@@ -8,6 +8,7 @@ from trimtab.apis import Resource
 from trimtab.controller.errors import ConfigError
 from trimtab.controller.settings import Part
 from trimtab.features.shared import Shared
+from trimtab.features.summary import Summary, from_conditions
 
 _ENTRY_POINTS = "trimtab.features"
 
@@ -24,12 +25,19 @@ class Feature:
     """What an object of those kinds becomes, given the other objects at hand and no cluster.
     It raises `TerminalError`, naming the field, for one that cannot run.
     """
+    summarize: Callable[[Resource], Summary | None] = from_conditions
+    """How an object of those kinds fares, or `None` for one that is no job."""
 
 
 def load_features(names: Sequence[str] | None = None) -> list[Feature]:
-    """The named features, or all that are installed."""
-    installed = {entry.name: entry for entry in entry_points(group=_ENTRY_POINTS)}
+    """The named features, or all that are installed, in the order of their names."""
+    installed = entry_points(group=_ENTRY_POINTS)
+    return [installed[name].load() for name in feature_names(names)]
+
+
+def feature_names(names: Sequence[str] | None = None) -> list[str]:
+    installed = sorted(entry_points(group=_ENTRY_POINTS).names)
     for name in names or ():
         if name not in installed:
-            raise ConfigError(f"no feature {name!r}; there are {', '.join(sorted(installed))}")
-    return [installed[name].load() for name in sorted(set(names or installed))]
+            raise ConfigError(f"--features: no feature {name!r}; there are {', '.join(installed)}")
+    return sorted(set(names or installed))

@@ -24,6 +24,8 @@ class Shared:
     edge: EdgeSettings = field(default_factory=EdgeSettings)
     trainjob_progress: bool = False
     """Whether TrainJobs' pods may report their progress."""
+    stock_runtimes: bool = False
+    """Whether the manager keeps the stock runtimes in the cluster."""
 
     @cached_property
     def hub(self) -> "Hub":

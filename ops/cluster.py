@@ -22,8 +22,10 @@ from trimtab.features.edge.settings import AGENT, EdgeSettings
 from trimtab.local import LocalCluster
 from trimtab.local.addresses import HOST_LOOPBACK, NODES
 from trimtab.ops.agents import agent_objects, gateway_service
-from trimtab.ops.install import install_definitions, wait_for_webhooks
-from trimtab.ops.manager import edge_flags, webhook_objects
+from trimtab.ops.definitions import install_definitions
+from trimtab.ops.install import wait_for_webhooks
+from trimtab.ops.installation import METRICS, Installation
+from trimtab.ops.manager import edge_flags
 from trimtab.ops.trainer_version import version_objects
 
 _TRIMTAB = [sys.executable, "-P", "-m", "trimtab.cli"]
@@ -59,8 +61,8 @@ def _run(work: Coroutine[Any, Any, None]) -> None:
 
 async def _install(kubeconfig: Path, edge: EdgeSettings, ports: _Ports) -> None:
     namespace = edge.namespace
-    webhooks = webhook_objects(namespace)
-    [to_webhooks] = [each for each in webhooks if isinstance(each, Service)]
+    objects = Installation(namespace=namespace).manager_objects()
+    [to_webhooks] = [e for e in objects if isinstance(e, Service) and e.name != METRICS]
     account, agents = agent_objects(edge)
     _run_this_trimtab(agents.spec.template.spec.containers[0])
     async with Client(kubeconfig) as client:
@@ -69,7 +71,7 @@ async def _install(kubeconfig: Path, edge: EdgeSettings, ports: _Ports) -> None:
             Namespace(metadata=ObjectMeta(name=namespace)),
             *_to_host(gateway_service(namespace, {}), ports.agents),
             *_to_host(to_webhooks, ports.webhooks),
-            *(each for each in webhooks if each is not to_webhooks),
+            *(each for each in objects if each.kind.endswith("WebhookConfiguration")),
             *version_objects(),
             account,
             agents,
@@ -106,7 +108,7 @@ async def _wait_until_served(kubeconfig: Path, edge: EdgeSettings) -> None:
             await client.wait_for(DaemonSet, AGENT, are_ready, timeout=120)
         except TimeoutError as error:
             raise TrimtabError(f"the edge agents did not start: {error}") from None
-        await wait_for_webhooks(client)
+        await wait_for_webhooks(client, edge.namespace)
 
 
 def _start_manager(cluster: LocalCluster, ports: _Ports, edge: EdgeSettings) -> None:

@@ -1,66 +1,156 @@
-"""Puts trimtab's CRDs and stock runtimes into a cluster."""
+"""Applies an installation to a cluster, or removes it."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
+from typing import TypeAlias
 
-from trimtab.apis import ObjectMeta, Resource
+from trimtab.apis import ObjectMeta, PartialObjectMetadata, Resource
+from trimtab.apis.admissionregistration.v1 import (
+    MutatingWebhookConfiguration,
+    ValidatingWebhookConfiguration,
+)
 from trimtab.apis.apiextensions.v1 import CustomResourceDefinition
-from trimtab.apis.trainer.v1alpha1 import ClusterTrainingRuntime, RuntimeRef, TrainJob, TrainJobSpec
-from trimtab.controller import Client, KindNotServed, ServerError
-from trimtab.features import Feature, load_features
-from trimtab.features.ownership import is_ours, signed_definition
+from trimtab.apis.apps.v1 import DaemonSet, Deployment
+from trimtab.apis.coordination.v1 import Lease
+from trimtab.apis.core.v1 import ConfigMap, Pod, Secret, Service, ServiceAccount
+from trimtab.apis.policy.v1 import PodDisruptionBudget
+from trimtab.apis.rbac.v1 import ClusterRole, ClusterRoleBinding, Role, RoleBinding
+from trimtab.apis.trainer.v1alpha1 import (
+    ClusterTrainingRuntime,
+    RuntimeRef,
+    TrainingRuntime,
+    TrainJob,
+    TrainJobSpec,
+)
+from trimtab.controller import Client, Conflict, Forbidden, KindNotServed, ServerError, TrimtabError
+from trimtab.features import load_features
+from trimtab.features.edge.settings import GATEWAY
+from trimtab.features.ownership import is_ours
+from trimtab.features.pod_problems import pod_problems
+from trimtab.features.shared import MANAGER
+from trimtab.features.trainjob.runtime_finalizer import FINALIZER
+from trimtab.ops.definitions import apply_definitions
+from trimtab.ops.installation import PART_OF, PODS, Installation
+from trimtab.ops.polling import until_done
 from trimtab.runtimes.stock import stock_runtimes
 
-_PATIENCE_SECONDS, _POLL_SECONDS = 60, 0.05
+Tell: TypeAlias = Callable[[str], None]
+
+# In the order of removal. A webhook must not outlive its server, nor a pod its rights.
+_WEBHOOKS = (MutatingWebhookConfiguration, ValidatingWebhookConfiguration)
+_WORKLOADS = (DaemonSet, Deployment)
+_OTHERS = (PodDisruptionBudget, Service, ConfigMap, ServiceAccount)
+_RIGHTS = (RoleBinding, Role, ClusterRoleBinding, ClusterRole)
 
 
-def definitions(features: list[Feature]) -> list[CustomResourceDefinition]:
-    return [signed_definition(kind) for feature in features for kind in feature.kinds]
+async def install(client: Client, installation: Installation, timeout: float, tell: Tell) -> None:
+    """Return once the manager serves. What an earlier installation had beyond this one goes."""
+    for name in await apply_definitions(client, installation.definitions()):
+        tell(f"left the CRD {name} to the operator that installed it")
+    applied = [await client.apply(each, force=True) for each in installation.objects()]
+    tell(f"applied {len(applied)} objects; waiting for the manager in {installation.namespace}")
+    await _wait_for_manager(client, installation.namespace, timeout)
+    had_trainjobs = await _has_trainjobs(client)
+    kept = {each.metadata.uid for each in applied}
+    for kind in (*_WEBHOOKS, *_WORKLOADS, *_OTHERS, *_RIGHTS):
+        await _remove(
+            client, [e for e in await _parts(client, kind) if e.metadata.uid not in kept], tell
+        )
+    if installation.has_trainjobs and installation.stock_runtimes:
+        for runtime in stock_runtimes():
+            await client.wait_for(ClusterTrainingRuntime, runtime.name, timeout=timeout)
+    if installation.has_trainjobs:
+        await wait_for_webhooks(client, next(iter(installation.serves), installation.namespace))
+    elif had_trainjobs:
+        await _release_runtimes(client)
 
 
-async def install_definitions(client: Client) -> None:
-    """Return once the kinds are served. Another's CRD stays as it is, and so does a runtime."""
-    features = load_features()
-    # At once, because the server takes most of a second over a schema with pods in it.
-    await asyncio.gather(*(_install(client, each) for each in definitions(features)))
-    for feature in features:
-        for kind in feature.kinds:
-            await _wait_until_served(client, kind)
-    for runtime in stock_runtimes():
-        if not await client.find(ClusterTrainingRuntime, runtime.name):
-            await client.create(runtime)
+async def uninstall(client: Client, *, crds: bool, timeout: float, tell: Tell) -> None:
+    """With `crds`, also trimtab's own CRDs, and so every object of their kinds."""
+    namespaces = {each.namespace for each in await _parts(client, ServiceAccount)}
+    for kind in (*_WEBHOOKS, *_WORKLOADS):
+        await _remove(client, await _parts(client, kind), tell)
+    for namespace in namespaces:
+        # A manager that still runs would put back what is removed next.
+        for pod in await client.list(Pod, namespace=namespace, labels=PODS):
+            await _wait_until_gone(client, pod, timeout)
+        made = [(Lease, MANAGER), (Secret, f"{MANAGER}-webhook-tls")]
+        made += [(Secret, GATEWAY), (ConfigMap, GATEWAY)]
+        found = [await client.find(kind, name, namespace=namespace) for kind, name in made]
+        await _remove(client, [each for each in found if each], tell)
+    if crds or await _has_trainjobs(client):
+        await _release_runtimes(client)
+    for other in (*_OTHERS, *_RIGHTS):
+        await _remove(client, await _parts(client, other), tell)
+    if crds:
+        names = [kind.resource_type.crd_name for each in load_features() for kind in each.kinds]
+        live = [await client.find(CustomResourceDefinition, name) for name in names]
+        ours = [each for each in live if each and is_ours(each)]
+        await _remove(client, [*ours], tell)
+        await asyncio.gather(*(_wait_until_gone(client, each, timeout) for each in ours))
 
 
-async def wait_for_webhooks(client: Client) -> None:
-    """Polled: nothing tells when the API server has come to reach and trust them."""
-    runtime = stock_runtimes()[0]
-    reference = RuntimeRef(name=runtime.name)
-    job = TrainJob(
-        metadata=ObjectMeta(generate_name="probe-"), spec=TrainJobSpec(runtime_ref=reference)
-    )
-    for tries_left in reversed(range(int(_PATIENCE_SECONDS / _POLL_SECONDS))):
-        try:
-            await client.create(job, dry_run=True)
-        except ServerError:
-            if not tries_left:
-                raise
-            await asyncio.sleep(_POLL_SECONDS)
-        else:
-            return
+async def wait_for_webhooks(client: Client, namespace: str) -> None:
+    """Nothing tells when the API server has come to reach and trust them, but a refusal."""
+    metadata = ObjectMeta(generate_name="probe-", namespace=namespace)
+    job = TrainJob(metadata=metadata, spec=TrainJobSpec(runtime_ref=RuntimeRef(name="probe")))
+    with suppress(Forbidden):
+        await until_done(lambda: client.create(job, dry_run=True), ServerError)
 
 
-async def _install(client: Client, definition: CustomResourceDefinition) -> None:
-    live = await client.find(CustomResourceDefinition, definition.name)
-    if live is None or is_ours(live):
-        await client.apply(definition, force=True)
+async def _wait_for_manager(client: Client, namespace: str, timeout: float) -> None:
+    def is_rolled_out(live: Deployment) -> bool:
+        status = live.status
+        counts = {status.replicas, status.updated_replicas, status.available_replicas}
+        return status.observed_generation == live.metadata.generation and counts == {
+            live.spec.replicas
+        }
+
+    try:
+        await client.wait_for(
+            Deployment, MANAGER, is_rolled_out, namespace=namespace, timeout=timeout
+        )
+    except TimeoutError:
+        pods = await client.list(Pod, namespace=namespace, labels=PODS)
+        whys = [f"pod {pod.name} {why}" for pod in pods for why in pod_problems(pod)]
+        why = "; ".join(whys) or f"see `kubectl -n {namespace} describe deployment {MANAGER}`"
+        raise TrimtabError(f"the manager is not ready after {timeout:g} s: {why}") from None
 
 
-async def _wait_until_served(client: Client, kind: type[Resource]) -> None:
-    """Polled: discovery lists a kind a moment after its CRD is `Established`, and has no watch."""
-    for _ in range(int(_PATIENCE_SECONDS / _POLL_SECONDS)):
-        with suppress(KindNotServed):
-            await client.find(kind, "any")
-            return
-        await asyncio.sleep(_POLL_SECONDS)
-    name = kind.resource_type.kind
-    raise KindNotServed(f"the server does not serve {name}; see the status of its CRD")
+async def _wait_until_gone(client: Client, obj: Resource, timeout: float) -> None:
+    try:
+        await client.wait_until_gone(type(obj), obj.name, namespace=obj.namespace, timeout=timeout)
+    except TimeoutError:
+        raise TrimtabError(f"{obj.kind} {obj.name} is still there after {timeout:g} s") from None
+
+
+async def _parts(client: Client, kind: type[Resource]) -> list[Resource]:
+    return await client.list(kind, all_namespaces=True, labels=PART_OF)
+
+
+async def _has_trainjobs(client: Client) -> bool:
+    """If not, the runtimes' finalizers are those of Kubeflow's own manager."""
+    return await client.find(ClusterRole, f"{MANAGER}-trainjob") is not None
+
+
+async def _remove(client: Client, objects: list[Resource], tell: Tell) -> None:
+    for each in objects:
+        await client.delete(each, missing_ok=True)
+        tell(f"deleted {each.kind} {'/'.join(filter(None, (each.namespace, each.name)))}")
+
+
+async def _release_runtimes(client: Client) -> None:
+    """Nobody is left to take their finalizer off."""
+
+    async def release() -> None:
+        for kind in (ClusterTrainingRuntime, TrainingRuntime):
+            for runtime in await client.list(PartialObjectMetadata.of(kind), all_namespaces=True):
+                if FINALIZER in (finalizers := runtime.metadata.finalizers):
+                    left = [each for each in finalizers if each != FINALIZER]
+                    version = runtime.metadata.resource_version
+                    metadata = {"finalizers": left, "resourceVersion": version}
+                    await client.patch(runtime, {"metadata": metadata})
+
+    with suppress(KindNotServed):
+        await until_done(release, Conflict)

@@ -9,6 +9,8 @@ from trimtab.runtimes.info import DATASET_INITIALIZER, MODEL_INITIALIZER, TRAINE
 
 # Kubernetes' limit for an Indexed Job.
 MOST_PODS = 100_000
+# As many as a TrainJob's status can count.
+_MOST_REPLICATED_JOBS = 100
 
 
 def problems(info: Info) -> Iterator[str]:
@@ -20,8 +22,10 @@ def problems(info: Info) -> Iterator[str]:
             yield f"spec.{field}: the runtime has no job labelled {ANCESTOR_LABEL}: {ancestor}"
     if (info.trainer.num_nodes or info.ml_policy.num_nodes or 1) > MOST_PODS:
         yield f"spec.trainer.numNodes: a Job has at most {MOST_PODS} pods"
-    if any(each.count * each.replicated_job.replicas > MOST_PODS for each in info.pod_sets):
-        yield f"spec.runtimeRef: a replicated job may have at most {MOST_PODS} pods"
+    elif sum(each.count * each.replicated_job.replicas for each in info.pod_sets) > MOST_PODS:
+        yield f"spec.runtimeRef: a runtime may have at most {MOST_PODS} pods"
+    if len(info.pod_sets) > _MOST_REPLICATED_JOBS:
+        yield f"spec.runtimeRef: a runtime may have at most {_MOST_REPLICATED_JOBS} replicated jobs"
 
 
 def apply(info: Info) -> None:

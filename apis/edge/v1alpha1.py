@@ -260,6 +260,7 @@ class FederatedLearningJobStatus(Schema):
     succeeded: int = 0
     failed: int = 0
     pretrained_url: str | None = Field(default=None, description="Set once the file was found.")
+    metric_history: dict[str, list[float]] = Field(default={}, description="The latest rounds'.")
     aggregated: bool = Field(default=False, description="All the aggregator's reports are in.")
     start_time: Time | None = None
     completion_time: Time | None = None

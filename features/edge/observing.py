@@ -1,6 +1,6 @@
 """Reads where workers run, and what troubles them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from trimtab.apis import Resource
 from trimtab.apis.apps.v1 import Deployment
@@ -8,8 +8,7 @@ from trimtab.apis.batch.v1 import Job
 from trimtab.apis.core.v1 import Pod
 from trimtab.controller import Context
 from trimtab.features.edge import names
-
-_PASSING = ("ContainerCreating", "PodInitializing", "CrashLoopBackOff")
+from trimtab.features.pod_problems import pod_problems
 
 
 async def pods_of(owner: Resource, ctx: Context) -> list[Pod]:
@@ -33,7 +32,7 @@ def nodes_of(pods: Iterable[Pod], *more: str | None) -> list[str]:
 
 def trouble(pods: Iterable[Pod]) -> str | None:
     """Why the first pod that has failed, or cannot start, does so."""
-    return next((f"pod {pod.name} {each}" for pod in pods for each in _problems(pod)), None)
+    return next((f"pod {pod.name} {each}" for pod in pods for each in pod_problems(pod)), None)
 
 
 def failure(job: Job, pods: Sequence[Pod]) -> str | None:
@@ -77,19 +76,3 @@ def is_stalled(deployment: Deployment) -> bool:
     progress = deployment.condition("Progressing")
     is_seen = deployment.status.observed_generation == deployment.metadata.generation
     return is_seen and progress is not None and progress.reason == "ProgressDeadlineExceeded"
-
-
-def _problems(pod: Pod) -> Iterator[str]:
-    status = pod.status
-    if (scheduled := pod.condition("PodScheduled")) and scheduled.status == "False":
-        yield f"cannot be scheduled: {scheduled.message}"
-    for container in (*status.init_container_statuses, *status.container_statuses):
-        waiting = container.state.waiting
-        if waiting and waiting.reason and waiting.reason not in _PASSING:
-            yield f"waits with {waiting.reason}: {waiting.message}"
-        end = container.state.terminated or container.last_state.terminated
-        if end and end.exit_code:
-            last_words = (end.message or "").strip().splitlines()[-1:] or [str(end.reason)]
-            yield f"exited with {end.exit_code}: {last_words[0]}"
-    if status.reason and status.message:
-        yield f"has {status.reason}: {status.message}"

@@ -10,6 +10,7 @@ from trimtab.apis.edge.v1alpha1 import FederatedLearningJob
 from trimtab.apis.rbac.v1 import PolicyRule
 from trimtab.controller import Controller, Uncached
 from trimtab.features import Feature, Shared
+from trimtab.features.edge import summaries
 from trimtab.features.edge.controllers import edge_controllers
 from trimtab.features.edge.groups import GROUPS
 from trimtab.features.edge.settings import ANYWHERE
@@ -48,4 +49,9 @@ def _render(job: Resource, others: Sequence[Resource]) -> list[Resource]:
     return [plan.service, plan.aggregator(tokens), *trainers]
 
 
-feature = Feature(factory=_controllers, kinds=[g.federated for g in GROUPS], render=_render)
+feature = Feature(
+    factory=_controllers,
+    kinds=[g.federated for g in GROUPS],
+    render=_render,
+    summarize=summaries.federated,
+)

@@ -13,6 +13,7 @@ from trimtab.edge.protocol import Assignment, Duty, Expire, FindFile, Report
 from trimtab.edge.storage import urls
 from trimtab.features.edge import names, observing
 from trimtab.features.edge.groups import group_of
+from trimtab.features.edge.history import MOST_ENTRIES
 from trimtab.features.edge.hub import Assignments
 from trimtab.features.edge.metrics import as_pairs
 from trimtab.features.edge.pods import node_of
@@ -20,6 +21,9 @@ from trimtab.features.edge.settings import EdgeSettings
 from trimtab.features.edge.tokens import Tokens
 from trimtab.features.federated.plan import AGGREGATION, Plan, trainer_roles
 from trimtab.features.federated.reconciler import record
+from trimtab.features.summary import numbers
+
+_MOST_METRICS = 16
 
 
 class _Progress(Schema):
@@ -78,6 +82,10 @@ async def _note_round(
             patch = {"status": {"metrics": metrics, "updateTime": timestamp(ctx.now())}}
             await ctx.client.patch(model, patch, subresource="status")
         status.round = progress.current_round
+        for each in report.models[:1]:
+            values = list(numbers((each.metrics or {}).items()).items())[:_MOST_METRICS]
+            past = status.metric_history
+            status.metric_history = {k: [*past.get(k, []), v][-MOST_ENTRIES:] for k, v in values}
         trainers = f"{progress.trainer_count} of {len(trainer_roles(job))} trainers"
         message = f"Round {status.round} has {progress.sample_count} samples of {trainers}"
         record(status, ctx, "Training", "DoTraining", message)

@@ -13,6 +13,7 @@ from trimtab.apis.core.v1 import Secret
 from trimtab.apis.edge.v1alpha1 import IncrementalLearningJob
 from trimtab.controller import Controller, Uncached
 from trimtab.features import Feature, Shared
+from trimtab.features.edge import summaries
 from trimtab.features.edge.controllers import edge_controllers
 from trimtab.features.edge.groups import GROUPS
 from trimtab.features.edge.settings import ANYWHERE
@@ -47,4 +48,9 @@ def _render(job: Resource, others: Sequence[Resource]) -> list[Resource]:
     return [plan.server(Tokens(job)), plan.train_job(Tokens(job))]
 
 
-feature = Feature(factory=_controllers, kinds=[g.incremental for g in GROUPS], render=_render)
+feature = Feature(
+    factory=_controllers,
+    kinds=[g.incremental for g in GROUPS],
+    render=_render,
+    summarize=summaries.incremental,
+)

@@ -1,6 +1,7 @@
 """Runs JobSets where the JobSet operator is absent."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from trimtab.apis import Resource
 from trimtab.apis.batch.v1 import Job
@@ -13,6 +14,7 @@ from trimtab.features import Feature, Shared
 from trimtab.features.jobset import children, limits
 from trimtab.features.jobset.reconciler import reconcile
 from trimtab.features.ownership import DEFINITION_METADATA, stand_in_validator, standing_in
+from trimtab.features.summary import Summary, from_conditions
 
 
 def _parts(_: Shared) -> list[Part]:
@@ -44,4 +46,14 @@ def _render(jobset: Resource, _: Sequence[Resource]) -> list[Resource]:
     return [*([service] if service else []), *claims, *jobs]
 
 
-feature = Feature(factory=_parts, kinds=[JobSet], render=_render)
+def _summarize(jobset: Resource) -> Summary | None:
+    summary = from_conditions(jobset)
+    if not (summary and isinstance(jobset, JobSet) and jobset.status):
+        return summary
+    restarts, counts = jobset.status.restarts, jobset.status.replicated_jobs_status
+    runs = summary.state == "Pending" and any(each.ready for each in counts)
+    progress = f"{restarts} restarts" if restarts else ""
+    return replace(summary, state="Running" if runs else summary.state, progress=progress)
+
+
+feature = Feature(factory=_parts, kinds=[JobSet], render=_render, summarize=_summarize)

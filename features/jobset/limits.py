@@ -5,6 +5,7 @@ from trimtab.apis.jobset.v1alpha2 import DEFAULT_CONTROLLER, JobSet
 from trimtab.controller import TerminalError
 
 _EXCLUSIVE = "alpha.jobset.sigs.k8s.io/exclusive-topology"
+MOST_JOBS = 2000
 _OPERATOR = "the JobSet operator (https://jobset.sigs.k8s.io)"
 
 
@@ -24,6 +25,8 @@ def problems(jobset: JobSet) -> str:
     policy = jobset.spec.failure_policy
     if policy and policy.restart_strategy == "InPlaceRestart":
         found.append(f"spec.failurePolicy.restartStrategy: InPlaceRestart needs {_OPERATOR}")
+    if sum(each.replicas for each in jobset.spec.replicated_jobs) > MOST_JOBS:
+        found.append(f"spec.replicatedJobs: more than {MOST_JOBS} Jobs need {_OPERATOR}")
     holders = [jobset.metadata, *(each.template.metadata for each in jobset.spec.replicated_jobs)]
     if any(_EXCLUSIVE in metadata.annotations for metadata in holders):
         found.append(f"metadata.annotations: {_EXCLUSIVE} needs {_OPERATOR}")

@@ -10,6 +10,7 @@ from trimtab.apis.core.v1 import Secret
 from trimtab.apis.edge.v1alpha1 import JointInferenceService
 from trimtab.controller import Controller, Uncached, Watch
 from trimtab.features import Feature, Shared
+from trimtab.features.edge import summaries
 from trimtab.features.edge.controllers import edge_controllers
 from trimtab.features.edge.groups import GROUPS
 from trimtab.features.edge.names import MANAGED
@@ -44,4 +45,9 @@ def _render(service: Resource, others: Sequence[Resource]) -> list[Resource]:
     return children(service, others, ANYWHERE, Tokens(service))
 
 
-feature = Feature(factory=_controllers, kinds=[g.joint_inference for g in GROUPS], render=_render)
+feature = Feature(
+    factory=_controllers,
+    kinds=[g.joint_inference for g in GROUPS],
+    render=_render,
+    summarize=summaries.joint_inference,
+)

@@ -10,10 +10,11 @@ from trimtab.controller import Controller, Watch
 from trimtab.controller.settings import Part
 from trimtab.features import Feature, Shared, token_review
 from trimtab.features.children import component_watch
-from trimtab.features.trainjob import progress, runtime_finalizer
+from trimtab.features.trainjob import progress, runtime_finalizer, stock
 from trimtab.features.trainjob.admission import webhooks
 from trimtab.features.trainjob.reconciler import TrainJobReconciler
 from trimtab.features.trainjob.render import render
+from trimtab.features.trainjob.summary import summarize
 from trimtab.runtimes import RuntimeRegistry
 
 
@@ -35,10 +36,11 @@ def _parts(shared: Shared) -> list[Part]:
     return [
         jobs,
         *(runtime_finalizer.controller(runtime.kind) for runtime in registry.runtimes),
+        *([stock.controller(shared.edge.image)] if shared.stock_runtimes else []),
         *webhooks(registry),
         *([progress.ROUTE] if reports else []),
     ]
 
 
 _KINDS: Sequence[type[Resource]] = (TrainJob, TrainingRuntime, ClusterTrainingRuntime)
-feature = Feature(factory=_parts, kinds=_KINDS, render=render)
+feature = Feature(factory=_parts, kinds=_KINDS, render=render, summarize=summarize)

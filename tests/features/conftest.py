@@ -1,4 +1,3 @@
-import re
 import uuid
 
 import pytest
@@ -7,16 +6,16 @@ from tests.features.support import MANAGER_USER, install_features
 from trimtab.apis import ObjectMeta
 from trimtab.apis.core.v1 import Namespace
 from trimtab.controller import Client, yaml_text
-from trimtab.ops.manager import build_manager, installation
+from trimtab.ops.installation import Installation
+from trimtab.ops.manager import build_manager
 
 
 @pytest.fixture(scope="session")
 def manager_kubeconfig(control_plane):
     """May do only what `trimtab manifests` grants, so every test also checks that RBAC."""
     install_features(control_plane.kubeconfig)
-    objects = installation(image="example.com/trimtab", namespace="trimtab-system")
     # No pod runs here that could answer for the webhooks.
-    others = [each.to_dict() for each in objects if not re.search("Definition|Webhook", each.kind)]
+    others = [each.to_dict() for each in Installation().objects() if "Webhook" not in each.kind]
     control_plane.kubectl("apply", "-f", "-", stdin=yaml_text.dump(others))
     return control_plane.kubeconfig_for(MANAGER_USER)
 

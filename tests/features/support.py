@@ -15,7 +15,7 @@ from trimtab.controller.testing import FakeCluster
 from trimtab.features import Shared, load_features
 from trimtab.features.ownership import signed
 from trimtab.local.addresses import HOST_LOOPBACK
-from trimtab.ops.install import install_definitions
+from trimtab.ops.definitions import install_definitions
 
 MANAGER_USER = "system:serviceaccount:trimtab-system:trimtab"
 ANYTHING = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}

@@ -5,9 +5,9 @@ from tests.training import jobset, runtime, train_job
 from trimtab.apis.apiextensions.v1 import CustomResourceDefinition
 from trimtab.apis.batch.v1 import Job
 from trimtab.apis.jobset.v1alpha2 import JobSet
-from trimtab.features import load_features
 from trimtab.features.ownership import is_ours
-from trimtab.ops.install import definitions, install_definitions
+from trimtab.ops.definitions import install_definitions
+from trimtab.ops.installation import Installation
 
 SCHEMA = "/spec/versions/0/schema/openAPIV3Schema"
 
@@ -39,7 +39,7 @@ async def test_jobsets_are_served_only_while_the_schema_is_ours(client, manager)
 
 
 async def test_every_definition_is_still_ours_as_the_server_stores_it(client):
-    for definition in definitions(load_features()):
+    for definition in Installation().definitions():
         assert is_ours(await client.get(CustomResourceDefinition, definition.name)), definition.name
 
 

@@ -16,8 +16,8 @@ from trimtab.apis.kubeflow.v1 import MPIJob, PyTorchJob, TFJob
 from trimtab.apis.trainer.v1alpha1 import ClusterTrainingRuntime, TrainJob
 from trimtab.controller import Client, yaml_text
 from trimtab.controller.testing import ControlPlane
+from trimtab.ops.definitions import install_definitions
 from trimtab.ops.documents import read_documents
-from trimtab.ops.install import install_definitions
 from trimtab.ops.manager import build_manager
 from trimtab.plugins.kubeflow_jobs.objects import new_objects
 from trimtab.runtimes.stock import stock_runtimes

@@ -1,0 +1,9 @@
+FROM python:3.13-slim AS build
+COPY . /src
+RUN pip install --no-cache-dir --prefix /installed "/src[edge,initializers,demo]"
+
+FROM python:3.13-slim
+COPY --from=build /installed /usr/local
+USER 65532:65532
+ENTRYPOINT ["trimtab"]
+CMD ["manager"]

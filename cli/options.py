@@ -1,0 +1,119 @@
+"""The options that several commands have."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from trimtab.features.edge.settings import EdgeSettings
+
+
+def _items(given: list[str] | None) -> list[str]:
+    items = [item.strip() for each in given or () for item in each.split(",")]
+    if not all(items):
+        raise typer.BadParameter("a name is empty")
+    return items
+
+
+def check_namespace(name: str) -> str:
+    from trimtab.controller.controller import check_name
+
+    try:
+        check_name(name)
+    except ValueError:
+        problem = f"{name!r} is not up to 63 lower-case letters, digits and hyphens"
+        raise typer.BadParameter(problem) from None
+    return name
+
+
+def check_address(address: str | None) -> str | None:
+    from trimtab.controller import ConfigError
+    from trimtab.controller.settings import is_on, split_address
+
+    try:
+        if address and is_on(address):
+            split_address(address)
+    except ConfigError as error:
+        raise typer.BadParameter(str(error)) from None
+    return address
+
+
+def _check_url(url: str | None) -> str | None:
+    if url and not url.startswith("https://"):
+        raise typer.BadParameter(f"{url!r} does not start with https://")
+    return url
+
+
+def _check_roots(roots: list[str] | None) -> list[str] | None:
+    from trimtab.controller import ConfigError
+    from trimtab.features.edge.settings import checked_roots
+
+    try:
+        return checked_roots(roots) if roots else None
+    except ConfigError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+Kubeconfig = Annotated[
+    Path | None, typer.Option(show_default="$KUBECONFIG, the pod's account, then ~/.kube/config")
+]
+KubeContext = Annotated[str | None, typer.Option(help="The kubeconfig's context to use.")]
+Features = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="A,B",
+        help="The features to include.",
+        show_default="all installed",
+        callback=_items,
+    ),
+]
+Image = Annotated[str, typer.Option(help="An image that has trimtab installed.")]
+InstallNamespace = Annotated[
+    str, typer.Option(metavar="NAME", help="Where the manager runs.", callback=check_namespace)
+]
+Namespaces = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="A,B",
+        help="Serve only these namespaces.",
+        show_default="all",
+        callback=lambda given: [check_namespace(name) for name in _items(given)],
+    ),
+]
+WebhookUrl = Annotated[
+    str | None,
+    typer.Option(
+        metavar="URL",
+        help="Where the API server finds webhooks that run in no pod.",
+        callback=_check_url,
+    ),
+]
+Progress = Annotated[bool, typer.Option(help="Let TrainJobs' pods report their progress.")]
+StockRuntimes = Annotated[bool, typer.Option(help="Have the manager keep the stock runtimes.")]
+AllowedRoots = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="PATH",
+        help="A directory of the nodes that edge jobs may use. May be repeated.",
+        show_default="/data, /model, /models, /output",
+        callback=_check_roots,
+    ),
+]
+ImageHub = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="TYPE[:VERSION]=IMAGE", help="The image for a workerSpec. May be repeated."
+    ),
+]
+
+
+def edge_settings(roots: list[str] | None, hub: list[str] | None, **more: Any) -> "EdgeSettings":
+    from trimtab.features.edge.settings import DEFAULT_ROOTS, EdgeSettings
+
+    images = {}
+    for entry in hub or ():
+        key, _, images[key] = entry.partition("=")
+        if not (key and images[key]):
+            raise typer.BadParameter(f"{entry!r} is not TYPE=IMAGE", param_hint="--image-hub")
+    return EdgeSettings(roots=roots or DEFAULT_ROOTS, image_hub=images, **more)

@@ -1,0 +1,77 @@
+"""`trimtab status`."""
+
+import asyncio
+import json
+import sys
+from contextlib import aclosing, suppress
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from trimtab.cli import options
+
+
+class Output(StrEnum):
+    text = "text"
+    json = "json"
+
+
+def status(
+    subject: Annotated[str | None, typer.Argument(metavar="[KIND/NAME]")] = None,
+    namespace: Annotated[
+        str | None,
+        typer.Option(
+            "--namespace",
+            "-n",
+            show_default="the context's",
+            callback=lambda name: name and options.check_namespace(name),
+        ),
+    ] = None,
+    all_namespaces: Annotated[bool, typer.Option("--all-namespaces", "-A")] = False,
+    watch: Annotated[bool, typer.Option("--watch", "-w", help="Show each change.")] = False,
+    output: Annotated[Output, typer.Option("--output", "-o")] = Output.text,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.KubeContext = None,
+) -> None:
+    """List the jobs, or draw one down to its pods, and say why it waits or has failed."""
+    from trimtab.cli import status_text
+    from trimtab.controller import Client
+    from trimtab.controller.logs import configure_logs
+    from trimtab.ops.status.survey import Survey
+    from trimtab.ops.status.tree import Node
+
+    def drawn(nodes: list[Node], where: str | None) -> str:
+        if output == Output.json:
+            return json.dumps({"items": [e.to_dict() for e in nodes]}, indent=None if watch else 2)
+        if not nodes:
+            return f"{subject} is gone." if subject else f"No jobs in {where or 'any namespace'}."
+        if subject:
+            return "\n\n".join(map(status_text.tree, nodes))
+        return status_text.table(nodes, namespaces=all_namespaces)
+
+    async def run() -> None:
+        async with Client(kubeconfig, context=context) as client:
+            where = None if all_namespaces else namespace or client.namespace
+            survey, last = Survey(client, where, subject), None
+            async with aclosing(survey.follow()) as views:
+                async for nodes in views:
+                    if last is None and survey.hidden:
+                        typer.echo(
+                            f"You may not list {', '.join(sorted(set(survey.hidden)))}.", err=True
+                        )
+                    if (now := [each.to_dict() for each in nodes]) != last:
+                        _show(drawn(nodes, where), is_redrawn=watch and output == Output.text)
+                    if not watch:
+                        return
+                    last = now
+
+    configure_logs("warning" if watch else "error")
+    with suppress(KeyboardInterrupt):
+        asyncio.run(run())
+
+
+def _show(text: str, *, is_redrawn: bool) -> None:
+    if is_redrawn:
+        text = f"\x1b[H\x1b[2J{text}" if sys.stdout.isatty() else f"{text}\n"
+    typer.echo(text.encode())

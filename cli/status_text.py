@@ -1,0 +1,66 @@
+"""Draws jobs for a terminal. All that comes from the cluster is plain text, never markup."""
+
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+
+from trimtab.ops.status.tree import Node
+
+_BARS = "▁▂▃▄▅▆▇█"
+_MOST_BARS, _MOST_CHILDREN = 30, 20
+
+
+def table(jobs: Sequence[Node], *, namespaces: bool) -> str:
+    rows = [["NAMESPACE", "JOB", "STATE", "PROGRESS", "AGE", "WHY"]]
+    for job in jobs:
+        progress = "  ".join(filter(None, [job.summary.progress, *list(_metrics(job))[:1]]))
+        rows.append(
+            [job.obj.namespace, job.title, job.summary.state, progress, _age(job), job.cause]
+        )
+    rows = [[_plain(cell) for cell in row[not namespaces :]] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def tree(root: Node) -> str:
+    return "\n".join(map(_plain, _lines(root, root.cause)))
+
+
+def sparkline(values: Sequence[float]) -> str:
+    values = [each / 2 for each in values[-_MOST_BARS:]]  # Halved, so that no span overflows.
+    low, span = min(values), max(values) - min(values)
+    return "".join(_BARS[round((each - low) / (span or 1) * (len(_BARS) - 1))] for each in values)
+
+
+def _lines(node: Node, why: str) -> Iterator[str]:
+    yield "  ".join(filter(None, [node.title, node.summary.state, node.summary.progress]))
+    notes = [*([f"why: {why}"] if why else []), *_metrics(node)]
+    for note in (*notes, *(f"> {line}" for line in node.last_lines)):
+        yield f"{'│' if node.children else ' '} {note}"
+    # Those in trouble first, so that they are never among the ones left out.
+    shown = sorted(node.children, key=lambda each: not each.cause)[:_MOST_CHILDREN]
+    more = len(node.children) - len(shown)
+    for child in shown:
+        is_last = child is shown[-1] and not more
+        first, *rest = _lines(child, child.why * (child.why != node.why))
+        yield ("└── " if is_last else "├── ") + first
+        yield from (("    " if is_last else "│   ") + line for line in rest)
+    if more:
+        yield f"└── and {more} more"
+
+
+def _metrics(node: Node) -> Iterator[str]:
+    for name, values in node.summary.metrics.items():
+        if values:
+            yield f"{name} {f'{sparkline(values)} ' * (len(values) > 1)}{values[-1]:.4g}"
+
+
+def _age(node: Node) -> str:
+    now = datetime.now(UTC)
+    seconds = max(int((now - (node.obj.metadata.creation_timestamp or now)).total_seconds()), 0)
+    units = ((86400, "d"), (3600, "h"), (60, "m"))
+    return next((f"{seconds // n}{unit}" for n, unit in units if seconds >= 2 * n), f"{seconds}s")
+
+
+def _plain(text: str) -> str:
+    """A pod's output must not move the cursor, retitle the window or fake a line."""
+    return "".join(c if c.isprintable() else " " if c.isspace() else "\ufffd" for c in text)

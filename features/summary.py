@@ -1,0 +1,51 @@
+"""How an object fares, in the few words that `trimtab status` shows."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from trimtab.apis import Condition, Resource
+
+_TROUBLES = ("Failed", "Blocked", "Degraded")
+_STATES = ("Failed", "Complete", "Completed", "Succeeded", "Blocked", "Suspended", "Restarting")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Summary:
+    state: str
+    progress: str = ""
+    why: str = ""
+    """Why it waits or has failed, if it knows. Otherwise its children are asked."""
+    metrics: Mapping[str, list[float]] = field(default_factory=dict)
+    """Each one's values, oldest first."""
+
+
+def from_conditions(obj: Resource) -> Summary | None:
+    """For a kind with the usual conditions. One that has no status is no job."""
+    if "status" not in type(obj).model_fields:
+        return None
+    state = next((each.type for each in holding(obj, *_STATES, "Running", "Ready")), "Pending")
+    return Summary(state=state, why=trouble(obj))
+
+
+def holding(obj: Resource, *types: str) -> list[Condition]:
+    return [each for each in map(obj.condition, types) if each and each.status == "True"]
+
+
+def trouble(obj: Resource, types: Iterable[str] = _TROUBLES) -> str:
+    if getattr(obj, "status", None) is None:
+        return "no manager has looked at it yet; does one run, with this feature and namespace?"
+    return next((each.message or each.reason for each in holding(obj, *types)), "")
+
+
+def numbers(metrics: Iterable[tuple[str, object]]) -> dict[str, float]:
+    """Those that are finite numbers, or the text of one."""
+    found = {}
+    for name, value in metrics:
+        try:
+            number = float(value) if isinstance(value, str | int | float) else math.nan
+        except (ValueError, OverflowError):
+            continue
+        if math.isfinite(number):
+            found[name] = number
+    return found

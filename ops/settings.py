@@ -1,0 +1,49 @@
+"""Reads the manager's settings from a file, and finds misspelled ones in the environment."""
+
+import difflib
+import re
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
+
+from trimtab.controller import ConfigError
+from trimtab.ops.documents import read_documents, shown
+
+API_VERSION, KIND = "trimtab.dev/v1alpha1", "ManagerSettings"
+PREFIX = "TRIMTAB_"
+
+
+def read_settings(file: Path, is_list: Mapping[str, bool]) -> dict[str, str | list[str]]:
+    """`is_list` has each flag's name, without its dashes. Values come back as a flag has them."""
+    documents = read_documents([file])
+    body = dict(documents[0].body) if len(documents) == 1 else {}
+    if (body.pop("apiVersion", None), body.pop("kind", None)) != (API_VERSION, KIND):
+        raise ConfigError(f"{file}: must hold one {KIND} of {API_VERSION}")
+    settings: dict[str, str | list[str]] = {}
+    for name, value in body.items():
+        if name not in is_list:
+            raise ConfigError(
+                f"{file}: there is no setting {shown(name)}{_hint(name, is_list, 0.6)}"
+            )
+        items = value if isinstance(value, list) and is_list[name] else [value]
+        if any(isinstance(item, dict | list) or item is None for item in items):
+            raise ConfigError(
+                f"{file}: {name}: must be {'a list' if is_list[name] else 'one value'}"
+            )
+        words = [str(item).lower() if isinstance(item, bool) else str(item) for item in items]
+        settings[name] = words if is_list[name] else words[0]
+    return settings
+
+
+def check_environment(variables: Iterable[str], names: Collection[str]) -> None:
+    """Only one that is nearly a setting's is refused, as Kubernetes adds some for Services."""
+    known = [name.upper().replace("-", "_") for name in names]
+    for variable in variables:
+        name = variable.removeprefix(PREFIX)
+        is_unknown = name != variable and name not in known and not re.search("_(PORT|HOST)", name)
+        if is_unknown and (hint := _hint(name, known, 0.8, PREFIX)):
+            raise ConfigError(f"there is no setting {variable}{hint}")
+
+
+def _hint(name: str, known: Collection[str], cutoff: float, prefix: str = "") -> str:
+    close = difflib.get_close_matches(str(name), list(known), n=1, cutoff=cutoff)
+    return f"; did you mean {prefix}{close[0]}?" if close else ""

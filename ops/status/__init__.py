@@ -1,0 +1,1 @@
+"""What `trimtab status` shows: jobs, their children down to the pods, and why they wait."""

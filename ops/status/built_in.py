@@ -1,0 +1,44 @@
+"""How Kubernetes' own workloads fare."""
+
+from trimtab.apis import Resource
+from trimtab.apis.apps.v1 import Deployment, ReplicaSet
+from trimtab.apis.batch.v1 import Job
+from trimtab.apis.core.v1 import PersistentVolumeClaim, Pod
+from trimtab.features.pod_problems import pod_problems
+from trimtab.features.summary import Summary, holding, trouble
+
+KINDS: list[type[Resource]] = [Job, Deployment, ReplicaSet, PersistentVolumeClaim, Pod]
+
+
+def summarize(obj: Resource) -> Summary | None:
+    if isinstance(obj, Pod):
+        return _pod(obj)
+    if isinstance(obj, Job):
+        return _job(obj)
+    if isinstance(obj, Deployment | ReplicaSet):
+        ready, wanted = obj.status.ready_replicas or 0, obj.spec.replicas or 0
+        if isinstance(obj, ReplicaSet) and not (wanted or obj.status.replicas):
+            return None
+        state, why = "Running" if ready >= wanted else "Pending", trouble(obj, ["ReplicaFailure"])
+        return Summary(state=state, progress=f"{ready} of {wanted} ready", why=why)
+    assert isinstance(obj, PersistentVolumeClaim)
+    return Summary(state=obj.status.phase or "Pending")
+
+
+def _job(job: Job) -> Summary:
+    status, wanted = job.status, job.spec.completions or 1
+    ends = holding(job, "Failed", "Complete", "Suspended")
+    state = ends[0].type if ends else "Running" if status.ready else "Pending"
+    progress = f"{status.succeeded or 0} of {wanted} done"
+    return Summary(state=state, progress=progress, why=trouble(job))
+
+
+def _pod(pod: Pod) -> Summary:
+    restarts = sum(each.restart_count or 0 for each in pod.status.container_statuses)
+    facts = [f"on {pod.spec.node_name}"] * bool(pod.spec.node_name)
+    facts += [f"{restarts} restarts"] * bool(restarts)
+    is_going = pod.metadata.deletion_timestamp is not None
+    is_well = is_going or pod.status.phase == "Succeeded" or pod.has_condition("Ready")
+    why = "" if is_well else "; ".join(pod_problems(pod))
+    state = "Terminating" if is_going else pod.status.phase or "Pending"
+    return Summary(state=state, progress=", ".join(facts), why=why)

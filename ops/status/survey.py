@@ -1,0 +1,140 @@
+"""Reads from a cluster what the trees are made of."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import AsyncExitStack, suppress
+from dataclasses import replace
+
+from trimtab.apis import Resource
+from trimtab.apis.core.v1 import Event, Pod
+from trimtab.controller import ApiError, Client, Forbidden, Informer, KindNotServed, TrimtabError
+from trimtab.controller.transport import Request
+from trimtab.ops.documents import shown
+from trimtab.ops.status import built_in
+from trimtab.ops.status.tree import Node, jobs_among, nodes_of, summarizers
+
+_LAST_LINES, _MOST_LOGS, _MOST_VALUES = 5, 3, 60
+_REDRAW_SECONDS = 0.2
+
+
+class Survey:
+    """Of one namespace, or with `None` of all. `subject` is `KIND/NAME`, or `None` for all."""
+
+    def __init__(self, client: Client, namespace: str | None, subject: str | None) -> None:
+        self._client, self._namespace = client, namespace
+        self._kinds = summarizers()
+        self._subject = self._parse(subject) if subject else None
+        self._history: dict[tuple[str | None, str], list[float]] = {}
+        self.hidden: list[str] = []
+        """The kinds that the user may not list."""
+
+    async def follow(self) -> AsyncGenerator[list[Node]]:
+        """Now, and after each change."""
+        changed = asyncio.Event()
+        async with AsyncExitStack() as stack:
+            started = await asyncio.gather(*(self._inform(kind, stack) for kind in self._kinds))
+            informers = [each for each in started if each]
+            if not any(started[: -len(built_in.KINDS)]):
+                problem = f"may not list {self.hidden[0]}" if self.hidden else "has no trimtab CRD"
+                raise TrimtabError(f"there are no jobs to show: this user or cluster {problem}")
+            for informer in informers:
+                informer.subscribe(lambda *_: changed.set())
+            is_first = True
+            while True:
+                changed.clear()
+                nodes = nodes_of((obj for each in informers for obj in each.list()), self._kinds)
+                yield await self._explained(self._chosen(nodes, must_exist=is_first))
+                is_first = False
+                await changed.wait()
+                await asyncio.sleep(_REDRAW_SECONDS)
+
+    async def _inform(
+        self, kind: type[Resource], stack: AsyncExitStack
+    ) -> Informer[Resource] | None:
+        try:
+            return await stack.enter_async_context(
+                Informer(self._client, kind, namespace=self._namespace)
+            )
+        except Forbidden:
+            self.hidden.append(kind.resource_type.plural)
+        except KindNotServed:
+            pass
+        return None
+
+    def _parse(self, subject: str) -> tuple[list[type[Resource]], str]:
+        word, _, name = subject.partition("/")
+        short, _, group = word.lower().partition(".")
+        kinds = [
+            kind
+            for kind in self._kinds
+            if short in (*(own := kind.resource_type).short_names, own.kind.lower(), own.plural)
+            and group in ("", own.group)
+        ]
+        if not (kinds and name):
+            known = ", ".join(sorted({kind.resource_type.kind.lower() for kind in self._kinds}))
+            raise TrimtabError(f"{shown(subject)} is no KIND/NAME; the kinds are {known}")
+        return kinds, name
+
+    def _chosen(self, nodes: list[Node], *, must_exist: bool) -> list[Node]:
+        if self._subject is None:
+            return jobs_among(nodes)
+        kinds, name = self._subject
+        found = [each for each in nodes if type(each.obj) in kinds and each.obj.name == name]
+        if must_exist and not found:
+            own, where = kinds[0].resource_type, self._namespace or "any namespace"
+            problem = "may not be listed" if own.plural in self.hidden else "was not found"
+            raise TrimtabError(f"{own.kind} {shown(name)} {problem} in {where}")
+        return found
+
+    async def _explained(self, roots: list[Node]) -> list[Node]:
+        nodes = [node for root in roots for node in root.walk()]
+        await self._add_events([e for e in nodes if e.summary.state == "Pending" and not e.why])
+        for node in nodes:
+            self._add_history(node)
+        crashed = [(node, found) for node in nodes if (found := _crashed_container(node))]
+        for node, (container, is_restarted) in crashed[:_MOST_LOGS] if self._subject else ():
+            query = {"container": container, "tailLines": str(_LAST_LINES), "limitBytes": "65536"}
+            path = f"/api/v1/namespaces/{node.obj.namespace}/pods/{node.obj.name}/log"
+            with suppress(ApiError):
+                query["previous"] = str(is_restarted).lower()
+                request = Request("GET", path, query)
+                log = await self._client._connection.send(request, "read a log")
+                node.last_lines = log.decode(errors="replace").splitlines()[-_LAST_LINES:]
+        return roots
+
+    async def _add_events(self, waiting: list[Node]) -> None:
+        """A quota that keeps a Job from making pods, or a missing volume, shows only there."""
+        by_uid = {node.obj.metadata.uid: node for node in waiting if not node.children}
+        if not by_uid:
+            return
+        with suppress(Forbidden):
+            events = await self._client.list(
+                Event,
+                namespace=self._namespace,
+                all_namespaces=self._namespace is None,
+                fields={"type": "Warning"},
+            )
+            for event in sorted(events, key=lambda each: str(each.last_timestamp)):
+                if node := by_uid.get(event.involved_object.uid):
+                    node.why = event.message or ""
+
+    def _add_history(self, node: Node) -> None:
+        """Where a status has only the latest value, those seen so far make the series."""
+        metrics = dict(node.summary.metrics)
+        for name, values in metrics.items():
+            if len(values) == 1:
+                seen = self._history.setdefault((node.obj.metadata.uid, name), [])
+                if seen[-1:] != values:
+                    seen[:] = [*seen, *values][-_MOST_VALUES:]
+                metrics[name] = list(seen)
+        node.summary = replace(node.summary, metrics=metrics)
+
+
+def _crashed_container(node: Node) -> tuple[str, bool] | None:
+    """Its name, and whether it has been started again since."""
+    if not (isinstance(node.obj, Pod) and node.why):
+        return None
+    for each in (*node.obj.status.init_container_statuses, *node.obj.status.container_statuses):
+        if (end := each.state.terminated or each.last_state.terminated) and end.exit_code:
+            return each.name, each.state.terminated is None
+    return None

@@ -1,0 +1,104 @@
+"""Sorts objects into the trees of their owners."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from trimtab.apis import Resource
+from trimtab.features import load_features
+from trimtab.features.summary import Summary
+from trimtab.ops.status import built_in
+
+Summarize = Callable[[Resource], Summary | None]
+_WELL_ENDED = ("Complete", "Completed", "Succeeded")
+
+
+@dataclass
+class Node:
+    obj: Resource
+    summary: Summary
+    children: list["Node"]
+    why: str = ""
+    """Its own reason, or else that of an Event."""
+    last_lines: list[str] = field(default_factory=list)
+
+    @property
+    def title(self) -> str:
+        return f"{self.obj.kind}/{self.obj.name}"
+
+    def walk(self) -> Iterator["Node"]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+    @property
+    def cause(self) -> str:
+        """In one line. A pod knows more than the Job that counts its failures."""
+        if self.summary.state in _WELL_ENDED:
+            return ""
+        if self.summary.state == "Suspended":
+            return self.why or "it is suspended, by a user or a queue"
+        below = [node for node in self.walk() if node.why and node is not self]
+        deepest = next((node for node in below if node.obj.kind == "Pod"), None)
+        deepest = deepest or (below[-1] if below else None)
+        if (
+            deepest is None
+            or deepest.why in self.why
+            or (self.why and self.summary.state != "Failed")
+        ):
+            return self.why
+        return "; ".join(filter(None, [self.why, f"{deepest.title} {deepest.why}"]))
+
+    def to_dict(self) -> dict[str, Any]:
+        obj, summary = self.obj, self.summary
+        return {
+            "apiVersion": obj.api_version,
+            "kind": obj.kind,
+            "namespace": obj.namespace,
+            "name": obj.name,
+            "state": summary.state,
+            "progress": summary.progress,
+            "why": self.cause,
+            "metrics": dict(summary.metrics),
+            "lastLines": self.last_lines,
+            "children": [child.to_dict() for child in self.children],
+        }
+
+
+def summarizers() -> dict[type[Resource], Summarize]:
+    """For each kind that may be in a tree."""
+    ours = {kind: each.summarize for each in load_features() for kind in each.kinds}
+    jobs = {kind: ours[kind] for kind in ours if "status" in kind.model_fields}
+    return jobs | dict.fromkeys(built_in.KINDS, built_in.summarize)
+
+
+def nodes_of(objects: Iterable[Resource], kinds: Mapping[type[Resource], Summarize]) -> list[Node]:
+    """One for each object that has a summary, in the order of namespace, kind and name."""
+    nodes, owned = [], defaultdict[str | None, list[Node]](list)
+    for obj in sorted(objects, key=lambda each: (each.namespace, each.kind, each.name)):
+        if summary := kinds[type(obj)](obj):
+            nodes.append(Node(obj, summary, owned[obj.metadata.uid], summary.why))
+    parents = {node.obj.metadata.uid: _controller(node.obj) for node in nodes}
+    for node in nodes:
+        if not _owns_itself(node.obj.metadata.uid, parents):
+            owned[parents[node.obj.metadata.uid]].append(node)
+    return nodes
+
+
+def jobs_among(nodes: list[Node]) -> list[Node]:
+    """Those of trimtab's kinds that are no other's child."""
+    children = {id(child) for node in nodes for child in node.children}
+    return [e for e in nodes if id(e) not in children and type(e.obj) not in built_in.KINDS]
+
+
+def _controller(obj: Resource) -> str | None:
+    return next((each.uid for each in obj.metadata.owner_references if each.controller), None)
+
+
+def _owns_itself(uid: str | None, parents: Mapping[str | None, str | None]) -> bool:
+    seen, above = set(), parents.get(uid)
+    while above and above not in seen:
+        seen.add(above)
+        above = parents.get(above)
+    return uid in seen
