@@ -143,6 +143,9 @@ def api_error(action: str, code: int, body: bytes) -> ApiError:
 
 def is_outage(error: BaseException) -> bool:
     """Whether the trouble is with the server, and not with this one request."""
+    if isinstance(error, Forbidden):
+        # Where owner references are checked, a server that has just started knows no CRD for 30 s.
+        return "cannot find RESTMapping" in str(error)
     if isinstance(error, ServerError):
         # A plain 500 is also how a failing webhook or an unfit apply is reported.
         return error.code > 500

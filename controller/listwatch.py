@@ -18,9 +18,11 @@ from trimtab.controller.transport import lines
 PAGE_SIZE = 500
 # Without HTTP/2 pings, only the server's end of each watch shows that the path to it is alive.
 # This is shorter than the idle timeout of common load balancers.
-WATCH_SECONDS = (25, 35)
+WATCH_SECONDS = (20, 28)
 SILENCE_MARGIN = 5
 _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.2, 4.0
+# Dialling a server that is down costs it nothing, and its return should be seen at once.
+_LONGEST_REDIAL = 1.0
 
 Fields: TypeAlias = str | Mapping[str, str] | None
 
@@ -109,11 +111,15 @@ class ListWatch:
                     async for changes in batches:
                         yield changes
             except TrimtabError as error:
+                if clock.monotonic() - began > WATCH_SECONDS[0]:
+                    backoff = _FIRST_BACKOFF  # What made it grow is long past.
                 if _history_is_lost(error):
                     self._must_list = True
                     if not listed:
                         continue
                 else:
+                    if isinstance(error, ConnectionFailed):
+                        backoff = min(backoff, _LONGEST_REDIAL)
                     yield error
             else:
                 if self.resource_version != had_reached or clock.monotonic() - began > 1:

@@ -46,3 +46,7 @@ class SlowestOf:
 
     def delay(self, key: Hashable, failures: int, now: float) -> float:
         return max((each.delay(key, failures, now) for each in self._limiters), default=0.0)
+
+
+def default_limiter() -> RateLimiter:
+    return SlowestOf(ExponentialBackoff(), TokenBucket())

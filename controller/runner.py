@@ -20,7 +20,7 @@ from trimtab.controller.entry import Key
 from trimtab.controller.events import Recorder
 from trimtab.controller.inbox import LOW_PRIORITY, Inbox
 from trimtab.controller.metrics import ControllerMetrics, Metrics, QueueMetrics
-from trimtab.controller.ratelimit import ExponentialBackoff
+from trimtab.controller.ratelimit import ExponentialBackoff, default_limiter
 from trimtab.controller.reconciling import is_terminal, reconcile
 from trimtab.controller.tracking import ReadTracker
 from trimtab.controller.triggers import Trigger, as_key, explain, subscribe
@@ -28,6 +28,7 @@ from trimtab.controller.watches import model_of
 from trimtab.controller.workqueue import WorkQueue
 
 _QUIET_CONFLICTS = 10
+_DENIAL_QUIET_SECONDS = 10
 _SOURCE_BACKOFF = ExponentialBackoff(1, 60)
 # Errors that the object's author can mend, and so should see.
 _WORTH_AN_EVENT = (errors.ModelMismatch, errors.NotOwned, errors.TerminalError)
@@ -61,8 +62,8 @@ class Runner:
         self._primary = cache.mirrors_for(controller._primary)
         self._tracked = {m for watch in controller._reads for m in cache.mirrors_for(watch)}
         self._owns = [model_of(watch) for watch in controller._owns]
-        limiter = controller._rate_limiter() if controller._rate_limiter else None
-        self.queue = WorkQueue[Key](rate_limiter=limiter)
+        self._new_limiter = controller._rate_limiter or default_limiter
+        self.queue = WorkQueue[Key](rate_limiter=self._new_limiter())
         self.queue._clock = self._clock
         self.queue._observer = QueueMetrics(metrics, controller.name, self.queue, [0, LOW_PRIORITY])
         self._metrics = ControllerMetrics(metrics, controller.name, controller._workers)
@@ -70,6 +71,7 @@ class Runner:
         self._tracker = ReadTracker()
         self._rewrites = RewriteDetector(self._clock)
         self._stalled: dict[Key, None] = {}
+        self._next_denial_log = float("-inf")
         self._may_work = asyncio.Event()
         self._may_work.set()
         self._workers: list[asyncio.Task[None]] = []
@@ -116,6 +118,9 @@ class Runner:
     def resume_stalled(self) -> None:
         """An outage is over, so the keys that it failed need not sit out their backoff."""
         stalled, self._stalled = self._stalled, {}
+        if stalled:
+            # Or the retries that it has booked would hold up later ones.
+            self.queue._limiter = self._new_limiter()
         for key in stalled:
             self.queue.forget(key)
             self._inbox.add(key, Trigger("the end of an outage"))
@@ -153,6 +158,7 @@ class Runner:
     async def _run(self, key: Key) -> None:
         triggers, echoes = self._inbox.begin(key)
         self._tracker.forget(key)
+        was_stalled = key in self._stalled
         self._stalled.pop(key, None)
         ctx = self._context(key, explain(triggers))
         began, result, error = self._clock.monotonic(), Result(), None
@@ -171,6 +177,8 @@ class Runner:
         self._metrics.seconds.observe(self._clock.monotonic() - began)
         if error is None:
             self._succeed(key, result)
+            if was_stalled and ctx._cached.writes:
+                self.resume_stalled()
             self._rewrites.inspect(triggers, echoes, ctx._cached.writes, ctx.log)
         else:
             self._fail(key, error, ctx)
@@ -234,6 +242,12 @@ class Runner:
             self._stalled[key] = None
             if not isinstance(error, errors.NotLeader):
                 self._cache.outage.failed(error)
+        elif isinstance(error, errors.Forbidden) and 'is forbidden: User "' in str(error):
+            # A missing role fails every object alike, and comes back for all at once.
+            self._stalled[key] = None
+            if self._clock.monotonic() >= self._next_denial_log:
+                self._next_denial_log = self._clock.monotonic() + _DENIAL_QUIET_SECONDS
+                ctx.log.error("the reconcile failed", error=str(error), retry_in=delay)
         elif isinstance(error, errors.TrimtabError):
             ctx.log.error("the reconcile failed", error=str(error), retry_in=delay)
         else:

@@ -10,7 +10,7 @@ from typing import Generic, Self, TypeVar
 
 from trimtab.controller.clock import Clock, Timer
 from trimtab.controller.errors import QueueShutDown
-from trimtab.controller.ratelimit import ExponentialBackoff, RateLimiter, SlowestOf, TokenBucket
+from trimtab.controller.ratelimit import RateLimiter, default_limiter
 
 K = TypeVar("K", bound=Hashable)
 
@@ -49,7 +49,7 @@ class WorkQueue(Generic[K]):
     """
 
     def __init__(self, *, rate_limiter: RateLimiter | None = None) -> None:
-        self._limiter = rate_limiter or SlowestOf(ExponentialBackoff(), TokenBucket())
+        self._limiter = rate_limiter or default_limiter()
         self._clock = Clock()
         self._observer = QueueObserver()
         self._waiting: dict[K, _Waiting] = {}

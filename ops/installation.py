@@ -80,8 +80,8 @@ class Installation:
         objects += [each for name in self.chosen for each in self.feature_objects(name)]
         objects += self.agent_objects()
         # Pods start with their rights, and webhooks are called once something may answer.
-        late = ("Deployment", "DaemonSet", "MutatingWebhookConfiguration")
-        late += ("ValidatingWebhookConfiguration",)
+        late = ["Deployment", "DaemonSet"]
+        late += ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"]
         return sorted(objects, key=lambda each: late.index(each.kind) if each.kind in late else -1)
 
     def manager_objects(self) -> list[Resource]:

@@ -15,6 +15,7 @@ from trimtab.edge.storage import Credential, urls
 from trimtab.features.edge.blocked import Blocked
 from trimtab.features.edge.groups import group_of
 from trimtab.features.edge.settings import EdgeSettings
+from trimtab.features.naming import can_exist
 
 KEYS = ("ACCESS_KEY_ID", "SECRET_ACCESS_KEY")
 
@@ -52,11 +53,12 @@ async def gather(
 ) -> list[Resource]:
     """Those that exist, with the Secrets that they name in turn."""
     group = group_of(owner)
-    found = [await ctx.client.find(group.dataset, each.name) for each in datasets]
-    found_models = [await ctx.client.find(group.model, each.name) for each in models if each]
+    found = [await ctx.client.find(group.dataset, e.name) for e in datasets if can_exist(e.name)]
+    wanted = [each.name for each in models if each and can_exist(each.name)]
+    found_models = [await ctx.client.find(group.model, name) for name in wanted]
     named: list[Dataset | Model] = [each for each in (*found, *found_models) if each]
     names = {*secrets, *(each.spec.credential_name for each in named)}
-    read = [await ctx.client.find(Secret, name) for name in sorted(filter(None, names))]
+    read = [await ctx.client.find(Secret, name) for name in sorted(filter(can_exist, names))]
     return [*named, *filter(None, read)]
 
 

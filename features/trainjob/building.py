@@ -5,6 +5,7 @@ from trimtab.apis.scheduling.v1 import PriorityClass
 from trimtab.apis.trainer.v1alpha1 import GROUP, AnyRuntime, TrainJob
 from trimtab.apis.volcano.v1beta1 import PodGroup
 from trimtab.controller import Client, TrimtabError
+from trimtab.features.naming import can_exist
 from trimtab.features.trainjob import snapshot
 from trimtab.runtimes import Runtime
 
@@ -35,7 +36,7 @@ async def build(
         name = (
             group.spec.priority_class_name if isinstance(group, PodGroup) and group.spec else None
         )
-        if name and not await client.find(PriorityClass, name):
+        if name and not (can_exist(name) and await client.find(PriorityClass, name)):
             message = f'spec.runtimeRef: PriorityClass "{name}" doesn\'t exist'
             raise Missing("PriorityClassNotFound", message)
     return runtime, objects
@@ -43,10 +44,7 @@ async def build(
 
 async def find_runtime(job: TrainJob, kind: Runtime, client: Client) -> AnyRuntime | None:
     name = job.spec.runtime_ref.name
-    # No object has such a name, and no path can hold it.
-    if "/" in name or "%" in name or name in (".", ".."):
-        return None
-    return await client.find(kind.kind, name)
+    return await client.find(kind.kind, name) if can_exist(name) else None
 
 
 def unsupported(job: TrainJob) -> str:

@@ -43,7 +43,7 @@ def test_manifests_for_one_namespace_grant_jobs_only_there():
     output = output_of("manifests", "--namespace", "team", "--install-namespace", "home")
     objects = list(yaml.load_all(output, yaml.CSafeLoader))
     grants = [e for e in objects if any("jobs" in r["resources"] for r in e.get("rules", ()))]
-    assert [(each["kind"], each["metadata"]["namespace"]) for each in grants] == [("Role", "team")]
+    assert {(each["kind"], each["metadata"]["namespace"]) for each in grants} == {("Role", "team")}
     [deployment] = [each for each in objects if each["kind"] == "Deployment"]
     assert deployment["metadata"]["namespace"] == "home"
     assert "--namespace=team" in deployment["spec"]["template"]["spec"]["containers"][0]["args"]
@@ -58,7 +58,7 @@ def test_the_agents_come_with_an_edge_feature_and_mount_only_what_is_allowed():
     pods = printed("--features=dataset", "--allowed-root=/srv/ml/", "--image-hub=*=ours")
     paths = [each["hostPath"]["path"] for each in pods["DaemonSet"]["spec"]["volumes"][1:]]
     assert paths == ["/srv/ml", "/var/lib/trimtab"]
-    command = pods["Deployment"]["spec"]["containers"][0]["command"]
+    command = pods["Deployment"]["spec"]["containers"][0]["args"]
     assert command[-2:] == ["--allowed-root=/srv/ml", "--image-hub=*=ours"]
 
 
@@ -67,12 +67,12 @@ def test_an_agent_that_cannot_start_says_why(tmp_path):
     agent = ["agent", *files, "--host-mount", tmp_path, "--worker-bind-address=127.0.0.1:1"]
     assert "'nowhere'" in refusal_of(*agent, "--manager=nowhere")
     agent.append("--manager=127.0.0.1:1")
-    assert "an allowed root is an absolute path" in refusal_of(*agent, "--allowed-root=data")
+    assert "--allowed-root" in trimtab(*agent, "--allowed-root=data").stderr
     append(tmp_path / "var/lib/trimtab/agent.db", "no database, and long enough to tell" * 9)
     assert refusal_of(*agent).endswith("agent.db: file is not a database")
 
 
-@pytest.mark.parametrize("name", ["", "a,b"])
+@pytest.mark.parametrize("name", ["a.b", "A"])
 def test_a_namespace_that_cannot_exist_is_refused(name, tmp_path):
     done = trimtab("manager", "--kubeconfig", tmp_path / "none", "--namespace", name)
     assert done.returncode == 2

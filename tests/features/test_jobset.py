@@ -251,6 +251,12 @@ async def test_a_retained_claim_is_used_again_only_if_it_fits(client):
     assert await names(client, Job) == ["fits-a-0"]
 
 
+async def test_a_jobset_past_the_limit_fails_at_once(client):
+    await client.create(jobset(replicated("a", replicas=10**9)))
+    failed = (await client.wait_for(JobSet, "set", "Failed")).condition("Failed")
+    assert ("more than 2000 Jobs" in failed.message, await names(client, Job)) == (True, [])
+
+
 @pytest.mark.parametrize(
     ("invalid", "field"),
     [

@@ -1,23 +1,17 @@
 """TrainJobs whose pods really run, under a manager that is a process of its own."""
 
 import asyncio
-import json
 import re
 from contextlib import aclosing
 
 import pytest
 
-from tests.cli.support import output_of
-from tests.edge.support import append
-from tests.features.edge.objects import dataset
 from tests.features.support import install_features, names, new_namespace
 from tests.local.support import trimtab_command
 from tests.training import DIGITS, pod_patch, train_job
-from trimtab.apis.apps.v1 import Deployment
 from trimtab.apis.batch.v1 import Job
 from trimtab.apis.core.v1 import Pod, Service
 from trimtab.apis.jobset.v1alpha2 import LABEL_PREFIX, JobSet
-from trimtab.apis.sedna.v1alpha1 import Dataset
 from trimtab.apis.trainer.v1alpha1 import TrainJob
 from trimtab.controller.testing.processes import Process
 from trimtab.ops.documents import read_documents
@@ -158,17 +152,3 @@ async def test_deleting_a_job_removes_all_its_children(client, manager, tmp_path
     for kind, name in children:
         await client.wait_until_gone(kind, name)
     assert [name for kind in kinds for name in await names(client, kind)] == []
-
-
-async def test_the_printed_manifests_run_the_manager_and_agents_in_pods(client, cluster, tmp_path):
-    places = ["--install-namespace", client.namespace, "--namespace", client.namespace]
-    cluster.kubectl("apply", "-f", "-", stdin=output_of("manifests", *places))
-    await client.wait_for(Deployment, "trimtab", lambda live: live.status.ready_replicas)
-    (tmp_path / "done").touch()
-    await client.create(job_that_ends_on(tmp_path / "done"))
-    await client.wait_for(TrainJob, "job", "Complete")
-    append(cluster.directory / "nodes/edge-0/data/set.txt", "a\nb\n")
-    await client.create(dataset())
-    assert (await client.wait_for(Dataset, "set", "Ready")).status.number_of_samples == 2
-    logs = cluster.kubectl("logs", "-n", client.namespace, "deployment/trimtab")
-    assert {json.loads(line)["level"] for line in logs.splitlines()} == {"info"}

@@ -1,0 +1,50 @@
+"""One run: a fleet, and one fault after another."""
+
+from dataclasses import dataclass
+from random import Random
+
+from tests.chaos.faults import Scene
+from tests.chaos.fleet import Fleet
+from tests.chaos.world import World
+from trimtab.controller import Client
+from trimtab.controller.testing import ControlPlane
+
+
+@dataclass
+class Recovery:
+    fault: str
+    seconds: float
+    log_lines: int
+    remark: str
+
+    def __str__(self):
+        name = self.fault.replace("_", " ")
+        return f"{name:<30} {self.seconds:5.1f} s {self.log_lines:6} log lines  {self.remark}"
+
+
+class _DefaultAdmission(ControlPlane):
+    """With the optional check of owner references, a restarted server refuses children for 30 s."""
+
+    def _apiserver_flags(self):
+        return [each for each in super()._apiserver_flags() if "OwnerReferences" not in each]
+
+
+async def run(faults, directory, *, size, seconds, seed):
+    """Yields each `Recovery`, and raises `AssertionError` for what must never happen."""
+    with _DefaultAdmission(directory / "plane") as plane:
+        async with (
+            Client(plane.kubeconfig) as client,
+            World(plane, client, directory).running() as world,
+            Fleet(client, Random(seed)).watching() as fleet,
+        ):
+            for fault in faults:
+                await world.mend()
+                await fleet.replace_ended(size)
+                await fleet.settle()
+                known = len(world.log_lines())
+                remark = await fault(Scene(world, fleet, Random(seed), seconds))
+                took, lines = await fleet.settle(), world.log_lines()
+                assert fleet.faults() == []
+                assert [path for each in world.replicas for path in each.link.late_writes()] == []
+                assert [each for each in lines if "Traceback" in each] == []
+                yield Recovery(fault.__name__, took, len(lines) - known, remark or "")
