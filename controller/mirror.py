@@ -13,6 +13,8 @@ from trimtab.controller.listwatch import ListWatch, Scope
 from trimtab.controller.outage import OutageLog
 from trimtab.controller.store import Change
 
+_SETTLING_SECONDS = 15
+
 log = structlog.get_logger()
 
 
@@ -35,6 +37,8 @@ class Mirror:
         self.optional = True
         self._clock = connection.clock
         self._outage = outage
+        self._outage_at = float("-inf")
+        self._complaint: type[TrimtabError] | None = None
 
     def __str__(self) -> str:
         kind = self.scope.kind.resource_type.kind
@@ -60,11 +64,11 @@ class Mirror:
                 listener(change)
         self.synced.set()
         if self.error:
-            error, self.error = self.error, None
-            if is_outage(error):
-                self._outage.recovered()
-            else:
+            self.error = None
+            if self._complaint:
                 log.info("the watch works now", kind=str(self))
+            self._complaint = None
+            self._outage.recovered()
             for callback in self.on_recovery:
                 callback()
 
@@ -72,8 +76,12 @@ class Mirror:
         previous, self.error = self.error, error
         if previous is None:
             self.failing_since = self._clock.monotonic()
+        is_lasting = self._clock.monotonic() - self._outage_at > _SETTLING_SECONDS
         if is_outage(error):
+            self._outage_at = self._clock.monotonic()
             self._outage.failed(error)
-        elif type(error) is not type(previous):
+        # A server that has just started knows neither its roles nor its CRDs for a moment.
+        elif type(error) is not self._complaint and (is_lasting or not self.synced.is_set()):
+            self._complaint = type(error)
             say = log.info if self.is_absent else log.warning
             say("cannot watch; will keep trying", kind=str(self), error=str(error))

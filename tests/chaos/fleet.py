@@ -99,7 +99,7 @@ class Fleet:
         await self._do(lambda: self._create(member.manifest()), f"a new {kind}")
 
     async def stir(self):
-        """Give the manager something to do for each object. One in ten ends, and one loses a child."""
+        """Give the manager work for each object. One in ten ends, and one loses a child."""
         running = [each for each in self.members if not each.has_ended]
         choices = [self._end, self._lose_a_child, *[self._touch] * 8]
         await asyncio.gather(*[self._random.choice(choices)(each) for each in running])

@@ -6,6 +6,7 @@ import time
 import pytest
 from aiohttp import web
 
+from tests.controller.proxy import is_watch
 from tests.controller.support import (
     GROUP,
     Widget,
@@ -157,6 +158,36 @@ async def test_an_outage_logs_a_summary_and_is_made_up_for(client, manager, prox
     complaints = [line["event"] for line in logs if line["log_level"] != "info"]
     assert set(complaints) == {"the API server is unavailable"}
     assert len(complaints) < 5
+
+
+async def test_a_server_that_is_starting_is_not_blamed_for_each_kind(client, manager, proxy, logs):
+    codes = iter([503, 503, 403, 403, 403, 403])
+    async with manager(widgets, kubeconfig=proxy.kubeconfig):
+        await eventually(lambda: proxy.open_watches == 2)
+        answered = proxy.answer(is_watch, lambda _: web.Response(status=next(codes)), 6)
+        proxy.cut_watches()
+        await eventually(lambda: len(answered) == 6 and proxy.open_watches == 2)
+    assert {e["event"] for e in logs if e["log_level"] != "info"} == {
+        "the API server is unavailable"
+    }
+
+
+async def test_a_role_that_is_withdrawn_is_logged_once_and_made_up_for(
+    client, manager, proxy, logs
+):
+    names = [f"w{number}" for number in range(20)]
+    for name in names:
+        await client.create(widget(name))
+    denial = {"kind": "Status", "code": 403, "message": 'configmaps is forbidden: User "a" cannot'}
+    refused = proxy.answer(
+        lambda r: r.method == "PATCH", lambda _: web.json_response(denial, status=403), 10_000
+    )
+    async with manager(widgets, kubeconfig=proxy.kubeconfig):
+        await eventually(lambda: len(refused) > 2 * len(names))
+        proxy.intercept = None
+        for name in names:
+            await client.wait_for(Widget, name, has_size(1))
+    assert 0 < [line["event"] for line in logs].count("the reconcile failed") < 5
 
 
 async def test_work_goes_on_after_the_api_server_restarts():

@@ -16,7 +16,8 @@ EDGE = ["dataset", "federated", "incremental", "joint-inference"]
 
 def built(directory):
     text = subprocess.check_output([binary("kubectl"), "kustomize", directory])
-    return list(yaml.load_all(text, yaml.CSafeLoader))
+    # To PyYAML, a bare = is no text.
+    return list(yaml.load_all(text.replace(b"- =\n", b"- '='\n"), yaml.CSafeLoader))
 
 
 def comparable(objects):
