@@ -4,13 +4,16 @@ FOLDERS := apis controller runtimes plugins edge features local ops cli
 # Pods cannot store bytecode, so each would compile scikit-learn anew. Unlike pip, this uses all cores.
 COMPILE := -$(BIN)/python -m compileall -qq -j0 -x '/tests/'
 
-.PHONY: demo test test-engines chaos lint format generate lock clean
+.PHONY: demo test test-slow test-engines chaos lint format generate lock clean
 
 demo: .venv/installed
 	$(BIN)/trimtab demo
 
 test: .venv/installed
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+
+test-slow: .venv/installed
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 -m slow
 
 test-engines: .venv/installed
 	$(BIN)/pytest -m engines

@@ -16,6 +16,12 @@ def record_measurement(record_property):
     return lambda line: record_property("measured", line)
 
 
+def pytest_collection_modifyitems(items):
+    """The files that take longest go first, so that no worker is left with one at the end."""
+    longest = ("test_deployed.py", "test_real_pods.py", "test_demo.py", "test_sdk.py")
+    items.sort(key=lambda item: item.path.name not in longest)
+
+
 def pytest_terminal_summary(terminalreporter):
     reports = terminalreporter.getreports("passed")
     lines = [line for each in reports for key, line in each.user_properties if key == "measured"]

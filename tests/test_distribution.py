@@ -39,7 +39,7 @@ def source(tmp_path):
 
 @pytest.mark.parametrize("form", ["wheel", "git URL"])
 def test_the_demo_runs_from_a_clean_environment(form, source, tmp_path):
-    url = f"git+{source.as_uri()}"
+    url = f"git+file://localhost{source}"
     if form == "wheel":
         run(sys.executable, "-m", "pip", "wheel", "--no-deps", source, cwd=tmp_path)
         url = next(tmp_path.glob("*.whl")).as_uri()

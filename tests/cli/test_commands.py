@@ -29,7 +29,7 @@ def test_render_prints_nothing_if_one_file_is_wrong(tmp_path):
 @pytest.mark.parametrize(
     ("flags", "kinds"),
     [
-        (["--crds"], ["CustomResourceDefinition"] * 17),
+        (["--crds", "--features=dataset", "--features=jobset"], ["CustomResourceDefinition"] * 5),
         (["--crds", "--features", "jobset"], ["CustomResourceDefinition"]),
         (["--runtimes"], ["ClusterTrainingRuntime"] * 11),
     ],
@@ -40,7 +40,8 @@ def test_manifests_prints_a_part(flags, kinds):
 
 
 def test_manifests_for_one_namespace_grant_jobs_only_there():
-    output = output_of("manifests", "--namespace", "team", "--install-namespace", "home")
+    places = ["--namespace", "team", "--install-namespace", "home"]
+    output = output_of("manifests", "--features=jobset", *places)
     objects = list(yaml.load_all(output, yaml.CSafeLoader))
     grants = [e for e in objects if any("jobs" in r["resources"] for r in e.get("rules", ()))]
     assert {(each["kind"], each["metadata"]["namespace"]) for each in grants} == {("Role", "team")}

@@ -2,6 +2,8 @@
 
 from functools import partial
 
+import pytest
+
 from tests.features.support import fail, set_job_status, succeed, training_definitions
 from tests.kubeflow_jobs import kubeflow_job, role
 from tests.training import jobset, node, replicated, runtime, train_job
@@ -43,6 +45,7 @@ async def test_a_jobset_counts_one_restart_for_one_failure():
     await survives(scenario, "jobset")
 
 
+@pytest.mark.slow
 async def test_a_jobset_is_suspended_and_resumed():
     async def scenario(cluster):
         client = cluster.client
@@ -81,6 +84,7 @@ async def test_a_trainjob_keeps_its_deadline():
     await survives(scenario, "trainjob")
 
 
+@pytest.mark.slow
 async def test_a_trainjob_that_is_deleted_as_it_starts_leaves_nothing():
     async def scenario(cluster):
         client = cluster.client
@@ -93,6 +97,7 @@ async def test_a_trainjob_that_is_deleted_as_it_starts_leaves_nothing():
     await survives(scenario, "trainjob", "jobset")
 
 
+@pytest.mark.slow
 async def test_an_mpi_job_keeps_its_one_key():
     async def scenario(cluster):
         client = cluster.client

@@ -117,6 +117,7 @@ def test_an_ordinary_user_brings_a_cluster_up_and_down(directory, tmp_path, dead
     assert not (directory / "kubeconfig").exists()
 
 
+@pytest.mark.slow
 def test_no_process_outlives_a_killed_up(directory):
     with running_up(directory) as up:
         start_a_stubborn_pod(directory)
@@ -125,6 +126,7 @@ def test_no_process_outlives_a_killed_up(directory):
     assert not lifetime.stop(directory)
 
 
+@pytest.mark.slow
 def test_up_restarts_a_killed_manager_and_ctrl_c_leaves_nothing(directory):
     manager = f"manager --kubeconfig {directory}/state/manager-kubeconfig"
     with running_up(directory) as up:

@@ -34,7 +34,7 @@ from trimtab.ops.installation import PODS
 
 HOME = "trimtab-system"
 STOCK = {"name": "torch-distributed"}
-OURS = "deploy,ds,svc,pdb,sa,cm,secret,lease,role,rolebinding,clusterrole,clusterrolebinding,"
+OURS = "deploy,ds,pdb,svc,sa,cm,secret,lease,role,rolebinding,clusterrole,clusterrolebinding,"
 OURS += "validatingwebhookconfiguration,mutatingwebhookconfiguration"
 
 
@@ -210,14 +210,10 @@ async def test_install_upgrades_in_place_and_uninstall_leaves_nothing_stuck(
     cluster, client, trimtab
 ):
     def versions():
-        return cluster.kubectl(
-            "get",
-            "-A",
-            "-l",
-            "app.kubernetes.io/part-of",
-            OURS.replace("deploy,", "").replace("pdb,", ""),
-            "-o",
-            "jsonpath={..resourceVersion}",
+        """Of the kinds that have no status to change."""
+        kinds, ours = OURS.removeprefix("deploy,ds,pdb,"), "-lapp.kubernetes.io/part-of"
+        return set(
+            cluster.kubectl("get", "-A", ours, kinds, "-ojsonpath={..resourceVersion}").split()
         )
 
     edited = ClusterTrainingRuntime(

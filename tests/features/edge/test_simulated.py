@@ -4,6 +4,8 @@ import contextlib
 import tempfile
 from pathlib import Path
 
+import pytest
+
 from tests.features.edge import objects, test_federated, test_joint_inference
 from tests.features.edge.fake_world import FakeWorld, Features
 from tests.features.edge.world import Cycle
@@ -32,6 +34,7 @@ async def survives(story, name, children, tmp_path):
     assert await simulate(scenario, features, **options)
 
 
+@pytest.mark.slow
 async def test_a_round_uses_each_sample_once(tmp_path):
     async def story(world):
         cycle = Cycle(world)
@@ -44,6 +47,7 @@ async def test_a_round_uses_each_sample_once(tmp_path):
     await survives(story, "incremental", ["job-eval-1", "job-train-1", "job-inference"], tmp_path)
 
 
+@pytest.mark.slow
 async def test_a_federated_job_ends_with_its_last_rounds_metrics(tmp_path):
     await survives(test_federated.whole_job, "federated", test_federated.JOBS, tmp_path)
 
