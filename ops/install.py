@@ -31,7 +31,7 @@ from trimtab.features.pod_problems import pod_problems
 from trimtab.features.shared import MANAGER
 from trimtab.features.trainjob.runtime_finalizer import FINALIZER
 from trimtab.ops.definitions import apply_definitions
-from trimtab.ops.installation import PART_OF, PODS, Installation
+from trimtab.ops.installation import INSTALLED, PODS, Installation
 from trimtab.ops.polling import until_done
 from trimtab.runtimes.stock import stock_runtimes
 
@@ -48,7 +48,7 @@ async def install(client: Client, installation: Installation, timeout: float, te
     """Return once the manager serves. What an earlier installation had beyond this one goes."""
     for name in await apply_definitions(client, installation.definitions()):
         tell(f"left the CRD {name} to the operator that installed it")
-    applied = [await client.apply(each, force=True) for each in installation.objects()]
+    applied = [await _apply(client, each) for each in installation.objects()]
     tell(f"applied {len(applied)} objects; waiting for the manager in {installation.namespace}")
     await _wait_for_manager(client, installation.namespace, timeout)
     had_trainjobs = await _has_trainjobs(client)
@@ -99,6 +99,18 @@ async def wait_for_webhooks(client: Client, namespace: str) -> None:
         await until_done(lambda: client.create(job, dry_run=True), ServerError)
 
 
+async def _apply(client: Client, obj: Resource) -> Resource:
+    live = await client.apply(obj, force=True)
+    if isinstance(obj, _WEBHOOKS) and isinstance(live, _WEBHOOKS):
+        # Those that kubectl applied would stay, and refuse requests that nothing serves any more.
+        wanted = [hook.name for hook in obj.webhooks]
+        if len(kept := [hook for hook in live.webhooks if hook.name in wanted]) < len(
+            live.webhooks
+        ):
+            await client.patch(live, {"webhooks": kept})
+    return live
+
+
 async def _wait_for_manager(client: Client, namespace: str, timeout: float) -> None:
     def is_rolled_out(live: Deployment) -> bool:
         status = live.status
@@ -126,7 +138,7 @@ async def _wait_until_gone(client: Client, obj: Resource, timeout: float) -> Non
 
 
 async def _parts(client: Client, kind: type[Resource]) -> list[Resource]:
-    return await client.list(kind, all_namespaces=True, labels=PART_OF)
+    return await client.list(kind, all_namespaces=True, labels=INSTALLED)
 
 
 async def _has_trainjobs(client: Client) -> bool:

@@ -32,8 +32,9 @@ from trimtab.ops.manager import edge_flags
 from trimtab.ops.trainer_version import version_objects
 from trimtab.runtimes.containers import mount, set_env
 
-# On all but CRDs and namespaces, which may hold what users made.
-PART_OF = {"app.kubernetes.io/part-of": MANAGER}
+# What `uninstall` deletes, so no label that users might give to objects of their own. CRDs and
+# namespaces lack it, as they hold what users made.
+INSTALLED = {"trimtab.dev/installed": "true"}
 PODS = {"app.kubernetes.io/name": MANAGER}
 METRICS = f"{MANAGER}-metrics"
 
@@ -188,5 +189,5 @@ class Installation:
 def _labelled(objects: list[Resource]) -> list[Resource]:
     for each in objects:
         if not isinstance(each, Namespace):
-            each.metadata.labels = each.metadata.labels | PART_OF
+            each.metadata.labels = each.metadata.labels | INSTALLED
     return objects

@@ -3,7 +3,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   labels:
-    app.kubernetes.io/part-of: trimtab
+    trimtab.dev/installed: 'true'
   name: trimtab-edge
 rules:
 - apiGroups:
@@ -17,7 +17,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   labels:
-    app.kubernetes.io/part-of: trimtab
+    trimtab.dev/installed: 'true'
   name: trimtab-edge
 roleRef:
   apiGroup: rbac.authorization.k8s.io
@@ -32,7 +32,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   labels:
-    app.kubernetes.io/part-of: trimtab
+    trimtab.dev/installed: 'true'
   name: trimtab-edge
   namespace: trimtab-system
 rules:
@@ -53,7 +53,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   labels:
-    app.kubernetes.io/part-of: trimtab
+    trimtab.dev/installed: 'true'
   name: trimtab-edge
   namespace: trimtab-system
 roleRef:
@@ -69,7 +69,7 @@ apiVersion: v1
 kind: Service
 metadata:
   labels:
-    app.kubernetes.io/part-of: trimtab
+    trimtab.dev/installed: 'true'
   name: trimtab-edge
   namespace: trimtab-system
 spec:
@@ -83,7 +83,7 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   labels:
-    app.kubernetes.io/part-of: trimtab
+    trimtab.dev/installed: 'true'
   name: trimtab-agent
   namespace: trimtab-system
 automountServiceAccountToken: false
@@ -93,7 +93,7 @@ kind: DaemonSet
 metadata:
   labels:
     app.kubernetes.io/name: trimtab-agent
-    app.kubernetes.io/part-of: trimtab
+    trimtab.dev/installed: 'true'
   name: trimtab-agent
   namespace: trimtab-system
 spec:

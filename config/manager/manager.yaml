@@ -11,7 +11,7 @@ kind: ServiceAccount
 metadata:
   labels:
     app.kubernetes.io/name: trimtab
-    app.kubernetes.io/part-of: trimtab
+    trimtab.dev/installed: 'true'
   name: trimtab
   namespace: trimtab-system
 ---
@@ -20,7 +20,7 @@ kind: ClusterRole
 metadata:
   labels:
     app.kubernetes.io/name: trimtab
-    app.kubernetes.io/part-of: trimtab
+    trimtab.dev/installed: 'true'
   name: trimtab
 rules:
 - apiGroups:
@@ -42,7 +42,7 @@ kind: ClusterRoleBinding
 metadata:
   labels:
     app.kubernetes.io/name: trimtab
-    app.kubernetes.io/part-of: trimtab
+    trimtab.dev/installed: 'true'
   name: trimtab
 roleRef:
   apiGroup: rbac.authorization.k8s.io
@@ -58,7 +58,7 @@ kind: Role
 metadata:
   labels:
     app.kubernetes.io/name: trimtab
-    app.kubernetes.io/part-of: trimtab
+    trimtab.dev/installed: 'true'
   name: trimtab
   namespace: trimtab-system
 rules:
@@ -99,7 +99,7 @@ kind: RoleBinding
 metadata:
   labels:
     app.kubernetes.io/name: trimtab
-    app.kubernetes.io/part-of: trimtab
+    trimtab.dev/installed: 'true'
   name: trimtab
   namespace: trimtab-system
 roleRef:
@@ -116,7 +116,7 @@ kind: Deployment
 metadata:
   labels:
     app.kubernetes.io/name: trimtab
-    app.kubernetes.io/part-of: trimtab
+    trimtab.dev/installed: 'true'
   name: trimtab
   namespace: trimtab-system
 spec:
@@ -199,7 +199,7 @@ kind: Service
 metadata:
   labels:
     app.kubernetes.io/name: trimtab
-    app.kubernetes.io/part-of: trimtab
+    trimtab.dev/installed: 'true'
   name: trimtab-webhooks
   namespace: trimtab-system
 spec:
@@ -213,7 +213,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   labels:
-    app.kubernetes.io/part-of: trimtab
+    trimtab.dev/installed: 'true'
   name: trimtab
 webhooks: []
 ---
@@ -221,7 +221,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
   labels:
-    app.kubernetes.io/part-of: trimtab
+    trimtab.dev/installed: 'true'
   name: trimtab
 webhooks: []
 ---
@@ -229,7 +229,7 @@ apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
   labels:
-    app.kubernetes.io/part-of: trimtab
+    trimtab.dev/installed: 'true'
   name: trimtab
   namespace: trimtab-system
 spec:
@@ -244,7 +244,7 @@ kind: Service
 metadata:
   labels:
     app.kubernetes.io/name: trimtab
-    app.kubernetes.io/part-of: trimtab
+    trimtab.dev/installed: 'true'
   name: trimtab-metrics
   namespace: trimtab-system
 spec:

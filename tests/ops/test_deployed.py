@@ -211,7 +211,7 @@ async def test_install_upgrades_in_place_and_uninstall_leaves_nothing_stuck(
 ):
     def versions():
         """Of the kinds that have no status to change."""
-        kinds, ours = OURS.removeprefix("deploy,ds,pdb,"), "-lapp.kubernetes.io/part-of"
+        kinds, ours = OURS.removeprefix("deploy,ds,pdb,"), "-ltrimtab.dev/installed"
         return set(
             cluster.kubectl("get", "-A", ours, kinds, "-ojsonpath={..resourceVersion}").split()
         )
@@ -228,6 +228,9 @@ async def test_install_upgrades_in_place_and_uninstall_leaves_nothing_stuck(
 
     install = ("install", "--features=trainjob,jobset", "--image=trimtab:next")
     assert "deleted DaemonSet trimtab-system/trimtab-agent" in trimtab(*install)
+    assert "pytorchjobs" not in cluster.kubectl(
+        "get", "validatingwebhookconfigurations", "-ojsonpath={..webhooks}"
+    )
     before = versions()
     assert "deleted" not in trimtab(*install)
     assert (versions(), await names(client, Pod)) == (before, running)

@@ -3,7 +3,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   labels:
-    app.kubernetes.io/part-of: trimtab
+    trimtab.dev/installed: 'true'
   name: trimtab-federated
 rules:
 - apiGroups:
@@ -135,7 +135,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   labels:
-    app.kubernetes.io/part-of: trimtab
+    trimtab.dev/installed: 'true'
   name: trimtab-federated
 roleRef:
   apiGroup: rbac.authorization.k8s.io

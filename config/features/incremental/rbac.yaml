@@ -3,7 +3,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   labels:
-    app.kubernetes.io/part-of: trimtab
+    trimtab.dev/installed: 'true'
   name: trimtab-incremental
 rules:
 - apiGroups:
@@ -134,7 +134,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   labels:
-    app.kubernetes.io/part-of: trimtab
+    trimtab.dev/installed: 'true'
   name: trimtab-incremental
 roleRef:
   apiGroup: rbac.authorization.k8s.io

@@ -8,7 +8,7 @@ apiVersion: v1
 kind: ConfigMap
 metadata:
   labels:
-    app.kubernetes.io/part-of: trimtab
+    trimtab.dev/installed: 'true'
   name: kubeflow-trainer-public
   namespace: kubeflow-system
 data:
@@ -18,7 +18,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   labels:
-    app.kubernetes.io/part-of: trimtab
+    trimtab.dev/installed: 'true'
   name: kubeflow-trainer-public
   namespace: kubeflow-system
 rules:
@@ -35,7 +35,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   labels:
-    app.kubernetes.io/part-of: trimtab
+    trimtab.dev/installed: 'true'
   name: kubeflow-trainer-public
   namespace: kubeflow-system
 roleRef:
@@ -50,7 +50,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   labels:
-    app.kubernetes.io/part-of: trimtab
+    trimtab.dev/installed: 'true'
   name: trimtab-trainjob
 rules:
 - apiGroups:
@@ -190,7 +190,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   labels:
-    app.kubernetes.io/part-of: trimtab
+    trimtab.dev/installed: 'true'
   name: trimtab-trainjob
 roleRef:
   apiGroup: rbac.authorization.k8s.io
@@ -205,7 +205,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   labels:
-    app.kubernetes.io/part-of: trimtab
+    trimtab.dev/installed: 'true'
   name: trimtab-trainjob
   namespace: default
 rules:
@@ -221,7 +221,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   labels:
-    app.kubernetes.io/part-of: trimtab
+    trimtab.dev/installed: 'true'
   name: trimtab-trainjob
   namespace: default
 roleRef:
