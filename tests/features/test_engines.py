@@ -76,6 +76,8 @@ async def finish(client, job):
     """The logs of the pods that succeeded, in the order of their names."""
     job = await client.wait_for(type(job), job.name, lambda job: job.end, timeout=600)
     pods = [pod for pod in await client.list(Pod) if pod.status.phase in ("Succeeded", "Failed")]
+    # Those that still ran at the end are being removed, and their logs with them.
+    pods = [pod for pod in pods if not pod.metadata.deletion_timestamp]
     logs = [await log_of(client, pod) for pod in pods]
     assert job.end.type in ("Complete", "Succeeded"), (job.end, *logs)
     return [log for pod, log in zip(pods, logs, strict=True) if pod.status.phase == "Succeeded"]
