@@ -20,6 +20,11 @@ def find(obj: Schema, type: str) -> Condition | None:
     return None
 
 
+def first_true(obj: Schema, *types: str) -> Condition | None:
+    found = (find(obj, type) for type in types)
+    return next((each for each in found if each and each.status == "True"), None)
+
+
 def put(
     obj: Any,
     generation: int | None,

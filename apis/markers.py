@@ -37,6 +37,16 @@ class Rule(Marker):
         schema["x-kubernetes-validations"] = [*schema.get("x-kubernetes-validations", ()), rule]
 
 
+def unchanged(path: str) -> str:
+    """CEL for a rule on a model: the field at `path` is neither added, removed nor changed."""
+    new, old = f"self.{path}", f"oldSelf.{path}"
+    return f"(has({new}) ? has({old}) && {new} == {old} : !has({old}))"
+
+
+def immutable(path: str) -> Rule:
+    return Rule(unchanged(path), message=f"{path} is immutable")
+
+
 class ListMap(Marker):
     """Items are told apart by `keys`, as spelled on the wire, and each has its own owner."""
 

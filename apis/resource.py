@@ -13,6 +13,17 @@ from trimtab.apis.markers import Rule
 from trimtab.apis.meta.v1 import Condition, ObjectMeta, OwnerReference
 from trimtab.apis.schema import Schema
 
+# Others under k8s.io, such as sparkoperator.k8s.io, come with CRDs.
+_SERVERS_GROUPS = {
+    f"{name}.k8s.io"
+    for name in (
+        *("admissionregistration", "apiextensions", "apiregistration", "authentication"),
+        *("authorization", "certificates", "coordination", "discovery", "events"),
+        *("flowcontrol.apiserver", "internal.apiserver", "networking", "node"),
+        *("rbac.authorization", "resource", "scheduling", "storage", "storagemigration"),
+    )
+}
+
 
 @dataclass(frozen=True)
 class Column:
@@ -58,8 +69,8 @@ class ResourceType:
 
     @property
     def built_in(self) -> bool:
-        """Whether the group is one that only Kubernetes itself may define."""
-        return "." not in self.group or self.group.endswith(".k8s.io")
+        """Whether the API server has the group with no CRD."""
+        return "." not in self.group or self.group in _SERVERS_GROUPS
 
 
 class Resource(Schema):

@@ -108,13 +108,17 @@ class Schema(BaseModel):
 
 def describe(error: ValidationError) -> str:
     """One line that names each wrong field by its path, and quotes no value."""
+    return "; ".join(problems_of(error))
+
+
+def problems_of(error: ValidationError) -> list[str]:
     problems = []
     for problem in error.errors():
         path = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in problem["loc"])
         text = "unknown field" if problem["type"] == "extra_forbidden" else problem["msg"]
         text = text.removeprefix("Value error, ")
         problems.append(f"{path.removeprefix('.')}: {text}" if path else text)
-    return "; ".join(problems)
+    return problems
 
 
 def _also_foreign(validate: Callable[[Any], object], value: Any) -> None:

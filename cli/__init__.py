@@ -4,7 +4,18 @@ import sys
 
 import typer
 
-from trimtab.cli import agent, cluster, demo, download, install, manager, manifests, new, status
+from trimtab.cli import (
+    agent,
+    cluster,
+    demo,
+    download,
+    install,
+    manager,
+    manifests,
+    new,
+    query,
+    status,
+)
 
 __all__ = ["main"]
 
@@ -26,6 +37,7 @@ def main() -> None:
         install.uninstall,
         agent.agent,
         download.download,
+        query.query,
         manifests.manifests,
         manifests.render,
         new.new,

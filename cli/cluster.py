@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from trimtab.cli.manager import FeatureSettings
+
 Directory = Annotated[
     Path | None,
     typer.Option("--dir", help="The cluster's directory.", show_default="~/.local/state/trimtab"),
@@ -21,6 +23,7 @@ def up(
         list[Path] | None,
         typer.Option(help="A directory to put first on the pods' PATH. May be repeated."),
     ] = None,
+    settings: FeatureSettings = None,
 ) -> None:
     """Run a local cluster with trimtab's CRDs, runtimes and manager."""
     # Imported on use, so that other commands start quickly.
@@ -35,10 +38,11 @@ def up(
         typer.echo(f"  alias kubectl={shlex.quote(str(binary('kubectl')))}  # if you have none\n")
         typer.echo(f"Stop it with `{stop}`." if detach else f"Stop it with Ctrl-C or `{stop}`.")
 
+    wanted = directory or lifetime.default_directory(), path or [], settings or []
     if detach:
-        announce(lifetime.start_detached(directory or lifetime.default_directory(), path or []))
+        announce(lifetime.start_detached(*wanted))
     else:
-        lifetime.serve(directory or lifetime.default_directory(), path or [], announce)
+        lifetime.serve(*wanted, announce)
 
 
 def down(directory: Directory = None) -> None:

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from trimtab.cli import options
+from trimtab.cli.manager import FeatureSettings
 
 Timeout = Annotated[float, typer.Option(metavar="SECONDS", min=0, help="How long to wait.")]
 # Not the manager's own name, or an apply would take back the `caBundle` that the manager sets.
@@ -21,6 +22,7 @@ def install(
     stock_runtimes: options.StockRuntimes = True,
     allowed_root: options.AllowedRoots = None,
     image_hub: options.ImageHub = None,
+    settings: FeatureSettings = None,
     kubeconfig: options.Kubeconfig = None,
     context: options.KubeContext = None,
     timeout: Timeout = 300,
@@ -38,6 +40,7 @@ def install(
         trainjob_progress=trainjob_progress,
         stock_runtimes=stock_runtimes,
         edge=options.edge_settings(allowed_root, image_hub),
+        flags=settings or (),
     )
 
     async def run() -> None:

@@ -41,6 +41,28 @@ def _address(help: str, **more: str) -> typer.models.OptionInfo:
     return option
 
 
+def _repeated(metavar: str, help: str) -> typer.models.OptionInfo:
+    option: typer.models.OptionInfo = typer.Option(metavar=metavar, help=f"{help} May be repeated.")
+    return option
+
+
+def _as_flags(given: list[str] | None) -> list[str]:
+    from trimtab.ops.settings import feature_flags
+
+    return feature_flags(given or ())
+
+
+FeatureSettings = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--set",
+        metavar="NAME=VALUE",
+        help="A setting of the manager's features, such as hive-endpoint. May be repeated.",
+        callback=_as_flags,
+    ),
+]
+
+
 def manager(
     config: Annotated[
         Path | None,
@@ -78,10 +100,27 @@ def manager(
     image: options.Image = "trimtab:latest",
     allowed_root: options.AllowedRoots = None,
     image_hub: options.ImageHub = None,
+    presto_endpoint: Annotated[
+        list[str] | None, _repeated("[GROUP=]URL", "Where presto Tasks run.")
+    ] = None,
+    hive_endpoint: Annotated[
+        list[str] | None, _repeated("[LABEL=]URL", "Where hive Tasks run.")
+    ] = None,
+    databricks_host: Annotated[
+        list[str] | None,
+        _repeated("HOST", "A workspace that Tasks may use. The first is the default."),
+    ] = None,
+    interconnect_resource: Annotated[
+        list[str] | None, _repeated("KIND=NAME", "What pods ask for: efa, infiniband or roce.")
+    ] = None,
+    gpu_node_label: Annotated[
+        list[str] | None, _repeated("WHAT=LABEL", "What tells a GPU's device or partition.")
+    ] = None,
 ) -> None:
     """Run the controllers, until SIGINT or SIGTERM."""
     from trimtab.controller.logs import configure_logs
     from trimtab.ops.manager import build_manager
+    from trimtab.ops.settings import task_settings
 
     configure_logs(log_level.value)
     build_manager(
@@ -95,6 +134,16 @@ def manager(
         webhook_address=webhook_bind_address or (":9443" if webhook_url else "0"),
         webhook_url=webhook_url,
         webhook_certificates=webhook_cert_dir,
+        tasks=task_settings(
+            {
+                "presto-endpoint": presto_endpoint,
+                "hive-endpoint": hive_endpoint,
+                "databricks-host": databricks_host,
+                "interconnect-resource": interconnect_resource,
+                "gpu-node-label": gpu_node_label,
+            },
+            image,
+        ),
         trainjob_progress=trainjob_progress,
         stock_runtimes=stock_runtimes,
         edge=edge_settings(

@@ -1,12 +1,14 @@
 """`trimtab manifests` and `trimtab render`."""
 
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from trimtab.cli import options
+from trimtab.cli.manager import FeatureSettings
 
 if TYPE_CHECKING:
     from trimtab.apis import Resource
@@ -26,6 +28,7 @@ def manifests(
     stock_runtimes: options.StockRuntimes = True,
     allowed_root: options.AllowedRoots = None,
     image_hub: options.ImageHub = None,
+    settings: FeatureSettings = None,
 ) -> None:
     """Print the CRDs, RBAC and Deployment of the manager, and the edge agents."""
     from trimtab.ops.installation import Installation
@@ -42,6 +45,7 @@ def manifests(
         trainjob_progress=trainjob_progress,
         stock_runtimes=stock_runtimes,
         edge=options.edge_settings(allowed_root, image_hub),
+        flags=settings or (),
     )
     if runtimes:
         _print(stock.stock_runtimes(image))
@@ -54,11 +58,20 @@ def render(
         list[Path],
         typer.Argument(help="Manifests, directories of them, or - for standard input."),
     ],
+    operators: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="A,B",
+            help="Render Tasks as with the operators of ray, dask or spark installed.",
+            callback=options.check_operators,
+        ),
+    ] = None,
 ) -> None:
     """Check manifests and print the objects that their jobs become. Needs no cluster."""
     from trimtab.ops.render import render
 
-    _print(render(files))
+    tell = partial(typer.echo, err=True)
+    _print(render(files, operators=operators or (), tell=lambda note: tell(f"note: {note}")))
 
 
 def _print(objects: Iterable["Resource"]) -> None:

@@ -27,6 +27,15 @@ def check_namespace(name: str) -> str:
     return name
 
 
+def check_operators(given: list[str] | None) -> list[str]:
+    from trimtab.plugins.tasks.states import OPERATORS
+
+    for name in (names := _items(given)):
+        if name not in OPERATORS:
+            raise typer.BadParameter(f"{name!r} is none of {', '.join(OPERATORS)}")
+    return names
+
+
 def check_address(address: str | None) -> str | None:
     from trimtab.controller import ConfigError
     from trimtab.controller.settings import is_on, split_address

@@ -1,7 +1,7 @@
 """What a feature is, and how the installed ones are found."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
 from importlib.metadata import entry_points
 
 from trimtab.apis import Resource
@@ -14,6 +14,18 @@ _ENTRY_POINTS = "trimtab.features"
 
 
 @dataclass(frozen=True, kw_only=True)
+class Rendering:
+    """What `trimtab render` has in place of a cluster."""
+
+    objects: Sequence[Resource] = ()
+    """All that the files hold."""
+    operators: Collection[str] = ()
+    """Those that count as installed."""
+    notes: list[str] = field(default_factory=list)
+    """Add what the user should know about the object."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Feature:
     """A part of the manager. Its name is that of the entry point that refers to it."""
 
@@ -21,9 +33,9 @@ class Feature:
     """Makes its controllers, webhooks and services."""
     kinds: Sequence[type[Resource]] = ()
     """The kinds whose CRDs it brings."""
-    render: Callable[[Resource, Sequence[Resource]], Sequence[Resource]] = lambda obj, others: ()
-    """What an object of those kinds becomes, given the other objects at hand and no cluster.
-    It raises `TerminalError`, naming the field, for one that cannot run.
+    render: Callable[[Resource, Rendering], Sequence[Resource]] = lambda obj, rendering: ()
+    """What an object of those kinds becomes. It raises `TerminalError`, naming the field, for one
+    that cannot run.
     """
     summarize: Callable[[Resource], Summary | None] = from_conditions
     """How an object of those kinds fares, or `None` for one that is no job."""

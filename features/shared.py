@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from trimtab.controller.settings import Part, is_on
 from trimtab.features.edge.settings import EdgeSettings
+from trimtab.plugins.tasks.settings import TaskSettings
 
 if TYPE_CHECKING:
     from trimtab.features.edge.hub import Hub
@@ -22,6 +23,7 @@ class Shared:
     namespaces: Sequence[str] = ()
     """Where the manager works. None means everywhere."""
     edge: EdgeSettings = field(default_factory=EdgeSettings)
+    tasks: TaskSettings = field(default_factory=TaskSettings)
     trainjob_progress: bool = False
     """Whether TrainJobs' pods may report their progress."""
     stock_runtimes: bool = False

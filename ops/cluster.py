@@ -39,16 +39,19 @@ class _Ports(NamedTuple):
 
 @contextlib.contextmanager
 def running_cluster(
-    directory: str | Path, *, path: Sequence[str | Path] = ()
+    directory: str | Path, *, path: Sequence[str | Path] = (), flags: Sequence[str] = ()
 ) -> Iterator[LocalCluster]:
-    """Yield a cluster that is ready for jobs. `path` is as for `LocalCluster`."""
+    """Yield a cluster that is ready for jobs.
+
+    `path` is as for `LocalCluster`, and `flags` are further ones for the manager.
+    """
     with LocalCluster(directory, path=path) as cluster:
         ports = _Ports(*free_ports(3))
         # A node's `/` is a directory of the cluster's, so all of it may be used.
         edge = EdgeSettings(agent_address=f"127.0.0.1:{ports.agents}", roots=["/"])
         _run(_install(cluster.kubeconfig, edge, ports))
         cluster.control_plane.discover_kinds()
-        _start_manager(cluster, ports, edge)
+        _start_manager(cluster, ports, edge, flags)
         _run(_wait_until_served(cluster.kubeconfig, edge))
         yield cluster
 
@@ -111,7 +114,9 @@ async def _wait_until_served(kubeconfig: Path, edge: EdgeSettings) -> None:
         await wait_for_webhooks(client, edge.namespace)
 
 
-def _start_manager(cluster: LocalCluster, ports: _Ports, edge: EdgeSettings) -> None:
+def _start_manager(
+    cluster: LocalCluster, ports: _Ports, edge: EdgeSettings, flags: Sequence[str]
+) -> None:
     # As in a pod, its namespace is where its certificate lies and its Service is.
     config = json.loads(cluster.kubeconfig.read_text())
     config["contexts"][0]["context"]["namespace"] = edge.namespace
@@ -119,7 +124,7 @@ def _start_manager(cluster: LocalCluster, ports: _Ports, edge: EdgeSettings) -> 
     kubeconfig.touch(mode=0o600)
     kubeconfig.write_text(json.dumps(config))
     command: list[str | Path] = [*_TRIMTAB, "manager", "--kubeconfig", kubeconfig]
-    command += [*edge_flags(edge), "--trainjob-progress"]
+    command += [*edge_flags(edge), "--trainjob-progress", *flags]
     command += [f"--webhook-bind-address=127.0.0.1:{ports.webhooks}"]
     command += [f"--health-probe-bind-address=127.0.0.1:{ports.health}"]
     cluster.launch("manager", command).wait_until(lambda: _is_ready(ports.health))

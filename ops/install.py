@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import TypeAlias
 
 from trimtab.apis import ObjectMeta, PartialObjectMetadata, Resource
@@ -16,6 +17,7 @@ from trimtab.apis.coordination.v1 import Lease
 from trimtab.apis.core.v1 import ConfigMap, Pod, Secret, Service, ServiceAccount
 from trimtab.apis.policy.v1 import PodDisruptionBudget
 from trimtab.apis.rbac.v1 import ClusterRole, ClusterRoleBinding, Role, RoleBinding
+from trimtab.apis.task.v1alpha1 import Task
 from trimtab.apis.trainer.v1alpha1 import (
     ClusterTrainingRuntime,
     RuntimeRef,
@@ -23,16 +25,27 @@ from trimtab.apis.trainer.v1alpha1 import (
     TrainJob,
     TrainJobSpec,
 )
-from trimtab.controller import Client, Conflict, Forbidden, KindNotServed, ServerError, TrimtabError
+from trimtab.controller import (
+    Client,
+    Conflict,
+    Forbidden,
+    KindNotServed,
+    NotFound,
+    ServerError,
+    TrimtabError,
+)
 from trimtab.features import load_features
 from trimtab.features.edge.settings import GATEWAY
+from trimtab.features.finalizers import set_finalizer
 from trimtab.features.ownership import is_ours
-from trimtab.features.pod_problems import pod_problems
 from trimtab.features.shared import MANAGER
+from trimtab.features.task import in_cluster
 from trimtab.features.trainjob.runtime_finalizer import FINALIZER
 from trimtab.ops.definitions import apply_definitions
 from trimtab.ops.installation import INSTALLED, PODS, Installation
 from trimtab.ops.polling import until_done
+from trimtab.plugins.pod_problems import pod_problems
+from trimtab.plugins.tasks import states
 from trimtab.runtimes.stock import stock_runtimes
 
 Tell: TypeAlias = Callable[[str], None]
@@ -64,6 +77,8 @@ async def install(client: Client, installation: Installation, timeout: float, te
         await wait_for_webhooks(client, next(iter(installation.serves), installation.namespace))
     elif had_trainjobs:
         await _release_runtimes(client)
+    if "task" not in installation.chosen:
+        await _release_tasks(client)
 
 
 async def uninstall(client: Client, *, crds: bool, timeout: float, tell: Tell) -> None:
@@ -81,6 +96,7 @@ async def uninstall(client: Client, *, crds: bool, timeout: float, tell: Tell) -
         await _remove(client, [each for each in found if each], tell)
     if crds or await _has_trainjobs(client):
         await _release_runtimes(client)
+    await _release_tasks(client)
     for other in (*_OTHERS, *_RIGHTS):
         await _remove(client, await _parts(client, other), tell)
     if crds:
@@ -153,16 +169,21 @@ async def _remove(client: Client, objects: list[Resource], tell: Tell) -> None:
 
 
 async def _release_runtimes(client: Client) -> None:
-    """Nobody is left to take their finalizer off."""
+    await _release(client, FINALIZER, [ClusterTrainingRuntime, TrainingRuntime])
 
-    async def release() -> None:
-        for kind in (ClusterTrainingRuntime, TrainingRuntime):
-            for runtime in await client.list(PartialObjectMetadata.of(kind), all_namespaces=True):
-                if FINALIZER in (finalizers := runtime.metadata.finalizers):
-                    left = [each for each in finalizers if each != FINALIZER]
-                    version = runtime.metadata.resource_version
-                    metadata = {"finalizers": left, "resourceVersion": version}
-                    await client.patch(runtime, {"metadata": metadata})
 
-    with suppress(KindNotServed):
-        await until_done(release, Conflict)
+async def _release_tasks(client: Client) -> None:
+    await _release(client, in_cluster.FINALIZER, [Task, *states.KINDS])
+
+
+async def _release(client: Client, finalizer: str, kinds: list[type[Resource]]) -> None:
+    """Nobody is left to take it off."""
+
+    async def release(kind: type[Resource]) -> None:
+        for each in await client.list(PartialObjectMetadata.of(kind), all_namespaces=True):
+            with suppress(NotFound):
+                await set_finalizer(client, each, finalizer, present=False)
+
+    for kind in kinds:
+        with suppress(KindNotServed):
+            await until_done(partial(release, kind), Conflict)

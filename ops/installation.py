@@ -43,7 +43,7 @@ METRICS = f"{MANAGER}-metrics"
 class Installation:
     """A Deployment in `namespace` runs `trimtab manager` from `image`, with the named `features`
     or all. It works in the namespaces `serves`, or in all. Of `edge`, the roots and the image hub
-    are used.
+    are used. `flags` are further ones for the manager.
     """
 
     features: Sequence[str] = ()
@@ -54,6 +54,7 @@ class Installation:
     trainjob_progress: bool = False
     stock_runtimes: bool = True
     edge: EdgeSettings = field(default_factory=EdgeSettings)
+    flags: Sequence[str] = ()
 
     @cached_property
     def chosen(self) -> dict[str, Feature]:
@@ -77,7 +78,11 @@ class Installation:
         objects = self.manager_objects()
         [deployment] = [each for each in objects if isinstance(each, Deployment)]
         flags = [flag for name in self.chosen for flag in self.feature_flags(name)]
-        deployment.spec.template.spec.containers[0].args += [*flags, *self.agent_flags()]
+        deployment.spec.template.spec.containers[0].args += [
+            *flags,
+            *self.agent_flags(),
+            *self.flags,
+        ]
         objects += [each for name in self.chosen for each in self.feature_objects(name)]
         objects += self.agent_objects()
         # Pods start with their rights, and webhooks are called once something may answer.

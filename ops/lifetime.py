@@ -1,6 +1,7 @@
 """Keeps a local cluster up, in this process or in the background, and takes it down."""
 
 import contextlib
+import json
 import os
 import signal
 import subprocess
@@ -24,18 +25,24 @@ def default_directory() -> Path:
     return Path(state, "trimtab")
 
 
-def serve(directory: Path, path: Sequence[Path], on_ready: Callable[[Path], None]) -> None:
+def serve(
+    directory: Path, path: Sequence[Path], flags: Sequence[str], on_ready: Callable[[Path], None]
+) -> None:
     """Run a cluster until a signal asks to stop. `on_ready` is given its kubeconfig."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with contextlib.suppress(KeyboardInterrupt), running_cluster(directory, path=path) as cluster:
+    with (
+        contextlib.suppress(KeyboardInterrupt),
+        running_cluster(directory, path=path, flags=flags) as cluster,
+    ):
         on_ready(cluster.kubeconfig)
         cluster.supervise(_report_restart)
 
 
-def start_detached(directory: Path, path: Sequence[Path]) -> Path:
+def start_detached(directory: Path, path: Sequence[Path], flags: Sequence[str]) -> Path:
     """Start a cluster that outlives this process. Return its kubeconfig once it is ready."""
-    command = [sys.executable, "-P", "-m", __name__, str(directory), *map(str, path)]
+    wanted = json.dumps([directory, path, flags], default=str)
+    command = [sys.executable, "-P", "-m", __name__, wanted]
     server = subprocess.Popen(
         command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, start_new_session=True
     )
@@ -86,7 +93,7 @@ def _wait_for_exit(pid: int) -> None:
             time.sleep(0.02)
 
 
-def _serve_detached(directory: Path, path: Sequence[Path]) -> None:
+def _serve_detached(directory: Path, path: Sequence[Path], flags: Sequence[str]) -> None:
     """Tell the starter the outcome on standard output, which then closes."""
 
     def on_ready(_: Path) -> None:
@@ -97,11 +104,12 @@ def _serve_detached(directory: Path, path: Sequence[Path]) -> None:
             os.dup2(log.fileno(), sys.stderr.fileno())
 
     try:
-        serve(directory, path, on_ready)
+        serve(directory, path, flags, on_ready)
     except TrimtabError as error:
         print(error)
         sys.exit(1)
 
 
 if __name__ == "__main__":
-    _serve_detached(Path(sys.argv[1]), [Path(each) for each in sys.argv[2:]])
+    directory, path, flags = json.loads(sys.argv[1])
+    _serve_detached(Path(directory), [Path(each) for each in path], flags)

@@ -8,6 +8,7 @@ from trimtab.controller.settings import is_on
 from trimtab.features import Shared, load_features
 from trimtab.features.edge.settings import EdgeSettings
 from trimtab.features.shared import MANAGER
+from trimtab.plugins.tasks.settings import TaskSettings
 
 
 def build_manager(
@@ -15,6 +16,7 @@ def build_manager(
     *,
     namespaces: Sequence[str] = (),
     edge: EdgeSettings | None = None,
+    tasks: TaskSettings | None = None,
     webhook_address: str = "0",
     trainjob_progress: bool = False,
     stock_runtimes: bool = False,
@@ -27,6 +29,7 @@ def build_manager(
     shared = Shared(
         namespaces=namespaces,
         edge=edge or EdgeSettings(),
+        tasks=tasks or TaskSettings(),
         trainjob_progress=trainjob_progress,
         stock_runtimes=stock_runtimes,
     )

@@ -1,7 +1,7 @@
 """Checks manifests and works out what their jobs become, with no cluster."""
 
 import difflib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -10,13 +10,18 @@ from trimtab.apis import Resource
 from trimtab.apis.kinds import BUILT_IN_VERSIONS, built_in_kinds
 from trimtab.apis.schema import describe
 from trimtab.controller import TerminalError
-from trimtab.features import load_features
+from trimtab.features import Rendering, load_features
 from trimtab.ops.documents import Document, ManifestError, read_documents, shown
 from trimtab.ops.refusals import refusals
 
 
-def render(paths: Sequence[str | Path]) -> list[Resource]:
-    """Raises `ManifestError` for the first object that is wrong."""
+def render(
+    paths: Sequence[str | Path],
+    *,
+    operators: Sequence[str] = (),
+    tell: Callable[[str], object] = lambda note: None,
+) -> list[Resource]:
+    """Raises `ManifestError` for the first object that is wrong. `tell` is given the notes."""
     documents = read_documents(paths)
     if not documents:
         raise ManifestError(f"{', '.join(map(str, paths))}: holds no objects")
@@ -25,10 +30,13 @@ def render(paths: Sequence[str | Path]) -> list[Resource]:
     rendered: list[Resource] = []
     for document, obj in zip(documents, objects, strict=True):
         if feature := features.get(type(obj)):
+            rendering = Rendering(objects=objects, operators=operators)
             try:
-                rendered += feature.render(obj, objects)
+                rendered += feature.render(obj, rendering)
             except TerminalError as error:
                 raise ManifestError(f"{document}: {error}") from None
+            for note in rendering.notes:
+                tell(f"{document}: {note}")
     return rendered
 
 

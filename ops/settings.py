@@ -2,14 +2,25 @@
 
 import difflib
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from trimtab.controller import ConfigError
 from trimtab.ops.documents import read_documents, shown
+from trimtab.plugins.tasks import settings as tasks
 
 API_VERSION, KIND = "trimtab.dev/v1alpha1", "ManagerSettings"
 PREFIX = "TRIMTAB_"
+# For each flag: the field of `TaskSettings`, and how its values are read.
+_OF_TASKS: dict[str, tuple[str, Callable[[Sequence[str]], Any]]] = {
+    "presto-endpoint": ("presto", partial(tasks.endpoints, schemes=tasks.PRESTO_SCHEMES)),
+    "hive-endpoint": ("hive", partial(tasks.endpoints, schemes=tasks.HIVE_SCHEMES)),
+    "databricks-host": ("databricks", lambda hosts: list(map(tasks.workspace, hosts))),
+    "interconnect-resource": ("devices", partial(tasks.names, defaults=tasks.DEVICES)),
+    "gpu-node-label": ("gpu_labels", partial(tasks.names, defaults=tasks.GPU_LABELS)),
+}
 
 
 def read_settings(file: Path, is_list: Mapping[str, bool]) -> dict[str, str | list[str]]:
@@ -42,6 +53,28 @@ def check_environment(variables: Iterable[str], names: Collection[str]) -> None:
         is_unknown = name != variable and name not in known and not re.search("_(PORT|HOST)", name)
         if is_unknown and (hint := _hint(name, known, 0.8, PREFIX)):
             raise ConfigError(f"there is no setting {variable}{hint}")
+
+
+def task_settings(given: Mapping[str, Sequence[str] | None], image: str) -> tasks.TaskSettings:
+    """From the values of each flag."""
+    fields = {}
+    for flag, (field, read) in _OF_TASKS.items():
+        try:
+            fields[field] = read(given.get(flag) or ())
+        except ConfigError as error:
+            raise ConfigError(f"{flag}: {error}") from None
+    return tasks.TaskSettings(image=image, **fields)
+
+
+def feature_flags(settings: Sequence[str]) -> list[str]:
+    """The manager's flags for `NAME=VALUE`s, checked now so that it will start with them."""
+    given: dict[str, list[str]] = {}
+    for name, _, value in (each.partition("=") for each in settings):
+        if name not in _OF_TASKS:
+            raise ConfigError(f"--set: {shown(name)} is none of {', '.join(_OF_TASKS)}")
+        given.setdefault(name, []).append(value)
+    task_settings(given, "")
+    return [f"--{each}" for each in settings]
 
 
 def _hint(name: str, known: Collection[str], cutoff: float, prefix: str = "") -> str:

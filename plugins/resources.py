@@ -8,13 +8,16 @@ from trimtab.apis.core.v1 import PodSpec, ResourceRequirements
 Amounts = Mapping[str, Quantity]
 
 
+def gpu_name(resources: ResourceRequirements) -> str | None:
+    for name in (*sorted(resources.requests), *sorted(resources.limits)):
+        # Schedulers that share GPUs also have resources such as `nvidia.com/gpumem`.
+        if "gpu" in name.lower() and not any(part in name for part in ("mem", "core")):
+            return name
+    return None
+
+
 def gpus(resources: ResourceRequirements) -> int:
-    for amounts in (resources.requests, resources.limits):
-        for name, amount in sorted(amounts.items()):
-            # Schedulers that share GPUs also have resources such as `nvidia.com/gpumem`.
-            if "gpu" in name.lower() and not any(part in name for part in ("mem", "core")):
-                return int(Quantity(amount))
-    return 0
+    return int(Quantity((resources.limits | resources.requests).get(gpu_name(resources) or "", 0)))
 
 
 def cpus(resources: ResourceRequirements) -> int:

@@ -1,5 +1,6 @@
 """Changes to a pod's containers that any plugin may need."""
 
+import re
 from collections.abc import Iterable, Mapping
 
 from trimtab.apis.core.v1 import (
@@ -7,10 +8,13 @@ from trimtab.apis.core.v1 import (
     ContainerPort,
     EnvVar,
     EnvVarSource,
+    ObjectFieldSelector,
     PodSpec,
     Volume,
     VolumeMount,
 )
+
+_WAIT = 'command -v getent >/dev/null || exit 0; until getent hosts "$1"; do sleep 1; done'
 
 
 def set_env(container: Container, values: Mapping[str, str | int | EnvVarSource]) -> None:
@@ -22,6 +26,11 @@ def set_env(container: Container, values: Mapping[str, str | int | EnvVarSource]
             upsert_env(container, [EnvVar(name=name, value=str(value))])
 
 
+def set_missing_env(container: Container, values: Mapping[str, str | int]) -> None:
+    own = {each.name for each in container.env}
+    set_env(container, {name: value for name, value in values.items() if name not in own})
+
+
 def upsert_env(container: Container, variables: Iterable[EnvVar]) -> None:
     """A replaced variable keeps its place, since `$(NAME)` sees only those before it."""
     for variable in variables:
@@ -30,6 +39,15 @@ def upsert_env(container: Container, variables: Iterable[EnvVar]) -> None:
             container.env[names.index(variable.name)] = variable
         else:
             container.env.append(variable)
+
+
+def pod_field(path: str) -> EnvVarSource:
+    return EnvVarSource(field_ref=ObjectFieldSelector(field_path=path))
+
+
+def literal(text: str) -> str:
+    """For an argument or a variable, in which Kubernetes would expand `$(NAME)` and `$$`."""
+    return re.sub(r"\$(?=[$(])", "$$", text)
 
 
 def env_value(container: Container, name: str) -> str | None:
@@ -64,3 +82,8 @@ def helper(main: Container, name: str, command: list[str]) -> Container:
     if main.resources.requests or main.resources.limits:
         made.resources = main.resources
     return made
+
+
+def wait_for_host(pod: PodSpec, main: Container, name: str, host: str) -> None:
+    """Keep the pod from starting until `host` resolves."""
+    pod.init_containers.append(helper(main, name, ["sh", "-c", _WAIT, "sh", host]))

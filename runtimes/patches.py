@@ -6,27 +6,14 @@ from typing import Any
 from trimtab.apis.jobset.v1alpha2 import ReplicatedJob
 from trimtab.apis.trainer.v1alpha1 import JobSetTemplate, JobSetTemplatePatch, TrainJob
 from trimtab.runtimes.info import MAIN_CONTAINERS
-
-# The lists that merge item by item. Any other is replaced whole.
-_MERGE_KEYS = {
-    "replicatedJobs": "name",
-    "containers": "name",
-    "initContainers": "name",
-    "env": "name",
-    "volumes": "name",
-    "imagePullSecrets": "name",
-    "schedulingGates": "name",
-    "volumeMounts": "mountPath",
-}
-# Their items have exactly one source, so a patch that gives another one drops the old.
-_ONE_SOURCE = ("env", "volumes")
+from trimtab.runtimes.merging import overlaid
 
 
 def patched(template: JobSetTemplate, job: TrainJob) -> JobSetTemplate:
     """A copy of `template` with each patch applied in turn."""
     body = template.to_dict()
     for _, patch in _patches(job):
-        body = _merge(body, patch.to_dict())
+        body = overlaid(body, patch.to_dict())
     return JobSetTemplate.from_dict(body)
 
 
@@ -58,21 +45,3 @@ def _patches(job: TrainJob) -> Iterator[tuple[str, JobSetTemplatePatch]]:
     for index, patch in enumerate(job.spec.runtime_patches):
         if patch.training_runtime_spec and patch.training_runtime_spec.template:
             yield f"spec.runtimePatches[{index}]", patch.training_runtime_spec.template
-
-
-def _merge(base: Any, patch: Any, field: str = "") -> Any:
-    if isinstance(base, dict) and isinstance(patch, dict):
-        return base | {key: _merge(base.get(key), value, key) for key, value in patch.items()}
-    if not (isinstance(base, list) and field in _MERGE_KEYS):
-        return patch
-    merged, key = list(base), _MERGE_KEYS[field]
-    for item in patch:
-        index = next((i for i, old in enumerate(merged) if old.get(key) == item.get(key)), None)
-        if index is None:
-            merged.append(item)
-            continue
-        old = merged[index]
-        if field in _ONE_SOURCE and len(item) > 1:
-            old = {name: value for name, value in old.items() if name in item}
-        merged[index] = _merge(old, item)
-    return merged

@@ -7,6 +7,7 @@ from pydantic import Field
 from trimtab.apis import Column, Condition, ListMap, Resource, Rule, Schema
 from trimtab.apis.batch.v1 import JobTemplateSpec
 from trimtab.apis.core.v1 import PersistentVolumeClaim
+from trimtab.apis.markers import immutable, unchanged
 
 DEFAULT_CONTROLLER = "jobset.sigs.k8s.io/jobset-controller"
 # Jobs and their pods carry keys with this prefix, both as labels and as annotations.
@@ -117,15 +118,10 @@ class JobSetStatus(Schema):
     previous_in_place_restart_attempt: int | None = Field(default=None, ge=0)
 
 
-def _unchanged(field: str) -> str:
-    new, old = f"self.{field}", f"oldSelf.{field}"
-    return f"(has({new}) ? has({old}) && {new} == {old} : !has({old}))"
-
-
 # On the JobSet rather than on JobSetSpec, so that a runtime's template stays free to change.
 _SPEC_RULES = [
     *(
-        Rule(_unchanged(f"spec.{field}"), message=f"spec.{field} is immutable")
+        immutable(f"spec.{field}")
         for field in (
             "network",
             "successPolicy",
@@ -138,7 +134,7 @@ _SPEC_RULES = [
     ),
     Rule(
         "[self.spec, oldSelf.spec].exists(s, has(s.suspend) && s.suspend) || "
-        + _unchanged("spec.replicatedJobs"),
+        + unchanged("spec.replicatedJobs"),
         message="spec.replicatedJobs can change only while the JobSet is suspended",
     ),
 ]

@@ -16,6 +16,7 @@ from trimtab.apis import (
     Time,
 )
 from trimtab.apis.autoscaling.v2 import MetricSpec
+from trimtab.apis.conditions import first_true
 from trimtab.apis.core.v1 import PodTemplateSpec
 
 GROUP = "kubeflow.org"
@@ -101,8 +102,7 @@ class KubeflowJob(Resource):
     @property
     def end(self) -> Condition | None:
         """The condition `Succeeded` or `Failed`, once one is true."""
-        ends = (self.condition("Succeeded"), self.condition("Failed"))
-        return next((end for end in ends if end and end.status == "True"), None)
+        return first_true(self, "Succeeded", "Failed")
 
 
 class RendezvousSetting(Schema):

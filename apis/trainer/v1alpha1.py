@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self, TypeAlias
 from pydantic import Field, model_validator
 
 from trimtab.apis import Column, Condition, ListMap, ObjectMeta, Resource, Rule, Schema, Time
+from trimtab.apis.conditions import first_true
 from trimtab.apis.core.v1 import (
     Affinity,
     EnvVar,
@@ -281,5 +282,4 @@ class TrainJob(
     def end(self) -> Condition | None:
         """The condition `Complete` or `Failed`, once one is true."""
         # Not `has_condition`: an end stays final when the spec changes afterwards.
-        ends = (self.condition("Complete"), self.condition("Failed"))
-        return next((end for end in ends if end and end.status == "True"), None)
+        return first_true(self, "Complete", "Failed")

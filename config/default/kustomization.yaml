@@ -10,5 +10,6 @@ components:
 - ../features/jobset
 - ../features/joint-inference
 - ../features/kubeflow-jobs
+- ../features/task
 - ../features/trainjob
 - ../agents

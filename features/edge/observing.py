@@ -8,7 +8,7 @@ from trimtab.apis.batch.v1 import Job
 from trimtab.apis.core.v1 import Pod
 from trimtab.controller import Context
 from trimtab.features.edge import names
-from trimtab.features.pod_problems import pod_problems
+from trimtab.plugins.pod_problems import pod_problems
 
 
 async def pods_of(owner: Resource, ctx: Context) -> list[Pod]:

@@ -18,6 +18,7 @@ from trimtab.features.edge.blocked import Blocked
 from trimtab.features.edge.references import KEYS, References, Source
 from trimtab.features.edge.settings import EdgeSettings
 from trimtab.features.edge.tokens import Tokens
+from trimtab.runtimes.containers import pod_field
 
 _HOST_PREFIX, _DOWNLOADS, _CODE = "/home/data", "/downloads", "/home/work"
 _READY_PORT = 7365
@@ -195,8 +196,7 @@ class WorkerPod:
 
 def _identity(owner: Resource, role: str, tokens: Tokens) -> list[EnvVar]:
     def own(name: str, path: str) -> EnvVar:
-        field = core.ObjectFieldSelector(field_path=path)
-        return EnvVar(name=name, value_from=core.EnvVarSource(field_ref=field))
+        return EnvVar(name=name, value_from=pod_field(path))
 
     return [
         own("NAMESPACE", "metadata.namespace"),

@@ -1,6 +1,5 @@
 """Runs FederatedLearningJobs: an aggregator, its Service, and a trainer beside each dataset."""
 
-from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -9,7 +8,7 @@ from trimtab.apis.core.v1 import Secret
 from trimtab.apis.edge.v1alpha1 import FederatedLearningJob
 from trimtab.apis.rbac.v1 import PolicyRule
 from trimtab.controller import Controller, Uncached
-from trimtab.features import Feature, Shared
+from trimtab.features import Feature, Rendering, Shared
 from trimtab.features.edge import summaries
 from trimtab.features.edge.controllers import edge_controllers
 from trimtab.features.edge.groups import GROUPS
@@ -42,9 +41,9 @@ def _controllers(shared: Shared) -> list[Controller[Any]]:
     return controllers
 
 
-def _render(job: Resource, others: Sequence[Resource]) -> list[Resource]:
+def _render(job: Resource, rendering: Rendering) -> list[Resource]:
     assert isinstance(job, FederatedLearningJob)
-    plan, tokens = Plan(job, others, ANYWHERE), Tokens(job)
+    plan, tokens = Plan(job, rendering.objects, ANYWHERE), Tokens(job)
     trainers = [plan.trainer(index, tokens) for index in range(len(job.spec.training_workers))]
     return [plan.service, plan.aggregator(tokens), *trainers]
 

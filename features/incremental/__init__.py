@@ -4,7 +4,6 @@ The status alone says where a job stands and which samples it has used. The reco
 moves that follow from pods, and `messages` those that follow from the nodes' reports.
 """
 
-from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -12,7 +11,7 @@ from trimtab.apis import Resource
 from trimtab.apis.core.v1 import Secret
 from trimtab.apis.edge.v1alpha1 import IncrementalLearningJob
 from trimtab.controller import Controller, Uncached
-from trimtab.features import Feature, Shared
+from trimtab.features import Feature, Rendering, Shared
 from trimtab.features.edge import summaries
 from trimtab.features.edge.controllers import edge_controllers
 from trimtab.features.edge.groups import GROUPS
@@ -42,9 +41,9 @@ def _controllers(shared: Shared) -> list[Controller[Any]]:
     return controllers
 
 
-def _render(job: Resource, others: Sequence[Resource]) -> list[Resource]:
+def _render(job: Resource, rendering: Rendering) -> list[Resource]:
     assert isinstance(job, IncrementalLearningJob)
-    plan = Plan(job, others, ANYWHERE)
+    plan = Plan(job, rendering.objects, ANYWHERE)
     return [plan.server(Tokens(job)), plan.train_job(Tokens(job))]
 
 

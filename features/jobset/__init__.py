@@ -1,6 +1,5 @@
 """Runs JobSets where the JobSet operator is absent."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from trimtab.apis import Resource
@@ -10,7 +9,7 @@ from trimtab.apis.jobset.v1alpha2 import JobSet
 from trimtab.apis.rbac.v1 import PolicyRule
 from trimtab.controller import Controller
 from trimtab.controller.settings import Part
-from trimtab.features import Feature, Shared
+from trimtab.features import Feature, Rendering, Shared
 from trimtab.features.jobset import children, limits
 from trimtab.features.jobset.reconciler import reconcile
 from trimtab.features.ownership import DEFINITION_METADATA, stand_in_validator, standing_in
@@ -33,7 +32,7 @@ def _parts(_: Shared) -> list[Part]:
     return [controller, stand_in_validator(JobSet, limits.check)]
 
 
-def _render(jobset: Resource, _: Sequence[Resource]) -> list[Resource]:
+def _render(jobset: Resource, _: Rendering) -> list[Resource]:
     assert isinstance(jobset, JobSet)
     limits.check(jobset)
     service = children.service(jobset)

@@ -1,6 +1,5 @@
 """Runs JointInferenceServices: an edge and a cloud Deployment, a Service, and autoscalers."""
 
-from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -9,7 +8,7 @@ from trimtab.apis.autoscaling.v2 import HorizontalPodAutoscaler
 from trimtab.apis.core.v1 import Secret
 from trimtab.apis.edge.v1alpha1 import JointInferenceService
 from trimtab.controller import Controller, Uncached, Watch
-from trimtab.features import Feature, Shared
+from trimtab.features import Feature, Rendering, Shared
 from trimtab.features.edge import summaries
 from trimtab.features.edge.controllers import edge_controllers
 from trimtab.features.edge.groups import GROUPS
@@ -40,9 +39,9 @@ def _controllers(shared: Shared) -> list[Controller[Any]]:
     return controllers
 
 
-def _render(service: Resource, others: Sequence[Resource]) -> list[Resource]:
+def _render(service: Resource, rendering: Rendering) -> list[Resource]:
     assert isinstance(service, JointInferenceService)
-    return children(service, others, ANYWHERE, Tokens(service))
+    return children(service, rendering.objects, ANYWHERE, Tokens(service))
 
 
 feature = Feature(

@@ -10,7 +10,7 @@ from trimtab.apis.kubeflow.v1 import GROUP, KubeflowJob, MPIJob, PyTorchJob, TFJ
 from trimtab.apis.rbac.v1 import PolicyRule
 from trimtab.controller import Controller, Watch
 from trimtab.controller.settings import Part
-from trimtab.features import Feature, Shared
+from trimtab.features import Feature, Rendering, Shared
 from trimtab.features.children import component_watch
 from trimtab.features.kubeflow_jobs.reconciler import reconcile
 from trimtab.features.ownership import DEFINITION_METADATA, stand_in_validator, standing_in
@@ -39,7 +39,7 @@ def _controller(kind: type[KubeflowJob]) -> Part:
     )
 
 
-def _render(job: Resource, _: Sequence[Resource]) -> list[Resource]:
+def _render(job: Resource, _: Rendering) -> list[Resource]:
     assert isinstance(job, KubeflowJob)
     components, jobset = new_objects(job)
     return [*components, jobset]

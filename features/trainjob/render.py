@@ -5,14 +5,15 @@ from collections.abc import Sequence
 from trimtab.apis import Resource
 from trimtab.apis.trainer.v1alpha1 import ClusterTrainingRuntime, TrainingRuntime, TrainJob
 from trimtab.controller import TerminalError
+from trimtab.features import Rendering
 from trimtab.features.trainjob.building import unsupported
 from trimtab.runtimes import RuntimeRegistry
 from trimtab.runtimes.stock import stock_runtimes
 
 
-def render(obj: Resource, others: Sequence[Resource]) -> list[Resource]:
+def render(obj: Resource, rendering: Rendering) -> list[Resource]:
     if isinstance(obj, TrainJob):
-        return _render_job(obj, others)
+        return _render_job(obj, rendering.objects)
     assert isinstance(obj, TrainingRuntime | ClusterTrainingRuntime)
     kind = next(each for each in RuntimeRegistry().runtimes if isinstance(obj, each.kind))
     if problems := "; ".join(kind.problems(obj)):

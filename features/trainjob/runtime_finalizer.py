@@ -5,6 +5,7 @@ from typing import Any
 from trimtab.apis import Resource
 from trimtab.apis.trainer.v1alpha1 import GROUP, TrainJob
 from trimtab.controller import Context, Controller, Key, Watch
+from trimtab.features.finalizers import set_finalizer
 
 FINALIZER = f"{GROUP}/resource-in-use"
 
@@ -30,10 +31,6 @@ def controller(kind: type[Resource]) -> Controller[Any]:
             return
         named = {"runtime": f"{own.group}/{own.kind}/{key.name}"}
         jobs = await ctx.client.list(TrainJob, all_namespaces=not own.namespaced, fields=named)
-        if bool(jobs) != is_held:
-            wanted = [each for each in finalizers if each != FINALIZER] + [FINALIZER] * bool(jobs)
-            version = runtime.metadata.resource_version
-            metadata = {"finalizers": wanted, "resourceVersion": version}
-            await ctx.client.patch(runtime, {"metadata": metadata})
+        await set_finalizer(ctx.client, runtime, FINALIZER, present=bool(jobs))
 
     return Controller.by_key(kind, reconcile, reads=[_JOBS], workers=1)

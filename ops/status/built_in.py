@@ -4,8 +4,8 @@ from trimtab.apis import Resource
 from trimtab.apis.apps.v1 import Deployment, ReplicaSet
 from trimtab.apis.batch.v1 import Job
 from trimtab.apis.core.v1 import PersistentVolumeClaim, Pod
-from trimtab.features.pod_problems import pod_problems
 from trimtab.features.summary import Summary, holding, trouble
+from trimtab.plugins.pod_problems import pod_problems
 
 KINDS: list[type[Resource]] = [Job, Deployment, ReplicaSet, PersistentVolumeClaim, Pod]
 

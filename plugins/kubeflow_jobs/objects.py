@@ -13,6 +13,7 @@ from trimtab.apis.core.v1 import Service, ServicePort, ServiceSpec
 from trimtab.apis.jobset.v1alpha2 import JobSet, JobSetSpec, Network, ReplicatedJob
 from trimtab.apis.kubeflow.v1 import LABEL_PREFIX, KubeflowJob, MPIJob, PyTorchJob, TFJob
 from trimtab.controller.errors import TerminalError
+from trimtab.plugins.evictions import on_eviction
 from trimtab.plugins.kubeflow_jobs.mpi import MPIRoles
 from trimtab.plugins.kubeflow_jobs.pytorch import PyTorchRoles
 from trimtab.plugins.kubeflow_jobs.roles import WORKER, Replica, Roles
@@ -26,7 +27,6 @@ _ROLES: dict[type[KubeflowJob], type[Roles[Any]]] = {
 _UNLIMITED = 2**31 - 1
 # etcd takes 1.5 MiB, which leaves room for the status.
 _LARGEST_JOBSET = 2**20
-_EVICTED = {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}
 
 
 def roles_of(job: KubeflowJob) -> Roles[Any]:
@@ -96,7 +96,7 @@ def _replicated_job(roles: Roles[Any], replica: Replica) -> ReplicatedJob:
         # Two pods must never answer to one name.
         pod_replacement_policy="Failed",
     )
-    rules: list[dict[str, Any]] = [_EVICTED]
+    rules: list[dict[str, Any]] = [on_eviction("Ignore")]
     if replica.restart_policy == "Never":
         spec.backoff_limit = 0
     elif replica.restart_policy == "ExitCode":

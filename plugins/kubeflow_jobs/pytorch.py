@@ -10,12 +10,11 @@ from trimtab.apis.autoscaling.v2 import (
 )
 from trimtab.apis.kubeflow.v1 import ElasticPolicy, PyTorchJob
 from trimtab.plugins.kubeflow_jobs.roles import WORKER, Replica, Roles
-from trimtab.runtimes.containers import helper, set_env
+from trimtab.runtimes.containers import set_env, wait_for_host
 
 CONTAINER = "pytorch"
 _MASTER = "Master"
 PORT_NAME, _PORT = "pytorchjob-port", 23456
-_WAIT = 'command -v getent >/dev/null || exit 0; until getent hosts "$1"; do sleep 1; done'
 
 
 class PyTorchRoles(Roles[PyTorchJob]):
@@ -59,9 +58,8 @@ class PyTorchRoles(Roles[PyTorchJob]):
             for container in replica.pod.containers:
                 set_env(container, {**shared, **own})
             if self.leader and rank:
-                command = ["sh", "-c", _WAIT, "sh", replicas[0].host]
-                waiter = helper(replica.container(CONTAINER), "init-pytorch", command)
-                replica.pod.init_containers.append(waiter)
+                main = replica.container(CONTAINER)
+                wait_for_host(replica.pod, main, "init-pytorch", replicas[0].host)
         return [self._autoscaler(elastic)] if elastic and elastic.metrics else []
 
     def has_succeeded(self, succeeded: Collection[str]) -> bool:

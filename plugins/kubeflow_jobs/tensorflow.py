@@ -9,7 +9,7 @@ from trimtab.apis.kubeflow.v1 import TFJob
 from trimtab.plugins.kubeflow_jobs.roles import WORKER, Replica, Roles, replica_name
 from trimtab.runtimes.containers import set_env
 
-_CONTAINER = "tensorflow"
+CONTAINER = "tensorflow"
 _PORT_NAME, _PORT = "tfjob-port", 2222
 
 
@@ -17,7 +17,7 @@ class TensorFlowRoles(Roles[TFJob]):
     field = "tfReplicaSpecs"
     names = ("Chief", "Master", WORKER, "PS", "Evaluator")
     leaders = ("Chief", "Master")
-    container = _CONTAINER
+    container = CONTAINER
 
     def problems(self) -> Iterator[str]:
         yield from super().problems()
@@ -29,12 +29,12 @@ class TensorFlowRoles(Roles[TFJob]):
     def set_up(self, replicas: Sequence[Replica]) -> list[Resource]:
         cluster: dict[str, list[str]] = {}
         for each in replicas:
-            port = each.named_port(_CONTAINER, _PORT_NAME, _PORT)
+            port = each.named_port(CONTAINER, _PORT_NAME, _PORT)
             address = f"{each.host}.{self.job.namespace or 'default'}.svc:{port}"
             cluster.setdefault(each.role.lower(), []).append(address)
         for each in replicas if len(replicas) > 1 else ():
             config = json.dumps(self._config(cluster, each), separators=(",", ":"))
-            set_env(each.container(_CONTAINER), {"TF_CONFIG": config})
+            set_env(each.container(CONTAINER), {"TF_CONFIG": config})
         return []
 
     def has_succeeded(self, succeeded: Collection[str]) -> bool:

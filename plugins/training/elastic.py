@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from trimtab.apis.batch.v1 import SuccessPolicy, SuccessPolicyRule
+from trimtab.apis.batch.v1 import JobSpec, SuccessPolicy, SuccessPolicyRule
 from trimtab.plugins.training import nodes, torchtune
 from trimtab.runtimes import Info, PodSet, set_env
 from trimtab.runtimes.annotations import MAX_NODES, MIN_NODES, number, path
@@ -41,7 +41,7 @@ def problems(info: Info) -> Iterator[str]:
 def set_up(info: Info, trainer: PodSet) -> None:
     least, most = bounds(info)
     trainer.count, trainer.least = info.trainer.num_nodes or most, least
-    container, job = trainer.container, trainer.replicated_job.template.spec
+    container = trainer.container
     set_env(
         container,
         {
@@ -53,6 +53,10 @@ def set_up(info: Info, trainer: PodSet) -> None:
             MAX_RESTARTS: env_value(container, MAX_RESTARTS) or 3,
         },
     )
+    outlast_lost_pods(trainer.replicated_job.template.spec)
+
+
+def outlast_lost_pods(job: JobSpec) -> None:
     if job.backoff_limit == 0:
         job.backoff_limit = None
     # Pod 0 holds the rendezvous, so it ends with the run. Another might never get to join.

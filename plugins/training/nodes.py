@@ -2,8 +2,9 @@
 
 from collections.abc import Collection, Iterator
 
-from trimtab.apis.core.v1 import EnvVarSource, ObjectFieldSelector
+from trimtab.apis.core.v1 import EnvVarSource
 from trimtab.runtimes import Info, PodSet
+from trimtab.runtimes.containers import pod_field
 from trimtab.runtimes.info import TRAINER
 
 RENDEZVOUS_PORT = 29500
@@ -23,7 +24,7 @@ def head_address(info: Info, nodes: PodSet) -> str:
 
 
 def rank() -> EnvVarSource:
-    return EnvVarSource(field_ref=ObjectFieldSelector(field_path=_COMPLETION_INDEX))
+    return pod_field(_COMPLETION_INDEX)
 
 
 def reserved_env_problems(info: Info, reserved: Collection[str]) -> Iterator[str]:

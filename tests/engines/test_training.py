@@ -1,31 +1,16 @@
-"""Jobs for engines that are too big to fetch for every test run."""
-
-import asyncio
 import re
 from contextlib import aclosing
-from pathlib import Path
 
 import pytest
 
-from tests.features.support import new_namespace
+from tests.engines.support import assert_one_model, example, finish, pods_when, run
 from tests.kubeflow_jobs import kubeflow_job, role
 from tests.training import node, pod_patch, replicated, runtime, train_job
-from trimtab.apis.core.v1 import Pod
 from trimtab.apis.kubeflow.v1 import MPIJob, PyTorchJob, TFJob
 from trimtab.apis.trainer.v1alpha1 import ClusterTrainingRuntime, TrainingRuntime, TrainJob
-from trimtab.controller.testing.binaries import conda_environment
-from trimtab.ops.cluster import running_cluster
-from trimtab.ops.documents import read_documents
 
 pytestmark = [pytest.mark.engines, pytest.mark.timeout(1800)]
 
-EXAMPLES = Path(__file__).parents[2] / "examples" / "training"
-ENGINES = {
-    "pytorch": ["pytorch-cpu 2.*", "scikit-learn", "python 3.12.*"],
-    "mpi": ["openmpi 5.*", "openssh", "mpi4py", "python 3.12.*"],
-    "jax": ["jax", "jaxlib * cpu*", "python 3.12.*"],
-    "tensorflow": ["tensorflow-cpu 2.*"],
-}
 # It ends once it is alone.
 ELASTIC = """
 import time, torch, torch.distributed as dist
@@ -37,82 +22,11 @@ while dist.get_world_size() == 2:
 """
 
 
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    """Its pods find the engine that a link leads to."""
-    link = tmp_path_factory.mktemp("engine") / "bin"
-    link.mkdir()
-    with running_cluster(tmp_path_factory.mktemp("cluster"), path=[link]) as cluster:
-        link.rmdir()
-        cluster.engine = link
-        yield cluster
-
-
-@pytest.fixture
-def use(cluster):
-    def use(name):
-        cluster.engine.unlink(missing_ok=True)
-        cluster.engine.symlink_to(conda_environment(name, ENGINES[name]) / "bin")
-
-    return use
-
-
-@pytest.fixture
-async def client(cluster):
-    async with new_namespace(cluster) as client:
-        yield client
-
-
-def example(kind, name):
-    [document] = read_documents([EXAMPLES / f"{name}.yaml"])
-    return kind.from_dict(document.body, strict=True)
-
-
-async def log_of(client, pod):
-    return "\n".join([line async for line in client.logs(pod.name)])
-
-
-async def finish(client, job):
-    """The logs of the pods that succeeded, in the order of their names."""
-    job = await client.wait_for(type(job), job.name, lambda job: job.end, timeout=600)
-    pods = [pod for pod in await client.list(Pod) if pod.status.phase in ("Succeeded", "Failed")]
-    # Those that still ran at the end are being removed, and their logs with them.
-    pods = [pod for pod in pods if not pod.metadata.deletion_timestamp]
-    logs = [await log_of(client, pod) for pod in pods]
-    assert job.end.type in ("Complete", "Succeeded"), (job.end, *logs)
-    return [log for pod, log in zip(pods, logs, strict=True) if pod.status.phase == "Succeeded"]
-
-
-async def run(client, job, pods=1):
-    await finish(client, await client.create(job))
-    await pods_when(client, lambda pod: pod.status.phase == "Succeeded", pods)
-    return await finish(client, job)
-
-
-async def pods_when(client, condition, count):
-    found = {}
-    async with asyncio.timeout(300), aclosing(client.watch(Pod)) as changes:
-        async for change in changes:
-            if condition(change.object):
-                found[change.object.name] = change.object
-            if len(found) == count:
-                return [found[name] for name in sorted(found)]
-    return None
-
-
 async def as_pytorchjob(client, job):
     stock = await client.get(ClusterTrainingRuntime, job.spec.runtime_ref.name)
     metadata = {"name": stock.name, "annotations": {"trimtab.dev/target": "PyTorchJob"}}
     await client.create(TrainingRuntime.from_dict({"metadata": metadata, "spec": stock.spec}))
     job.spec.runtime_ref.kind = "TrainingRuntime"
-
-
-def assert_one_model(logs):
-    assert "rank 0 of 2 holds 719 of 1437" in logs[0]
-    assert "rank 1 of 2 holds 718 of 1437" in logs[1]
-    # The ranks began with other seeds and saw other rows, so only DDP makes their weights equal.
-    [(accuracy, _)] = {re.search(r"accuracy (\S+), sum of weights (\S+)", e).groups() for e in logs}
-    assert float(accuracy) > 0.93
 
 
 @pytest.mark.parametrize("target", ["JobSet", "PyTorchJob"])

@@ -1,0 +1,1 @@
+"""The API of Dask's operator."""

@@ -1,0 +1,1 @@
+"""The plugin specs of flyteidl2 2.0, read from protobuf's JSON."""

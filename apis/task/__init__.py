@@ -1,0 +1,1 @@
+"""trimtab's own API."""

@@ -1,0 +1,93 @@
+"""What a plugin builds from: a Task, and which of its attempts this is."""
+
+import hashlib
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from trimtab.apis import ObjectMeta
+from trimtab.apis.core.v1 import Container, PodTemplateSpec
+from trimtab.apis.task.v1alpha1 import Task
+from trimtab.plugins.tasks.settings import TaskSettings
+
+# Labels of all that an attempt makes. The first is also an annotation of pods, with the whole name.
+TASK, UID, NUMBER = "trimtab.dev/task", "trimtab.dev/task-uid", "trimtab.dev/attempt"
+# Labels of its pods. The engine goes on without one that is expendable.
+ROLE, EXPENDABLE = "trimtab.dev/role", "trimtab.dev/expendable"
+
+# With `-workers-0-99999-xxxxx` after it, a pod's name fills 63 characters.
+_LONGEST_NAME = 41
+_NAMESPACE = re.compile(r"\{\{\s*[.$]namespace\s*\}\}", re.IGNORECASE)
+_PLACEHOLDER = re.compile(
+    r"\{\{\s*[.$](inputs?|\w*prefix|perretryuniquekey|tasktemplatepath)\b", re.IGNORECASE
+)
+
+
+@dataclass(kw_only=True)
+class Attempt:
+    task: Task
+    number: int = 1
+    settings: TaskSettings = field(default_factory=TaskSettings)
+    operators: Collection[str] = ()
+    """Those of `ray`, `dask` and `spark` that the cluster has."""
+    warnings: list[str] = field(default_factory=list)
+    """Add what is asked for and not done, starting with the field's path."""
+    pods: list[PodTemplateSpec] = field(default_factory=list)
+    """Those that `pod` gave out. The server checks them before anything is made."""
+
+    @property
+    def name(self) -> str:
+        """Of the workload. It is a DNS label that leaves room for the names made from it."""
+        return _fitted(self.task.name, f"-{self.number - 1}", _LONGEST_NAME)
+
+    @property
+    def labels(self) -> dict[str, str]:
+        own = {TASK: _fitted(self.task.name, "", 63), NUMBER: str(self.number)}
+        return own | ({UID: self.task.metadata.uid} if self.task.metadata.uid else {})
+
+    @property
+    def primary(self) -> Container:
+        """The template's first container, or an empty one. It must not be changed."""
+        template = self.task.spec.template
+        return next(iter(template.spec.containers if template else ()), Container(name="main"))
+
+    def metadata(self) -> ObjectMeta:
+        # Not the Task's annotations: kubectl keeps the whole spec there, with any inline token.
+        labels = self.task.metadata.labels | self.labels
+        return ObjectMeta(name=self.name, namespace=self.task.metadata.namespace, labels=labels)
+
+    def pod(self, role: str, *, expendable: bool = False) -> PodTemplateSpec:
+        """A copy of the template, with the labels by which the attempt's pods are found."""
+        pod = (self.task.spec.template or PodTemplateSpec()).model_copy(deep=True)
+        pod.spec.containers = pod.spec.containers or [self.primary]
+        pod.spec.restart_policy = "Never"
+        own = self.labels | {ROLE: role} | ({EXPENDABLE: "true"} if expendable else {})
+        pod.metadata.labels = self.task.metadata.labels | pod.metadata.labels | own
+        pod.metadata.annotations[TASK] = self.task.name
+        main = pod.spec.containers[0]
+        main.termination_message_policy = main.termination_message_policy or "FallbackToLogsOnError"
+        if main.args:
+            main.args = self.arguments()
+        self.pods.append(pod)
+        return pod
+
+    def arguments(self) -> list[str]:
+        return [
+            self.expand(each, "spec.template.spec.containers[0].args") for each in self.primary.args
+        ]
+
+    def expand(self, text: str, path: str) -> str:
+        """Of Flyte's placeholders, only `{{.Namespace}}` has a value here."""
+        if _PLACEHOLDER.search(text):
+            self.warnings.append(
+                f"{path}: a Task has no inputs or outputs, so {{{{.…}}}} stays as it is"
+            )
+        return _NAMESPACE.sub(self.task.namespace or "default", text)
+
+
+def _fitted(name: str, suffix: str, longest: int) -> str:
+    if re.fullmatch("[a-z][-a-z0-9]*", name) and len(name + suffix) <= longest:
+        return name + suffix
+    suffix = f"-{hashlib.sha256(name.encode()).hexdigest()[:8]}{suffix}"
+    stem = re.sub("[^a-z0-9]", "-", name if name[:1].isalpha() else f"task-{name}")
+    return stem[: longest - len(suffix)] + suffix

@@ -1,0 +1,132 @@
+"""What an attempt's pods tell that its workload does not: why it waits, and whose fault it is."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
+
+from trimtab.apis.conditions import first_true
+from trimtab.apis.core.v1 import ContainerStateTerminated, ContainerStatus, Pod
+from trimtab.apis.task.v1alpha1 import Interruption
+from trimtab.plugins.evictions import DISRUPTED
+from trimtab.plugins.pod_problems import pod_problems
+from trimtab.plugins.tasks.attempt import EXPENDABLE
+from trimtab.plugins.tasks.states import State, users_fault
+
+EVICTED, PREEMPTED, INTERRUPTED = "Evicted", "Preempted", "Interrupted"
+# For each reason to wait: the seconds in which it may pass, and whether it is permanent after.
+_STUCK = {
+    "InvalidImageName": (0, True),
+    "CreateContainerConfigError": (0, True),
+    "CreateContainerError": (180, True),
+    "ErrImagePull": (180, False),
+    "ImagePullBackOff": (180, False),
+}
+_NODE_TROUBLES = ("Shutdown", "Terminated", "NodeShutdown", "NodeAffinity", "NodeLost")
+_SIGKILL = 137
+
+
+def stuck(pods: Sequence[Pod], now: datetime) -> tuple[float, State] | None:
+    """The first failure that a container which cannot start leads to, and the seconds until it."""
+    found = []
+    for pod in pods:
+        for waiting in (each.state.waiting for each in _containers(pod)):
+            if waiting and waiting.reason in _STUCK and not pod.metadata.deletion_timestamp:
+                patience, permanent = _STUCK[waiting.reason]
+                since = pod.status.start_time or pod.metadata.creation_timestamp or now
+                left = patience and patience - (now - since).total_seconds()
+                found.append((left, users_fault(waiting.reason, _story(pod), permanent=permanent)))
+    return min(found, key=lambda each: each[0], default=None)
+
+
+def not_started(pods: Sequence[Pod]) -> State | None:
+    """For as long as there are pods and none of them has run."""
+    if not pods or any(pod.status.phase not in (None, "Pending") for pod in pods):
+        return None
+    is_placed = any(pod.spec.node_name for pod in pods)
+    return State("Initializing" if is_placed else "Queued", why_waiting(pods))
+
+
+def why_waiting(pods: Sequence[Pod]) -> str:
+    waiting = [pod for pod in pods if pod.status.phase == "Pending" and any(pod_problems(pod))]
+    return _story(waiting[0]) if waiting else ""
+
+
+def interruption(pods: Sequence[Pod], restart: int, now: datetime) -> Interruption | None:
+    """A pod that was taken away before any had failed by itself."""
+    vital = [pod for pod in pods if EXPENDABLE not in pod.metadata.labels]
+    for pod in vital:
+        if cause := _taken_away(pod):
+            reason, text = cause
+            return Interruption(
+                reason=reason, message=f"pod {pod.name} {text}", time=now, restart=restart
+            )
+    # Once one has failed, the others are deleted as a matter of course.
+    first_crash = min(
+        (end.finished_at or now for pod in pods for end in _crashes(pod)), default=None
+    )
+    for pod in vital:
+        if (deleted := _deleted_at(pod)) and (first_crash is None or deleted < first_crash):
+            message = f"pod {pod.name} was deleted"
+            return Interruption(reason=INTERRUPTED, message=message, time=now, restart=restart)
+    return None
+
+
+def crash(pods: Sequence[Pod], now: datetime) -> tuple[str, str] | None:
+    """The reason and the story of the pod whose failure best explains the attempt's."""
+
+    def rank(pod: Pod) -> tuple[bool, bool, datetime]:
+        ended = min((end.finished_at or now for end in _crashes(pod)), default=now)
+        return not _ran_out_of_memory(pod), EXPENDABLE in pod.metadata.labels, ended
+
+    failed = [pod for pod in pods if any(_crashes(pod)) or pod.status.phase == "Failed"]
+    # Those that are being removed fail for that, unless they had before.
+    own = [pod for pod in failed if not _deleted_at(pod) or _was_restarted(pod)]
+    if not own:
+        return None
+    pod = min(own, key=rank)
+    return "OOMKilled" if _ran_out_of_memory(pod) else pod.status.reason or "Error", _story(pod)
+
+
+def _taken_away(pod: Pod) -> tuple[str, str] | None:
+    if disrupted := first_true(pod, DISRUPTED):
+        reason = PREEMPTED if disrupted.reason == "PreemptionByScheduler" else EVICTED
+        return reason, f"was {reason.lower()}: {disrupted.message or disrupted.reason}"
+    if pod.status.reason in _NODE_TROUBLES:
+        return INTERRUPTED, f"lost its node: {pod.status.message or pod.status.reason}"
+    own = [
+        each for each in pod.status.container_statuses if each.name == pod.spec.containers[0].name
+    ]
+    end = own[0].state.terminated if own else None
+    is_explained = _ran_out_of_memory(pod) or _deleted_at(pod) or pod.status.reason
+    return (
+        (INTERRUPTED, "was killed")
+        if end and end.exit_code == _SIGKILL and not is_explained
+        else None
+    )
+
+
+def _containers(pod: Pod) -> list[ContainerStatus]:
+    return [*pod.status.init_container_statuses, *pod.status.container_statuses]
+
+
+def _crashes(pod: Pod) -> Iterator[ContainerStateTerminated]:
+    for each in _containers(pod):
+        if (end := each.state.terminated or each.last_state.terminated) and end.exit_code:
+            yield end
+
+
+def _ran_out_of_memory(pod: Pod) -> bool:
+    return any(end.reason == "OOMKilled" for end in _crashes(pod))
+
+
+def _was_restarted(pod: Pod) -> bool:
+    return any(each.last_state.terminated for each in _containers(pod))
+
+
+def _deleted_at(pod: Pod) -> datetime | None:
+    """Its `deletionTimestamp` is the end of the grace period."""
+    due, grace = pod.metadata.deletion_timestamp, pod.metadata.deletion_grace_period_seconds
+    return due and due - timedelta(seconds=grace or 0)
+
+
+def _story(pod: Pod) -> str:
+    return f"pod {pod.name} {'; '.join(pod_problems(pod)) or 'failed'}"

@@ -1,0 +1,71 @@
+"""A Ray cluster's groups of pods, as both ways to run it need them."""
+
+import shlex
+from contextlib import suppress
+from dataclasses import dataclass
+
+from trimtab.apis.core.v1 import PodTemplateSpec
+from trimtab.apis.flyte.message import MOST
+from trimtab.apis.flyte.ray import HeadGroupSpec, RayCluster, WorkerGroupSpec
+from trimtab.plugins.tasks.attempt import Attempt
+from trimtab.plugins.tasks.pods import extend, lay_over, primary, repurpose
+from trimtab.runtimes.containers import pod_field, set_env, set_missing_env
+
+CLUSTER = "spec.custom.rayCluster"
+OWN_ADDRESS = "$MY_POD_IP"
+_PARAMETERS = {"node-ip-address": OWN_ADDRESS, "disable-usage-stats": "true"}
+_OF_THE_HEAD = {"include-dashboard": "true", "dashboard-host": "0.0.0.0"}
+
+
+@dataclass(frozen=True)
+class Group:
+    pod: PodTemplateSpec
+    parameters: dict[str, str]
+    """Of `ray start`, as the process is to get them."""
+    name: str = ""
+    replicas: int = 1
+    least: int = 1
+    most: int = 1
+
+
+def head(attempt: Attempt, cluster: RayCluster) -> Group:
+    spec = cluster.head_group_spec or HeadGroupSpec()
+    pod = _pod(attempt, attempt.pod("head"), "ray-head", spec, f"{CLUSTER}.headGroupSpec")
+    return Group(pod, _PARAMETERS | _OF_THE_HEAD | _parameters(spec))
+
+
+def workers(attempt: Attempt, cluster: RayCluster) -> list[Group]:
+    return [_workers(attempt, spec, index) for index, spec in enumerate(cluster.worker_group_spec)]
+
+
+def _workers(attempt: Attempt, spec: WorkerGroupSpec, index: int) -> Group:
+    pod = attempt.pod(f"group{index}", expendable=True)
+    _pod(attempt, pod, "ray-worker", spec, f"{CLUSTER}.workerGroupSpec[{index}]")
+    # The IDL's defaults are 1. Protobuf leaves a 0 out, so only one that is written is meant.
+    replicas = spec.replicas if "replicas" in spec.model_fields_set else 1
+    least = spec.min_replicas if "min_replicas" in spec.model_fields_set else 1
+    bounds = min(least, replicas), max(spec.max_replicas or MOST, replicas)
+    return Group(pod, _PARAMETERS | _parameters(spec), spec.group_name, replicas, *bounds)
+
+
+def _pod(
+    attempt: Attempt, pod: PodTemplateSpec, container: str, spec: HeadGroupSpec, path: str
+) -> PodTemplateSpec:
+    repurpose(pod, container, [])
+    lay_over(attempt, pod, spec.k8s_pod, f"{path}.k8sPod")
+    extend(attempt, pod, spec.extended_resources, f"{path}.extendedResources")
+    set_env(primary(pod), {"MY_POD_IP": pod_field("status.podIP")})
+    set_missing_env(primary(pod), {"RAY_COLOR_PREFIX": 0, "RAY_DATA_DISABLE_PROGRESS_BARS": 1})
+    return pod
+
+
+def _parameters(spec: HeadGroupSpec) -> dict[str, str]:
+    return {name: _unquoted(value) for name, value in spec.ray_start_params.items()}
+
+
+def _unquoted(value: str) -> str:
+    """KubeRay puts values into a shell command as they are, so its users quote their JSON."""
+    with suppress(ValueError):
+        if value[:1] in ("'", '"') and len(words := shlex.split(value)) == 1:
+            return words[0]
+    return value

@@ -1,0 +1,90 @@
+"""A Ray task as KubeRay's RayJob."""
+
+import json
+import re
+import shlex
+from typing import Any
+
+from trimtab.apis.core.v1 import EnvVar, ExecAction, Lifecycle, LifecycleHandler
+from trimtab.apis.flyte import ray as flyte
+from trimtab.apis.ray.v1 import (
+    AutoscalerOptions,
+    HeadGroupSpec,
+    RayClusterSpec,
+    RayJob,
+    RayJobSpec,
+    WorkerGroupSpec,
+)
+from trimtab.controller import yaml_text
+from trimtab.plugins.tasks.attempt import Attempt
+from trimtab.plugins.tasks.pods import primary, requirements
+from trimtab.plugins.tasks.ray import groups
+from trimtab.runtimes.containers import open_port
+
+_PORTS = {
+    "port": ("gcs-server", 6379),
+    "ray-client-server-port": ("client", 10001),
+    "dashboard-port": ("dashboard", 8265),
+}
+# A word that no shell changes, either bare or in the double quotes that its spaces earn it.
+_PLAIN = re.compile(r"[\w@%+=:,./-]+|[^$`\\\"]* [^$`\\\"]*", re.ASCII)
+
+
+def ray_job(task: flyte.RayTask, runtime_env: dict[str, Any], attempt: Attempt) -> RayJob:
+    cluster = task.ray_cluster or flyte.RayCluster()
+    words = [*attempt.primary.command, *attempt.arguments()]
+    is_plain = all(map(_PLAIN.fullmatch, words)) and not re.search("[$`]", json.dumps(runtime_env))
+    own_text = task.runtime_env_yaml if task.runtime_env_yaml.strip() else None
+    spec = RayJobSpec(
+        entrypoint=shlex.join(words),
+        # The submitter's Job shows the log, but puts all through a second shell.
+        submission_mode="K8sJobMode" if is_plain else "HTTPMode",
+        runtime_env_yaml=own_text or (yaml_text.dump([runtime_env]) if runtime_env else None),
+        # KubeRay refuses a TTL without it.
+        shutdown_after_job_finishes=task.shutdown_after_job_finishes
+        or bool(task.ttl_seconds_after_finished),
+        ttl_seconds_after_finished=task.ttl_seconds_after_finished,
+        ray_cluster_spec=RayClusterSpec(
+            head_group_spec=_head(groups.head(attempt, cluster)),
+            worker_group_specs=[_workers(each) for each in groups.workers(attempt, cluster)],
+            enable_in_tree_autoscaling=cluster.enable_autoscaling,
+            autoscaler_options=_options(cluster.autoscaler_options),
+        ),
+    )
+    return RayJob(metadata=attempt.metadata(), spec=spec)
+
+
+def _head(group: groups.Group) -> HeadGroupSpec:
+    for parameter, (name, default) in _PORTS.items():
+        open_port(primary(group.pod), int(group.parameters.get(parameter, default)), name)
+    return HeadGroupSpec(template=group.pod, ray_start_params=_quoted(group.parameters))
+
+
+def _workers(group: groups.Group) -> WorkerGroupSpec:
+    main, stop = primary(group.pod), LifecycleHandler(exec=ExecAction(command=["ray", "stop"]))
+    main.lifecycle = main.lifecycle or Lifecycle(pre_stop=stop)
+    return WorkerGroupSpec(
+        group_name=group.name,
+        template=group.pod,
+        ray_start_params=_quoted(group.parameters),
+        replicas=group.replicas,
+        min_replicas=group.least,
+        max_replicas=group.most,
+    )
+
+
+def _quoted(parameters: dict[str, str]) -> dict[str, str]:
+    return {k: v if v == groups.OWN_ADDRESS else shlex.quote(v) for k, v in parameters.items()}
+
+
+def _options(given: flyte.AutoscalerOptions | None) -> AutoscalerOptions | None:
+    if given is None:
+        return None
+    mode = given.upscaling_mode.removeprefix("UPSCALING_MODE_").title()
+    return AutoscalerOptions(
+        upscaling_mode=None if mode == "Unspecified" else mode,
+        idle_timeout_seconds=given.idle_timeout_seconds or None,
+        image=given.image or None,
+        env=[EnvVar(name=each.key, value=each.value) for each in given.env],
+        resources=requirements(given.resources),
+    )

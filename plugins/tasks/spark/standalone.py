@@ -1,0 +1,98 @@
+"""A Spark task as a JobSet: a standalone master, its workers, and the driver in client mode."""
+
+import re
+
+from trimtab.apis import Quantity
+from trimtab.apis.core.v1 import PodTemplateSpec, ResourceRequirements
+from trimtab.apis.flyte.spark import SparkTask
+from trimtab.apis.jobset.v1alpha2 import JobSet
+from trimtab.plugins.tasks import jobsets
+from trimtab.plugins.tasks.attempt import Attempt
+from trimtab.plugins.tasks.pods import primary, repurpose
+from trimtab.plugins.tasks.spark.roles import CONF, NO_FILE, hadoop_conf, mebibytes, roles
+from trimtab.runtimes.containers import literal, pod_field, set_env
+
+_PORT = 7077
+_OWN_ADDRESS = "$(SPARK_LOCAL_IP)"
+# Apache's images do not have Spark on the PATH. The shell reads no word that follows.
+_FIND_SPARK = ["sh", "-c", 'PATH="$PATH:${SPARK_HOME:-/opt/spark}/bin" exec "$@"', "sh"]
+_DEPLOY = "org.apache.spark.deploy"
+_NEEDS_THE_OPERATOR = re.compile(
+    r"spark\.(kubernetes\.(?!(driver|executor)\.(request|limit)\.cores$).*|batchScheduler)"
+)
+_OF_THE_MASTER = {
+    "requests": {"cpu": "100m", "memory": "512Mi"},
+    "limits": {"cpu": "1", "memory": "1536Mi"},
+}
+_LEAST_OVERHEAD_MIB = 384
+
+
+def jobset(task: SparkTask, attempt: Attempt) -> JobSet:
+    made = roles(task, attempt)
+    conf, url = (
+        hadoop_conf(task) | made.conf,
+        f"spark://{jobsets.address(attempt, 'master')}:{_PORT}",
+    )
+    for key in filter(_NEEDS_THE_OPERATOR.fullmatch, task.spark_conf):
+        attempt.warnings.append(f"{CONF}.{key}: needs the Spark operator, and is ignored")
+    if conf.get("spark.dynamicAllocation.enabled", "").lower() == "true":
+        problem = "needs the Spark operator; there are spark.executor.instances workers"
+        attempt.warnings.append(f"{CONF}.spark.dynamicAllocation.enabled: {problem}")
+        conf["spark.dynamicAllocation.enabled"] = "false"
+
+    master = attempt.pod("master")
+    master.spec.containers = [repurpose(master, "spark-master", [])]
+    primary(master).resources = ResourceRequirements.from_dict(_OF_THE_MASTER)
+    _run(
+        master,
+        "spark-class",
+        f"{_DEPLOY}.master.Master",
+        "--host",
+        _OWN_ADDRESS,
+        "--port",
+        str(_PORT),
+    )
+
+    cores, memory = conf.get("spark.executor.cores", "1"), conf.get("spark.executor.memory", "1g")
+    size = ["--cores", cores, "--memory", f"{mebibytes(memory)}m", "--work-dir", "/tmp/spark-work"]
+    _run(
+        made.executor, "spark-class", f"{_DEPLOY}.worker.Worker", "--host", _OWN_ADDRESS, *size, url
+    )
+
+    _run(
+        made.driver, "spark-submit", "--master", url, *_submission(task, conf), *attempt.arguments()
+    )
+    for role, pod in (("driver", made.driver), ("executor", made.executor)):
+        _request(pod, conf, role)
+    workers = [(made.executor, made.executors)]
+    return jobsets.engine(attempt, server=master, port=_PORT, workers=workers, client=made.driver)
+
+
+def _run(pod: PodTemplateSpec, program: str, *arguments: str) -> None:
+    main = primary(pod)
+    main.command, main.args = [*_FIND_SPARK, program], list(arguments)
+    set_env(main, {"SPARK_LOCAL_IP": pod_field("status.podIP")})
+
+
+def _submission(task: SparkTask, conf: dict[str, str]) -> list[str]:
+    words = ["--deploy-mode", "client"]
+    for key, value in conf.items():
+        words += ["--conf", literal(f"{key}={value}")]
+    words += ["--conf", f"spark.driver.host={_OWN_ADDRESS}"]
+    if task.main_class:
+        words += ["--class", literal(task.main_class)]
+    return [*words, literal(task.main_application_file.removeprefix("local://") or NO_FILE)]
+
+
+def _request(pod: PodTemplateSpec, conf: dict[str, str], role: str) -> None:
+    """As Spark would for a pod of its own."""
+    resources, own = primary(pod).resources, f"spark.{role}"
+    if cores := conf.get(f"spark.kubernetes.{role}.request.cores", conf.get(f"{own}.cores")):
+        resources.requests["cpu"] = Quantity(cores)
+        resources.limits.pop("cpu", None)
+    if limit := conf.get(f"spark.kubernetes.{role}.limit.cores"):
+        resources.limits["cpu"] = Quantity(limit)
+    if heap := mebibytes(conf.get(f"{own}.memory", "0")):
+        usual = max(heap * 2 // 5, _LEAST_OVERHEAD_MIB)
+        whole = Quantity(f"{heap + mebibytes(conf.get(f'{own}.memoryOverhead', str(usual)))}Mi")
+        resources.requests["memory"] = resources.limits["memory"] = whole

@@ -1,0 +1,182 @@
+"""What the status of each kind of workload says about its attempt. Any part may be missing."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import singledispatch
+from typing import Any
+
+from trimtab.apis import Condition, Resource
+from trimtab.apis.batch.v1 import Job
+from trimtab.apis.conditions import first_true
+from trimtab.apis.dask.v1 import DaskJob
+from trimtab.apis.jobset.v1alpha2 import JobSet
+from trimtab.apis.kubeflow.v1 import KubeflowJob, MPIJob, PyTorchJob, TFJob
+from trimtab.apis.ray.v1 import RayJob, RayJobStatus
+from trimtab.apis.spark.v1beta2 import ApplicationState, SparkApplication
+from trimtab.apis.task.v1alpha1 import Failure, Phase
+
+OPERATORS: Mapping[str, type[Resource]] = {
+    "ray": RayJob,
+    "dask": DaskJob,
+    "spark": SparkApplication,
+}
+KINDS: list[type[Resource]] = [Job, JobSet, PyTorchJob, TFJob, MPIJob, *OPERATORS.values()]
+INVALID = "InvalidSpec"
+_LONGEST_MESSAGE = 2048
+
+
+@dataclass(frozen=True)
+class State:
+    phase: Phase
+    message: str = ""
+    failure: Failure | None = None
+    is_held: bool = False
+    """A queue has suspended it."""
+
+
+def users_fault(reason: str, message: str, *, permanent: bool = False) -> State:
+    text = message[:_LONGEST_MESSAGE]
+    return State(
+        "Failed", text, Failure(kind="User", reason=reason, message=text, permanent=permanent)
+    )
+
+
+def systems_fault(reason: str, message: str, *, permanent: bool = False) -> State:
+    state = users_fault(reason, message, permanent=permanent)
+    assert state.failure
+    state.failure.kind = "System"
+    return state
+
+
+_HELD = State("Queued", "a queue or a user has suspended the workload", is_held=True)
+UNNOTICED = State("Queued", "no operator has looked at the workload yet")
+
+
+@singledispatch
+def state_of(workload: Resource) -> State:
+    raise TypeError(f"a {workload.kind} cannot run a Task")
+
+
+def _failed(end: Condition, *, is_invalid: bool = False) -> State:
+    reason = INVALID if is_invalid else end.reason or "Failed"
+    return users_fault(reason, end.message or reason, permanent=is_invalid)
+
+
+@state_of.register
+def _job(job: Job) -> State:
+    if end := first_true(job, "Failed", "Complete"):
+        if end.reason == "PodFailurePolicy":
+            return systems_fault("Unreachable", end.message)
+        return State("Succeeded") if end.type == "Complete" else _failed(end)
+    return _HELD if job.spec.suspend else State("Running" if job.status.active else "Initializing")
+
+
+@state_of.register
+def _jobset(jobset: JobSet) -> State:
+    if end := first_true(jobset, "Failed", "Completed"):
+        is_invalid = end.reason == "InvalidJobSet"
+        return (
+            State("Succeeded") if end.type == "Completed" else _failed(end, is_invalid=is_invalid)
+        )
+    if jobset.spec.suspend or first_true(jobset, "Suspended"):
+        return _HELD
+    if (status := jobset.status) is None:
+        return State("Initializing")
+    jobs = [e.active + e.ready + e.succeeded + e.failed for e in status.replicated_jobs_status]
+    runs = any(jobs) or status.restarts or any(e.status == "True" for e in status.conditions)
+    return State("Running" if runs else "Initializing")
+
+
+@state_of.register
+def _kubeflow_job(job: KubeflowJob) -> State:
+    if end := job.end:
+        is_invalid = end.reason.endswith("FailedValidation")
+        return (
+            State("Succeeded") if end.type == "Succeeded" else _failed(end, is_invalid=is_invalid)
+        )
+    if job.spec.run_policy.suspend or first_true(job, "Suspended"):
+        return _HELD
+    if first_true(job, "Running", "Restarting"):
+        return State("Running")
+    is_noticed = job.status and (job.status.start_time or job.status.conditions)
+    return State("Queued") if is_noticed else UNNOTICED
+
+
+@state_of.register
+def _ray_job(job: RayJob) -> State:
+    status = job.status or RayJobStatus()
+    message = (
+        status.message or f"the Ray job is {status.job_status or status.job_deployment_status}"
+    )
+    match status.job_deployment_status:
+        case "Complete":
+            # KubeRay before 1.1 calls every end that, and later ones still a stopped job's.
+            is_bad = status.job_status in ("FAILED", "STOPPED")
+            return users_fault("AppFailed", message) if is_bad else State("Succeeded")
+        case "Failed" if status.reason == "JobDeploymentStatusTransitionGracePeriodExceeded":
+            return systems_fault(status.reason, message)
+        case "Failed":
+            return users_fault(status.reason or "AppFailed", message)
+        case "ValidationFailed":
+            return users_fault(INVALID, message, permanent=True)
+        case "Suspending" | "Suspended":
+            return _HELD
+        case "":
+            return _HELD if job.spec.suspend else UNNOTICED
+        case "Initializing" | "Waiting" | "Retrying":
+            return State("Initializing")
+    return State("Running")
+
+
+@state_of.register
+def _dask_job(job: DaskJob) -> State:
+    match job.status.job_status if job.status else "":
+        case "" | "JobCreated" | "ClusterCreated":
+            return State("Initializing")
+        case "Successful":
+            return State("Succeeded")
+        case "Failed":
+            return users_fault("Failed", "the Dask job's runner failed")
+    return State("Running")
+
+
+@state_of.register
+def _spark_application(application: SparkApplication) -> State:
+    given = application.status.application_state if application.status else ApplicationState()
+    match given.state:
+        case "":
+            return UNNOTICED
+        case "SUBMITTED" | "PENDING_SUBMISSION" | "RESUMING":
+            return State("Initializing")
+        case "SUSPENDING" | "SUSPENDED":
+            return _HELD
+        case "COMPLETED":
+            return State("Succeeded")
+        case "FAILED" | "SUBMISSION_FAILED":
+            reason = given.state.title().replace("_", "")
+            return users_fault(reason, given.error_message or f"the application is {given.state}")
+    return State("Running")
+
+
+def state_of_run(state: Mapping[str, Any]) -> State:
+    """From the `state` of a Databricks run."""
+    stage, result = state.get("life_cycle_state"), state.get("result_state")
+    message = str(state.get("state_message") or "")
+    why = message or f"the run ended as {result or stage}"
+    match stage:
+        case "QUEUED" | None:
+            return State("Queued", message)
+        case "PENDING":
+            return State("Initializing", message)
+        case "SKIPPED":
+            return users_fault("RunSkipped", why, permanent=True)
+        # A run ends in INTERNAL_ERROR also when a task of it has failed.
+        case "TERMINATED" | "INTERNAL_ERROR" if result == "FAILED":
+            return users_fault("RunFailed", why)
+        case "INTERNAL_ERROR":
+            return systems_fault("RunInternalError", why)
+        case "TERMINATED" if result == "SUCCESS":
+            return State("Succeeded")
+        case "TERMINATED":
+            return users_fault("RunTerminated", why, permanent=True)
+    return State("Running", message)

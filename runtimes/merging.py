@@ -1,0 +1,36 @@
+"""Lays one template over another, much as a strategic merge patch does."""
+
+from typing import Any
+
+# The lists that merge item by item. Any other is replaced whole.
+_MERGE_KEYS = {
+    "replicatedJobs": "name",
+    "containers": "name",
+    "initContainers": "name",
+    "env": "name",
+    "volumes": "name",
+    "imagePullSecrets": "name",
+    "schedulingGates": "name",
+    "volumeMounts": "mountPath",
+}
+# Their items have exactly one source, so a patch that gives another one drops the old.
+_ONE_SOURCE = ("env", "volumes")
+
+
+def overlaid(base: Any, patch: Any, field: str = "") -> Any:
+    """Of two wire forms. Neither is changed."""
+    if isinstance(base, dict) and isinstance(patch, dict):
+        return base | {key: overlaid(base.get(key), value, key) for key, value in patch.items()}
+    if not (isinstance(base, list) and field in _MERGE_KEYS):
+        return patch
+    merged, key = list(base), _MERGE_KEYS[field]
+    for item in patch:
+        index = next((i for i, old in enumerate(merged) if old.get(key) == item.get(key)), None)
+        if index is None:
+            merged.append(item)
+            continue
+        old = merged[index]
+        if field in _ONE_SOURCE and len(item) > 1:
+            old = {name: value for name, value in old.items() if name in item}
+        merged[index] = overlaid(old, item)
+    return merged
