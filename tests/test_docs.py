@@ -53,6 +53,7 @@ def test_the_links_lead_somewhere(page):
         ("controller", "api"),
         ("controller.testing", "testing"),
         ("runtimes", "training"),
+        ("plugins.tasks", "tasks"),
         ("edge.worker", "edge-workers"),
         ("edge.worker.federated", "edge-workers"),
     ],

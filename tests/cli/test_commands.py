@@ -1,6 +1,7 @@
 """What reaches the terminal, and the exit status."""
 
 import os
+from pathlib import Path
 
 import pytest
 import yaml
@@ -124,3 +125,21 @@ def test_the_manager_names_a_server_that_it_cannot_reach(control_plane, tmp_path
     text = control_plane.kubeconfig.read_text()
     kubeconfig.write_text(text.replace(control_plane.url, f"https://{server}"))
     assert server in refusal_of("manager", "--kubeconfig", kubeconfig)
+
+
+def test_settings_of_features_are_checked_and_handed_to_the_manager():
+    output = output_of("manifests", "--features=task", "--set", "hive-endpoint=a=hive://b.invalid")
+    assert "- --hive-endpoint=a=hive://b.invalid" in output
+    assert "--set: hive is none of presto-endpoint" in refusal_of("up", "--set", "hive=a")
+
+
+def test_tasks_are_rendered_with_or_without_operators():
+    def kinds(*flags):
+        done = trimtab("render", Path(__file__).parents[2] / "examples/tasks", *flags)
+        assert "Task databricks: becomes this run on" in done.stderr
+        return [each["kind"] for each in yaml.safe_load_all(done.stdout)]
+
+    queries = ["ConfigMap", "Job"] * 2
+    assert kinds() == ["JobSet", "JobSet", *queries, "JobSet", "JobSet"]
+    theirs = ["JobSet", "DaskJob", *queries, "RayJob", "SparkApplication"]
+    assert kinds("--operators", "ray,dask,spark") == theirs

@@ -17,6 +17,7 @@ from tests.features.edge import objects as edge
 from tests.features.support import names, new_namespace
 from tests.kubeflow_jobs import kubeflow_job, role
 from tests.local.support import trimtab_command
+from tests.tasks import task
 from tests.training import jobset, pod_patch, replicated, runtime, train_job
 from trimtab.apis import ObjectMeta
 from trimtab.apis.apps.v1 import Deployment
@@ -24,6 +25,7 @@ from trimtab.apis.core.v1 import Event, Namespace, Pod, Secret
 from trimtab.apis.jobset.v1alpha2 import JobSet
 from trimtab.apis.kubeflow.v1 import PyTorchJob
 from trimtab.apis.sedna.v1alpha1 import Dataset, IncrementalLearningJob
+from trimtab.apis.task.v1alpha1 import Task
 from trimtab.apis.trainer.v1alpha1 import ClusterTrainingRuntime, TrainingRuntime, TrainJob
 from trimtab.controller import Client, Forbidden
 from trimtab.local import LocalCluster
@@ -80,6 +82,7 @@ async def test_a_job_of_each_feature_completes(cluster, client, trimtab):
         (train_job(runtimeRef=STOCK, trainer=true), "Complete"),
         (jobset(replicated("a", container=true)), "Completed"),
         (kubeflow_job(PyTorchJob, {"Master": role(container=true)}, name="old"), "Succeeded"),
+        (task(custom={"replicas": 1}, container=true), "Succeeded"),
     ]
     for job, _ in kinds:
         await client.create(job)
@@ -225,6 +228,8 @@ async def test_install_upgrades_in_place_and_uninstall_leaves_nothing_stuck(
     await client.wait_for(TrainingRuntime, "runtime", lambda live: live.metadata.finalizers)
     await client.wait_for(TrainJob, "job", lambda e: e.status and e.status.jobs_status[0].ready)
     running = await names(client, Pod)
+    waiting = await client.create(task(suspend=True))
+    await client.wait_for(Task, "task", lambda live: live.metadata.finalizers)
 
     install = ("install", "--features=trainjob,jobset", "--image=trimtab:next")
     assert "deleted DaemonSet trimtab-system/trimtab-agent" in trimtab(*install)
@@ -241,7 +246,8 @@ async def test_install_upgrades_in_place_and_uninstall_leaves_nothing_stuck(
     assert (leftovers(cluster), await names(client, Pod)) == ([], running)
     assert (await client.get(TrainJob, "job")).metadata.uid == job.metadata.uid
     await client.delete(runtime())
-    assert await names(client, TrainingRuntime) == []
+    await client.delete(waiting)
+    assert await names(client, TrainingRuntime) == await names(client, Task) == []
 
     trimtab("uninstall", "--crds")
     assert cluster.kubectl("get", "crds", "-o", "name") == ""
