@@ -7,6 +7,7 @@ import typer
 from trimtab.cli import (
     agent,
     cluster,
+    collect,
     demo,
     download,
     install,
@@ -38,6 +39,7 @@ def main() -> None:
         agent.agent,
         download.download,
         query.query,
+        collect.collect,
         manifests.manifests,
         manifests.render,
         new.new,

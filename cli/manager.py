@@ -47,9 +47,11 @@ def _repeated(metavar: str, help: str) -> typer.models.OptionInfo:
 
 
 def _as_flags(given: list[str] | None) -> list[str]:
+    if not given:
+        return []
     from trimtab.ops.settings import feature_flags
 
-    return feature_flags(given or ())
+    return feature_flags(given)
 
 
 FeatureSettings = Annotated[
@@ -116,6 +118,7 @@ def manager(
     gpu_node_label: Annotated[
         list[str] | None, _repeated("WHAT=LABEL", "What tells a GPU's device or partition.")
     ] = None,
+    trial_kinds: options.TrialKinds = None,
 ) -> None:
     """Run the controllers, until SIGINT or SIGTERM."""
     from trimtab.controller.logs import configure_logs
@@ -144,6 +147,7 @@ def manager(
             },
             image,
         ),
+        trial_kinds=trial_kinds or (),
         trainjob_progress=trainjob_progress,
         stock_runtimes=stock_runtimes,
         edge=edge_settings(

@@ -98,6 +98,15 @@ WebhookUrl = Annotated[
         callback=_check_url,
     ),
 ]
+TrialKinds = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="KIND.VERSION.GROUP,…",
+        help="What Trials may make.",
+        show_default="the kinds that have a provider",
+        callback=_items,
+    ),
+]
 Progress = Annotated[bool, typer.Option(help="Let TrainJobs' pods report their progress.")]
 StockRuntimes = Annotated[bool, typer.Option(help="Have the manager keep the stock runtimes.")]
 AllowedRoots = Annotated[

@@ -36,12 +36,18 @@ def _lines(node: Node, why: str) -> Iterator[str]:
     notes = [*([f"why: {why}"] if why else []), *_metrics(node)]
     for note in (*notes, *(f"> {line}" for line in node.last_lines)):
         yield f"{'│' if node.children else ' '} {note}"
+    ranked = [each for each in node.children if each.summary.rank is not None]
     # Those in trouble first, so that they are never among the ones left out.
-    shown = sorted(node.children, key=lambda each: not each.cause)[:_MOST_CHILDREN]
+    others = sorted(node.children[len(ranked) :], key=lambda each: not each.cause)
+    room = max(_MOST_CHILDREN - len(others), _MOST_CHILDREN // 2)
+    shown = [*ranked[:room], *others][:_MOST_CHILDREN]
     more = len(node.children) - len(shown)
-    for child in shown:
+    for place, child in enumerate(shown, 1):
         is_last = child is shown[-1] and not more
         first, *rest = _lines(child, child.why * (child.why != node.why))
+        if child.summary.rank is not None:
+            # One line each, so that they read as a table.
+            first, rest = "  ".join([f"{place}. {first}", *_metrics(child)]), []
         yield ("└── " if is_last else "├── ") + first
         yield from (("    " if is_last else "│   ") + line for line in rest)
     if more:

@@ -6,6 +6,7 @@ import codecs
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Generic, Literal, Self, TypeAlias
 from urllib.parse import parse_qsl
@@ -42,6 +43,7 @@ PATCH_TYPES = {
     "strategic": "application/strategic-merge-patch+json",
 }
 APPLY = "application/apply-patch+yaml"
+_LONGEST_LINE = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -260,18 +262,34 @@ class Client:
         namespace: str | None = None,
         container: str | None = None,
         follow: bool = False,
+        previous: bool = False,
+        tail: int | None = None,
+        since: datetime | None = None,
+        timestamps: bool = False,
     ) -> AsyncGenerator[str]:
-        """Yield the lines of a container's log, without their line ends."""
+        """Yield the lines of a container's log, without their ends. The options are kubectl's.
+
+        A line of over a million characters comes in parts.
+        """
         from trimtab.apis.core.v1 import Pod
 
-        query = {"follow": str(follow).lower()} | ({"container": container} if container else {})
+        switches = {"follow": follow, "previous": previous, "timestamps": timestamps}
+        options = {"container": container, "tailLines": tail}
+        query = {name: "true" for name, is_on in switches.items() if is_on}
+        query |= {name: str(value) for name, value in options.items() if value is not None}
+        if since:
+            query["sinceTime"] = f"{since.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
         call = Call("get", Pod, namespace or self.namespace, pod, "log", query)
         decoder, rest = codecs.getincrementaldecoder("utf-8")("replace"), ""
         async with self._connection.open_call(call, stream=True, timeout=None) as reply:
             async for chunk in reply.chunks:
                 *whole, rest = (rest + decoder.decode(chunk)).split("\n")
                 for line in whole:
-                    yield line
+                    for start in range(0, len(line) or 1, _LONGEST_LINE):
+                        yield line[start : start + _LONGEST_LINE]
+                while len(rest) > _LONGEST_LINE:
+                    yield rest[:_LONGEST_LINE]
+                    rest = rest[_LONGEST_LINE:]
         if rest := rest + decoder.decode(b"", final=True):
             yield rest
 

@@ -24,6 +24,8 @@ class Shared:
     """Where the manager works. None means everywhere."""
     edge: EdgeSettings = field(default_factory=EdgeSettings)
     tasks: TaskSettings = field(default_factory=TaskSettings)
+    trial_kinds: Sequence[str] = ()
+    """What Trials may make, as `Kind.version.group`. With none, the kinds that have a provider."""
     trainjob_progress: bool = False
     """Whether TrainJobs' pods may report their progress."""
     stock_runtimes: bool = False

@@ -18,6 +18,8 @@ class Summary:
     """Why it waits or has failed, if it knows. Otherwise its children are asked."""
     metrics: Mapping[str, list[float]] = field(default_factory=dict)
     """Each one's values, oldest first."""
+    rank: float | None = None
+    """Among its owner's children, those with one are numbered from the least up."""
 
 
 def from_conditions(obj: Resource) -> Summary | None:

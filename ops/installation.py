@@ -29,6 +29,7 @@ from trimtab.features.registry import feature_names
 from trimtab.features.shared import MANAGER
 from trimtab.ops import agents
 from trimtab.ops.manager import edge_flags
+from trimtab.ops.settings import trial_kinds
 from trimtab.ops.trainer_version import version_objects
 from trimtab.runtimes.containers import mount, set_env
 
@@ -138,6 +139,7 @@ class Installation:
     def _made(self) -> tuple[Shared, dict[str, Sequence[Part]]]:
         shared = Shared(
             namespaces=self.serves,
+            trial_kinds=trial_kinds(self.flags),
             trainjob_progress=self.trainjob_progress,
             stock_runtimes=self.stock_runtimes,
         )

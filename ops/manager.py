@@ -17,6 +17,7 @@ def build_manager(
     namespaces: Sequence[str] = (),
     edge: EdgeSettings | None = None,
     tasks: TaskSettings | None = None,
+    trial_kinds: Sequence[str] = (),
     webhook_address: str = "0",
     trainjob_progress: bool = False,
     stock_runtimes: bool = False,
@@ -30,6 +31,7 @@ def build_manager(
         namespaces=namespaces,
         edge=edge or EdgeSettings(),
         tasks=tasks or TaskSettings(),
+        trial_kinds=trial_kinds,
         trainjob_progress=trainjob_progress,
         stock_runtimes=stock_runtimes,
     )

@@ -9,6 +9,7 @@ from typing import Any
 
 from trimtab.controller import ConfigError
 from trimtab.ops.documents import read_documents, shown
+from trimtab.plugins.providers import ProviderRegistry
 from trimtab.plugins.tasks import settings as tasks
 
 API_VERSION, KIND = "trimtab.dev/v1alpha1", "ManagerSettings"
@@ -70,11 +71,19 @@ def feature_flags(settings: Sequence[str]) -> list[str]:
     """The manager's flags for `NAME=VALUE`s, checked now so that it will start with them."""
     given: dict[str, list[str]] = {}
     for name, _, value in (each.partition("=") for each in settings):
-        if name not in _OF_TASKS:
-            raise ConfigError(f"--set: {shown(name)} is none of {', '.join(_OF_TASKS)}")
+        if name not in (known := [*_OF_TASKS, "trial-kinds"]):
+            raise ConfigError(f"--set: {shown(name)} is none of {', '.join(known)}")
         given.setdefault(name, []).append(value)
     task_settings(given, "")
-    return [f"--{each}" for each in settings]
+    flags = [f"--{each}" for each in settings]
+    if kinds := trial_kinds(flags):
+        ProviderRegistry.installed(kinds)
+    return flags
+
+
+def trial_kinds(flags: Sequence[str]) -> list[str]:
+    given = [each.partition("=")[2] for each in flags if each.startswith("--trial-kinds=")]
+    return [kind.strip() for each in given for kind in each.split(",")]
 
 
 def _hint(name: str, known: Collection[str], cutoff: float, prefix: str = "") -> str:

@@ -5,6 +5,7 @@ resources:
 - ../manager
 components:
 - ../features/dataset
+- ../features/experiment
 - ../features/federated
 - ../features/incremental
 - ../features/jobset
@@ -12,4 +13,5 @@ components:
 - ../features/kubeflow-jobs
 - ../features/task
 - ../features/trainjob
+- ../features/trial
 - ../agents

@@ -73,7 +73,8 @@ class _Session:
                 time.sleep(_POLL_SECONDS)
             # No public call raises the failure of a statement that has no rows.
             cursor._wait_to_finish()
-            if cursor.has_result_set:
+            # Spark gives every statement a result, if need be with no columns.
+            if cursor.has_result_set and cursor.description:
                 print_rows(cursor.description, cursor)
         except Exception as error:
             if not isinstance(error, Error | QueryFailed):

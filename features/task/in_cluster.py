@@ -10,8 +10,8 @@ from trimtab.apis.jobset.v1alpha2 import LABEL_PREFIX, JobSet
 from trimtab.apis.kubeflow.v1 import KubeflowJob
 from trimtab.apis.task.v1alpha1 import Task, Workload
 from trimtab.controller import Context
-from trimtab.controller.errors import BadRequest, Forbidden, Invalid, KindNotServed, TerminalError
-from trimtab.features.children import apply_components, remove, seconds_left
+from trimtab.controller.errors import ApiError, Forbidden, Invalid, KindNotServed, TerminalError
+from trimtab.features.children import apply_components, is_refusal, remove, seconds_left
 from trimtab.features.finalizers import set_finalizer
 from trimtab.features.ownership import DEFINITION_METADATA
 from trimtab.features.task.status import status_of
@@ -62,8 +62,8 @@ async def create(attempt: Attempt, plan: Plan, ctx: Context) -> None:
         await ctx.prune(ConfigMap)
         plan.workload.metadata.finalizers = [FINALIZER]
         await ctx.apply(plan.workload, create_only=True)
-    except (BadRequest, Invalid, Forbidden) as error:
-        if isinstance(error, Forbidden) and "admission webhook" not in str(error):
+    except ApiError as error:
+        if not is_refusal(error):
             raise
         await ctx.prune(ConfigMap)
         raise TerminalError(str(error)) from None

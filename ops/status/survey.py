@@ -8,13 +8,12 @@ from dataclasses import replace
 from trimtab.apis import Resource
 from trimtab.apis.core.v1 import Event, Pod
 from trimtab.controller import ApiError, Client, Forbidden, Informer, KindNotServed, TrimtabError
-from trimtab.controller.transport import Request
 from trimtab.ops.documents import shown
 from trimtab.ops.status import built_in
 from trimtab.ops.status.tree import Node, jobs_among, nodes_of, summarizers
 
 _LAST_LINES, _MOST_LOGS, _MOST_VALUES = 5, 3, 60
-_REDRAW_SECONDS = 0.2
+_LONGEST_LINE, _REDRAW_SECONDS = 4096, 0.2
 
 
 class Survey:
@@ -93,13 +92,17 @@ class Survey:
             self._add_history(node)
         crashed = [(node, found) for node in nodes if (found := _crashed_container(node))]
         for node, (container, is_restarted) in crashed[:_MOST_LOGS] if self._subject else ():
-            query = {"container": container, "tailLines": str(_LAST_LINES), "limitBytes": "65536"}
-            path = f"/api/v1/namespaces/{node.obj.namespace}/pods/{node.obj.name}/log"
+            log = self._client.logs(
+                node.obj.name,
+                namespace=node.obj.namespace,
+                container=container,
+                previous=is_restarted,
+                tail=_LAST_LINES,
+            )
             with suppress(ApiError):
-                query["previous"] = str(is_restarted).lower()
-                request = Request("GET", path, query)
-                log = await self._client._connection.send(request, "read a log")
-                node.last_lines = log.decode(errors="replace").splitlines()[-_LAST_LINES:]
+                async for line in log:
+                    parts = line[-_LONGEST_LINE:].splitlines() or [""]
+                    node.last_lines = [*node.last_lines, *parts][-_LAST_LINES:]
         return roots
 
     async def _add_events(self, waiting: list[Node]) -> None:

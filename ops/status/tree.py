@@ -83,6 +83,8 @@ def nodes_of(objects: Iterable[Resource], kinds: Mapping[type[Resource], Summari
     for node in nodes:
         if not _owns_itself(node.obj.metadata.uid, parents):
             owned[parents[node.obj.metadata.uid]].append(node)
+    for children in owned.values():
+        children.sort(key=lambda each: (each.summary.rank is None, each.summary.rank or 0))
     return nodes
 
 

@@ -30,7 +30,7 @@ def _build(task: DaskTask, attempt: Attempt) -> Plan:
     primary(scheduler).args = ["dask", "scheduler"]
     for name, port in _PORTS.items():
         open_port(primary(scheduler), port, name)
-    worker = _serving(attempt.pod("workers", expendable=True), "dask-worker", group)
+    worker = _serving(attempt.pod("worker", expendable=True), "dask-worker", group)
     primary(worker).args = ["dask", "worker", "--name", "$(DASK_WORKER_NAME)", *_limits(worker)]
     if "dask" in attempt.operators:
         return Plan(_dask_job(attempt, runner, scheduler, worker, count))

@@ -15,7 +15,7 @@ pytestmark = [pytest.mark.engines, pytest.mark.timeout(1800)]
 TRICKY = "$(HOME) $$ `id` \"ü\"; -- it''s"
 TRINO_FILES = {
     "config.properties": "coordinator=true\ndiscovery.uri=http://localhost:8080\n"
-    "node.environment=test\nnode.data-dir=/tmp/trino\nplugin.dir=/tmp/plugins\n"
+    "node.environment=test\nplugin.dir=/tmp/plugins\n"
     "catalog.config-dir=/catalogs",
     "tpch.properties": "connector.name=tpch",
 }
@@ -31,7 +31,7 @@ def serve(cluster, name, port, command, ready, **container):
         metadata = {"name": name, "labels": {"app": name}}
         body = {"apiVersion": "v1", "kind": kind, "metadata": metadata, "spec": spec}
         cluster.kubectl("create", "-f-", stdin=json.dumps(body))
-    cluster.kubectl("wait", f"pod/{name}", "--for=condition=Ready", "--timeout=400s")
+    cluster.kubectl("wait", f"pod/{name}", "--for=condition=Ready", "--timeout=200s")
 
 
 @pytest.fixture(scope="module")

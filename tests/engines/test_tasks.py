@@ -183,5 +183,5 @@ async def test_spark_runs_on_its_executor(cluster, client, use):
     use("spark")
     cluster.kubectl("apply", "-n", client.namespace, "-f", EXAMPLES / "tasks/spark.yaml")
     [log] = await finish(client, await client.get(Task, "spark"))
-    assert "spark-0-workers-0-0 found 328350" in log
+    assert "spark-0-worker-0-0 found 328350" in log
     await until_nothing_runs(client)

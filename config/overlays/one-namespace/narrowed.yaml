@@ -20,6 +20,20 @@ kind: ClusterRole
 metadata:
   labels:
     trimtab.dev/installed: 'true'
+  name: trimtab-experiment
+rules:
+- apiGroups:
+  - apiextensions.k8s.io
+  resources:
+  - customresourcedefinitions
+  verbs:
+  - get
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    trimtab.dev/installed: 'true'
   name: trimtab-federated
 rules:
 - apiGroups:
@@ -155,6 +169,18 @@ rules:
   verbs:
   - create
 ---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: trimtab-trial
+$patch: delete
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: trimtab-trial
+$patch: delete
+---
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
@@ -198,6 +224,33 @@ metadata:
     trimtab.dev/installed: 'true'
   name: trimtab
 webhooks:
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: trimtab-webhooks
+      namespace: trimtab-system
+      path: /validate/experiments.v1beta1.kubeflow.org/validate
+      port: 443
+  failurePolicy: Ignore
+  name: validate.experiments.v1beta1.kubeflow.org
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: In
+      values:
+      - ml
+  rules:
+  - apiGroups:
+    - kubeflow.org
+    apiVersions:
+    - v1beta1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - experiments
+  sideEffects: None
 - admissionReviewVersions:
   - v1
   clientConfig:

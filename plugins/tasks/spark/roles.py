@@ -70,7 +70,7 @@ def mebibytes(size: str) -> int:
 
 
 def roles(task: SparkTask, attempt: Attempt) -> Roles:
-    made = Roles(own_conf(task), attempt.pod("driver"), attempt.pod("workers", expendable=True))
+    made = Roles(own_conf(task), attempt.pod("driver"), attempt.pod("worker", expendable=True))
     for role, pod, own in (
         ("driver", made.driver, task.driver_pod),
         ("executor", made.executor, task.executor_pod),

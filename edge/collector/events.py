@@ -1,0 +1,91 @@
+"""Reads the scalars in TensorFlow's event files: protobuf messages in TFRecord frames."""
+
+import struct
+from collections.abc import Iterator
+from typing import BinaryIO, NamedTuple
+
+# A length and its checksum, then the message and its own.
+_HEAD, _FOOT = struct.Struct("<QI"), 4
+# A larger record is a graph or an image.
+_LARGEST = 1 << 20
+_FIXED_SIZES = {1: 8, 5: 4}
+# For each type of tensor: the format of an item, and the field that lists such items.
+_FLOATS = {1: ("<f", 5), 2: ("<d", 6)}
+_INTEGERS = {3: ("<i", 7), 9: ("<q", 10)}
+
+
+class Scalar(NamedTuple):
+    tag: str
+    value: str
+    time: float
+
+
+def scalars(file: BinaryIO, size: int) -> Iterator[Scalar]:
+    """From the file's position, which is left before the first record that is not whole yet."""
+    while (start := file.tell()) + _HEAD.size <= size:
+        length, _ = _HEAD.unpack(file.read(_HEAD.size))
+        if (end := file.tell() + length + _FOOT) > size:
+            file.seek(start)
+            return
+        record = file.read(length) if length <= _LARGEST else b""
+        file.seek(end)
+        try:
+            yield from list(_of_event(record))
+        except (IndexError, KeyError, TypeError, struct.error):
+            continue
+
+
+def _of_event(record: bytes) -> Iterator[Scalar]:
+    event = dict(_fields(record))
+    [time] = struct.unpack("<d", event.get(1, bytes(8)))
+    for number, body in _fields(event.get(5, b"")):
+        entry = dict(_fields(body)) if number == 1 else {}
+        value = _shortest("<f", entry[2]) if 2 in entry else _of_tensor(entry.get(8, b""))
+        if value:
+            yield Scalar(entry[1].decode(errors="replace"), value, time)
+
+
+def _of_tensor(body: bytes) -> str | None:
+    tensor = dict(_fields(body))
+    kind = _varint(tensor.get(1, b"\0"), 0)[0]
+    if kind not in _FLOATS | _INTEGERS:
+        return None
+    form, field = (_FLOATS | _INTEGERS)[kind]
+    if kind in _INTEGERS and 4 not in tensor:
+        number, end = _varint(tensor[field], 0)
+        return str(number - (number >> 63 << 64)) if end == len(tensor[field]) else None
+    data = tensor.get(4) or tensor.get(field, b"")
+    return _shortest(form, data) if len(data) == struct.calcsize(form) else None
+
+
+def _shortest(form: str, data: bytes) -> str:
+    """So that a 32-bit 0.1 does not read as 0.10000000149."""
+    [value] = struct.unpack(form, data)
+    for digits in range(1, 9) if form == "<f" and abs(value) < 1e38 else ():
+        if struct.pack(form, short := float(f"{value:.{digits}g}")) == data:
+            return repr(short)
+    return repr(value)
+
+
+def _fields(message: bytes) -> Iterator[tuple[int, bytes]]:
+    at = 0
+    while at < len(message):
+        key, start = _varint(message, at)
+        if key & 7 == 0:
+            at = _varint(message, start)[1]
+        elif key & 7 == 2:
+            length, start = _varint(message, start)
+            at = start + length
+        else:
+            at = start + _FIXED_SIZES[key & 7]
+        yield key >> 3, message[start:at]
+
+
+def _varint(data: bytes, at: int) -> tuple[int, int]:
+    """Its value, and where the next begins."""
+    value = 0
+    for index in range(10):
+        value |= (data[at + index] & 0x7F) << 7 * index
+        if data[at + index] < 0x80:
+            return value, at + index + 1
+    raise IndexError("a varint has at most ten bytes")

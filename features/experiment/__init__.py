@@ -1,0 +1,73 @@
+"""Runs Experiments: searches for the best parameters, by Trials."""
+
+from trimtab.apis import Resource
+from trimtab.apis.conditions import first_true
+from trimtab.apis.core.v1 import ConfigMap
+from trimtab.apis.katib.v1beta1 import Experiment, Trial
+from trimtab.controller import Controller, Uncached, Watch
+from trimtab.controller.settings import Part
+from trimtab.features import Feature, Rendering, Shared, Summary, trial
+from trimtab.features.experiment.reconciler import ExperimentReconciler
+from trimtab.features.ownership import DEFINITION_METADATA, stand_in_validator
+from trimtab.features.summary import from_conditions
+from trimtab.plugins.providers import ProviderRegistry
+from trimtab.plugins.trials.experiment import check, sample_trial, template_in
+from trimtab.plugins.trials.progress import state_of
+
+
+def _parts(shared: Shared) -> list[Part]:
+    registry = ProviderRegistry.installed(shared.trial_kinds)
+    controller = Controller(
+        Experiment,
+        ExperimentReconciler(registry).reconcile,
+        owns=[Watch(Trial, when=lambda old, new: state_of(old) != state_of(new))],
+        # The second gives the webhook its right to ask whose CRD it is.
+        reads=[Uncached(ConfigMap), Uncached(DEFINITION_METADATA)],
+    )
+
+    def validate(experiment: Experiment) -> None:
+        check(experiment, experiment.spec.trial_template.trial_spec, registry)
+
+    return [controller, stand_in_validator(Experiment, validate)]
+
+
+def _render(experiment: Resource, rendering: Rendering) -> list[Resource]:
+    """A Trial with each parameter's first value, and its job."""
+    assert isinstance(experiment, Experiment)
+    given = experiment.spec.trial_template
+    body = given.trial_spec
+    for each in rendering.objects if given.config_map else ():
+        if (
+            isinstance(each, ConfigMap)
+            and given.config_map
+            and each.name == given.config_map.config_map_name
+        ):
+            body = template_in(experiment, each.data)
+    check(experiment, body, trial.any_kinds(body or {}))
+    if body is None:
+        rendering.notes.append("its template is not checked; give the ConfigMap's file too")
+        return []
+    sample = sample_trial(experiment, body)
+    return [sample, *trial.render(sample, rendering)]
+
+
+def _summarize(experiment: Resource) -> Summary | None:
+    assert isinstance(experiment, Experiment)
+    summary, spec, status = from_conditions(experiment), experiment.spec, experiment.status
+    if not (summary and status):
+        return summary
+    ended = (status.trials or 0) - (status.trials_pending or 0) - (status.trials_running or 0)
+    waiting = first_true(experiment, "Running")
+    return Summary(
+        state=experiment.end.type if experiment.end else "Running",
+        progress=f"{ended} of {spec.max_trial_count} Trials"
+        if spec.max_trial_count
+        else f"{ended} Trials",
+        why=waiting.message if waiting and waiting.message.startswith("waiting") else summary.why,
+        metrics={
+            f"best {spec.objective.objective_metric_name}": list(map(float, status.best_so_far))
+        },
+    )
+
+
+feature = Feature(factory=_parts, kinds=[Experiment], render=_render, summarize=_summarize)

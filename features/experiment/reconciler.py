@@ -1,0 +1,173 @@
+"""Keeps an Experiment's Trials within its budget. They are all the state that a search has."""
+
+import asyncio
+from itertools import count
+from typing import Any
+
+from trimtab.apis.core.v1 import ConfigMap
+from trimtab.apis.katib.v1beta1 import EXPERIMENT_LABEL, Experiment, ExperimentStatus, Trial
+from trimtab.controller import Context, Result, TerminalError
+from trimtab.features.children import remove
+from trimtab.features.naming import can_exist
+from trimtab.features.trial.conditions import begin, finish, mark
+from trimtab.features.trial.reconciler import KILL
+from trimtab.plugins.providers import ProviderRegistry
+from trimtab.plugins.trials.experiment import check, index_of, new_trial, template_in
+from trimtab.plugins.trials.observation import result_of
+from trimtab.plugins.trials.progress import MAX_TRIALS_REACHED, Progress, Verdict
+
+_TEMPLATE_SECONDS = 10
+# So that one with a huge parallelTrialCount takes turns with the others.
+_MOST_AT_ONCE = 20
+
+
+class ExperimentReconciler:
+    def __init__(self, registry: ProviderRegistry) -> None:
+        self._registry = registry
+
+    async def reconcile(self, experiment: Experiment, ctx: Context) -> Result | None:
+        if experiment.metadata.deletion_timestamp:
+            return None
+        status = experiment.status = experiment.status or ExperimentStatus()
+        begin(status, "Experiment", ctx.now())
+        everyone = sorted(await ctx.children(Trial), key=index_of)
+        trials = [each for each in everyone if not each.metadata.deletion_timestamp]
+        await _label(experiment, trials, ctx)
+        _resume_if_asked(experiment, ctx)
+        if end := experiment.end:
+            # Its status stays as it ended, also when Trials are deleted.
+            await _kill([each for each in trials if not each.end], end.message, ctx)
+            return None
+        result = None
+        try:
+            check(experiment, experiment.spec.trial_template.trial_spec, self._registry)
+            if not (verdict := Progress(experiment.spec, trials).verdict):
+                result = await self._advance(experiment, everyone, trials, ctx)
+        except TerminalError as error:
+            verdict = Verdict("Failed", "ExperimentInvalid", str(error))
+        progress = Progress(experiment.spec, trials)
+        progress.write_to(status)
+        if verdict:
+            await _conclude(experiment, verdict, progress, ctx)
+        return result
+
+    async def _advance(
+        self, experiment: Experiment, everyone: list[Trial], trials: list[Trial], ctx: Context
+    ) -> Result | None:
+        """Brings `trials` up to date with what it makes and deletes."""
+        assert experiment.status
+        progress, going = Progress(experiment.spec, trials), len(everyone) - len(trials)
+        # Worked out before `trials` changes. One that is being deleted still has its pods.
+        lacking = progress.wanted - len(progress.active) - going
+        for surplus in progress.active[progress.wanted :]:
+            await _withdraw(surplus, ctx)
+            trials.remove(surplus)
+        body = await self._template(experiment, ctx) if lacking > 0 else {}
+        message = "the Experiment is running" if body is not None else _no_template(experiment)
+        mark(experiment.status, "Running", "ExperimentRunning", message, ctx.now())
+        if body is None:
+            ctx.event("TemplateNotFound", message, warning=True)
+            return Result(requeue_after=_TEMPLATE_SECONDS)
+        taken = set(map(index_of, everyone))
+        free = (index for index in count() if index not in taken)
+        for _ in range(min(lacking, _MOST_AT_ONCE)):
+            point = await asyncio.to_thread(_next_point, experiment, trials)
+            trial = new_trial(experiment, body, next(free), point, trials)
+            if _is_read_by_its_job(trial):
+                del trial.metadata.labels[EXPERIMENT_LABEL]
+            trials.append(await ctx.apply(trial, create_only=True))
+        return Result(requeue_after=0) if lacking > _MOST_AT_ONCE else None
+
+    async def _template(self, experiment: Experiment, ctx: Context) -> dict[str, Any] | None:
+        given = experiment.spec.trial_template
+        if given.config_map is None:
+            return given.trial_spec
+        name = given.config_map.config_map_name
+        found = await ctx.client.find(ConfigMap, name) if can_exist(name) else None
+        body = template_in(experiment, found.data if found else {})
+        check(experiment, body, self._registry)
+        return body
+
+
+def _no_template(experiment: Experiment) -> str:
+    source = experiment.spec.trial_template.config_map
+    assert source
+    return f"waiting for the key {source.template_path!r} of ConfigMap {source.config_map_name!r}"
+
+
+def _next_point(experiment: Experiment, trials: list[Trial]) -> dict[str, str]:
+    try:
+        from trimtab.plugins.trials.search import Past, next_point
+
+        past = [
+            Past(
+                {e.name: e.value for e in each.spec.parameter_assignments},
+                result_of(each),
+                not each.end,
+            )
+            for each in trials
+        ]
+        return next_point(experiment.spec, past, experiment.metadata.uid or "")
+    except ImportError as error:
+        raise TerminalError(f"spec.algorithm: {error}; the manager needs trimtab[tuning]") from None
+
+
+def _is_read_by_its_job(trial: Trial) -> bool:
+    """Kubeflow's SDK lists Trials by the label, and fails on one with no TrainJob yet."""
+    return bool(trial.spec.retain_run) and trial.spec.run_spec.get("kind") == "TrainJob"
+
+
+async def _label(experiment: Experiment, trials: list[Trial], ctx: Context) -> None:
+    for trial in trials:
+        is_seen = trial.end or trial.condition("Running")
+        if is_seen and EXPERIMENT_LABEL not in trial.metadata.labels:
+            await ctx.client.patch(
+                trial, {"metadata": {"labels": {EXPERIMENT_LABEL: experiment.name}}}
+            )
+
+
+async def _withdraw(trial: Trial, ctx: Context) -> None:
+    # A conflict if it has changed since it was read: it may have a result by now.
+    version = {"resourceVersion": trial.metadata.resource_version}
+    why = {"annotations": {KILL: "the Experiment's budget was lowered"}}
+    await remove(await ctx.client.patch(trial, {"metadata": version | why}), ctx)
+
+
+async def _kill(trials: list[Trial], why: str, ctx: Context) -> None:
+    for trial in trials:
+        if KILL not in trial.metadata.annotations:
+            message = f"the Experiment has ended: {why}"[:256]
+            await ctx.client.patch(trial, {"metadata": {"annotations": {KILL: message}}})
+
+
+async def _conclude(
+    experiment: Experiment, verdict: Verdict, progress: Progress, ctx: Context
+) -> None:
+    """Only once no Trial is active, so that whoever sees the end sees the final counts."""
+    assert experiment.status
+    await _kill(progress.active, verdict.message, ctx)
+    if not progress.active:
+        finish(
+            experiment.status,
+            "Experiment",
+            verdict.type,
+            verdict.reason,
+            verdict.message,
+            ctx.now(),
+        )
+        await ctx.save_status()
+        ctx.event(verdict.reason, verdict.message, warning=verdict.type == "Failed")
+
+
+def _resume_if_asked(experiment: Experiment, ctx: Context) -> None:
+    spec, status, end = experiment.spec, experiment.status, experiment.end
+    if not (status and end and end.reason == MAX_TRIALS_REACHED):
+        return
+    if spec.max_trial_count and spec.max_trial_count <= (status.trials or 0):
+        return
+    if spec.resume_policy == "Never":
+        ctx.event("NotResumed", "maxTrialCount was raised, but resumePolicy is Never", warning=True)
+        return
+    status.conditions = [each for each in status.conditions if each.type != end.type]
+    status.completion_time = None
+    mark(status, "Restarting", "ExperimentRestarting", "maxTrialCount was raised", ctx.now())

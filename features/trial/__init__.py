@@ -1,0 +1,77 @@
+"""Runs Trials: one job each, and the metrics that it reports."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from trimtab.apis import Resource
+from trimtab.apis.core.v1 import Pod
+from trimtab.apis.katib.v1beta1 import TRIAL_LABEL, Trial
+from trimtab.apis.rbac.v1 import PolicyRule
+from trimtab.controller import ConfigError, Controller, Key, Watch
+from trimtab.controller.settings import Part
+from trimtab.features import Feature, Rendering, Shared, Summary
+from trimtab.features.summary import trouble
+from trimtab.features.trial.reconciler import KILL, TrialReconciler
+from trimtab.plugins.providers import ProviderRegistry
+from trimtab.plugins.trials.job import UID_LABEL, TrialJob, untyped
+from trimtab.plugins.trials.lines import is_number
+from trimtab.plugins.trials.observation import badness, result_of, value_of
+from trimtab.plugins.trials.progress import state_of
+
+_WORKERS = 8
+# Also ends the reading of a log that stalls.
+_TIMEOUT_SECONDS = 120
+
+
+def _parts(shared: Shared) -> list[Part]:
+    registry = ProviderRegistry.installed(shared.trial_kinds)
+    controller = Controller(
+        # Not each note of how far a log is read, or a talkative job would be read without pause.
+        Watch(Trial, when=lambda old, new: _orders(old) != _orders(new)),
+        TrialReconciler(registry, shared.edge.image).reconcile,
+        owns=[Watch(untyped(kind), labels=UID_LABEL, optional=True) for kind in registry.kinds],
+        watches=[Watch(Pod, labels=UID_LABEL, keys=_trial_of)],
+        rules=[PolicyRule(api_groups=[""], resources=["pods/log"], verbs=["get"])],
+        workers=_WORKERS,
+        timeout=_TIMEOUT_SECONDS,
+    )
+    return [controller]
+
+
+def _orders(trial: Trial) -> object:
+    return trial.metadata.generation, trial.metadata.annotations.get(KILL), state_of(trial)
+
+
+def _trial_of(pod: Pod) -> Iterator[Key]:
+    if name := pod.metadata.labels.get(TRIAL_LABEL):
+        yield Key(pod.namespace, name)
+
+
+def render(trial: Resource, _: Rendering) -> list[Resource]:
+    assert isinstance(trial, Trial)
+    return [TrialJob.of(trial, any_kinds(trial.spec.run_spec)).build(Shared().edge.image)]
+
+
+def any_kinds(job: dict[str, object]) -> ProviderRegistry:
+    """With no manager to ask, the job's own kind is taken to be allowed."""
+    group, _, version = str(job.get("apiVersion")).rpartition("/")
+    with suppress(ConfigError):
+        return ProviderRegistry.installed([f"{job.get('kind')}.{version}.{group}"])
+    return ProviderRegistry.installed()
+
+
+def _summarize(trial: Resource) -> Summary:
+    assert isinstance(trial, Trial)
+    objective, result, value = trial.spec.objective, result_of(trial), value_of(trial)
+    point = ((each.name, each.value) for each in trial.spec.parameter_assignments)
+    shown = [f"{k}={f'{float(v):.4g}' if is_number(v) and '.' in v else v}" for k, v in point]
+    return Summary(
+        state=state_of(trial),
+        progress=" ".join(shown),
+        why=trouble(trial, ["Failed", "MetricsUnavailable"]),
+        metrics={objective.objective_metric_name: [float(value)]} if value else {},
+        rank=badness(objective, result) if result else None,
+    )
+
+
+feature = Feature(factory=_parts, kinds=[Trial], render=render, summarize=_summarize)

@@ -1,0 +1,35 @@
+"""The conditions of Trials and Experiments. Katib's clients take the last one for the state."""
+
+from datetime import datetime
+
+from trimtab.apis.katib.v1beta1 import Status
+from trimtab.apis.kubeflow.v1 import JobCondition
+
+_LONGEST_MESSAGE = 2048
+
+
+def mark(
+    status: Status, type: str, reason: str, message: str, now: datetime, *, true: bool = True
+) -> None:
+    old = next((each for each in status.conditions if each.type == type), None)
+    wanted = str(true), reason, message[:_LONGEST_MESSAGE]
+    if old is None and not true:
+        return
+    if old and old.status == wanted[0]:
+        if (old.status, old.reason, old.message) != wanted:
+            (_, old.reason, old.message), old.last_update_time = wanted, now
+        return
+    new = JobCondition(type=type, status=wanted[0], last_transition_time=now, last_update_time=now)
+    _, new.reason, new.message = wanted
+    status.conditions = [*(each for each in status.conditions if each is not old), new]
+
+
+def begin(status: Status, kind: str, now: datetime) -> None:
+    status.start_time = status.start_time or now
+    mark(status, "Created", f"{kind}Created", f"the {kind} is created", now)
+
+
+def finish(status: Status, kind: str, type: str, reason: str, message: str, now: datetime) -> None:
+    mark(status, "Running", f"{kind}Running", f"the {kind} has ended", now, true=False)
+    mark(status, type, reason, message, now)
+    status.completion_time = now

@@ -1,0 +1,1 @@
+"""What Trials and Experiments work out with no cluster: conditions, metrics, templates, search."""

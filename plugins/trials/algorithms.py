@@ -1,0 +1,48 @@
+"""The algorithms that an Experiment may name, and their settings. Optuna is not needed for this."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from trimtab.apis.katib.v1beta1 import Algorithm
+from trimtab.plugins.trials.observation import MEDIAN_STOP
+
+_COUNT = (r"[0-9]{1,9}", "a whole number")
+_POSITIVE = (r"[1-9][0-9]{0,8}", "a whole number from 1")
+_Settings = Mapping[str, tuple[str, str]]
+
+_SEED: _Settings = {"random_state": _COUNT}
+_TPE: _Settings = {
+    **_SEED,
+    "n_startup_trials": _COUNT,
+    # The second is the spelling of Katib's hyperopt service.
+    **dict.fromkeys(["n_ei_candidates", "n_EI_candidates"], ("[1-9][0-9]{0,3}", "1 to 9999")),
+}
+SEARCHES: Mapping[str, _Settings] = {
+    "random": _SEED,
+    "grid": _SEED,
+    "tpe": _TPE,
+    "multivariate-tpe": _TPE,
+    "cmaes": {**_SEED, "restart_strategy": ("(?i)none", "none")},
+    "sobol": _SEED,
+    "bayesianoptimization": {
+        **_SEED,
+        "n_initial_points": _COUNT,
+        "base_estimator": ("GP", "GP"),
+        "acq_func": ("EI", "EI"),
+    },
+}
+STOPS: Mapping[str, _Settings] = {"medianstop": dict.fromkeys(MEDIAN_STOP, _POSITIVE)}
+
+
+def problems(algorithm: Algorithm, known: Mapping[str, _Settings], path: str) -> Iterator[str]:
+    name = algorithm.algorithm_name
+    if name not in known:
+        yield f"{path}.algorithmName: trimtab lacks {name!r}; it has {', '.join(known)}"
+        return
+    for index, setting in enumerate(algorithm.algorithm_settings):
+        place = f"{path}.algorithmSettings[{index}]"
+        if setting.name not in known[name]:
+            others = ", ".join(known[name])
+            yield f"{place}: trimtab's {name} lacks {setting.name!r}; it has {others}"
+        elif not re.fullmatch(known[name][setting.name][0], setting.value):
+            yield f"{place}: {setting.name} must be {known[name][setting.name][1]}"

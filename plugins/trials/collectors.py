@@ -1,0 +1,106 @@
+"""Where a Trial's metrics are read. A file is read by a sidecar, which logs what it finds."""
+
+import json
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+from typing import Any, Literal
+
+from trimtab.apis import Schema
+from trimtab.apis.katib.v1beta1 import FileSystemPath, MetricsCollector, MetricsSource
+from trimtab.plugins.trials.lines import JsonLines, TextLines
+from trimtab.runtimes.containers import literal
+
+# Katib's clients look for a log under this name.
+SIDECAR = "metrics-logger-and-collector"
+# The sidecar makes it once it can no longer miss the signal to finish.
+READY_FILE = "/tmp/collecting"
+_PLACES = {
+    "File": ("/var/log/katib/metrics.log", "File"),
+    "TensorFlowEvent": ("/var/log/katib/tfevent/", "Directory"),
+}
+_KINDS = ("StdOut", *_PLACES)
+_VOLUME = "metrics-volume"
+_RESOURCES = {
+    "requests": {"cpu": "50m", "memory": "64Mi"},
+    "limits": {"cpu": "500m", "memory": "256Mi"},
+}
+
+
+class Source(Schema):
+    """What `trimtab collect` is given, as JSON."""
+
+    version: Literal[1]
+    format: Literal["TEXT", "JSON", "TensorFlowEvent"]
+    names: list[str]
+    path: str | None = None
+    """None for standard output."""
+    filters: list[str] = []
+
+    def lines(self) -> TextLines | JsonLines:
+        return (
+            TextLines(self.names, self.filters) if self.format == "TEXT" else JsonLines(self.names)
+        )
+
+
+def source_of(spec: MetricsCollector | None, names: list[str]) -> Source:
+    kind, place, filters = _parts(spec)
+    path = (place.path or _PLACES[kind][0]) if kind in _PLACES else None
+    format = kind if kind == "TensorFlowEvent" else place.format or "TEXT"
+    fields = {"version": 1, "format": format, "names": names, "path": path, "filters": filters}
+    return Source.from_dict(fields)
+
+
+def problems(spec: MetricsCollector | None, field: str) -> Iterator[str]:
+    (kind, place, filters), where = _parts(spec), f"{field}.source.fileSystemPath"
+    if kind not in _KINDS:
+        yield f"{field}.collector.kind: trimtab lacks {kind!r}; it has {', '.join(_KINDS)}"
+        return
+    if kind in _PLACES:
+        path = PurePosixPath(place.path or _PLACES[kind][0])
+        depth = len(path.parts) - (kind == "File")
+        if not path.is_absolute() or depth < 2 or ".." in path.parts:
+            yield f"{where}.path: must be absolute, and in a directory below /"
+        if place.kind not in (None, "", _PLACES[kind][1]):
+            yield f"{where}.kind: must be {_PLACES[kind][1]} for a {kind} collector"
+    if place.format not in (None, "", "TEXT", "JSON"):
+        yield f"{where}.format: trimtab lacks {place.format!r}; it has TEXT, JSON"
+    try:
+        if kind != "TensorFlowEvent" and place.format != "JSON":
+            TextLines([], filters)
+        elif filters:
+            raise ValueError("only text has filters")
+    except ValueError as error:
+        yield f"{field}.source.filter.metricsFormat: {error}"
+
+
+def _parts(spec: MetricsCollector | None) -> tuple[str, FileSystemPath, list[str]]:
+    spec = spec or MetricsCollector()
+    source, kind = spec.source or MetricsSource(), spec.collector.kind if spec.collector else None
+    filters = source.filter.metrics_format if source.filter else []
+    return kind or "StdOut", source.file_system_path or FileSystemPath(), filters
+
+
+def add_sidecar(pod: dict[str, Any], main: dict[str, Any], source: Source, image: str) -> None:
+    """To the wire forms. Kubernetes stops such a container once the others have ended."""
+    path = PurePosixPath(source.path or "")
+    directory = path if source.format == "TensorFlowEvent" else path.parent
+    mounts = main["volumeMounts"] = main.get("volumeMounts") or []
+    covering = [each for each in mounts if directory.is_relative_to(each.get("mountPath", "?"))]
+    if not covering:
+        pod["volumes"] = [*(pod.get("volumes") or ()), {"name": _VOLUME, "emptyDir": {}}]
+        covering = [{"name": _VOLUME, "mountPath": str(directory)}]
+        mounts += covering
+    started = {"exec": {"command": ["test", "-e", READY_FILE]}}
+    sidecar = {
+        "name": SIDECAR,
+        "image": image,
+        "command": ["trimtab", "collect", literal(json.dumps(source.to_dict()))],
+        "restartPolicy": "Always",
+        "startupProbe": started
+        | {"periodSeconds": 1, "timeoutSeconds": 5, "failureThreshold": 300},
+        "resources": _RESOURCES,
+        "volumeMounts": [max(covering, key=lambda each: len(each["mountPath"]))],
+    }
+    if security := main.get("securityContext"):
+        sidecar["securityContext"] = security | {"readOnlyRootFilesystem": False}
+    pod["initContainers"] = [*(pod.get("initContainers") or ()), sidecar]

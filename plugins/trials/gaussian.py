@@ -1,0 +1,80 @@
+"""Bayesian optimisation on scikit-learn's Gaussian process, as Optuna's own needs PyTorch."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from optuna import Study
+from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
+from optuna.samplers import RandomSampler
+from optuna.trial import FrozenTrial, TrialState
+from scipy.stats import norm
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
+
+# A fit takes cubic time.
+_MOST_POINTS = 300
+_CANDIDATES = 2000
+
+warnings.filterwarnings("ignore", category=ConvergenceWarning, module="sklearn.gaussian_process")
+
+
+class GaussianProcessSampler(RandomSampler):
+    """After `startup` results at random, takes the candidate of the most expected improvement."""
+
+    def __init__(self, seed: int, startup: int) -> None:
+        super().__init__(seed)
+        self._chance, self._startup = np.random.default_rng(seed), max(startup, 2)
+
+    def infer_relative_search_space(
+        self, study: Study, trial: FrozenTrial
+    ) -> dict[str, BaseDistribution]:
+        done = study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
+        return dict(done[0].distributions) if len(done) >= self._startup else {}
+
+    def sample_relative(
+        self, study: Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
+    ) -> dict[str, Any]:
+        if not search_space:
+            return {}
+        known = [each for each in study.get_trials(deepcopy=False) if each.params]
+        worst = max(each.value for each in known if each.value is not None)
+        # Those that run or have failed count as bad, which keeps the next away from them.
+        scored = [(worst if each.value is None else each.value, each.params) for each in known]
+        scored = sorted(scored, key=lambda each: each[0])[:_MOST_POINTS]
+        values = np.array([value for value, _ in scored])
+        values /= np.abs(values).max() or 1
+        seen = _features(
+            {k: np.array([p[k] for _, p in scored]) for k in search_space}, search_space
+        )
+        kernel = ConstantKernel() * Matern(
+            np.ones(seen.shape[1]), (0.01, 100), nu=2.5
+        ) + WhiteKernel(1e-4)
+        model = GaussianProcessRegressor(kernel, normalize_y=True).fit(seen, values)
+        candidates = {name: self._draw(each) for name, each in search_space.items()}
+        mean, spread = model.predict(_features(candidates, search_space), return_std=True)
+        gain = (values[0] - mean) / np.maximum(spread, 1e-12)
+        best = np.argmax(spread * (gain * norm.cdf(gain) + norm.pdf(gain)))
+        return {name: column[best].item() for name, column in candidates.items()}
+
+    def _draw(self, distribution: BaseDistribution) -> Any:
+        if size := _size(distribution):
+            return self._chance.integers(size, size=_CANDIDATES)
+        return self._chance.random(_CANDIDATES)
+
+
+def _size(distribution: BaseDistribution) -> int | None:
+    if isinstance(distribution, CategoricalDistribution):
+        return len(distribution.choices)
+    return distribution.high + 1 if isinstance(distribution, IntDistribution) else None
+
+
+def _features(columns: dict[str, Any], space: dict[str, BaseDistribution]) -> Any:
+    """Each from 0 to 1, with one for each choice of a categorical parameter."""
+    parts = []
+    for name, distribution in space.items():
+        size, column = _size(distribution) or 1, columns[name][:, None]
+        is_choice = isinstance(distribution, CategoricalDistribution)
+        parts.append(column == np.arange(size) if is_choice else column / max(size - 1, 1))
+    return np.hstack(parts).astype(float)

@@ -1,0 +1,122 @@
+"""Sums up a Trial's reports in a space that does not grow with them, and judges by that."""
+
+import operator
+import statistics
+from collections.abc import Sequence
+
+from trimtab.apis.katib.v1beta1 import (
+    UNAVAILABLE,
+    Collection,
+    EarlyStoppingRule,
+    ExperimentSpec,
+    Metric,
+    Objective,
+    Observation,
+    Tally,
+    Trial,
+    TrialStatus,
+)
+from trimtab.plugins.trials.lines import is_number
+from trimtab.runtimes.annotations import number
+
+# On a Trial: of how many first reports its Experiment wants the average.
+START_STEP = "trimtab.dev/start-step"
+MEDIAN_STOP = {"min_trials_required": 3, "start_step": 4}
+_COMPARISONS = {"equal": operator.eq, "less": operator.lt, "greater": operator.gt}
+
+
+class Observer:
+    """Adds reports to the Trial's status."""
+
+    def __init__(self, trial: Trial) -> None:
+        status = trial.status = trial.status or TrialStatus()
+        status.observation = status.observation or Observation()
+        self.collection = status.collection = status.collection or Collection()
+        self._early = number(trial.metadata.annotations.get(START_STEP)) or 0
+        names = dict.fromkeys(trial.spec.objective.metric_names)
+        metrics = {each.name: each for each in status.observation.metrics}
+        tallies = {each.name: each for each in self.collection.tallies}
+        status.observation.metrics = [metrics.get(name) or _unreported(name) for name in names]
+        self.collection.tallies = [tallies.get(name) or Tally(name=name) for name in names]
+        pairs = zip(status.observation.metrics, self.collection.tallies, strict=True)
+        self._by_name = dict(zip(names, pairs, strict=True))
+
+    def add(self, name: str, text: str, at: float) -> None:
+        (metric, tally), value = self._by_name[name], float(text)
+        if not is_number(metric.min) or value < float(metric.min):
+            metric.min = text
+        if not is_number(metric.max) or value > float(metric.max):
+            metric.max = text
+        if at >= tally.latest_at or not tally.reports:
+            metric.latest, tally.latest_at = text, at
+        if tally.reports < self._early:
+            tally.early_mean += value / (tally.reports + 1) - tally.early_mean / (tally.reports + 1)
+        tally.reports += 1
+
+
+def _unreported(name: str) -> Metric:
+    return Metric(name=name, min=UNAVAILABLE, max=UNAVAILABLE, latest=UNAVAILABLE)
+
+
+def value_of(trial: Trial, name: str | None = None) -> str | None:
+    """Of that metric or the objective's, by its strategy."""
+    objective, observation = trial.spec.objective, trial.status and trial.status.observation
+    name = name or objective.objective_metric_name
+    chosen = {each.name: each.value for each in objective.metric_strategies}
+    strategy = chosen.get(name, "min" if objective.type == "minimize" else "max")
+    metrics = observation.metrics if isinstance(observation, Observation) else []
+    texts = [text for e in metrics if e.name == name for text in (getattr(e, strategy), e.latest)]
+    return next(filter(is_number, texts), None)
+
+
+def result_of(trial: Trial) -> str | None:
+    """The objective's value, once it is final."""
+    counts = trial.end and trial.end.type in ("Succeeded", "EarlyStopped")
+    return value_of(trial) if counts else None
+
+
+def badness(objective: Objective, value: str | float) -> float:
+    """The less, the better."""
+    return float(value) if objective.type == "minimize" else -float(value)
+
+
+def should_stop(trial: Trial) -> bool:
+    """Whether it meets all its rules: by the objective's best value so far, or another's latest."""
+
+    def is_met(rule: EarlyStoppingRule) -> bool:
+        assert trial.status and trial.status.observation
+        objective, tally = trial.spec.objective, _tally(trial, rule.name)
+        if not tally or tally.reports < max(rule.start_step or 0, 1):
+            return False
+        [metric] = [each for each in trial.status.observation.metrics if each.name == rule.name]
+        best = metric.min if objective.type == "minimize" else metric.max
+        own = best if rule.name == objective.objective_metric_name else metric.latest
+        return bool(_COMPARISONS[rule.comparison](float(own), float(rule.value)))
+
+    return bool(rules := trial.spec.early_stopping_rules) and all(map(is_met, rules))
+
+
+def median_stop(spec: ExperimentSpec) -> dict[str, int]:
+    given = spec.early_stopping.settings if spec.early_stopping else {}
+    return {name: number(given.get(name)) or default for name, default in MEDIAN_STOP.items()}
+
+
+def stopping_rules(spec: ExperimentSpec, trials: Sequence[Trial]) -> list[EarlyStoppingRule]:
+    """For a new Trial: it must beat the median of the successful ones' early averages."""
+    name, settings = spec.objective.objective_metric_name, median_stop(spec)
+    tallies = (_tally(each, name) for each in trials if each.end and each.end.type == "Succeeded")
+    means = [each.early_mean for each in tallies if each]
+    if not spec.early_stopping or len(means) < settings["min_trials_required"]:
+        return []
+    rule = EarlyStoppingRule(
+        name=name,
+        value=repr(statistics.median(means)),
+        comparison="greater" if spec.objective.type == "minimize" else "less",
+        start_step=settings["start_step"],
+    )
+    return [rule]
+
+
+def _tally(trial: Trial, name: str) -> Tally | None:
+    tallies = trial.status.collection.tallies if trial.status and trial.status.collection else []
+    return next((each for each in tallies if each.name == name and each.reports), None)

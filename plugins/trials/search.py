@@ -1,0 +1,132 @@
+"""Chooses the next point with Optuna. Its study is rebuilt from the Trials each time."""
+
+import math
+import random
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import optuna
+from optuna import samplers
+from optuna.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+)
+from optuna.trial import TrialState
+
+from trimtab.apis.katib.v1beta1 import ExperimentSpec
+from trimtab.plugins.trials.observation import badness
+from trimtab.plugins.trials.space import Axis
+
+# These keep notes in the study as they sample, so each earlier point is asked for again.
+_REPLAYED = ("cmaes", "sobol")
+_ASKS = 3
+
+optuna.logging.set_verbosity(optuna.logging.ERROR)
+warnings.filterwarnings("ignore", category=optuna.exceptions.ExperimentalWarning)
+
+
+@dataclass(frozen=True)
+class Past:
+    point: Mapping[str, str]
+    value: str | None = None
+    is_running: bool = False
+
+
+def next_point(spec: ExperimentSpec, past: Sequence[Past], seed: str) -> dict[str, str]:
+    """The same for the same arguments. It is one that was tried only if all have been."""
+    name, settings = spec.algorithm.algorithm_name, spec.algorithm.settings
+    seed = settings.get("random_state", seed)
+    axes = [Axis(each, ignores_distribution=name == "grid") for each in spec.parameters]
+    taken = {tuple(each.point.get(axis.name) for axis in axes) for each in past}
+    chance = random.Random(f"{seed} {len(past)}")
+    sampler = _sampler(name, settings, random.Random(seed).getrandbits(31), chance.getrandbits(31))
+    study, space = optuna.create_study(sampler=sampler), {e.name: _distribution(e) for e in axes}
+    for each in past:
+        value = badness(spec.objective, each.value) if each.value else None
+        _tell(study, space, axes, each, value, replays=name in _REPLAYED)
+    for _ in range(_ASKS):
+        asked = study.ask(space).params
+        point = {axis.name: axis.text(asked[axis.name]) for axis in axes}
+        if tuple(point.values()) not in taken:
+            return point
+    return _untried(spec, taken, chance) or point
+
+
+def _sampler(
+    name: str, settings: Mapping[str, str], lasting: int, fresh: int
+) -> samplers.BaseSampler:
+    """A sampler starts anew for each point, so most would repeat it with a `lasting` seed."""
+    others: dict[str, Any] = {"independent_sampler": samplers.RandomSampler(fresh)}
+    match name:
+        case "grid":
+            return samplers.BruteForceSampler(seed=fresh)
+        case "tpe" | "multivariate-tpe":
+            numbers = {key.lower(): int(value) for key, value in settings.items()}
+            return samplers.TPESampler(
+                seed=fresh,
+                n_startup_trials=numbers.get("n_startup_trials", 10),
+                n_ei_candidates=numbers.get("n_ei_candidates", 24),
+                multivariate=name != "tpe",
+                constant_liar=True,
+            )
+        case "cmaes":
+            return samplers.CmaEsSampler(seed=lasting, warn_independent_sampling=False, **others)
+        case "sobol":
+            return samplers.QMCSampler(seed=lasting, scramble=True, **others)
+        case "bayesianoptimization":
+            from trimtab.plugins.trials.gaussian import GaussianProcessSampler
+
+            return GaussianProcessSampler(fresh, int(settings.get("n_initial_points", 10)))
+    return samplers.RandomSampler(fresh)
+
+
+def _distribution(axis: Axis) -> BaseDistribution:
+    if axis.choices:
+        return CategoricalDistribution(range(len(axis.choices)))
+    return IntDistribution(0, (axis.size or 1) - 1) if axis.is_counted else FloatDistribution(0, 1)
+
+
+def _tell(
+    study: optuna.Study,
+    space: dict[str, BaseDistribution],
+    axes: Sequence[Axis],
+    past: Past,
+    value: float | None,
+    *,
+    replays: bool,
+) -> None:
+    positions = {axis.name: axis.position(past.point.get(axis.name, "")) for axis in axes}
+    if None in positions.values():
+        return
+    state = TrialState.FAIL if value is None else TrialState.COMPLETE
+    state = TrialState.RUNNING if past.is_running else state
+    if not replays:
+        fields: dict[str, Any] = {"params": positions, "distributions": space, "value": value}
+        study.add_trial(optuna.trial.create_trial(state=state, **fields))
+        return
+    study.enqueue_trial(positions)
+    trial = study.ask(space)
+    _ = trial.relative_params
+    if not past.is_running:
+        study.tell(trial, value, state)
+
+
+def _untried(
+    spec: ExperimentSpec, taken: set[tuple[str | None, ...]], chance: random.Random
+) -> dict[str, str] | None:
+    """Where all can be counted, one of any `len(taken) + 1` in a row is free, or none is."""
+    axes = [Axis(each, ignores_distribution=True) for each in spec.parameters]
+    count = math.prod(axis.size or 1 for axis in axes)
+    start = chance.randrange(count)
+    for number in range(start, start + len(taken) + 1):
+        point = {}
+        for axis in axes:
+            number, index = divmod(number, axis.size or 1)
+            point[axis.name] = axis.text(index if axis.size else chance.random())
+        if tuple(point.values()) not in taken:
+            return point
+    return None
