@@ -54,6 +54,7 @@ def test_the_links_lead_somewhere(page):
         ("controller.testing", "testing"),
         ("runtimes", "training"),
         ("plugins.tasks", "tasks"),
+        ("plugins.providers", "tuning"),
         ("edge.worker", "edge-workers"),
         ("edge.worker.federated", "edge-workers"),
     ],

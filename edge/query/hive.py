@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 from yarl import URL
@@ -73,9 +74,11 @@ class _Session:
                 time.sleep(_POLL_SECONDS)
             # No public call raises the failure of a statement that has no rows.
             cursor._wait_to_finish()
-            # Spark gives every statement a result, if need be with no columns.
-            if cursor.has_result_set and cursor.description:
-                print_rows(cursor.description, cursor)
+            # Spark gives every statement a result, and the client trips over one with no columns.
+            with suppress(IndexError):
+                if cursor.has_result_set:
+                    first = cursor.fetchmany(1)
+                    print_rows(cursor.description, chain(first, cursor))
         except Exception as error:
             if not isinstance(error, Error | QueryFailed):
                 # The connection is broken.

@@ -16,8 +16,8 @@ def run_demo(report: Callable[[str, str], None]) -> dict[str, str]:
     from trimtab.controller.errors import ConfigError
     from trimtab.ops.cluster import running_cluster
 
-    if not all(map(find_spec, ("xgboost", "sklearn", "safetensors"))):
-        needs = "XGBoost, scikit-learn and safetensors"
+    if not all(map(find_spec, ("xgboost", "sklearn", "safetensors", "optuna", "re2"))):
+        needs = "XGBoost, scikit-learn, safetensors, Optuna and RE2"
         raise ConfigError(f"the demo needs {needs}: install trimtab's `all` extra")
     report("cluster", "starting etcd, Kubernetes, three nodes, trimtab's manager and its agents")
     with (
@@ -32,12 +32,12 @@ def run_demo(report: Callable[[str, str], None]) -> dict[str, str]:
 async def _run_all(cluster: "LocalCluster", report: Callable[[str, str], None]) -> dict[str, str]:
     from trimtab.controller import Client, TrimtabError
     from trimtab.controller.tasks import cancel
-    from trimtab.ops.demo import federated, incremental, joint_inference, training
+    from trimtab.ops.demo import federated, incremental, joint_inference, training, tuning
     from trimtab.ops.demo.scene import Scene
 
     async with Client(cluster.kubeconfig) as client:
         scene = Scene(cluster, client, report)
-        jobs = (training, incremental, federated, joint_inference)
+        jobs = (training, incremental, federated, joint_inference, tuning)
         runs = {job.NAME: asyncio.create_task(job.run(scene)) for job in jobs}
         try:
             # Polled, because no watch tells that a part of the cluster has died.

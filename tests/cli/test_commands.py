@@ -110,7 +110,7 @@ def test_a_third_partys_feature_is_found_by_its_entry_point(tmp_path):
 
 
 def test_an_unknown_feature_is_refused():
-    assert "no feature 'jobs'; there are dataset, federated, " in refusal_of(
+    assert "no feature 'jobs'; there are dataset, experiment, " in refusal_of(
         "manifests", "--features", "trainjob, jobs"
     )
 

@@ -54,6 +54,13 @@ def test_the_cloud_lifts_the_small_model_with_a_part_of_the_inputs(figures):
     assert 0 < percent_sent < 40
 
 
+def test_the_best_trial_is_the_best_of_all_and_has_its_pods_value(output, figures):
+    best, *_, logged = figures("tuning")
+    seen = [float(each) for each in re.findall(r"s  tuning +accuracy (\S+)", output, re.M)]
+    assert (len(seen), logged, max(seen)) == (6, best, best)
+    assert best > 0.95
+
+
 def test_it_leaves_nothing(output, scratch):
     assert not processes_naming(scratch)
     assert not list(scratch.iterdir())

@@ -1,5 +1,7 @@
 import asyncio
 import re
+import subprocess
+import venv
 from contextlib import aclosing
 from pathlib import Path
 
@@ -22,6 +24,12 @@ ENGINES = {
 
 def environment(name):
     return conda_environment(name, ENGINES[name])
+
+
+def install(directory, package):
+    """Into a new virtual environment, from the package index."""
+    venv.create(directory, with_pip=True)
+    subprocess.run([directory / "bin/pip", "install", "-q", package], check=True)
 
 
 def example(kind, name):

@@ -135,6 +135,12 @@ async def test_hive_runs_a_collection_in_order(client, hive):
     assert row == [text]
 
 
+async def test_hive_fetches_every_row_and_shows_the_first(client, hive):
+    job = await client.create(query("hive", query={"query": "SELECT id FROM range(25000)"}))
+    [log] = await finish(client, job)
+    assert log.endswith("[999]\n25000 rows, of which 1000 are shown")
+
+
 async def test_hive_retries_a_query_that_times_out_and_runs_none_after_it(client, hive):
     queries = [
         {"query": "SELECT 'first' AS a"},

@@ -10,11 +10,12 @@ from tests.engines.support import (
     assert_one_model,
     example,
     finish,
+    install,
     pods_when,
     run,
 )
 from tests.tasks import task
-from trimtab.apis.core.v1 import Pod
+from trimtab.apis.core.v1 import EnvVar, Pod
 from trimtab.apis.jobset.v1alpha2 import LABEL_PREFIX, JobSet
 from trimtab.apis.kubeflow.v1 import TFJob
 from trimtab.apis.task.v1alpha1 import Task
@@ -37,6 +38,12 @@ while run != "2":
 dist.barrier()
 """
 TRICKY = ["it's", '"$HOME" `id`', "a;b", "*", "", "ü\n\\"]
+
+
+@pytest.fixture(scope="module")
+def flyte(tmp_path_factory):
+    install(directory := tmp_path_factory.mktemp("flyte"), "flyte==2.12.1")
+    return directory
 
 
 def running(*command, **more):
@@ -67,6 +74,23 @@ async def test_a_plain_torchrun_spans_a_clustered_task(client, use, backend):
     use("pytorch")
     job = example(Task, "clustered")
     job.spec.custom |= backend
+    logs = await run(client, job, pods=2)
+    assert "".join(logs).count("the ranks of 4 processes add up to 6") == 4
+
+
+@pytest.mark.parametrize("backend", [{}, C10D], ids=["static", "c10d"])
+async def test_flytes_own_launcher_spans_it_too(client, use, flyte, backend):
+    use("pytorch")
+    job = example(Task, "clustered")
+    job.spec.custom |= backend
+    main = job.spec.template.spec.containers[0]
+    # The launcher has torchrun start Flyte's worker, which would want a Flyte to talk to.
+    (flyte / "worker").mkdir(exist_ok=True)
+    (flyte / "worker/a0").write_text(f"#!/usr/bin/env python\n{main.args[0]}")
+    (flyte / "worker/a0").chmod(0o755)
+    main.env = [EnvVar(name="PATH", value=f"{flyte}/worker:/usr/bin:/bin")]
+    required = ("inputs", "outputs-path", "version", "run-base-dir", "run-name", "name")
+    main.command, main.args = [f"{flyte}/bin/clustered"], [f"--{each}=a" for each in required]
     logs = await run(client, job, pods=2)
     assert "".join(logs).count("the ranks of 4 processes add up to 6") == 4
 

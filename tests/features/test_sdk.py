@@ -2,18 +2,23 @@
 
 import json
 import logging
+import re
 import subprocess
 
 import pytest
 from kubeflow.common.types import KubernetesBackendConfig
-from kubeflow.trainer import CustomTrainer, TrainerClient
+from kubeflow.optimizer import OptimizerClient, Search, TrialConfig
+from kubeflow.trainer import CustomTrainer, TrainerClient, TrainJobTemplate
 
+from tests.cli.support import output_of
 from tests.edge.hub import serving_hub
 from tests.features.support import new_namespace, service_to_host
 from tests.kubeflow_jobs import kubeflow_job, role
 from tests.local.support import trimtab_command
 from tests.training import train_job
+from tests.trials import file_collector, job_spec, observed, run_spec, trial
 from trimtab.apis.core.v1 import Pod
+from trimtab.apis.katib.v1beta1 import Trial
 from trimtab.apis.kubeflow.v1 import PyTorchJob
 from trimtab.apis.trainer.v1alpha1 import TrainJob
 from trimtab.controller import Forbidden
@@ -168,3 +173,61 @@ async def test_a_pytorchjobs_pods_find_each_other_and_exit_codes_decide(client):
     [worker] = await client.list(Pod, labels="training.kubeflow.org/replica-type=worker")
     assert worker.status.container_statuses[0].state.terminated.exit_code == 3
     assert (job.end.type, job.status.replica_statuses["Worker"].failed) == ("Failed", 1)
+
+
+def squared_error(x):
+    import os
+
+    print(f"loss={(float(x) - 2) ** 2} in {os.environ['KATIB_TRIAL_NAME']}")
+
+
+async def test_the_optimizer_tunes_a_trainjob_and_status_ranks_its_trials(cluster, client, sdk):
+    config = KubernetesBackendConfig(
+        config_file=str(cluster.kubeconfig), namespace=client.namespace
+    )
+    optimizer = OptimizerClient(config)
+    name = optimizer.optimize(
+        TrainJobTemplate(trainer=CustomTrainer(squared_error), runtime="xgboost-distributed"),
+        search_space={"x": Search.choice([0, 2.5, 5])},
+        trial_config=TrialConfig(num_trials=3, parallel_trials=2),
+    )
+    # At once and often, as the SDK fails on a Trial that it finds before the TrainJob.
+    done = optimizer.wait_for_job_status(name, timeout=120, polling_interval=0.2)
+    assert [each.trainjob.status for each in done.trials] == ["Complete"] * 3
+    best = optimizer.get_best_results(name)
+    assert (best.parameters, best.metrics[0].min) == ({"x": "2.5"}, "0.25")
+    assert [each.name for each in optimizer.list_jobs()] == [name]
+    assert "TrialSucceeded" in [each.reason for each in optimizer.get_job_events(name)]
+    [winner] = [each.name for each in done.trials if each.parameters == best.parameters]
+    assert list(sdk.get_job_logs(winner)) == [f"loss=0.25 in {winner}"]
+    with pytest.raises(RuntimeError):
+        list(optimizer.get_job_logs(name))
+
+    place = ("--kubeconfig", cluster.kubeconfig, "-n", client.namespace)
+    head, curve, *ranks = output_of("status", f"experiment/{name}", *place).splitlines()
+    assert head.endswith("Succeeded  3 of 3 Trials")
+    assert re.fullmatch("│ best loss [▁-█]{3} 0.25", curve)
+    assert [re.search(r"(\d)\. Trial.* x=(\S+)  loss (\S+)", each).groups() for each in ranks] == [
+        ("1", "2.5", "0.25"),
+        ("2", "0", "4"),
+        ("3", "5", "9"),
+    ]
+    optimizer.delete_job(name)
+    await client.wait_until_gone(TrainJob, winner)
+
+
+async def test_a_sidecar_reads_a_file_to_its_end_and_holds_no_job_open(client):
+    """Pitfalls 4 and 8."""
+    script = """printf '%s\\n' "$1" >/out/log; printf '{m: loss, v: 1}' >>/out/log; echo loss=0"""
+    command = ["/bin/bash", "-c", script, "bash", 'it\'s {m: loss, v: 2} "quoted"']
+    collector = file_collector("/out/log", filters=[r"{m: (\w+), v: (\d+)}"])
+    stock = train_job(runtimeRef={"name": "torch-distributed"}, trainer={"command": command})
+    for name, run in (("a", job_spec(*command)), ("b", run_spec(stock))):
+        await client.create(trial(run, name, metricsCollector=collector))
+    await client.create(trial(run_spec(stock), "c", primaryContainerName="other"))
+    for name in "ab":
+        assert observed(await client.wait_for(Trial, name, "Succeeded")) == {
+            "loss": ("1", "2", "1")
+        }
+    # Pitfall 7.
+    assert "has no 'other'" in (await client.wait_for(Trial, "c", "Failed")).end.message

@@ -19,6 +19,7 @@ from tests.kubeflow_jobs import kubeflow_job, role
 from tests.local.support import trimtab_command
 from tests.tasks import task
 from tests.training import jobset, pod_patch, replicated, runtime, train_job
+from tests.trials import experiment, job_spec
 from trimtab.apis import ObjectMeta
 from trimtab.apis.apps.v1 import Deployment
 from trimtab.apis.core.v1 import Event, Namespace, Pod, Secret
@@ -83,6 +84,10 @@ async def test_a_job_of_each_feature_completes(cluster, client, trimtab):
         (jobset(replicated("a", container=true)), "Completed"),
         (kubeflow_job(PyTorchJob, {"Master": role(container=true)}, name="old"), "Succeeded"),
         (task(custom={"replicas": 1}, container=true), "Succeeded"),
+        (
+            experiment(run=job_spec("echo", "loss=${trialParameters.x}"), maxTrialCount=1),
+            "Succeeded",
+        ),
     ]
     for job, _ in kinds:
         await client.create(job)
@@ -101,6 +106,7 @@ async def test_a_job_of_each_feature_completes(cluster, client, trimtab):
     listed = json.loads(trimtab("status", "-n", client.namespace, "-o", "json"))["items"]
     by_kind = {each["kind"]: each for each in listed}
     assert len(by_kind["FederatedLearningJob"]["metrics"].popitem()[1]) == 30
+    assert len(by_kind["Experiment"]["metrics"]["best loss"]) == 1
     assert len(by_kind["IncrementalLearningJob"]["metrics"]["accuracy"]) == 3
     assert [each["name"] for each in listed if each["kind"] == "JobSet"] == ["set"]
 

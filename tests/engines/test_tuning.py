@@ -1,0 +1,131 @@
+import json
+import subprocess
+
+import pytest
+
+from tests.engines.support import install
+from tests.kubeflow_jobs import kubeflow_job, role
+from tests.tasks import task
+from tests.trials import LOSS, file_collector, job_spec, observed, run_spec, trial
+from trimtab.apis.core.v1 import Pod
+from trimtab.apis.katib.v1beta1 import Trial
+from trimtab.apis.kubeflow.v1 import PyTorchJob
+
+pytestmark = [pytest.mark.engines, pytest.mark.timeout(1800)]
+
+# The worker's loss would be the best.
+RANKS = """
+import torch, torch.distributed as dist
+dist.init_process_group("gloo")
+total = torch.tensor(dist.get_rank() + 1)
+dist.all_reduce(total)
+print(f"loss={total.item() - dist.get_rank()}")
+dist.barrier()
+"""
+SUMMARIES = """
+import tensorflow as tf
+for part, values in (("train", [0.01]), ("test", [0.9, 0.1, 0.4])):
+    with tf.summary.create_file_writer(f"/events/{part}").as_default():
+        tf.summary.image("picture", tf.zeros([1, 8, 8, 1]), step=0)
+        tf.summary.histogram("loss", [7, 8], step=0)
+        for step, value in enumerate(values):
+            tf.summary.scalar("loss", value, step=step)
+with tf.Graph().as_default():
+    old = tf.compat.v1.summary.FileWriter("/events/old")
+    old.add_summary(tf.compat.v1.Summary(value=[dict(tag="acc", simple_value=0.7)]))
+    old.close()
+"""
+KATIB = """
+import json, sys
+from kubeflow import katib
+
+def objective(parameters):
+    print(f"result={-(int(parameters['a']) - 3) ** 2}")
+
+client = katib.KatibClient(config_file=sys.argv[1], namespace=sys.argv[2])
+client.tune(
+    name="tuned", objective=objective, parameters={"a": katib.search.int(min=1, max=5)},
+    algorithm_name="grid", objective_metric_name="result", max_trial_count=5, retain_trials=True,
+)
+done = client.wait_for_experiment_condition("tuned", polling_interval=1, timeout=200)
+best = client.get_optimal_hyperparameters("tuned")
+
+copy = katib.V1beta1Experiment(
+    api_version=done.api_version, kind=done.kind, spec=done.spec, metadata={"name": "copy"}
+)
+copy.spec.max_trial_count, copy.spec.resume_policy = 1, "LongRunning"
+client.create_experiment(copy)
+client.wait_for_experiment_condition("copy", polling_interval=1, timeout=200)
+client.edit_experiment_budget("copy", max_trial_count=2)
+while len(client.get_success_trial_details("copy")) < 2:
+    pass
+client.delete_experiment("copy")
+
+def works(call):
+    try:
+        list(call())
+    except RuntimeError:
+        return False
+    return True
+
+print(json.dumps({
+    "best": [each.value for each in best.parameter_assignments],
+    "value": best.observation.metrics[0].max,
+    "experiments": [each.metadata.name for each in client.list_experiments()],
+    "trials": len(client.list_trials("tuned")),
+    "trial": client.get_trial(best.best_trial_name).status.conditions[-1].type,
+    "succeeded": client.is_experiment_succeeded("tuned"),
+    "logs": works(lambda: client.get_job_logs(best.best_trial_name)),
+    "suggestions": works(client.list_suggestions),
+}))
+"""
+
+
+async def run(client, job):
+    await client.create(job)
+    live = await client.wait_for(Trial, job.name, lambda live: live.end, timeout=600)
+    assert live.end.type == "Succeeded", live.end
+    return observed(live)
+
+
+@pytest.mark.parametrize("kind", ["PyTorchJob", "Task"])
+async def test_metrics_come_from_the_master_alone(client, use, kind):
+    use("pytorch")
+    command = {"command": ["python", "-c", RANKS], "args": []}
+    pods = role(container=command)
+    job = kubeflow_job(PyTorchJob, {"Master": pods, "Worker": pods})
+    job = task("pytorch", container=command) if kind == "Task" else job
+    assert await run(client, trial(run_spec(job), retainRun=True)) == {"loss": ("3", "3", "3")}
+    [worker] = await client.list(Pod, labels="training.kubeflow.org/replica-type=worker")
+    assert "loss=2" in [line async for line in client.logs(worker.name)]
+
+
+async def test_tensorflows_own_event_files_are_read(client, use):
+    use("tensorflow")
+    objective = LOSS | {"objectiveMetricName": "test/loss", "additionalMetricNames": ["acc"]}
+    collector = file_collector("/events", "TensorFlowEvent")
+    job = trial(
+        job_spec("python", "-c", SUMMARIES), objective=objective, metricsCollector=collector
+    )
+    assert await run(client, job) == {"test/loss": ("0.1", "0.9", "0.4"), "acc": ("0.7",) * 3}
+
+
+async def test_katibs_own_sdk(cluster, client, use, tmp_path):
+    """In an environment of its own, as it needs an older protobuf than flyteidl2."""
+    use("dask")  # Any Python will do for its pods.
+    install(tmp_path, "kubeflow-katib==0.19.0")
+    (tmp_path / "tune.py").write_text(KATIB)
+    command = [tmp_path / "bin/python", tmp_path / "tune.py", cluster.kubeconfig, client.namespace]
+    environment = {"KUBECONFIG": str(cluster.kubeconfig)}
+    done = subprocess.run(command, capture_output=True, text=True, timeout=400, env=environment)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert json.loads(done.stdout.splitlines()[-1]) == {
+        "best": ["3"],
+        "value": "0",
+        "experiments": ["tuned"],
+        "trials": 5,
+        "trial": "Succeeded",
+        "succeeded": True,
+        "logs": False,
+        "suggestions": False,
+    }
