@@ -1,11 +1,19 @@
 """What a server refuses although our models, which also read its replies, accept it."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from trimtab.apis import ListMap, ObjectMeta, Resource, Schema, Selector
 from trimtab.apis.markers import Required
 from trimtab.controller.controller import check_name
+
+SUBDOMAIN_RULE = "must be at most 253 lower-case letters, digits, hyphens and dots"
+_PART = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+
+
+def is_subdomain(name: str) -> bool:
+    return len(name) <= 253 and all(re.fullmatch(_PART, part) for part in name.split("."))
 
 
 def refusals(obj: Resource, written: dict[str, Any]) -> Iterator[str]:

@@ -12,7 +12,7 @@ from trimtab.apis.schema import describe
 from trimtab.controller import TerminalError
 from trimtab.features import Rendering, load_features
 from trimtab.ops.documents import Document, ManifestError, read_documents, shown
-from trimtab.ops.refusals import refusals
+from trimtab.ops.refusals import SUBDOMAIN_RULE, is_subdomain, refusals
 
 
 def render(
@@ -35,6 +35,8 @@ def render(
                 rendered += feature.render(obj, rendering)
             except TerminalError as error:
                 raise ManifestError(f"{document}: {error}") from None
+            if not is_subdomain(obj.name):
+                raise ManifestError(f"{document}: metadata.name: {SUBDOMAIN_RULE}")
             for note in rendering.notes:
                 tell(f"{document}: {note}")
     return rendered

@@ -74,7 +74,7 @@ class ExperimentReconciler:
             point = await asyncio.to_thread(_next_point, experiment, trials)
             trial = new_trial(experiment, body, next(free), point, trials)
             if _is_read_by_its_job(trial):
-                del trial.metadata.labels[EXPERIMENT_LABEL]
+                trial.spec.labels[EXPERIMENT_LABEL] = trial.metadata.labels.pop(EXPERIMENT_LABEL)
             trials.append(await ctx.apply(trial, create_only=True))
         return Result(requeue_after=0) if lacking > _MOST_AT_ONCE else None
 

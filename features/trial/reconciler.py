@@ -74,7 +74,8 @@ class TrialReconciler:
 
     async def _create(self, job: TrialJob, ctx: Context) -> float:
         status = _status(job.trial)
-        # A Trial that has ended since it was read must get no new job.
+        # What a job that was deleted had reported is not the next one's.
+        status.observation = status.collection = None
         await ctx.save_status()
         try:
             await ctx.apply(job.build(self._image), create_only=True)
@@ -85,8 +86,6 @@ class TrialReconciler:
             mark(status, "Created", "TrialCreated", str(error), ctx.now())
             await ctx.save_status()
             raise
-        # What a job that was deleted had reported is not this one's.
-        status.observation = status.collection = None
         _note_running(job.trial, "", ctx)
         return _WITH_RULES_SECONDS
 

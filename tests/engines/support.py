@@ -26,10 +26,10 @@ def environment(name):
     return conda_environment(name, ENGINES[name])
 
 
-def install(directory, package):
+def install(directory, *packages):
     """Into a new virtual environment, from the package index."""
     venv.create(directory, with_pip=True)
-    subprocess.run([directory / "bin/pip", "install", "-q", package], check=True)
+    subprocess.run([directory / "bin/pip", "install", "-q", *packages], check=True)
 
 
 def example(kind, name):

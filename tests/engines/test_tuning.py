@@ -6,10 +6,11 @@ import pytest
 from tests.engines.support import install
 from tests.kubeflow_jobs import kubeflow_job, role
 from tests.tasks import task
+from tests.training import jobset, replicated
 from tests.trials import LOSS, file_collector, job_spec, observed, run_spec, trial
 from trimtab.apis.core.v1 import Pod
 from trimtab.apis.katib.v1beta1 import Trial
-from trimtab.apis.kubeflow.v1 import PyTorchJob
+from trimtab.apis.kubeflow.v1 import MPIJob, PyTorchJob, TFJob
 
 pytestmark = [pytest.mark.engines, pytest.mark.timeout(1800)]
 
@@ -100,6 +101,25 @@ async def test_metrics_come_from_the_master_alone(client, use, kind):
     assert "loss=2" in [line async for line in client.logs(worker.name)]
 
 
+@pytest.mark.parametrize("kind", ["TFJob", "MPIJob", "JobSet"])
+async def test_so_they_do_for_the_other_kinds(client, use, kind):
+    use("mpi")
+    script = (
+        "case $HOSTNAME in *-launcher | *-chief-0 | *-a-0-0) echo loss=2;; *) echo loss=1;; esac"
+    )
+    main = {"command": ["sh", "-c", script], "securityContext": {"runAsUser": 1000}}
+    pods = role(name="tensorflow", container=main)
+    jobs = {
+        "TFJob": kubeflow_job(TFJob, {"Chief": pods, "Worker": pods}),
+        "MPIJob": kubeflow_job(
+            MPIJob,
+            {"Launcher": pods, "Worker": role(pod={"securityContext": main["securityContext"]})},
+        ),
+        "JobSet": jobset(replicated("a", container=main, job={"completions": 2, "parallelism": 2})),
+    }
+    assert await run(client, trial(run_spec(jobs[kind]))) == {"loss": ("2", "2", "2")}
+
+
 async def test_tensorflows_own_event_files_are_read(client, use):
     use("tensorflow")
     objective = LOSS | {"objectiveMetricName": "test/loss", "additionalMetricNames": ["acc"]}
@@ -113,7 +133,7 @@ async def test_tensorflows_own_event_files_are_read(client, use):
 async def test_katibs_own_sdk(cluster, client, use, tmp_path):
     """In an environment of its own, as it needs an older protobuf than flyteidl2."""
     use("dask")  # Any Python will do for its pods.
-    install(tmp_path, "kubeflow-katib==0.19.0")
+    install(tmp_path, "kubeflow-katib==0.19.0", "kubernetes==35.*")
     (tmp_path / "tune.py").write_text(KATIB)
     command = [tmp_path / "bin/python", tmp_path / "tune.py", cluster.kubeconfig, client.namespace]
     environment = {"KUBECONFIG": str(cluster.kubeconfig)}

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from tests.tasks import task
 from tests.training import env_of, jobset, node, replicated, runtime, train_job
 from tests.upstream import upstream_files
 from trimtab.ops.documents import ManifestError
@@ -101,3 +102,8 @@ def test_upstream_examples_render():
     [template] = upstream_files("trainer/runtimes/torch_distributed.yaml")
     for file in upstream_files("trainer/examples/v2.3/*.yaml"):
         assert [each.kind for each in render([template, file])] == ["JobSet"], file
+
+
+def test_a_name_that_the_server_would_refuse_is_refused(rendered):
+    with pytest.raises(ManifestError, match=r"metadata\.name: must be at most 253 lower-case"):
+        rendered(task(metadata={"name": "My Task"}))
