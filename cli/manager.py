@@ -75,6 +75,7 @@ def manager(
     context: options.KubeContext = None,
     namespace: options.Namespaces = None,
     leader_elect: Annotated[bool, typer.Option(help="Work only while holding the Lease.")] = False,
+    shards: options.Shards = 0,
     metrics_bind_address: Annotated[str, _address("Where to serve /metrics. 0 is nowhere.")] = "0",
     health_probe_bind_address: Annotated[str, _address("Likewise /healthz and /readyz.")] = "0",
     webhook_bind_address: Annotated[
@@ -132,6 +133,7 @@ def manager(
         context=context,
         namespaces=namespace or (),
         leader_election=leader_elect,
+        shards=shards,
         metrics_address=metrics_bind_address,
         health_address=health_probe_bind_address,
         webhook_address=webhook_bind_address or (":9443" if webhook_url else "0"),

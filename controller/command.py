@@ -58,6 +58,7 @@ def _parser(name: str) -> argparse.ArgumentParser:
     add("--namespace", dest="namespaces", metavar="NAME", action="append", help="work only there")
     leading = "work only while holding the Lease"
     add("--leader-elect", dest="leader_election", action="store_true", help=leading)
+    add("--shards", type=int, metavar="N", help="divide the objects among all replicas")
     add = parser.add_argument_group("for `manifests`").add_argument
     add("--crds", action="store_true", help="print only the CRDs")
     add("--image", help="an image whose working directory holds this program")

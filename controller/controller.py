@@ -35,6 +35,7 @@ class _Options(TypedDict, total=False):
     timeout: float | None
     resync: float | None
     rate_limiter: Callable[[], RateLimiter]
+    sharded: bool
 
 
 class Controller(Generic[R]):
@@ -51,6 +52,7 @@ class Controller(Generic[R]):
     - `workers`: how many objects run at once. `timeout`: seconds until a run is cancelled.
     - `resync`: seconds between runs of all objects, with no change at all.
     - `rate_limiter`: makes the limiter that spaces retries.
+    - `sharded`: whether a manager with `shards` divides its keys. If not, the leader runs them all.
     """
 
     def __init__(
@@ -70,6 +72,7 @@ class Controller(Generic[R]):
         timeout: float | None = None,
         resync: float | None = _TEN_HOURS,
         rate_limiter: Callable[[], RateLimiter] | None = None,
+        sharded: bool = True,
     ) -> None:
         self._primary = _as_watch(kind)
         self._kind = model_of(self._primary)
@@ -84,7 +87,7 @@ class Controller(Generic[R]):
         self._uncached = [each for each in reads if isinstance(each, Uncached)]
         self._watches, self._sources, self._rules = list(watches), list(sources), list(rules)
         self._workers, self._timeout, self._resync = workers, timeout, resync
-        self._rate_limiter = rate_limiter
+        self._rate_limiter, self._sharded = rate_limiter, sharded
         if finalizer and not finalize:
             raise ValueError("a `finalizer` needs a `finalize` function")
         self._check()

@@ -18,6 +18,7 @@ from trimtab.controller.errors import AlreadyExists, Conflict, NotFound, NotLead
 from trimtab.controller.listwatch import Scope, field_selector
 from trimtab.controller.mirror import Mirror
 from trimtab.controller.outage import OutageLog
+from trimtab.controller.store import Change
 
 # Others wait LEASE_SECONDS from when they saw a renewal. The leader stops writing RENEW_DEADLINE
 # after it sent that renewal, which leaves the difference for writes that are under way.
@@ -26,11 +27,29 @@ LEASE_SECONDS, RENEW_DEADLINE, RETRY_SECONDS = 15, 10, 2
 log = structlog.get_logger()
 
 
-class Election:
-    """`client` is one that the fence does not apply to. `on_change` hears whether to work."""
+def new_identity() -> str:
+    return f"{socket.gethostname()}_{uuid.uuid4()}"
 
-    def __init__(self, client: Client, name: str, on_change: Callable[[bool], None]) -> None:
-        self.identity = f"{socket.gethostname()}_{uuid.uuid4()}"
+
+class Election:
+    """`client` is one that the fence does not apply to. `on_change` hears whether to work.
+
+    `leases` is a running mirror that has this one. `may_take` is asked again when a Lease there
+    comes or goes.
+    """
+
+    def __init__(
+        self,
+        client: Client,
+        name: str,
+        on_change: Callable[[bool], None] = lambda may_work: None,
+        *,
+        identity: str = "",
+        leases: Mirror | None = None,
+        may_take: Callable[[], bool] = lambda: True,
+    ) -> None:
+        self.identity = identity or new_identity()
+        self._leases, self._may_take = leases, may_take
         self.won = asyncio.Event()
         self._client, self._clock = client, client._connection.clock
         self._key = Key(client.namespace, name)
@@ -73,20 +92,33 @@ class Election:
                         await self._client.update(lease)
 
     async def _win(self) -> Lease:
+        if self._leases:
+            return await self._await_turn(self._leases)
         only_ours = field_selector({"metadata.name": self._key.name})
         scope = Scope(Lease, self._key.namespace, fields=only_ours)
         mirror = Mirror(self._client._connection, scope, OutageLog(self._clock))
         mirror.optional = False
         async with asyncio.TaskGroup() as tasks:
             watching = tasks.create_task(mirror.run())
-            await mirror.synced.wait()
             lease = await self._await_turn(mirror)
             watching.cancel()
         return lease
 
     async def _await_turn(self, mirror: Mirror) -> Lease:
         changed = asyncio.Event()
-        mirror.listeners.append(lambda _: changed.set())
+
+        def listener(change: Change) -> None:
+            if change.entry.key == self._key or not (change.old and change.new):
+                changed.set()
+
+        await mirror.synced.wait()
+        mirror.listeners.append(listener)
+        try:
+            return await self._take_when_free(mirror, changed)
+        finally:
+            mirror.listeners.remove(listener)
+
+    async def _take_when_free(self, mirror: Mirror, changed: asyncio.Event) -> Lease:
         seen, free_at = None, -math.inf
         while True:
             changed.clear()
@@ -100,7 +132,7 @@ class Election:
                 seconds = (seen.lease_duration_seconds or LEASE_SECONDS) if is_taken else 0
                 free_at = self._clock.monotonic() + seconds
             wait = free_at - self._clock.monotonic()
-            if wait <= 0 and (won := await self._take(lease)):
+            if wait <= 0 and self._may_take() and (won := await self._take(lease)):
                 return won
             await self._clock.wait(changed, wait if wait > 0 else RETRY_SECONDS)
 

@@ -141,6 +141,11 @@ def api_error(action: str, code: int, body: bytes) -> ApiError:
     return error(text, code=code, reason=reason, details=status.get("details"))
 
 
+def lacks_a_role(error: BaseException) -> bool:
+    """Whether RBAC refused it. Only the text tells that from a refusal by admission."""
+    return isinstance(error, Forbidden) and 'is forbidden: User "' in str(error)
+
+
 def is_outage(error: BaseException) -> bool:
     """Whether the trouble is with the server, and not with this one request."""
     if isinstance(error, Forbidden):

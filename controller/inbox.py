@@ -65,6 +65,10 @@ class Inbox:
         if not (state.triggers or state.marks or failed):
             del self._states[key]
 
+    def drop(self, key: Key) -> None:
+        """It is another replica's."""
+        self._states.pop(key, None)
+
     def forget(self, key: Key) -> None:
         """The object is gone, so no echo may ever come to clear its state."""
         state = self._states.get(key)

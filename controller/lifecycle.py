@@ -16,6 +16,7 @@ from trimtab.controller.errors import Forbidden
 from trimtab.controller.listening import listening
 from trimtab.controller.operation import Operation
 from trimtab.controller.settings import Settings, is_on
+from trimtab.controller.shards import Shards, own_fence
 
 # With the steps after them, these stay within the 30 s that a pod has by default.
 DRAIN_SECONDS, _FLUSH_SECONDS = 20, 2
@@ -37,7 +38,11 @@ class Lifecycle:
         self._unfenced = Client._over(unfenced, client.namespace, client.field_manager)
         count = partial(self._metrics.count_request, connection.transport.host)
         connection.on_reply = unfenced.on_reply = count
-        self._election = self._elect() if settings.leader_election else None
+        runners = self._operation.runners
+        self._sharded = [each for each in runners if settings.shards and each.controller._sharded]
+        self._unsharded = [each for each in runners if each not in self._sharded]
+        self._shards = self._divide(settings.shards) if settings.shards else None
+        self._election = self._elect() if settings.leader_election or self._shards else None
         self._also_awaited: list[asyncio.Event] = []
         self._stack = AsyncExitStack()
         self._tasks = asyncio.TaskGroup()
@@ -52,16 +57,26 @@ class Lifecycle:
         except ExceptionGroup as group:
             raise _first_of(group) from _first_of(group).__cause__
         # A run that was cut off may have a write under way, which only time makes harmless.
-        if self._election and is_drained:
-            await self._election.release()
+        if is_drained:
+            await asyncio.gather(*(e.release() for e in (self._election, self._shards) if e))
+
+    def _divide(self, count: int) -> Shards:
+        name = self._settings.name
+        shards = Shards(self._unfenced, name, count, self._sharded)
+        for runner in self._sharded:
+            runner.shards = shards
+        held = self._metrics.gauge("trimtab_shards_held", "Shards that it works on.", name=name)
+        held.set_function(lambda: len(shards.open))
+        return shards
 
     def _elect(self) -> Election:
         def on_change(may_work: bool) -> None:
-            for runner in self._operation.runners:
+            for runner in self._unsharded:
                 (runner.resume if may_work else runner.pause)()
 
-        election = Election(self._unfenced, self._settings.name, on_change)
-        self._client._connection.fence = election.fence
+        identity = self._shards.members.identity if self._shards else ""
+        election = Election(self._unfenced, self._settings.name, on_change, identity=identity)
+        self._client._connection.fence = lambda: (own_fence.get() or election.fence)()
         help, name = "Whether this replica leads.", self._settings.name
         leading = self._metrics.gauge("leader_election_master_status", help, name=name)
         leading.set_function(lambda: election.is_leading)
@@ -78,11 +93,22 @@ class Lifecycle:
         if self._settings.webhooks:
             ready["webhooks"] = await self._serve_webhooks()
         await self._serve_probes(health.health_routes(live, ready))
-        self._start(self._operation.run_cache())
+        self._start(self._run_cache())
         if self._election:
             self._start(self._election.run())
-        self._leading = self._start(self._lead())
+        if self._shards:
+            self._start(self._shards.run())
+        self._working = [
+            self._start(self._lead()),
+            self._start(self._operation.run_controllers(self._sharded)),
+        ]
         self._start(self._announce(started))
+
+    async def _run_cache(self) -> None:
+        if self._shards:
+            # All that it writes is Events, which tell of the runs of any shard.
+            own_fence.set(lambda: None)
+        await self._operation.run_cache()
 
     async def _serve_webhooks(self) -> health.Check:
         # On use: it loads the models and the cryptography that only webhooks need.
@@ -109,7 +135,7 @@ class Lifecycle:
         if self._election:
             await self._election.won.wait()
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._operation.run_controllers())
+            tasks.create_task(self._operation.run_controllers(self._unsharded))
             for service in self._settings.services:
                 tasks.create_task(_awaiting(service(self._client)))
 
@@ -127,7 +153,7 @@ class Lifecycle:
         if not (is_drained := draining.done()):
             busy = [str(key) for runner in self._operation.runners for key in runner.running]
             log.warning("cancelling runs that did not end in time", objects=busy)
-        await _end(self._leading)
+        await asyncio.gather(*map(_end, self._working))
         with suppress(TimeoutError):
             await asyncio.wait_for(self._operation.recorder.flushed.wait(), _FLUSH_SECONDS)
         return is_drained

@@ -92,7 +92,7 @@ class ListWatch:
         # Every change up to this one is in the store.
         self.resource_version = ""
         self._connection = connection
-        self._must_list = True
+        self.must_list = True
 
     async def steps(self) -> AsyncGenerator[list[Change] | TrimtabError]:
         """Yield changes once they are stored, or an error before trying again. It never ends.
@@ -102,7 +102,7 @@ class ListWatch:
         clock, backoff = self._connection.clock, _FIRST_BACKOFF
         while True:
             began, had_reached = clock.monotonic(), self.resource_version
-            listed = self._must_list
+            listed = self.must_list
             try:
                 if listed:
                     yield await self._list()
@@ -114,7 +114,7 @@ class ListWatch:
                 if clock.monotonic() - began > WATCH_SECONDS[0]:
                     backoff = _FIRST_BACKOFF  # What made it grow is long past.
                 if _history_is_lost(error):
-                    self._must_list = True
+                    self.must_list = True
                     if not listed:
                         continue
                 else:
@@ -139,7 +139,7 @@ class ListWatch:
                 raise
             return await self._list(paged=False)
         changes = self.store.replace(entries, initial=not self.synced)
-        self.resource_version, self.synced, self._must_list = version, True, False
+        self.resource_version, self.synced, self.must_list = version, True, False
         return changes
 
     async def _watch(self) -> AsyncGenerator[list[Change]]:
@@ -172,7 +172,7 @@ class ListWatch:
                 raise api_error(str(call), 0, bytes(event.object))
             entry = read_entry(event.object)
         except msgspec.DecodeError as error:
-            self._must_list = True
+            self.must_list = True
             raise ConnectionFailed(f"the stream holds no watch event: {error}") from None
         self.resource_version = entry.resource_version
         if event.type == "BOOKMARK":

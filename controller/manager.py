@@ -31,6 +31,8 @@ class Manager:
     - `name`: of its Lease and of the objects in its manifests.
     - `kubeconfig`, `context`: as for `Client`. The context's namespace holds the Lease.
     - `namespaces`: where the controllers work; by default everywhere.
+    - `shards`: into how many parts the keys are divided, so that all replicas run controllers.
+      Services still run on a leader.
     - `metrics_address`, `health_address`, `webhook_address`: each `HOST:PORT` or `:PORT`.
     - `webhook_url`: where the API server finds the webhooks, when they run outside the cluster.
     - `webhook_certificates`: a folder with `tls.crt` and `tls.key`, in place of self-issued ones.
@@ -47,6 +49,7 @@ class Manager:
         context: str | None = None,
         namespaces: Sequence[str] = (),
         leader_election: bool = False,
+        shards: int = 0,
         metrics_address: str | None = None,
         health_address: str | None = None,
         webhook_address: str = ":9443",
@@ -77,6 +80,7 @@ class Manager:
             context=context,
             namespaces=namespaces,
             leader_election=leader_election,
+            shards=shards,
             metrics_address=metrics_address,
             health_address=health_address,
             webhook_address=webhook_address,

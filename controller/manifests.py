@@ -70,6 +70,9 @@ class Installation:
         lease = Grant(self._namespace, "coordination.k8s.io", "leases", ("create",))
         # RBAC cannot narrow a create to one name.
         yield from (lease, lease._replace(verbs=(*READ, *CHANGE), names=(own.name,)))
+        if own.shards:
+            # Each replica has one too, under a name of its own making.
+            yield lease._replace(verbs=(*READ, *CHANGE, "delete"))
         if own.webhooks and not own.webhook_certificates:
             yield from SelfIssued(own, self._namespace).grants()
 
@@ -91,7 +94,7 @@ class Installation:
             container["args"].append(f"--webhook-cert-dir={own.webhook_certificates}")
         spec = {
             # While no replica answers, the API server refuses what the webhooks would see.
-            "replicas": 2 if own.webhooks else 1,
+            "replicas": 2 if own.webhooks or own.shards else 1,
             "selector": {"matchLabels": self._labels},
             "template": {"metadata": {"labels": self._labels}, "spec": pod},
         }
@@ -102,6 +105,7 @@ class Installation:
         arguments = [
             # Even for one replica: a rolling update runs the old pod beside the new.
             "--leader-elect",
+            *([f"--shards={self._settings.shards}"] if self._settings.shards else []),
             f"--metrics-bind-address=:{self._ports['metrics']}",
             f"--health-probe-bind-address=:{self._ports['health']}",
             *(f"--namespace={namespace}" for namespace in self._settings.namespaces),

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 
 import structlog
 
@@ -39,6 +39,8 @@ class Mirror:
         self._outage = outage
         self._outage_at = float("-inf")
         self._complaint: type[TrimtabError] | None = None
+        self._asking: list[asyncio.Event] = []
+        self._interruption: asyncio.Timeout | None = None
 
     def __str__(self) -> str:
         kind = self.scope.kind.resource_type.kind
@@ -49,6 +51,30 @@ class Mirror:
         return self.optional and isinstance(self.error, KindNotServed)
 
     async def run(self) -> None:
+        waiting: list[asyncio.Event] = []
+        while True:
+            # Only a list that begins from here on is new enough for those.
+            waiting += self._asking
+            self._asking.clear()
+            try:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(None) as self._interruption:
+                        await self._follow(waiting)
+            finally:
+                self._interruption = None
+            self.source.must_list = True
+
+    async def list_again(self) -> None:
+        """Return once the store has all that the server had at the call.
+
+        A watch cannot tell that: one that is quiet may stay at an old version for a minute.
+        """
+        self._asking.append(listed := asyncio.Event())
+        if self._interruption and not self._interruption.expired():
+            self._interruption.reschedule(0)
+        await listed.wait()
+
+    async def _follow(self, waiting: list[asyncio.Event]) -> None:
         async with aclosing(self.source.steps()) as steps:
             async for step in steps:
                 if isinstance(step, TrimtabError):
@@ -56,6 +82,10 @@ class Mirror:
                 else:
                     self._deliver(step)
                 self.answered.set()
+                # A store that holds nothing cannot be behind.
+                is_fresh = not self.error or isinstance(self.error, KindNotServed)
+                while waiting and (is_fresh or not self.synced.is_set()):
+                    waiting.pop().set()
 
     def _deliver(self, changes: list[Change]) -> None:
         self.ledger.tidy(changes)

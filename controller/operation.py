@@ -36,10 +36,10 @@ class Operation:
             for mirror in self.cache.mirrors.values():
                 tasks.create_task(mirror.run())
 
-    async def run_controllers(self) -> None:
+    async def run_controllers(self, runners: Sequence[Runner] | None = None) -> None:
         """Each starts once its own kinds are synced, so a missing CRD holds up no other."""
         async with asyncio.TaskGroup() as tasks:
-            for runner in self.runners:
+            for runner in self.runners if runners is None else runners:
                 tasks.create_task(runner.run())
 
     async def answered(self) -> None:

@@ -22,6 +22,7 @@ from trimtab.controller.inbox import LOW_PRIORITY, Inbox
 from trimtab.controller.metrics import ControllerMetrics, Metrics, QueueMetrics
 from trimtab.controller.ratelimit import ExponentialBackoff, default_limiter
 from trimtab.controller.reconciling import is_terminal, reconcile
+from trimtab.controller.shards import Shards
 from trimtab.controller.tracking import ReadTracker
 from trimtab.controller.triggers import Trigger, as_key, explain, subscribe
 from trimtab.controller.watches import model_of
@@ -67,6 +68,7 @@ class Runner:
         self.queue._clock = self._clock
         self.queue._observer = QueueMetrics(metrics, controller.name, self.queue, [0, LOW_PRIORITY])
         self._metrics = ControllerMetrics(metrics, controller.name, controller._workers)
+        self._metrics.active.set_function(lambda: len(self.running))
         self._inbox = Inbox(self.queue)
         self._tracker = ReadTracker()
         self._rewrites = RewriteDetector(self._clock)
@@ -75,7 +77,13 @@ class Runner:
         self._may_work = asyncio.Event()
         self._may_work.set()
         self._workers: list[asyncio.Task[None]] = []
-        self.running: set[Key] = set()
+        # For each, what ends its run.
+        self.running: dict[Key, asyncio.Timeout] = {}
+        self.shards: Shards | None = None
+        self._replay: Callable[[Callable[[Key], bool]], None] = lambda accepts: None
+        # What sources named while another replica had it. The cache cannot tell of these again.
+        self._parked: set[Key] = set()
+        self._cut_off: set[Key] = set()
 
     @property
     def is_idle(self) -> bool:
@@ -89,7 +97,8 @@ class Runner:
             for mirror in self._cache.mirrors_for(watch):
                 if not (watch.optional and isinstance(mirror.error, errors.KindNotServed)):
                     await mirror.synced.wait()
-        subscribe(self.controller, self._cache, self._tracker, self._inbox.add)
+        enqueue = self._add_if_ours if self.shards else self._inbox.add
+        self._replay = subscribe(self.controller, self._cache, self._tracker, enqueue)
         for mirror in self.view.mirrors:
             mirror.on_recovery.append(self.resume_stalled)
         async with asyncio.TaskGroup() as tasks:
@@ -107,6 +116,25 @@ class Runner:
         self._may_work.set()
         if self._workers:
             await asyncio.wait(self._workers)
+
+    def take_up(self, is_ours: Callable[[Key], bool]) -> None:
+        """Those keys were another replica's until now."""
+        self._replay(is_ours)
+        for key in list(filter(is_ours, self._parked)):
+            self._parked.remove(key)
+            self._inbox.add(key, Trigger("a handover"), low=True)
+
+    def cut_off(self, is_lost: Callable[[Key], bool]) -> None:
+        """Cancel the runs of keys that another replica may soon begin."""
+        for key, limit in self.running.items():
+            if is_lost(key) and not limit.expired():
+                self._cut_off.add(key)
+                limit.reschedule(0)
+
+    def _add_if_ours(self, key: Key, trigger: Trigger) -> None:
+        assert self.shards
+        if self.shards.of(key) in self.shards.open:
+            self._inbox.add(key, trigger)
 
     def pause(self) -> None:
         self._may_work.clear()
@@ -150,10 +178,19 @@ class Runner:
         async for key in self.queue:
             try:
                 await self._may_work.wait()
-                if not self.queue._is_shut_down:
+                if self.shards and not self.shards.admits(key):
+                    self._pass_over(key)
+                elif not self.queue._is_shut_down:
                     await self._run(key)
             finally:
                 self.queue.done(key)
+
+    def _pass_over(self, key: Key) -> None:
+        self._inbox.drop(key)
+        self._tracker.forget(key)
+        self.queue.forget(key)
+        if self.controller._sources:
+            self._parked.add(key)
 
     async def _run(self, key: Key) -> None:
         triggers, echoes = self._inbox.begin(key)
@@ -162,8 +199,8 @@ class Runner:
         self._stalled.pop(key, None)
         ctx = self._context(key, explain(triggers))
         began, result, error = self._clock.monotonic(), Result(), None
-        self.running.add(key)
-        self._metrics.active.inc()
+        if self.shards:
+            self.shards.fence_for(key)
         try:
             result = await self._attempt(ctx)
         except (Exception, asyncio.CancelledError) as raised:
@@ -171,9 +208,6 @@ class Runner:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise asyncio.CancelledError from raised
             error = raised
-        finally:
-            self.running.remove(key)
-            self._metrics.active.dec()
         self._metrics.seconds.observe(self._clock.monotonic() - began)
         if error is None:
             self._succeed(key, result)
@@ -205,16 +239,23 @@ class Runner:
         seconds, timer = self.controller._timeout, None
         try:
             async with asyncio.timeout(None) as limit:
+                self.running[ctx._key] = limit
                 if seconds:
-                    timer = self._clock.call_later(seconds, lambda: limit.reschedule(0))
+                    timer = self._clock.call_later(
+                        seconds, lambda: limit.expired() or limit.reschedule(0)
+                    )
                 entry = await get_from(self._primary, ctx._key)
                 return await timing_steps(reconcile(self.controller, entry, ctx), on_block)
         except TimeoutError:
             if not limit.expired():
                 raise
+            if ctx._key in self._cut_off:
+                raise errors.NotLeader("the run was cancelled, as its shard is lost") from None
             self._metrics.timeouts.inc()
             raise TimeoutError(f"the reconcile was cancelled after {seconds} s") from None
         finally:
+            del self.running[ctx._key]
+            self._cut_off.discard(ctx._key)
             if timer:
                 timer.cancel()
 
@@ -242,7 +283,7 @@ class Runner:
             self._stalled[key] = None
             if not isinstance(error, errors.NotLeader):
                 self._cache.outage.failed(error)
-        elif isinstance(error, errors.Forbidden) and 'is forbidden: User "' in str(error):
+        elif errors.lacks_a_role(error):
             # A missing role fails every object alike, and comes back for all at once.
             self._stalled[key] = None
             if self._clock.monotonic() >= self._next_denial_log:

@@ -23,6 +23,9 @@ Service: TypeAlias = Callable[[Client], Awaitable[None]]
 Webhook: TypeAlias = Validator[Any] | Mutator[Any] | Converter[Any]
 Part: TypeAlias = Controller[Any] | Webhook | Route | Service
 
+# Each is a Lease that is renewed every two seconds.
+MOST_SHARDS = 64
+
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
@@ -37,6 +40,7 @@ class Settings:
     context: str | None
     namespaces: Sequence[str]
     leader_election: bool
+    shards: int
     metrics_address: str | None
     health_address: str | None
     webhook_address: str
@@ -47,6 +51,8 @@ class Settings:
 
     def __post_init__(self) -> None:
         check_name(self.name)
+        if not 0 <= self.shards <= MOST_SHARDS:
+            raise ConfigError(f"shards: must be from 0 to {MOST_SHARDS}, not {self.shards}")
         check_names("namespaces", self.namespaces)
         for namespace in self.namespaces:
             check_name(namespace)

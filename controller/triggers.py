@@ -54,20 +54,32 @@ def subscribe(
     cache: Cache,
     tracker: ReadTracker,
     enqueue: Callable[[Key, Trigger], None],
-) -> None:
-    """Call `enqueue` for what is cached now, and from then on for each change."""
+) -> Callable[[Callable[[Key], bool]], None]:
+    """Call `enqueue` for what is cached now, and from then on for each change.
+
+    The result does the first again, for the keys that its argument accepts.
+    """
+    subscriptions: list[tuple[Mirror, Callable[..., None]]] = []
+
+    def replay(accepts: Callable[[Key], bool] | None) -> None:
+        for mirror, listener in subscriptions:
+            for entry in mirror.source.store.entries.values():
+                listener(Change(None, entry, initial=True), accepts)
 
     def listen(watch: Watch[Any], keys: Callable[[Mirror, Change], Iterable[Key]]) -> None:
-        def listener(mirror: Mirror, change: Change) -> None:
+        def listener(
+            mirror: Mirror, change: Change, accepts: Callable[[Key], bool] | None = None
+        ) -> None:
             kind = mirror.scope.kind
-            if (found := list(keys(mirror, change))) and _matters(watch, kind, change):
+            if (found := list(filter(accepts, keys(mirror, change)))) and _matters(
+                watch, kind, change
+            ):
                 for key in found:
                     enqueue(key, Trigger(kind.resource_type.kind, change))
 
         for mirror in cache.mirrors_for(watch):
-            for entry in mirror.source.store.entries.values():
-                listener(mirror, Change(None, entry, initial=True))
-            mirror.listeners.append(partial(listener, mirror))
+            mirror.listeners.append(own := partial(listener, mirror))
+            subscriptions.append((mirror, own))
 
     listen(controller._primary, lambda _, change: [change.entry.key])
     for watch in controller._owns:
@@ -76,6 +88,8 @@ def subscribe(
         listen(watch, partial(_mapped, watch))
     for watch in (*controller._reads, *controller._owns):
         listen(watch, tracker.readers)
+    replay(None)
+    return replay
 
 
 def _owners(kind: type[Resource], change: Change) -> Iterable[Key]:

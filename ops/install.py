@@ -93,6 +93,10 @@ async def uninstall(client: Client, *, crds: bool, timeout: float, tell: Tell) -
         made = [(Lease, MANAGER), (Secret, f"{MANAGER}-webhook-tls")]
         made += [(Secret, GATEWAY), (ConfigMap, GATEWAY)]
         found = [await client.find(kind, name, namespace=namespace) for kind, name in made]
+        leases = await client.list(Lease, namespace=namespace)
+        found += [
+            e for e in leases if e.name.startswith((f"{MANAGER}-shard-", f"{MANAGER}-member-"))
+        ]
         await _remove(client, [each for each in found if each], tell)
     if crds or await _has_trainjobs(client):
         await _release_runtimes(client)

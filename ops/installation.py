@@ -51,6 +51,7 @@ class Installation:
     image: str = DEFAULT_IMAGE
     namespace: str = DEFAULT_NAMESPACE
     serves: Sequence[str] = ()
+    shards: int = 0
     webhook_url: str | None = None
     trainjob_progress: bool = False
     stock_runtimes: bool = True
@@ -150,7 +151,12 @@ class Installation:
         parts = [part for made in self._made[1].values() for part in made]
         hooks = [part for part in parts if isinstance(part, Validator | Mutator | Converter)]
         return Manager(
-            *hooks, name=MANAGER, namespaces=self.serves, webhook_url=self.webhook_url, crds=crds
+            *hooks,
+            name=MANAGER,
+            namespaces=self.serves,
+            shards=self.shards,
+            webhook_url=self.webhook_url,
+            crds=crds,
         )
 
     def _harden(self, deployment: Deployment) -> None:

@@ -28,7 +28,10 @@ def edge_controllers(
     """One keeps its children and shows what blocks it. The other is its link to the nodes."""
     guarded = standing_in(showing_blocks(reconcile))
     return [
-        Controller(kind, guarded, name=name, owns=owns, reads=[DEFINITION_METADATA, *reads]),
+        # Beside its link, which writes the same status.
+        Controller(
+            kind, guarded, name=name, owns=owns, reads=[DEFINITION_METADATA, *reads], sharded=False
+        ),
         hub.link(
             kind,
             name=f"{name}-nodes",

@@ -64,6 +64,8 @@ class Hub:
             sources=[link.nudges],
             rules=rules,
             resync=_RESYNC_SECONDS,
+            # The agents' connections end at the leader.
+            sharded=False,
         )
 
     @contextmanager

@@ -18,7 +18,7 @@ async def main(arguments):
     with tempfile.TemporaryDirectory(prefix="trimtab-chaos-") as scratch:
         directory = arguments.keep or Path(scratch)
         options = {"size": arguments.objects, "seconds": arguments.seconds, "seed": arguments.seed}
-        async for recovery in run(faults, directory, **options):
+        async for recovery in run(faults, directory, shards=arguments.shards, **options):
             print(recovery, flush=True)
     print("No child was lost or doubled, no ended job ran again, and no write came late.")
 
@@ -33,6 +33,7 @@ parser = argparse.ArgumentParser(prog="python -m tests.chaos")
 parser.add_argument("faults", nargs="*", type=fault_name)
 parser.add_argument("--objects", type=int, default=500)
 parser.add_argument("--seconds", type=float, default=20, help="how long an outage lasts")
+parser.add_argument("--shards", type=int, default=0, help="an even number, to have both work")
 parser.add_argument("--seed", type=int, default=0)
 parser.add_argument("--keep", type=Path, metavar="DIR", help="a new directory for the logs")
 structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.ERROR))

@@ -1,6 +1,8 @@
 """One run: a fleet, and one fault after another."""
 
+import zlib
 from dataclasses import dataclass
+from functools import partial
 from random import Random
 
 from tests.chaos.faults import Scene
@@ -29,12 +31,25 @@ class _DefaultAdmission(ControlPlane):
         return [each for each in super()._apiserver_flags() if "OwnerReferences" not in each]
 
 
-async def run(faults, directory, *, size, seconds, seed):
+def _lease_of(members, shards, path):
+    """The one that a write needs. A child's name starts with that of its job."""
+    if not shards:
+        return "trimtab"
+    parts = path.removesuffix("/status").rpartition("/")[2].split("-")
+    stems = ("-".join(parts[:count]) for count in range(len(parts), 0, -1))
+    member = next((members[each] for each in stems if each in members), None)
+    if member is None or "/events" in path:
+        return None
+    shard = zlib.crc32(f"default/{member.name}".encode()) % shards
+    return "trimtab" if member.is_service else f"trimtab-shard-{shard}"
+
+
+async def run(faults, directory, *, size, seconds, seed, shards=0):
     """Yields each `Recovery`, and raises `AssertionError` for what must never happen."""
     with _DefaultAdmission(directory / "plane") as plane:
         async with (
             Client(plane.kubeconfig) as client,
-            World(plane, client, directory).running() as world,
+            World(plane, client, directory, shards).running() as world,
             Fleet(client, Random(seed)).watching() as fleet,
         ):
             for fault in faults:
@@ -45,6 +60,7 @@ async def run(faults, directory, *, size, seconds, seed):
                 remark = await fault(Scene(world, fleet, Random(seed), seconds))
                 took, lines = await fleet.settle(), world.log_lines()
                 assert fleet.faults() == []
-                assert [path for each in world.replicas for path in each.link.late_writes()] == []
+                lease_of = partial(_lease_of, {each.name: each for each in fleet.members}, shards)
+                assert [p for each in world.replicas for p in each.link.late_writes(lease_of)] == []
                 assert [each for each in lines if "Traceback" in each] == []
                 yield Recovery(fault.__name__, took, len(lines) - known, remark or "")

@@ -7,6 +7,7 @@ import os
 import signal
 import ssl
 import time
+from collections import Counter, defaultdict
 from functools import partial
 from pathlib import Path
 
@@ -63,19 +64,24 @@ class Link(Proxy):
         self._tls = ssl.create_default_context(cafile=plane.directory / "pki/ca.crt")
         self.renewals, self.writes, self.lists, self.tokens = [], [], 0, set()
         self.stalled = set()
+        # By a Lease's name: when each write to it was sent, and whether that held it.
+        self.holds = defaultdict(list)
 
     def stall_watches(self):
         """Those now open hear nothing more, not even their end."""
         self.stalled = set(self._watches)
 
-    def late_writes(self):
-        # A second for the way here.
-        return [
-            path
-            for at, path in self.writes
-            if not (index := bisect.bisect(self.renewals, at))
-            or at - self.renewals[index - 1] > RENEW_DEADLINE + 1
-        ]
+    def late_writes(self, lease_of):
+        """Those sent without the Lease that `lease_of` names for the path, if it names one."""
+
+        def is_held(lease, at):
+            index = bisect.bisect(self.holds[lease], (at,))
+            since, holds = self.holds[lease][index - 1] if index else (at, False)
+            # A second for the way here.
+            return holds and at - since <= RENEW_DEADLINE + 1
+
+        needs = ((lease_of(path), at, path) for at, path in self.writes)
+        return [path for lease, at, path in needs if lease and not is_held(lease, at)]
 
     async def _handle(self, request):
         arrived, is_write = time.monotonic(), request.method != "GET"
@@ -87,8 +93,11 @@ class Link(Proxy):
             if self.intercept and (response := await self.intercept(request)) is not None:
                 return response
             async with await self._send(request) as reply:
-                if is_write and "/leases" in request.path and reply.ok:
-                    self.renewals.append(arrived)
+                if request.method in ("POST", "PUT") and "/leases" in request.path and reply.ok:
+                    lease = await reply.json()
+                    name, holder = lease["metadata"]["name"], lease["spec"].get("holderIdentity")
+                    self.holds[name].append((arrived, bool(holder)))
+                    self.renewals += [arrived] * (name == "trimtab")
                 headers = {k: v for k, v in reply.headers.items() if k == "Retry-After"}
                 if not (is_watch(request) and reply.ok):
                     return web.Response(
@@ -134,13 +143,14 @@ class Replica:
         )
         self.process = None
 
-    def start(self, webhook_url):
+    def start(self, webhook_url, shards):
         flags = [f"--features={','.join(FEATURES)}", f"--kubeconfig={self.kubeconfig}"]
         flags += [
             f"--webhook-bind-address=127.0.0.1:{self.webhooks}",
             f"--webhook-url={webhook_url}",
         ]
         flags += [f"--health-probe-bind-address=127.0.0.1:{self.health}", "--leader-elect"]
+        flags += [f"--shards={shards}"]
         self.kill()
         self.process = Process(trimtab_command("manager", *flags), self.log)
 
@@ -155,11 +165,14 @@ class Replica:
 
 
 class World:
-    def __init__(self, plane, client, directory):
+    def __init__(self, plane, client, directory, shards):
+        self.shards = shards
         self.plane, self.client, self._directory = plane, client, directory
         self._front = Endpoint(None, "127.0.0.1", free_ports(1)[0])
         self._webhook_url = f"https://127.0.0.1:{self._front.port}"
-        self.installation = Installation(features=FEATURES, webhook_url=self._webhook_url)
+        self.installation = Installation(
+            features=FEATURES, webhook_url=self._webhook_url, shards=shards
+        )
         self._service, self._token = Forwarder(), directory / "token"
         self.replicas, self._anchor = [], None
 
@@ -183,10 +196,17 @@ class World:
         """Start the replicas that have ended, as a Deployment would."""
         for replica in self.replicas:
             if not (replica.process and replica.process.running):
-                replica.start(self._webhook_url)
+                replica.start(self._webhook_url, self.shards)
         for replica in self.replicas:
             await until(replica.is_ready, "a ready replica")
         await self.serve_webhooks_by(self.replicas)
+        if self.shards:
+            await until(self._is_divided, "the shards to be spread")
+
+    async def _is_divided(self):
+        leases = await self.client.list(Lease, namespace=HOME)
+        holders = Counter(each.spec.holder_identity for each in leases if "-shard-" in each.name)
+        return all(holders) and list(holders.values()) == [self.shards // 2] * 2
 
     async def serve_webhooks_by(self, replicas):
         backends = [Endpoint(None, "127.0.0.1", each.webhooks) for each in replicas]

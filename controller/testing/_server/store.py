@@ -10,6 +10,8 @@ from trimtab.controller.testing._server.documents import Json, with_metadata
 
 # Above 1, which clients send to mean "only if it does not exist yet".
 _FIRST_VERSION = 100
+# Like etcd, it forgets. A watch or a list that is further behind has expired.
+_LEAST_HISTORY = 2000
 
 
 class Change(NamedTuple):
@@ -69,6 +71,9 @@ class Store:
         self.version += 1
         change = Change(resource, self.version, old, new)
         self._history.append(change)
+        if len(self._history) >= 2 * _LEAST_HISTORY:
+            del self._history[:_LEAST_HISTORY]
+            self.oldest_version += _LEAST_HISTORY
         for listener in self.listeners:
             listener(change)
 
