@@ -4,7 +4,7 @@ FOLDERS := apis controller runtimes plugins edge features local ops cli
 # Pods cannot store bytecode, so each would compile scikit-learn anew. Unlike pip, this uses all cores.
 COMPILE := -$(BIN)/python -m compileall -qq -j0 -x '/tests/'
 
-.PHONY: demo test test-slow test-engines chaos lint format generate lock clean
+.PHONY: demo test test-slow test-engines chaos bench lint format generate lock clean
 
 demo: .venv/installed
 	$(BIN)/trimtab demo
@@ -20,6 +20,10 @@ test-engines: .venv/installed
 
 chaos: .venv/installed
 	$(BIN)/python -m tests.chaos
+	$(BIN)/python -m tests.chaos --shards 8
+
+bench: .venv/installed
+	$(BIN)/python -m hack.bench
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -1,11 +1,14 @@
 """What a reconcile is given, and what it returns."""
 
 import math
+import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from typing import Any
 
+import structlog
 from structlog.typing import FilteringBoundLogger
 
 from trimtab.apis import Resource
@@ -36,15 +39,12 @@ class Context:
 
     client: Client
     """Reads declared kinds from the cache, and defaults to the object's namespace."""
-    log: FilteringBoundLogger
-    """Its lines carry the controller, the object, the run's id and `why`."""
     why: str
     """What caused this run. It is for people: a reconcile must not depend on it."""
 
     def __init__(
         self,
         client: CachedClient,
-        log: FilteringBoundLogger,
         why: str,
         recorder: Recorder,
         kind: type[Resource],
@@ -52,11 +52,22 @@ class Context:
         owns: Sequence[type[Resource]],
     ) -> None:
         self.client = self._cached = client
-        self.log, self.why = log, why
+        self.why = why
         self._recorder, self._kind, self._key, self._owns = recorder, kind, key, owns
         self._uid = ""
         self._children: Children | None = None
         self._subject: Subject[Any] | None = None
+
+    @cached_property
+    def log(self) -> FilteringBoundLogger:
+        """Its lines carry the controller, the object, the run's id and `why`."""
+        bound: FilteringBoundLogger = structlog.get_logger().bind(
+            controller=self.client.field_manager,
+            object=str(self._key),
+            reconcile_id=secrets.token_hex(4),
+            why=self.why,
+        )
+        return bound
 
     def now(self) -> datetime:
         """The time in UTC. Under `FakeCluster` it follows `advance`."""

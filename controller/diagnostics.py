@@ -5,10 +5,8 @@ import types
 from collections.abc import Callable, Coroutine, Generator, Sequence
 from typing import Any, TypeVar
 
-from structlog.typing import FilteringBoundLogger
-
-from trimtab.controller.cached_client import Write
 from trimtab.controller.clock import Clock
+from trimtab.controller.context import Context
 from trimtab.controller.diff import Path, changed_paths, dotted
 from trimtab.controller.entry import Entry
 from trimtab.controller.triggers import Trigger
@@ -28,19 +26,13 @@ class RewriteDetector:
         self._window_began = clock.monotonic()
         self._counts: dict[tuple[str, Path], int] = {}
 
-    def inspect(
-        self,
-        triggers: Sequence[Trigger],
-        echoes: Sequence[Trigger],
-        writes: Sequence[Write],
-        log: FilteringBoundLogger,
-    ) -> None:
+    def inspect(self, triggers: Sequence[Trigger], echoes: Sequence[Trigger], ctx: Context) -> None:
         if self._clock.monotonic() - self._window_began > _WINDOW_SECONDS:
             self._window_began, self._counts = self._clock.monotonic(), {}
         # An echo beside other news proves nothing: a counter may just be following events.
         outside = [each for each in triggers if each not in echoes]
         changes = {t.change.entry.uid: t.change for t in outside or echoes if t.change}
-        for write in writes:
+        for write in ctx._cached.writes:
             ours = write.result.entry
             change = changes.pop(ours.uid, None) if ours else None
             if not (ours and change and change.old and change.new):
@@ -48,7 +40,7 @@ class RewriteDetector:
             for path in _fields(change.old, change.new) & _fields(change.new, ours):
                 count = self._counts[ours.uid, path] = self._counts.get((ours.uid, path), 0) + 1
                 if count == _REWRITES:
-                    log.warning(
+                    ctx.log.warning(
                         "a fight: someone else keeps changing a field that this controller sets"
                         if outside
                         else "a hot loop: each run changes a field, which causes the next run",

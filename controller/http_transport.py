@@ -4,6 +4,7 @@ import ipaddress
 import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from functools import lru_cache
 from urllib.parse import quote, urlencode
 
 import aiohttp
@@ -56,12 +57,7 @@ class HttpTransport:
             await self._pools.popitem()[1].close()
 
     async def _send(self, request: Request, identity: Identity) -> aiohttp.ClientResponse:
-        query = f"?{urlencode(request.query, quote_via=quote)}" if request.query else ""
-        timeout = aiohttp.ClientTimeout(
-            total=None if request.stream else request.timeout,
-            sock_read=request.timeout if request.stream else None,
-            sock_connect=_CONNECT_SECONDS,
-        )
+        query = _query(*request.query.items())
         body = _FencedBody(request) if request.body else None
         try:
             return await self._pool(request).request(
@@ -72,7 +68,7 @@ class HttpTransport:
                 ssl=identity.tls,
                 server_hostname=self._server_name,
                 proxy=self._proxy,
-                timeout=timeout,
+                timeout=_timeout(request.timeout, request.stream),
                 allow_redirects=False,
             )
         except (aiohttp.ClientError, OSError) as error:
@@ -99,6 +95,17 @@ class HttpTransport:
         else:
             cause = str(error) or type(error).__name__
         return ConnectionFailed(f"no answer from {self._server}: {cause}")
+
+
+@lru_cache(maxsize=256)
+def _query(*pairs: tuple[str, str]) -> str:
+    return f"?{urlencode(pairs, quote_via=quote)}" if pairs else ""
+
+
+@lru_cache(maxsize=64)
+def _timeout(seconds: float | None, is_stream: bool) -> aiohttp.ClientTimeout:
+    total, between = (None, seconds) if is_stream else (seconds, None)
+    return aiohttp.ClientTimeout(total=total, sock_read=between, sock_connect=_CONNECT_SECONDS)
 
 
 class _Chunks:

@@ -1,7 +1,8 @@
 """A controller's queue, with the reasons why each key is in it.
 
 The echo of a run's own write runs the key again, so that a status can lead on to a next step. But
-after a failure it must not, or a controller that records its errors would never back off.
+after a failure it must not, or a controller that records its errors would never back off. Nor need
+it once a later run has begun, as that one read the write.
 """
 
 from collections.abc import Sequence
@@ -25,6 +26,8 @@ class _State:
     has_failed: bool = False
     # The marks of own writes whose echoes have not caused a run yet.
     marks: dict[tuple[str, str], None] = field(default_factory=dict)
+    # Those that the latest run began after, and whose echoes are still to come.
+    read: set[tuple[str, str]] = field(default_factory=set)
 
 
 class Inbox:
@@ -33,20 +36,25 @@ class Inbox:
         self._states: dict[Key, _State] = {}
 
     def add(self, key: Key, trigger: Trigger, *, low: bool = False) -> None:
-        state = self._states.setdefault(key, _State())
-        if state.is_running:
+        state = self._states.get(key) or self._states.setdefault(key, _State())
+        if (mark := trigger.mark) in state.read:
+            state.read.discard(mark)
+            self._tidy(key, state)
+        elif state.is_running:
             # An echo may come before the reply that tells it apart, so `finish` decides.
             state.triggers.append(trigger)
-        elif not (state.has_failed and trigger.mark in state.marks):
+        elif not (state.has_failed and mark in state.marks):
             state.triggers[_MOST_TRIGGERS - 1 :] = [trigger]
             is_old_news = low or (trigger.change and trigger.change.initial)
             self._queue.add(key, priority=LOW_PRIORITY if is_old_news else 0)
 
     def begin(self, key: Key) -> tuple[list[Trigger], list[Trigger]]:
         """Why the key runs, and which of those reasons are echoes."""
-        state = self._states.setdefault(key, _State())
+        state = self._states.get(key) or self._states.setdefault(key, _State())
         triggers, state.triggers, state.is_running = state.triggers, [], True
         echoes = [each for each in triggers if each.mark in state.marks]
+        # A deletion's mark tells no two apart: its start from its end, or ours from another's.
+        state.read = {each for each in state.marks if each[1]} - {each.mark for each in echoes}
         due = Trigger("a retry" if state.has_failed else "a requeue")
         return triggers or [due], echoes
 
@@ -62,8 +70,13 @@ class Inbox:
         state.marks = dict.fromkeys([*earlier, *map(_mark, writes)])
         for trigger in arrived:
             self.add(key, trigger)
-        if not (state.triggers or state.marks or failed):
-            del self._states[key]
+        self._tidy(key, state)
+
+    def _tidy(self, key: Key, state: _State) -> None:
+        if not (
+            state.triggers or state.marks or state.read or state.has_failed or state.is_running
+        ):
+            self._states.pop(key, None)
 
     def drop(self, key: Key) -> None:
         """It is another replica's."""

@@ -1,6 +1,7 @@
 """Runs controllers, webhooks and services as one program."""
 
 import asyncio
+import gc
 import os
 import signal
 import sys
@@ -20,6 +21,8 @@ from trimtab.controller.webhooks.route import Route
 
 if TYPE_CHECKING:
     from trimtab.apis.rbac.v1 import PolicyRule
+
+_YOUNG_OBJECTS = 20_000
 
 
 class Manager:
@@ -154,6 +157,9 @@ class Manager:
                 signal.signal(number, on_signal)
             await self.run()
 
+        # What the imports made is there to stay, and a run's objects go by their reference counts.
+        gc.freeze()
+        gc.set_threshold(_YOUNG_OBJECTS)
         with asyncio.Runner(loop_factory=_fastest_loop()) as runner:
             runner.run(serve())
 

@@ -20,6 +20,7 @@ class Metrics:
     def __init__(self) -> None:
         self.registry = CollectorRegistry()
         self._families: dict[str, Any] = {}
+        self._requests: dict[tuple[str, str, str], Counter] = {}
 
     def text(self) -> bytes:
         """Ours, and whatever the application put in prometheus-client's default registry."""
@@ -38,8 +39,10 @@ class Metrics:
         return self._child(kind, metric, help, labels)  # type: ignore[no-any-return]
 
     def count_request(self, host: str, method: str, code: str) -> None:
-        help = "Requests to the API server."
-        self.counter("rest_client_requests_total", help, code=code, method=method, host=host).inc()
+        if (labels := (host, method, code)) not in self._requests:
+            name, help = "rest_client_requests_total", "Requests to the API server."
+            self._requests[labels] = self.counter(name, help, code=code, method=method, host=host)
+        self._requests[labels].inc()
 
     def _child(self, kind: Any, metric: str, help: str, labels: dict[str, str]) -> Any:
         if metric not in self._families:

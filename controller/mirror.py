@@ -12,6 +12,7 @@ from trimtab.controller.ledger import Ledger
 from trimtab.controller.listwatch import ListWatch, Scope
 from trimtab.controller.outage import OutageLog
 from trimtab.controller.store import Change
+from trimtab.controller.tasks import expire
 
 _SETTLING_SECONDS = 15
 
@@ -70,8 +71,8 @@ class Mirror:
         A watch cannot tell that: one that is quiet may stay at an old version for a minute.
         """
         self._asking.append(listed := asyncio.Event())
-        if self._interruption and not self._interruption.expired():
-            self._interruption.reschedule(0)
+        if self._interruption:
+            expire(self._interruption)
         await listed.wait()
 
     async def _follow(self, waiting: list[asyncio.Event]) -> None:

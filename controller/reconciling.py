@@ -69,8 +69,7 @@ async def _call_and_save(
             if is_terminal(error):
                 raise second from None
         raise
-    await subject.save_status()
-    subject.check_nothing_is_lost()
+    await subject.finish()
     return result
 
 

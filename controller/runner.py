@@ -2,7 +2,6 @@
 
 import asyncio
 import random
-import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -23,6 +22,7 @@ from trimtab.controller.metrics import ControllerMetrics, Metrics, QueueMetrics
 from trimtab.controller.ratelimit import ExponentialBackoff, default_limiter
 from trimtab.controller.reconciling import is_terminal, reconcile
 from trimtab.controller.shards import Shards
+from trimtab.controller.tasks import expire
 from trimtab.controller.tracking import ReadTracker
 from trimtab.controller.triggers import Trigger, as_key, explain, subscribe
 from trimtab.controller.watches import model_of
@@ -127,9 +127,9 @@ class Runner:
     def cut_off(self, is_lost: Callable[[Key], bool]) -> None:
         """Cancel the runs of keys that another replica may soon begin."""
         for key, limit in self.running.items():
-            if is_lost(key) and not limit.expired():
+            if is_lost(key):
                 self._cut_off.add(key)
-                limit.reschedule(0)
+                expire(limit)
 
     def _add_if_ours(self, key: Key, trigger: Trigger) -> None:
         assert self.shards
@@ -213,7 +213,8 @@ class Runner:
             self._succeed(key, result)
             if was_stalled and ctx._cached.writes:
                 self.resume_stalled()
-            self._rewrites.inspect(triggers, echoes, ctx._cached.writes, ctx.log)
+            if ctx._cached.writes:
+                self._rewrites.inspect(triggers, echoes, ctx)
         else:
             self._fail(key, error, ctx)
         self._inbox.finish(key, ctx._cached.writes, failed=error is not None)
@@ -226,10 +227,7 @@ class Runner:
         client = CachedClient(
             self.view, key.namespace or self._namespace, name, self._tracked, track
         )
-        bound = log.bind(
-            controller=name, object=str(key), reconcile_id=secrets.token_hex(4), why=why
-        )
-        return Context(client, bound, why, self._recorder, self.controller._kind, key, self._owns)
+        return Context(client, why, self._recorder, self.controller._kind, key, self._owns)
 
     async def _attempt(self, ctx: Context) -> Result:
         def on_block(seconds: float) -> None:
@@ -241,9 +239,7 @@ class Runner:
             async with asyncio.timeout(None) as limit:
                 self.running[ctx._key] = limit
                 if seconds:
-                    timer = self._clock.call_later(
-                        seconds, lambda: limit.expired() or limit.reschedule(0)
-                    )
+                    timer = self._clock.call_later(seconds, partial(expire, limit))
                 entry = await get_from(self._primary, ctx._key)
                 return await timing_steps(reconcile(self.controller, entry, ctx), on_block)
         except TimeoutError:

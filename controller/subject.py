@@ -27,7 +27,16 @@ class Subject(Generic[R]):
         client.on_write = self._follow
 
     async def save_status(self) -> None:
-        wanted = self.copy.to_dict().get("status")
+        await self._save(self.copy.to_dict().get("status"))
+
+    async def finish(self) -> None:
+        """Save the status, and raise if anything else was changed on the copy alone."""
+        now = self.copy.to_dict()
+        await self._save(now.get("status"))
+        if now != self._saved:
+            self._check_nothing_is_lost(now)
+
+    async def _save(self, wanted: Any) -> None:
         saved = self._saved.get("status")
         if wanted == saved or self.is_gone:
             return
@@ -54,8 +63,7 @@ class Subject(Generic[R]):
             await self._patch({"metadata": {"finalizers": wanted}}, self._stored)
         return self._stored
 
-    def check_nothing_is_lost(self) -> None:
-        now = self.copy.to_dict()
+    def _check_nothing_is_lost(self, now: dict[str, Any]) -> None:
         changed = {path for path in changed_paths(self._saved, now) if path[0] != "status"}
         changed.discard(("metadata", "resourceVersion"))
         if changed and not self.is_gone:

@@ -11,3 +11,9 @@ async def cancel(*tasks: "asyncio.Task[Any]") -> None:
     for outcome in await asyncio.gather(*tasks, return_exceptions=True):
         if isinstance(outcome, Exception):
             raise outcome
+
+
+def expire(limit: asyncio.Timeout) -> None:
+    """Have its block raise `TimeoutError` now."""
+    if not limit.expired():
+        limit.reschedule(0)

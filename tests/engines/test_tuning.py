@@ -39,6 +39,7 @@ with tf.Graph().as_default():
 KATIB = """
 import json, sys
 from kubeflow import katib
+from kubernetes.client import V1ObjectMeta
 
 def objective(parameters):
     print(f"result={-(int(parameters['a']) - 3) ** 2}")
@@ -52,7 +53,7 @@ done = client.wait_for_experiment_condition("tuned", polling_interval=1, timeout
 best = client.get_optimal_hyperparameters("tuned")
 
 copy = katib.V1beta1Experiment(
-    api_version=done.api_version, kind=done.kind, spec=done.spec, metadata={"name": "copy"}
+    api_version=done.api_version, kind=done.kind, spec=done.spec, metadata=V1ObjectMeta(name="copy")
 )
 copy.spec.max_trial_count, copy.spec.resume_policy = 1, "LongRunning"
 client.create_experiment(copy)

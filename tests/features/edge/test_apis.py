@@ -10,7 +10,7 @@ from trimtab.apis import Unstructured, crd
 from trimtab.apis.edge.v1alpha1 import StageCondition
 from trimtab.apis.sedna.v1alpha1 import IncrementalLearningJob
 from trimtab.controller import Invalid, TerminalError, yaml_text
-from trimtab.features import load_features
+from trimtab.features import Rendering, load_features
 from trimtab.features.edge.groups import GROUPS, group_of
 from trimtab.ops.documents import read_documents
 
@@ -99,7 +99,10 @@ async def test_the_server_takes_what_upstreams_jobs_become(client):
         if job.api_version.startswith("neptune") and job.kind.startswith("Incremental"):
             # It trains on one node and serves on another, from one host path.
             with pytest.raises(TerminalError, match="but outputDir is a host path"):
-                feature.render(job, inputs_for(job))
+                feature.render(job, Rendering(objects=inputs_for(job)))
             job.spec.output_dir = "s3://bucket/output"
-        made += [await client.create(c, dry_run=True) for c in feature.render(job, inputs_for(job))]
+        made += [
+            await client.create(c, dry_run=True)
+            for c in feature.render(job, Rendering(objects=inputs_for(job)))
+        ]
     assert Counter(each.kind for each in made) == {"Job": 8, "Deployment": 6, "Service": 4}
