@@ -106,7 +106,7 @@ class FakeCluster:
         return self._clock.now()
 
     def requests(self, user: str | None = None) -> list[RecordedRequest]:
-        """The requests so far. The parts send theirs as `manager`, and `client` as `admin`."""
+        """The last 20,000 requests. The parts send theirs as `manager`, `client` as `admin`."""
         if user not in (None, *(users := (ADMIN, MANAGER))):
             raise ValueError(f"the users of a FakeCluster are {' and '.join(users)}, not {user!r}")
         return [each for each in self._network.requests if user in (None, each.user)]

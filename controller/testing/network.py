@@ -1,6 +1,7 @@
 """What lies between the fake server and its clients: it records requests, and can spoil them."""
 
 import asyncio
+from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from functools import partial
@@ -26,11 +27,13 @@ Proceed: TypeAlias = Callable[[], Awaitable[Json | Watch]]
 # Stands around the server's handling of a call. It may raise `Refusal` or `ConnectionFailed`.
 Interceptor: TypeAlias = Callable[[Call, Proceed], Awaitable[Json | Watch]]
 
+_MOST_REQUESTS = 20_000
+
 
 class Network:
     def __init__(self, server: Server, clock: Clock) -> None:
         self.server, self.clock = server, clock
-        self.requests: list[RecordedRequest] = []
+        self.requests = deque[RecordedRequest](maxlen=_MOST_REQUESTS)
         self.interceptors: list[Interceptor] = []
         # Whether a kind gets its CRD when a client first uses it.
         self.defines_kinds = True

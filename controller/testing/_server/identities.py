@@ -11,15 +11,16 @@ from collections import Counter
 from trimtab.controller.testing._server.documents import Json, with_metadata
 
 _LETTERS = "bcdfghjklmnpqrstvwxz2456789"
+_MOST_PLACES = 10_000
 
 
 class Identities:
     def __init__(self) -> None:
-        self._taken = Counter[str]()
+        self._taken, self._era = Counter[str](), 0
 
     def given_to(self, resource: str, obj: Json) -> Json:
         place, metadata = self._place(resource, obj), obj["metadata"]
-        chance = random.Random(f"{place} {self._taken[place]}")
+        chance = random.Random(f"{place} {self._taken[place]}" + "+" * self._era)
         name = metadata.get("name")
         if name is None and "generateName" in metadata:
             name = metadata["generateName"][:58] + "".join(chance.choices(_LETTERS, k=5))
@@ -29,6 +30,9 @@ class Identities:
     def take(self, resource: str, obj: Json) -> None:
         """`obj` is as `given_to` got it."""
         self._taken[self._place(resource, obj)] += 1
+        if len(self._taken) > _MOST_PLACES:
+            # So that a long test does not grow. The era keeps a UID from being given again.
+            self._taken, self._era = Counter[str](), self._era + 1
 
     def _place(self, resource: str, obj: Json) -> str:
         metadata = obj["metadata"]
