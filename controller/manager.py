@@ -22,7 +22,8 @@ from trimtab.controller.webhooks.route import Route
 if TYPE_CHECKING:
     from trimtab.apis.rbac.v1 import PolicyRule
 
-_YOUNG_OBJECTS = 20_000
+# More would make each collection long enough to show in the latency.
+_YOUNG_OBJECTS = 2000
 
 
 class Manager:

@@ -27,7 +27,7 @@ async def apply_definitions(
         )
         # Discovery lists a kind a moment after its CRD is `Established`.
         await until_done(partial(client.find, kind, "any"), KindNotServed)
-    return [each.name for each in definitions if each not in ours]
+    return [e.name for e, is_applied in zip(definitions, applied, strict=True) if not is_applied]
 
 
 async def install_definitions(client: Client) -> None:

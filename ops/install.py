@@ -35,6 +35,7 @@ from trimtab.controller import (
     TrimtabError,
 )
 from trimtab.features import load_features
+from trimtab.features.edge.observing import is_rolled_out
 from trimtab.features.edge.settings import GATEWAY
 from trimtab.features.finalizers import set_finalizer
 from trimtab.features.ownership import is_ours
@@ -132,13 +133,6 @@ async def _apply(client: Client, obj: Resource) -> Resource:
 
 
 async def _wait_for_manager(client: Client, namespace: str, timeout: float) -> None:
-    def is_rolled_out(live: Deployment) -> bool:
-        status = live.status
-        counts = {status.replicas, status.updated_replicas, status.available_replicas}
-        return status.observed_generation == live.metadata.generation and counts == {
-            live.spec.replicas
-        }
-
     try:
         await client.wait_for(
             Deployment, MANAGER, is_rolled_out, namespace=namespace, timeout=timeout

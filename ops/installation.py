@@ -23,7 +23,7 @@ from trimtab.controller.manifests import bound_role
 from trimtab.controller.permissions import permissions
 from trimtab.controller.settings import Part
 from trimtab.features import Feature, Shared, load_features
-from trimtab.features.edge.settings import DEFAULT_IMAGE, DEFAULT_NAMESPACE, EdgeSettings
+from trimtab.features.edge.settings import DEFAULT_NAMESPACE, EdgeSettings
 from trimtab.features.ownership import signed_definition
 from trimtab.features.registry import feature_names
 from trimtab.features.shared import MANAGER
@@ -31,7 +31,7 @@ from trimtab.ops import agents
 from trimtab.ops.manager import edge_flags
 from trimtab.ops.settings import trial_kinds
 from trimtab.ops.trainer_version import version_objects
-from trimtab.runtimes.containers import mount, set_env
+from trimtab.runtimes.containers import DEFAULT_IMAGE, mount, set_env
 
 # What `uninstall` deletes, so no label that users might give to objects of their own. CRDs and
 # namespaces lack it, as they hold what users made.

@@ -14,6 +14,8 @@ from trimtab.apis.core.v1 import (
     VolumeMount,
 )
 
+# One that has trimtab installed.
+DEFAULT_IMAGE = "trimtab:latest"
 _WAIT = 'command -v getent >/dev/null || exit 0; until getent hosts "$1"; do sleep 1; done'
 
 

@@ -162,6 +162,11 @@ class JobSet(
         """The name of the headless Service under which the pods are found."""
         return (self.spec.network and self.spec.network.subdomain) or self.name
 
+    @property
+    def starts_in_order(self) -> bool:
+        policy = self.spec.startup_policy
+        return policy is not None and policy.startup_policy_order == "InOrder"
+
     def job_name(self, replicated_job: str, job_index: int) -> str:
         return f"{self.name}-{replicated_job}-{job_index}"
 

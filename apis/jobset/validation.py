@@ -38,8 +38,7 @@ def problems(jobset: JobSet) -> Iterator[str]:
         yield from _name_problems(jobset)
     if spec.managed_by is not None and not _is_controller_name(spec.managed_by):
         yield "spec.managedBy: must be like example.com/controller, in at most 63 characters"
-    in_order = spec.startup_policy and spec.startup_policy.startup_policy_order == "InOrder"
-    if in_order and any(each.depends_on for each in spec.replicated_jobs):
+    if jobset.starts_in_order and any(each.depends_on for each in spec.replicated_jobs):
         yield "spec.startupPolicy: InOrder cannot be combined with dependsOn"
     earlier: set[str] = set()
     for index, replicated in enumerate(spec.replicated_jobs):

@@ -47,10 +47,8 @@ def failure(job: Job, pods: Sequence[Pod]) -> str | None:
 def is_rolled_out(deployment: Deployment) -> bool:
     status = deployment.status
     is_seen = (status.observed_generation or 0) >= (deployment.metadata.generation or 0)
-    return (
-        is_seen
-        and 0 < (status.replicas or 0) == status.updated_replicas == status.available_replicas
-    )
+    counts = {status.replicas, status.updated_replicas, status.available_replicas}
+    return is_seen and bool(status.replicas) and counts == {deployment.spec.replicas}
 
 
 def deployment_trouble(deployment: Deployment, pods: Sequence[Pod]) -> str | None:

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from trimtab.controller.errors import ConfigError
 from trimtab.controller.settings import is_on, split_address
 from trimtab.edge.storage import urls
+from trimtab.runtimes.containers import DEFAULT_IMAGE
 
-DEFAULT_IMAGE, DEFAULT_NAMESPACE = "trimtab:latest", "trimtab-system"
+DEFAULT_NAMESPACE = "trimtab-system"
 # Those that Sedna's examples use.
 DEFAULT_ROOTS = ("/data", "/model", "/models", "/output")
 # Of the agents' account and DaemonSet.

@@ -44,7 +44,7 @@ class Attempt:
         """Whether all that it waits for has happened."""
         spec = self._jobset.spec
         awaited = [(each.name, each.status) for each in replicated.depends_on]
-        if starts_in_order(self._jobset) and not spec.suspend:
+        if self._jobset.starts_in_order and not spec.suspend:
             names = [each.name for each in spec.replicated_jobs]
             awaited += [(name, "Ready") for name in names[: names.index(replicated.name)]]
         return all(self.has_reached(name, status) for name, status in awaited)
@@ -70,11 +70,6 @@ class Attempt:
 
 def replicated_job_of(job: Job) -> str:
     return job.metadata.labels.get(f"{LABEL_PREFIX}replicatedjob-name", "")
-
-
-def starts_in_order(jobset: JobSet) -> bool:
-    policy = jobset.spec.startup_policy
-    return policy is not None and policy.startup_policy_order == "InOrder"
 
 
 def _is_ready(job: Job) -> bool:

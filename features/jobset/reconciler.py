@@ -14,7 +14,7 @@ from trimtab.controller import Context, Result
 from trimtab.controller.errors import Forbidden, Invalid, NotOwned
 from trimtab.features.children import expire, remove, soonest
 from trimtab.features.jobset import children, limits
-from trimtab.features.jobset.attempt import Attempt, starts_in_order
+from trimtab.features.jobset.attempt import Attempt
 from trimtab.features.jobset.policies import End, Restart, verdict
 
 
@@ -158,7 +158,7 @@ def _report_progress(jobset: JobSet, attempt: Attempt, ctx: Context) -> None:
         note("Suspended", True, "SuspendedJobs", "the Jobs are suspended")
         return
     note("Suspended", False, "ResumeJobs", "the Jobs are resumed")
-    if starts_in_order(jobset):
+    if jobset.starts_in_order:
         done = all(attempt.has_reached(name, "Ready") for name in attempt.counts)
         for step, holds in (("InProgress", not done), ("Completed", done)):
             message = "all Jobs have started" if done else "the Jobs start one after another"

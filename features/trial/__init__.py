@@ -17,6 +17,7 @@ from trimtab.plugins.trials.job import UID_LABEL, TrialJob, untyped
 from trimtab.plugins.trials.lines import is_number
 from trimtab.plugins.trials.observation import badness, result_of, value_of
 from trimtab.plugins.trials.progress import state_of
+from trimtab.runtimes.containers import DEFAULT_IMAGE
 
 _WORKERS = 8
 # Also ends the reading of a log that stalls.
@@ -49,7 +50,7 @@ def _trial_of(pod: Pod) -> Iterator[Key]:
 
 def render(trial: Resource, _: Rendering) -> list[Resource]:
     assert isinstance(trial, Trial)
-    return [TrialJob.of(trial, any_kinds(trial.spec.run_spec)).build(Shared().edge.image)]
+    return [TrialJob.of(trial, any_kinds(trial.spec.run_spec)).build(DEFAULT_IMAGE)]
 
 
 def any_kinds(job: dict[str, object]) -> ProviderRegistry:

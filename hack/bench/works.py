@@ -240,7 +240,7 @@ async def idle(bench):
 
 
 async def shards(bench):
-    count, seconds = bench.sized(1000), {1: [], 2: []}
+    count, seconds = bench.sized(250), {1: [], 2: []}
     for _ in range(bench.rounds):
         for replicas, taken in seconds.items():
             namespace, flags = await new_namespace(bench.client), ["--shards=16"]
@@ -257,7 +257,7 @@ async def shards(bench):
                     each.process.kill()
             await _forget_leases(bench.client)
     one, two = map(median, seconds.values())
-    print(f"\n{count:,} objects that each take 20 ms of CPU, from their creation on")
+    print(f"\n{count:,} objects that each take 100 ms of CPU, from their creation on")
     print(f"  one replica {one:.1f} s, two {two:.1f} s: {one / two:.2f}x", flush=True)
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from yarl import URL
 
 from trimtab.controller.errors import ConfigError
+from trimtab.runtimes.containers import DEFAULT_IMAGE
 
-DEFAULT_IMAGE = "trimtab:latest"
 PRESTO_SCHEMES = ("http", "https", "presto+http", "presto+https")
 HIVE_SCHEMES = ("hive", "hive+tls", "hive+nosasl")
 DEVICES = {"efa": "vpc.amazonaws.com/efa", "infiniband": "rdma/ib", "roce": "rdma/roce"}

@@ -89,8 +89,7 @@ class _Gang:
 
 
 def _gang(info: Info) -> _Gang:
-    startup = info.jobset.spec.startup_policy
-    in_order = startup is not None and startup.startup_policy_order == "InOrder"
+    in_order = info.jobset.starts_in_order
     # How many completions each one waits for, one after the other.
     stages: dict[str, int] = {}
     for pods in info.pod_sets:

@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from trimtab.apis.trainer.v1alpha1 import ClusterTrainingRuntime
+from trimtab.runtimes.containers import DEFAULT_IMAGE
 
 _TRAINER_IMAGES = "ghcr.io/kubeflow/trainer/{}:v2.2.1"
 _LLAMA_TOKENIZER = ["tokenizer.path=/workspace/model/original/tokenizer.model"]
@@ -35,7 +36,7 @@ _TUNED = {
 }
 
 
-def stock_runtimes(image: str = "trimtab:latest") -> list[ClusterTrainingRuntime]:
+def stock_runtimes(image: str = DEFAULT_IMAGE) -> list[ClusterTrainingRuntime]:
     """`image` has trimtab installed, and runs the initializers."""
     runtimes = [
         _load(file, name=f"{name}-distributed", framework=name, image=engine)

@@ -1,4 +1,4 @@
-"""A reconciler that computes for 20 ms, and so can use no more than one core."""
+"""A reconciler that computes for 100 ms, beside which the API server takes little."""
 
 import time
 
@@ -8,7 +8,7 @@ from trimtab.controller import Controller, Manager
 
 async def reconcile(widget, ctx):
     if widget.status is None:
-        until = time.thread_time() + 0.02
+        until = time.thread_time() + 0.1
         while time.thread_time() < until:
             pass
         widget.status = WidgetStatus(size=widget.spec.size)
