@@ -8,7 +8,7 @@ from trimtab.controller import Controller, Uncached, Watch
 from trimtab.controller.settings import Part
 from trimtab.features import Feature, Rendering, Shared, Summary, trial
 from trimtab.features.experiment.reconciler import ExperimentReconciler
-from trimtab.features.ownership import DEFINITION_METADATA, stand_in_validator
+from trimtab.features.ownership import DEFINITION_METADATA, stand_in_validator, standing_in
 from trimtab.features.summary import from_conditions
 from trimtab.plugins.providers import ProviderRegistry
 from trimtab.plugins.trials.experiment import check, sample_trial, template_in
@@ -19,10 +19,9 @@ def _parts(shared: Shared) -> list[Part]:
     registry = ProviderRegistry.installed(shared.trial_kinds)
     controller = Controller(
         Experiment,
-        ExperimentReconciler(registry).reconcile,
+        standing_in(ExperimentReconciler(registry).reconcile),
         owns=[Watch(Trial, when=lambda old, new: state_of(old) != state_of(new))],
-        # The second gives the webhook its right to ask whose CRD it is.
-        reads=[Uncached(ConfigMap), Uncached(DEFINITION_METADATA)],
+        reads=[DEFINITION_METADATA, Uncached(ConfigMap)],
     )
 
     def validate(experiment: Experiment) -> None:

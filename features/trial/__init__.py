@@ -10,6 +10,7 @@ from trimtab.apis.rbac.v1 import PolicyRule
 from trimtab.controller import ConfigError, Controller, Key, Watch
 from trimtab.controller.settings import Part
 from trimtab.features import Feature, Rendering, Shared, Summary
+from trimtab.features.ownership import DEFINITION_METADATA, standing_in
 from trimtab.features.summary import trouble
 from trimtab.features.trial.reconciler import KILL, TrialReconciler
 from trimtab.plugins.providers import ProviderRegistry
@@ -29,8 +30,9 @@ def _parts(shared: Shared) -> list[Part]:
     controller = Controller(
         # Not each note of how far a log is read, or a talkative job would be read without pause.
         Watch(Trial, when=lambda old, new: _orders(old) != _orders(new)),
-        TrialReconciler(registry, shared.edge.image).reconcile,
+        standing_in(TrialReconciler(registry, shared.edge.image).reconcile),
         owns=[Watch(untyped(kind), labels=UID_LABEL, optional=True) for kind in registry.kinds],
+        reads=[DEFINITION_METADATA],
         watches=[Watch(Pod, labels=UID_LABEL, keys=_trial_of)],
         rules=[PolicyRule(api_groups=[""], resources=["pods/log"], verbs=["get"])],
         workers=_WORKERS,

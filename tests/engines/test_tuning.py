@@ -77,7 +77,7 @@ print(json.dumps({
     "trials": len(client.list_trials("tuned")),
     "trial": client.get_trial(best.best_trial_name).status.conditions[-1].type,
     "succeeded": client.is_experiment_succeeded("tuned"),
-    "logs": works(lambda: client.get_job_logs(best.best_trial_name)),
+    "logs": works(lambda: client.get_job_logs("tuned", best.best_trial_name)),
     "suggestions": works(client.list_suggestions),
 }))
 """

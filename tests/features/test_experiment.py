@@ -244,6 +244,14 @@ async def test_a_grid_that_runs_out_succeeds(cluster, logs):
     assert (await results(cluster, logs, 1, 1)).end.reason == "ExperimentSuggestionEndReached"
 
 
+async def test_under_katibs_own_definitions_all_is_left_to_katib():
+    async with FakeCluster(*PARTS, crds=[Experiment, Trial]) as cluster:
+        await cluster.client.create(experiment())
+        await cluster.client.create(trial())
+        assert (await get(cluster)).status is None
+        assert (await get(cluster, Experiment, "search")).status is None
+
+
 async def test_lowering_the_parallelism_deletes_the_newest(cluster):
     live = await cluster.client.create(experiment())
     first, *_ = await trials(cluster)

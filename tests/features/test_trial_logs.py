@@ -2,9 +2,9 @@
 
 from tests.features.support import new_namespace
 from tests.trials import job_spec, observed, trial
-from trimtab.apis import crd
 from trimtab.apis.core.v1 import Pod
 from trimtab.apis.katib.v1beta1 import Trial
+from trimtab.features.ownership import signed_definition
 from trimtab.ops.definitions import apply_definitions
 from trimtab.ops.manager import build_manager
 
@@ -22,7 +22,7 @@ for step in range(2000):
 
 async def test_each_report_counts_once_across_a_restart_and_a_huge_line(local_cluster, tmp_path):
     async with new_namespace(local_cluster) as client:
-        await apply_definitions(client, [crd(Trial)])
+        await apply_definitions(client, [signed_definition(Trial)])
 
         def manager():
             return build_manager(

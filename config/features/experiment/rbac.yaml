@@ -25,6 +25,8 @@ rules:
   - customresourcedefinitions
   verbs:
   - get
+  - list
+  - watch
 - apiGroups:
   - kubeflow.org
   resources:
