@@ -78,7 +78,7 @@ print(json.dumps({
     "trial": client.get_trial(best.best_trial_name).status.conditions[-1].type,
     "succeeded": client.is_experiment_succeeded("tuned"),
     "logs": works(lambda: client.get_job_logs("tuned", best.best_trial_name)),
-    "suggestions": works(client.list_suggestions),
+    "suggestion": works(lambda: [client.get_suggestion("tuned")]),
 }))
 """
 
@@ -148,5 +148,5 @@ async def test_katibs_own_sdk(cluster, client, use, tmp_path):
         "trial": "Succeeded",
         "succeeded": True,
         "logs": False,
-        "suggestions": False,
+        "suggestion": False,
     }
