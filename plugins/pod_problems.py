@@ -2,16 +2,21 @@
 
 from collections.abc import Iterator
 
-from trimtab.apis.core.v1 import Pod
+from trimtab.apis.core.v1 import ContainerStatus, Pod
 
 _PASSING = ("ContainerCreating", "PodInitializing", "CrashLoopBackOff")
+
+
+def container_statuses(pod: Pod) -> list[ContainerStatus]:
+    """Those of init containers and sidecars too, which come first."""
+    return [*pod.status.init_container_statuses, *pod.status.container_statuses]
 
 
 def pod_problems(pod: Pod) -> Iterator[str]:
     status = pod.status
     if (scheduled := pod.condition("PodScheduled")) and scheduled.status == "False":
         yield f"cannot be scheduled: {scheduled.message}"
-    for container in (*status.init_container_statuses, *status.container_statuses):
+    for container in container_statuses(pod):
         waiting = container.state.waiting
         if waiting and waiting.reason and waiting.reason not in _PASSING:
             yield f"waits with {waiting.reason}: {waiting.message}"

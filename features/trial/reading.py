@@ -10,6 +10,7 @@ from trimtab.apis.core.v1 import ContainerStatus, Pod
 from trimtab.apis.katib.v1beta1 import Cursor
 from trimtab.controller import Context
 from trimtab.controller.errors import ApiError, ConnectionFailed, NotFound
+from trimtab.plugins.pod_problems import container_statuses
 from trimtab.plugins.trials.collectors import SIDECAR
 from trimtab.plugins.trials.job import InvalidTrial, TrialJob
 from trimtab.plugins.trials.lines import JsonLines, TextLines, TooSlow, seconds
@@ -61,8 +62,7 @@ def _container(job: TrialJob, pod: Pod) -> ContainerStatus | None:
         job.trial, [each.to_dict() for each in pod.spec.containers]
     )
     name = SIDECAR if job.source.path else main and main["name"]
-    statuses = (*pod.status.init_container_statuses, *pod.status.container_statuses)
-    return next((each for each in statuses if main and each.name == name), None)
+    return next((each for each in container_statuses(pod) if main and each.name == name), None)
 
 
 class _Log:

@@ -11,6 +11,7 @@ from trimtab.controller import ApiError, Client, Forbidden, Informer, KindNotSer
 from trimtab.ops.documents import shown
 from trimtab.ops.status import built_in
 from trimtab.ops.status.tree import Node, jobs_among, nodes_of, summarizers
+from trimtab.plugins.pod_problems import container_statuses
 
 _LAST_LINES, _MOST_LOGS, _MOST_VALUES = 5, 3, 60
 _LONGEST_LINE, _REDRAW_SECONDS = 4096, 0.2
@@ -137,7 +138,7 @@ def _crashed_container(node: Node) -> tuple[str, bool] | None:
     """Its name, and whether it has been started again since."""
     if not (isinstance(node.obj, Pod) and node.why):
         return None
-    for each in (*node.obj.status.init_container_statuses, *node.obj.status.container_statuses):
+    for each in container_statuses(node.obj):
         if (end := each.state.terminated or each.last_state.terminated) and end.exit_code:
             return each.name, each.state.terminated is None
     return None

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
 from trimtab.apis.conditions import first_true
-from trimtab.apis.core.v1 import ContainerStateTerminated, ContainerStatus, Pod
+from trimtab.apis.core.v1 import ContainerStateTerminated, Pod
 from trimtab.apis.task.v1alpha1 import Interruption
 from trimtab.plugins.evictions import DISRUPTED
-from trimtab.plugins.pod_problems import pod_problems
+from trimtab.plugins.pod_problems import container_statuses, pod_problems
 from trimtab.plugins.tasks.attempt import EXPENDABLE
 from trimtab.plugins.tasks.states import State, users_fault
 
@@ -28,7 +28,7 @@ def stuck(pods: Sequence[Pod], now: datetime) -> tuple[float, State] | None:
     """The first failure that a container which cannot start leads to, and the seconds until it."""
     found = []
     for pod in pods:
-        for waiting in (each.state.waiting for each in _containers(pod)):
+        for waiting in (each.state.waiting for each in container_statuses(pod)):
             if waiting and waiting.reason in _STUCK and not pod.metadata.deletion_timestamp:
                 patience, permanent = _STUCK[waiting.reason]
                 since = pod.status.start_time or pod.metadata.creation_timestamp or now
@@ -104,12 +104,8 @@ def _taken_away(pod: Pod) -> tuple[str, str] | None:
     )
 
 
-def _containers(pod: Pod) -> list[ContainerStatus]:
-    return [*pod.status.init_container_statuses, *pod.status.container_statuses]
-
-
 def _crashes(pod: Pod) -> Iterator[ContainerStateTerminated]:
-    for each in _containers(pod):
+    for each in container_statuses(pod):
         if (end := each.state.terminated or each.last_state.terminated) and end.exit_code:
             yield end
 
@@ -119,7 +115,7 @@ def _ran_out_of_memory(pod: Pod) -> bool:
 
 
 def _was_restarted(pod: Pod) -> bool:
-    return any(each.last_state.terminated for each in _containers(pod))
+    return any(each.last_state.terminated for each in container_statuses(pod))
 
 
 def _deleted_at(pod: Pod) -> datetime | None:
