@@ -61,6 +61,11 @@ def is_schemaless(kind: type[Resource]) -> bool:
     return issubclass(kind, Unstructured | PartialObjectMetadata)
 
 
+def is_partial(kind: type[Resource]) -> bool:
+    # A model's metaclass makes `issubclass` several times slower.
+    return PartialObjectMetadata in kind.__mro__
+
+
 def as_kind(kind: type[R] | type[Foreign]) -> type[R]:
     """`kind` itself, or our model in place of a foreign one."""
     if isinstance(kind, type) and is_foreign(kind):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import datetime
+from functools import cached_property
 from typing import Any, ClassVar, Literal
 
 from pydantic import Field
@@ -59,7 +60,7 @@ class ResourceType:
     columns: Sequence[Column] = field(default=(), compare=False)
     scale: ScalePaths | None = field(default=None, compare=False)
 
-    @property
+    @cached_property
     def api_version(self) -> str:
         return f"{self.group}/{self.version}" if self.group else self.version
 

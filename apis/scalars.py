@@ -22,7 +22,8 @@ def _in_utc(moment: datetime) -> datetime:
 
 
 def _whole_seconds(moment: datetime) -> datetime:
-    return _in_utc(moment).replace(microsecond=0)
+    moment = _in_utc(moment)
+    return moment.replace(microsecond=0) if moment.microsecond else moment
 
 
 def _spelled_to(precision: str) -> PlainSerializer:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
+from datetime import datetime
 from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -12,7 +13,8 @@ from pydantic_core import CoreSchema, to_json
 from trimtab.apis.interop import is_foreign, without_foreign
 from trimtab.apis.markers import Atomic, Marker, Rule
 
-_SCALARS = frozenset({type(None), str, int, bool, float, bytes})
+_SCALARS = frozenset({type(None), str, int, bool, float, bytes, datetime})
+_COLLECTIONS = (list, tuple, dict)
 
 
 def camel_case(name: str) -> str:
@@ -76,8 +78,9 @@ class Schema(BaseModel):
     def from_json(cls, data: bytes | str, *, strict: bool = False) -> Self:
         """As `from_dict`, from JSON text."""
         options: dict[str, Any] = {"strict": True, "extra": "forbid"} if strict else {}
+        validate: Callable[..., Self] = cls.__pydantic_validator__.validate_json
         try:
-            return cls.model_validate_json(data, by_name=False, **options)
+            return validate(data, by_name=False, **options)
         except ValidationError as error:
             nulls = [each["loc"] for each in error.errors() if each["input"] is None]
             if not nulls:
@@ -86,12 +89,13 @@ class Schema(BaseModel):
         document = json.loads(data)
         for location in nulls:
             _drop_null(document, location)
-        return cls.model_validate_json(to_json(document), by_name=False, **options)
+        return validate(to_json(document), by_name=False, **options)
 
     def to_dict(self) -> dict[str, Any]:
         """The wire form, as plain JSON values."""
         _mark_changed(self)
-        return self.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+        dump: Callable[..., dict[str, Any]] = self.__pydantic_serializer__.to_python
+        return dump(self, mode="json", exclude_unset=True, exclude_none=True)
 
     @classmethod
     def __get_pydantic_json_schema__(
@@ -143,21 +147,25 @@ def _drop_null(document: Any, location: Sequence[str | int]) -> None:
             document = document[step]
 
 
-def _mark_changed(value: Any) -> None:
-    """Count as set every field under `value` whose default was changed in place."""
-    if isinstance(value, BaseModel):
-        fields, was_set = value.__dict__, value.__pydantic_fields_set__
-        for name, differs in _changeable_fields(type(value)):
-            field = fields[name]
-            if field is not None:
-                if field and type(field) not in _SCALARS:
-                    _mark_changed(field)
-                if name not in was_set and differs(field):
-                    was_set.add(name)
-    elif isinstance(value, list | tuple | dict):
+def _mark_changed(model: BaseModel) -> None:
+    """Count as set every field under `model` whose default was changed in place."""
+    fields, was_set = model.__dict__, model.__pydantic_fields_set__
+    for name, differs in _changeable_fields(type(model)):
+        field = fields[name]
+        if field is not None:
+            if field and type(field) not in _SCALARS:
+                _mark_within(field)
+            if name not in was_set and differs(field):
+                was_set.add(name)
+
+
+def _mark_within(value: Any) -> None:
+    if isinstance(value, _COLLECTIONS):
         for item in value.values() if isinstance(value, dict) else value:
             if type(item) not in _SCALARS:
-                _mark_changed(item)
+                _mark_within(item)
+    elif BaseModel in type(value).__mro__:
+        _mark_changed(value)
 
 
 @cache

@@ -6,7 +6,8 @@ from typing import Any
 
 import msgspec
 
-from trimtab.apis import PartialObjectMetadata, Resource
+from trimtab.apis import Resource
+from trimtab.apis.kinds import is_partial
 from trimtab.controller.connection import Call, Connection
 from trimtab.controller.entry import Entry, Key, read_entry
 from trimtab.controller.listwatch import Scope
@@ -17,17 +18,14 @@ from trimtab.controller.store import Indexer
 from trimtab.controller.watches import Uncached, Watch, model_of, scopes
 
 
-class _Metadata(msgspec.Struct, rename="camel"):
-    name: str = ""
-    uid: str = ""
+class _Deletion(msgspec.Struct, rename="camel"):
     finalizers: list[str] | None = None
-    deletion_timestamp: str | None = None
     deletion_grace_period_seconds: int | None = None
 
 
 class _Reply(msgspec.Struct):
+    metadata: _Deletion = msgspec.field(default_factory=_Deletion)
     kind: str = ""
-    metadata: _Metadata = msgspec.field(default_factory=_Metadata)
     details: Any = None
 
 
@@ -87,20 +85,21 @@ class View:
         self.cache = cache
         self.uncached = {model_of(each).resource_type for each in uncached}
         self.mirrors = list(dict.fromkeys(m for each in watches for m in cache.mirrors_for(each)))
+        self._holding: dict[type[Resource], list[Mirror]] = {}
         self._indexers = [
             (model_of(each), typed_indexers(model_of(each), each.indexes)) for each in watches
         ]
 
     def covering(self, kind: type[Resource], namespace: str) -> list[Mirror]:
         """The mirrors that can answer for a namespace; for none, all that hold the kind."""
-        whole = not issubclass(kind, PartialObjectMetadata)
-        return [
-            mirror
-            for mirror in self.mirrors
-            if mirror.scope.kind.resource_type == kind.resource_type
-            and not (whole and issubclass(mirror.scope.kind, PartialObjectMetadata))
-            and _covers(mirror.scope, namespace)
-        ]
+        if kind not in self._holding:
+            self._holding[kind] = [
+                mirror
+                for mirror in self.mirrors
+                if mirror.scope.kind.resource_type == kind.resource_type
+                and (is_partial(kind) or not is_partial(mirror.scope.kind))
+            ]
+        return [mirror for mirror in self._holding[kind] if _covers(mirror.scope, namespace)]
 
     def query(self, scope: Scope) -> Query:
         indexers: dict[str, Indexer] = {}
@@ -137,14 +136,13 @@ def _covers(scope: Scope, namespace: str) -> bool:
 
 
 def _read_reply(call: Call, json: bytes) -> Written:
-    reply = msgspec.json.decode(json, type=_Reply)
-    metadata = reply.metadata
-    if reply.kind == "Status" and not metadata.name:
-        return Written(gone_uid=(reply.details or {}).get("uid", ""))
     if call.subresource == "scale":
         return Written()
-    if metadata.deletion_timestamp:
-        is_gone = metadata.deletion_grace_period_seconds == 0 and not metadata.finalizers
-    else:
-        is_gone = call.verb == "delete"
-    return Written(gone_uid=metadata.uid) if is_gone else Written(read_entry(json))
+    entry = read_entry(json)
+    if entry.key.name and not entry.deleting:
+        return Written(gone_uid=entry.uid) if call.verb == "delete" else Written(entry)
+    reply = msgspec.json.decode(json, type=_Reply)
+    if reply.kind == "Status" and not entry.key.name:
+        return Written(gone_uid=(reply.details or {}).get("uid", ""))
+    is_gone = reply.metadata.deletion_grace_period_seconds == 0 and not reply.metadata.finalizers
+    return Written(gone_uid=entry.uid) if is_gone else Written(entry)

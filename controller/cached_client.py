@@ -1,7 +1,6 @@
 """The client of one run: declared kinds come from the cache, and all else from the server."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
 
 import msgspec
 
@@ -16,8 +15,7 @@ from trimtab.controller.mirror import Mirror
 from trimtab.controller.query import Query
 
 
-@dataclass(frozen=True)
-class Write:
+class Write(msgspec.Struct, frozen=True):
     call: Call
     result: Written
 
@@ -43,7 +41,7 @@ class CachedClient(Client):
         """The connection is the manager's."""
 
     async def entry(self, kind: type[Resource], key: Key) -> Entry | None:
-        if mirrors := self._usable(kind, Query.for_key(key)):
+        if mirrors := self._usable(kind, key):
             return await get_from(mirrors, key)
         return await self.live_entry(kind, key)
 
@@ -58,8 +56,15 @@ class CachedClient(Client):
             return await list_from(mirrors, query)
         return list(filter(query.matches, map(read_entry, await super()._list(scope))))
 
+    async def write(self, call: Call) -> tuple[bytes, Written]:
+        reply, written = await self.view.cache.write(call)
+        if written.entry or written.gone_uid:
+            self.writes.append(Write(call, written))
+            self.on_write(self.writes[-1])
+        return reply, written
+
     async def _get(self, kind: type[Resource], key: Key) -> bytes:
-        mirrors = self._usable(kind, Query.for_key(key))
+        mirrors = self._usable(kind, key)
         if not mirrors:
             return await super()._get(kind, key)
         if entry := await get_from(mirrors, key):
@@ -77,11 +82,7 @@ class CachedClient(Client):
         return [entry.json for entry in found]
 
     async def _write(self, call: Call) -> bytes:
-        reply, written = await self.view.cache.write(call)
-        if written.entry or written.gone_uid:
-            self.writes.append(Write(call, written))
-            self.on_write(self.writes[-1])
-        return reply
+        return (await self.write(call))[0]
 
     async def _key(self, kind: type[Resource], name: str, namespace: str | None) -> Key:
         self._track_absent(kind)
@@ -93,10 +94,11 @@ class CachedClient(Client):
             if mirror.is_absent and mirror.scope.kind.resource_type == kind.resource_type:
                 self.track(mirror, Query())
 
-    def _usable(self, kind: type[Resource], query: Query) -> list[Mirror]:
-        mirrors = self.view.covering(kind, query.namespace)
+    def _usable(self, kind: type[Resource], wanted: Key | Query) -> list[Mirror]:
+        mirrors, are_synced = self.view.covering(kind, wanted.namespace), True
         for mirror in mirrors:
             if mirror in self._tracked:
-                self.track(mirror, query)
-        # Only an optional kind can be unsynced here.
-        return mirrors if all(mirror.synced.is_set() for mirror in mirrors) else []
+                self.track(mirror, Query.for_key(wanted) if isinstance(wanted, Key) else wanted)
+            # Only an optional kind can be unsynced here.
+            are_synced &= mirror.synced.is_set()
+        return mirrors if are_synced else []

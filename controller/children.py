@@ -12,8 +12,9 @@ from trimtab.apis.kinds import R
 from trimtab.controller.cache import same_kind
 from trimtab.controller.cached_client import CachedClient
 from trimtab.controller.client import APPLY
+from trimtab.controller.connection import Call
 from trimtab.controller.coverage import is_covered
-from trimtab.controller.entry import APPLIED_HASH, Entry, Key
+from trimtab.controller.entry import APPLIED_HASH, Entry, Key, read_entry
 from trimtab.controller.errors import ConfigError, Conflict, NotOwned
 from trimtab.controller.listwatch import Scope
 from trimtab.controller.query import Query
@@ -39,23 +40,24 @@ class Children:
         live = await self._client.entry(kind, key)
         if live is None:
             try:
-                return await self._send(obj, body, _ONLY_IF_ABSENT)
+                return await self._send(kind, key, body, _ONLY_IF_ABSENT)
             except Conflict:
                 if (live := await self._client.live_entry(kind, key)) is None:
                     raise
-        is_ours = live.controller is not None and live.controller.uid == self._owner.uid
-        if not is_ours and (live.controller or not adopt):
+        controller = live.controller
+        is_ours = controller is not None and controller.uid == self._owner.uid
+        if not is_ours and (controller or not adopt):
             raise self._refusal(kind, live)
         if live.deleting or (is_ours and (create_only or self._agrees(body, live))):
             self._wanted_uids.add(live.uid)
             return live.decode(kind)
         if is_ours:
-            return await self._send(obj, body, {"uid": live.uid})
+            return await self._send(kind, key, body, {"uid": live.uid})
         # Conditional, so that of two who adopt at once only one succeeds.
         unchanged = {"resourceVersion": live.resource_version}
         if create_only:
             body = self._body(kind.model_construct(), key)
-        return await self._send(obj, body, unchanged)
+        return await self._send(kind, key, body, unchanged)
 
     async def entries(self, kind: type[Resource]) -> list[Entry]:
         self._check_declared(kind)
@@ -75,7 +77,7 @@ class Children:
                     await self._client.delete(entry.decode(kind), missing_ok=True)
 
     def _check_declared(self, kind: type[Resource]) -> None:
-        if not any(same_kind(kind, owned) for owned in self._owns):
+        if kind not in self._owns and not any(same_kind(kind, owned) for owned in self._owns):
             name = kind.resource_type.kind
             raise ConfigError(f"{name} is not a child of this controller: add it to `owns=`")
 
@@ -124,13 +126,16 @@ class Children:
         same_hash = stored["metadata"].get("annotations", {}).get(APPLIED_HASH) == wanted
         return same_hash and is_covered(body, fields, stored)
 
-    async def _send(self, obj: R, body: dict[str, Any], condition: dict[str, str]) -> R:
+    async def _send(
+        self, kind: type[R], key: Key, body: dict[str, Any], condition: dict[str, str]
+    ) -> R:
         body = body | {"metadata": body["metadata"] | condition}
-        stored = await self._client._save(
-            "patch", obj, body, "", APPLY, dry_run=False, force="true"
-        )
-        self._wanted_uids.add(stored.metadata.uid or "")
-        return stored
+        query = {"force": "true", "fieldManager": self._client.field_manager}
+        reply, written = await self._client.write(Call("patch", kind, *key, "", query, body, APPLY))
+        # As a later run will find it in the cache: without `managedFields`.
+        stored = written.entry or read_entry(reply)
+        self._wanted_uids.add(stored.uid)
+        return stored.decode(kind)
 
     def _refusal(self, kind: type[Resource], live: Entry) -> NotOwned:
         for mirror in self._client.view.covering(kind, live.key.namespace):

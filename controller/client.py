@@ -2,14 +2,13 @@
 
 import asyncio
 import builtins
-import codecs
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Generic, Literal, Self, TypeAlias
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, quote
 
 import msgspec
 
@@ -28,11 +27,11 @@ from trimtab.controller.errors import (
     TrimtabError,
     is_outage,
 )
-from trimtab.controller.http_transport import HttpTransport
+from trimtab.controller.http.transport import HttpTransport
 from trimtab.controller.kubeconfig import find_target
 from trimtab.controller.listwatch import PAGE_SIZE, Fields, ListWatch, Scope, field_selector, pages
 from trimtab.controller.store import Change
-from trimtab.controller.transport import JSON, Request
+from trimtab.controller.transport import JSON, Request, text_lines
 
 PatchType: TypeAlias = Literal["merge", "json", "strategic"]
 Propagation: TypeAlias = Literal["Background", "Foreground", "Orphan"]
@@ -280,28 +279,22 @@ class Client:
         if since:
             query["sinceTime"] = f"{since.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
         call = Call("get", Pod, namespace or self.namespace, pod, "log", query)
-        decoder, rest = codecs.getincrementaldecoder("utf-8")("replace"), ""
-        async with self._connection.open_call(call, stream=True, timeout=None) as reply:
-            async for chunk in reply.chunks:
-                *whole, rest = (rest + decoder.decode(chunk)).split("\n")
-                for line in whole:
-                    for start in range(0, len(line) or 1, _LONGEST_LINE):
-                        yield line[start : start + _LONGEST_LINE]
-                while len(rest) > _LONGEST_LINE:
-                    yield rest[:_LONGEST_LINE]
-                    rest = rest[_LONGEST_LINE:]
-        if rest := rest + decoder.decode(b"", final=True):
-            yield rest
+        async with self._connection.stream(call, timeout=None) as stream:
+            async for line in text_lines(stream, _LONGEST_LINE):
+                yield line
 
     async def request(self, method: str, path: str, *, body: Any = None) -> Any:
         """Send JSON to any path, such as `/version`. Returns the reply's JSON, or else its text."""
         if not path.startswith("/"):
             raise ValueError(f"a path starts with a slash: {path!r}")
+        if not (method.isascii() and method.isalpha()):
+            raise ValueError(f"{method!r} is not an HTTP method")
         path, _, query = path.partition("?")
+        path = quote(path, safe="/%:@!$&'()*+,;=")
         data = b"" if body is None else msgspec.json.encode(_plain(body))
         content_type = PATCH_TYPES["merge"] if method.upper() == "PATCH" else JSON
         request = Request(method.upper(), path, dict(parse_qsl(query)), data, content_type)
-        reply = await self._connection.send(request, f"{method} {path}")
+        reply = (await self._connection.send(request, f"{method} {path}")).body
         try:
             return msgspec.json.decode(reply)
         except (msgspec.DecodeError, UnicodeDecodeError):

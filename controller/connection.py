@@ -1,9 +1,10 @@
 """Speaks the Kubernetes API over a transport: addresses, discovery, retries and errors."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 from urllib.parse import quote
@@ -11,19 +12,21 @@ from urllib.parse import quote
 import msgspec
 import structlog
 
-from trimtab.apis import PartialObjectMetadata, Resource
+from trimtab.apis import Resource
+from trimtab.apis.kinds import is_partial
 from trimtab.controller.clock import Clock
 from trimtab.controller.errors import ConnectionFailed, KindNotServed, NotFound, api_error
-from trimtab.controller.transport import JSON, Reply, Request, Transport
+from trimtab.controller.transport import JSON, Reply, Request, Stream, Transport
 
 _RETRIES = 10
 _LONGEST_RETRY_AFTER = 60
+_is_plain = re.compile(r"[a-z0-9][a-z0-9.-]*").fullmatch
 _METHODS = {"create": "POST", "update": "PUT", "patch": "PATCH", "delete": "DELETE"}
 
 log = structlog.get_logger()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Call:
     """A request about a kind. `verb` is as RBAC spells it."""
 
@@ -85,24 +88,53 @@ class Connection:
             f"the server has no kind {name} in {api_version}; is its CRD installed?"
         )
 
-    async def call(self, call: Call, **options: Any) -> bytes:
-        async with self.open_call(call, **options) as reply:
-            return await reply.read()
+    async def call(self, call: Call) -> bytes:
+        return (await self._ask(call)).body
 
     @asynccontextmanager
-    async def open_call(self, call: Call, **options: Any) -> AsyncIterator[Reply]:
+    async def stream(self, call: Call, timeout: float | None) -> AsyncIterator[Stream]:
+        """It fails when nothing arrives for `timeout`."""
+        stream = (await self._ask(call, stream=True, timeout=timeout)).stream
+        assert stream
+        try:
+            yield stream
+        except ConnectionFailed as error:
+            raise ConnectionFailed(f"cannot {call}: {error}") from error.__cause__
+        finally:
+            stream.close()
+
+    async def send(self, request: Request, action: object) -> Reply:
+        """Return a successful reply. `action` completes "cannot ..." in an error."""
+        if request.method != "GET":
+            request.fence = self.fence
+        attempts_left = _RETRIES
+        while True:
+            try:
+                reply = await self.transport.send(request)
+            except ConnectionFailed as error:
+                self.on_reply(request.method, "<error>")
+                raise ConnectionFailed(f"cannot {action}: {error}") from error.__cause__
+            self._note(request, reply)
+            if reply.code < 300:
+                return reply
+            asked_to_wait = reply.retry_after.isdigit() and (reply.code == 429 or reply.code >= 500)
+            if not (asked_to_wait and attempts_left):
+                raise api_error(str(action), reply.code, reply.body)
+            attempts_left -= 1
+            await self.clock.sleep(min(int(reply.retry_after), _LONGEST_RETRY_AFTER))
+
+    async def _ask(self, call: Call, **options: Any) -> Reply:
         """`options` are further fields of the `Request`."""
         path = _path(call, await self.served(call.kind))
         accept = JSON
-        if issubclass(call.kind, PartialObjectMetadata) and call.verb != "delete":
+        if is_partial(call.kind) and call.verb != "delete":
             shape = "PartialObjectMetadata" + "List" * (call.verb == "list")
             accept = f"{JSON};as={shape};g=meta.k8s.io;v=v1,{JSON}"
         body = b"" if call.body is None else msgspec.json.encode(call.body)
         method = _METHODS.get(call.verb, "GET")
         request = Request(method, path, call.query, body, call.content_type, accept, **options)
         try:
-            async with self.open(request, call) as reply:
-                yield reply
+            return await self.send(request, call)
         except NotFound as error:
             if not error.details.get("name"):
                 # It is the address that is unknown, as after a CRD was deleted.
@@ -111,36 +143,6 @@ class Connection:
                 if not call.subresource:
                     raise KindNotServed(str(error)) from None
             raise
-
-    async def send(self, request: Request, action: object) -> bytes:
-        async with self.open(request, action) as reply:
-            return await reply.read()
-
-    @asynccontextmanager
-    async def open(self, request: Request, action: object) -> AsyncIterator[Reply]:
-        """Yield a successful reply. `action` completes "cannot ..." in an error."""
-        if self.fence and request.method != "GET":
-            request = replace(request, fence=self.fence)
-        for attempts_left in range(_RETRIES, -1, -1):
-            answered = False
-            try:
-                if request.fence:
-                    request.fence()
-                async with self.transport.open(request) as reply:
-                    answered = True
-                    self._note(request, reply)
-                    if reply.code < 300:
-                        yield reply
-                        return
-                    refusal = api_error(str(action), reply.code, await reply.read())
-            except ConnectionFailed as error:
-                if not answered:
-                    self.on_reply(request.method, "<error>")
-                raise ConnectionFailed(f"cannot {action}: {error}") from error.__cause__
-            asked_to_wait = reply.retry_after.isdigit() and (reply.code == 429 or reply.code >= 500)
-            if not (asked_to_wait and attempts_left):
-                raise refusal
-            await self.clock.sleep(min(int(reply.retry_after), _LONGEST_RETRY_AFTER))
 
     def _note(self, request: Request, reply: Reply) -> None:
         self.on_reply(request.method, str(reply.code))
@@ -154,8 +156,8 @@ class Connection:
 
     async def _discover(self, api_version: str) -> dict[str, Served]:
         try:
-            body = await self.send(Request("GET", _root(api_version)), f"look up {api_version}")
-            listed = msgspec.json.decode(body, type=_ResourceList).resources or []
+            reply = await self.send(Request("GET", _root(api_version)), f"look up {api_version}")
+            listed = msgspec.json.decode(reply.body, type=_ResourceList).resources or []
         except NotFound:
             return {}
         except msgspec.DecodeError:
@@ -180,9 +182,13 @@ def _path(call: Call, served: Served) -> str:
     parts.append(served.name)
     if call.verb not in ("list", "watch", "create") or call.subresource:
         parts += [call.name, call.subresource] if call.subresource else [call.name]
+    path = _root(call.kind.resource_type.api_version)
     for part in parts:
+        if _is_plain(part):
+            path += f"/{part}"
         # Any of these would address something else, such as the whole collection.
-        if part in ("", ".", "..") or "/" in part:
+        elif part in ("", ".", "..") or "/" in part:
             raise ValueError(f"cannot {call}: {part!r} is not a name")
-    root = _root(call.kind.resource_type.api_version)
-    return "/".join([root, *(quote(part, safe=":") for part in parts)])
+        else:
+            path += f"/{quote(part, safe=':')}"
+    return path

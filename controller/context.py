@@ -2,7 +2,7 @@
 
 import math
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -34,29 +34,35 @@ class Result:
             raise ValueError(f"requeue_after is a number of seconds, not {self.requeue_after}")
 
 
+NO_REQUEUE = Result()
+
+
 class Context:
     """The tools of one run. The manager makes it, and it is of no use after the run."""
 
     client: Client
     """Reads declared kinds from the cache, and defaults to the object's namespace."""
-    why: str
-    """What caused this run. It is for people: a reconcile must not depend on it."""
 
     def __init__(
         self,
         client: CachedClient,
-        why: str,
+        why: Callable[[], str],
         recorder: Recorder,
         kind: type[Resource],
         key: Key,
         owns: Sequence[type[Resource]],
     ) -> None:
         self.client = self._cached = client
-        self.why = why
+        self._why = why
         self._recorder, self._kind, self._key, self._owns = recorder, kind, key, owns
         self._uid = ""
         self._children: Children | None = None
         self._subject: Subject[Any] | None = None
+
+    @property
+    def why(self) -> str:
+        """What caused this run. It is for people: a reconcile must not depend on it."""
+        return self._why()
 
     @cached_property
     def log(self) -> FilteringBoundLogger:

@@ -44,10 +44,18 @@ class Credentials:
 
     async def current(self, *, refused: Identity | None = None) -> Identity:
         """The identity to send. Pass one that got a 401 to have it replaced."""
+        return self._still_good(refused) or await self._refresh(refused)
+
+    def _still_good(self, refused: Identity | None) -> Identity | None:
+        held = self._identity
+        is_good = held and held is not refused and self._clock.monotonic() < held.good_until
+        return held if is_good else None
+
+    async def _refresh(self, refused: Identity | None) -> Identity:
         async with self._refreshing:
+            if meanwhile := self._still_good(refused):
+                return meanwhile
             old = self._identity
-            if old and old is not refused and self._clock.monotonic() < old.good_until:
-                return old
             try:
                 self._identity = await self._load()
             except ConfigError as error:

@@ -48,13 +48,16 @@ class Entry(msgspec.Struct, frozen=True, gc=False):
 
     @property
     def controller(self) -> Owner | None:
-        return next((owner for owner in self.owners if owner.controller), None)
+        for owner in self.owners:
+            if owner.controller:
+                return owner
+        return None
 
     def decode(self, kind: type[R]) -> R:
         return decode(kind, self.json)
 
     def to_dict(self) -> dict[str, Any]:
-        return msgspec.json.decode(self.json, type=dict[str, Any])
+        return _read_object(self.json)
 
 
 class _Metadata(msgspec.Struct, rename="camel"):
@@ -75,6 +78,7 @@ class _ManagedFields(msgspec.Struct, rename="camel"):
     fields_v1: msgspec.Raw = msgspec.Raw(b"{}")
 
 
+_read_object = msgspec.json.Decoder(dict[str, Any]).decode
 _split = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _read_metadata = msgspec.json.Decoder(_Metadata).decode
 _read_managed_fields = msgspec.json.Decoder(list[_ManagedFields] | None).decode
@@ -82,8 +86,8 @@ _read_managed_fields = msgspec.json.Decoder(list[_ManagedFields] | None).decode
 
 def read_entry(json: bytes | msgspec.Raw) -> Entry:
     fields = _split(json)
-    header = _read_metadata(fields.get("metadata", b"{}"))
-    metadata = _split(fields.get("metadata", b"{}"))
+    whole = fields.get("metadata", b"{}")
+    header, metadata = _read_metadata(whole), _split(whole)
     managed, applied = metadata.pop("managedFields", None), None
     if managed and APPLIED_HASH.encode() in bytes(metadata.get("annotations", b"")):
         applied = {

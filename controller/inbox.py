@@ -6,7 +6,8 @@ it once a later run has begun, as that one read the write.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+
+import msgspec
 
 from trimtab.controller.cached_client import Write
 from trimtab.controller.entry import Key
@@ -19,15 +20,14 @@ _MOST_TRIGGERS = 16
 _MOST_MARKS = 1000
 
 
-@dataclass(slots=True)
-class _State:
-    triggers: list[Trigger] = field(default_factory=list)
+class _State(msgspec.Struct):
+    triggers: list[Trigger] = []
     is_running: bool = False
     has_failed: bool = False
     # The marks of own writes whose echoes have not caused a run yet.
-    marks: dict[tuple[str, str], None] = field(default_factory=dict)
+    marks: dict[tuple[str, str], None] = {}
     # Those that the latest run began after, and whose echoes are still to come.
-    read: set[tuple[str, str]] = field(default_factory=set)
+    read: set[tuple[str, str]] = set()
 
 
 class Inbox:
@@ -52,11 +52,13 @@ class Inbox:
         """Why the key runs, and which of those reasons are echoes."""
         state = self._states.get(key) or self._states.setdefault(key, _State())
         triggers, state.triggers, state.is_running = state.triggers, [], True
-        echoes = [each for each in triggers if each.mark in state.marks]
         # A deletion's mark tells no two apart: its start from its end, or ours from another's.
-        state.read = {each for each in state.marks if each[1]} - {each.mark for each in echoes}
-        due = Trigger("a retry" if state.has_failed else "a requeue")
-        return triggers or [due], echoes
+        state.read, echoes = {each for each in state.marks if each[1]}, []
+        for trigger in triggers:
+            if (mark := trigger.mark) in state.marks:
+                echoes.append(trigger)
+                state.read.discard(mark)
+        return triggers or [Trigger("a retry" if state.has_failed else "a requeue")], echoes
 
     def finish(self, key: Key, writes: Sequence[Write], *, failed: bool) -> None:
         state = self._states[key]

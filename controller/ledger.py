@@ -4,9 +4,12 @@ Replies are kept beside the store and never put into it, where they would race w
 """
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from trimtab.apis import PartialObjectMetadata, Resource
+import msgspec
+
+from trimtab.apis import Resource
+from trimtab.apis.kinds import is_partial
 from trimtab.controller.connection import Connection
 from trimtab.controller.entry import Entry, Key, has_reached, read_entry
 from trimtab.controller.listwatch import ListWatch, field_selector, pages
@@ -18,8 +21,7 @@ LAG_SECONDS = 5
 _FORGET_SECONDS = 600
 
 
-@dataclass(frozen=True, slots=True)
-class _Write:
+class _Write(msgspec.Struct, frozen=True):
     at: float
     # The store has the write once it reaches this version. Empty if the outcome is unknown.
     version: str = ""
@@ -38,8 +40,7 @@ class Ledger:
 
     def wrote(self, kind: type[Resource], entry: Entry) -> None:
         ours = self._scope.kind
-        whole_enough = _is_partial(ours) or not _is_partial(kind)
-        fits = whole_enough and kind.resource_type == ours.resource_type and not self._scope.fields
+        fits = not self._scope.fields and (kind is ours or _can_stand_for(kind, ours))
         selected = entry if self._scope.labels.matches(entry.labels) else None
         earlier = self._writes.get(entry.key)
         if earlier and earlier.version and has_reached(earlier.version, entry.resource_version):
@@ -54,9 +55,11 @@ class Ledger:
         self._writes[key] = _Write(self._clock.monotonic())
 
     async def get(self, key: Key) -> Entry | None:
-        if self._is_doubtful(key):
-            await self._ask(key)
-        write = self._unseen(key)
+        write = None
+        if key in self._writes:
+            if self._is_doubtful(key):
+                await self._ask(key)
+            write = self._unseen(key)
         entry = write.entry if write else self._source.store.entries.get(key)
         return entry if entry and entry.uid not in self._deleted_uids else None
 
@@ -130,5 +133,5 @@ class Ledger:
                 self._put(key, _Write(now, version, True))
 
 
-def _is_partial(kind: type[Resource]) -> bool:
-    return issubclass(kind, PartialObjectMetadata)
+def _can_stand_for(kind: type[Resource], ours: type[Resource]) -> bool:
+    return kind.resource_type == ours.resource_type and (is_partial(ours) or not is_partial(kind))

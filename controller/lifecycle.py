@@ -13,7 +13,6 @@ from trimtab.controller.client import Client
 from trimtab.controller.connection import Connection
 from trimtab.controller.election import Election
 from trimtab.controller.errors import Forbidden
-from trimtab.controller.listening import listening
 from trimtab.controller.operation import Operation
 from trimtab.controller.settings import Settings, is_on
 from trimtab.controller.shards import Shards, own_fence
@@ -87,12 +86,15 @@ class Lifecycle:
         with suppress(Forbidden):
             await self._client.request("GET", "/version")
         mirrors = self._operation.cache.mirrors.values()
-        live = {"informers": partial(health.dead_informers, mirrors, self._clock)}
+        live: dict[str, health.Check] = {
+            "informers": partial(health.dead_informers, mirrors, self._clock)
+        }
         ready: dict[str, health.Check] = {"caches": partial(health.unsynced_informers, mirrors)}
         # Before the caches: listing a kind may need its conversion webhook.
         if self._settings.webhooks:
             ready["webhooks"] = await self._serve_webhooks()
-        await self._serve_probes(health.health_routes(live, ready))
+        if is_on(self._settings.health_address) or is_on(self._settings.metrics_address):
+            await self._serve_probes(live, ready)
         self._start(self._run_cache())
         if self._election:
             self._start(self._election.run())
@@ -120,11 +122,17 @@ class Lifecycle:
         self._also_awaited.append(server.answered)
         return server.problem
 
-    async def _serve_probes(self, probes: list[Any]) -> None:
+    async def _serve_probes(
+        self, live: dict[str, health.Check], ready: dict[str, health.Check]
+    ) -> None:
+        # On use: a web server takes a third of the time to start.
+        from trimtab.controller import probes
+        from trimtab.controller.listening import listening
+
         routes: dict[str, list[Any]] = {}
         for address, more in (
-            (self._settings.health_address, probes),
-            (self._settings.metrics_address, health.metrics_routes(self._metrics)),
+            (self._settings.health_address, probes.health_routes(live, ready)),
+            (self._settings.metrics_address, probes.metrics_routes(self._metrics)),
         ):
             if address and is_on(address):
                 routes.setdefault(address, []).extend(more)

@@ -151,10 +151,9 @@ class ListWatch:
             allowWatchBookmarks="true",
             timeoutSeconds=str(seconds),
         )
-        opened = self._connection.open_call(call, stream=True, timeout=seconds + SILENCE_MARGIN)
-        async with opened as reply:
+        async with self._connection.stream(call, seconds + SILENCE_MARGIN) as stream:
             yield []
-            async for batch in lines(reply.chunks):
+            async for batch in lines(stream):
                 changes: list[Change] = []
                 try:
                     for line in filter(bytes.strip, batch):

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 
 import structlog
 
@@ -58,9 +58,12 @@ class Mirror:
             waiting += self._asking
             self._asking.clear()
             try:
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(None) as self._interruption:
-                        await self._follow(waiting)
+                async with asyncio.timeout(None) as limit:
+                    self._interruption = limit
+                    await self._follow(waiting)
+            except TimeoutError:
+                if not limit.expired():
+                    raise
             finally:
                 self._interruption = None
             self.source.must_list = True

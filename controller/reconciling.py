@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from trimtab.controller.context import Context, Result
+from trimtab.controller.context import NO_REQUEUE, Context, Result
 from trimtab.controller.controller import Controller
 from trimtab.controller.entry import Entry
 from trimtab.controller.errors import ModelMismatch, NotFound, TerminalError
@@ -17,13 +17,13 @@ async def reconcile(controller: Controller[Any], entry: Entry | None, ctx: Conte
     if controller._is_by_key:
         return await _call(controller._reconcile, ctx._key, ctx)
     if entry is None or (entry.deleting and not _holds_finalizer(controller, entry)):
-        return Result()
+        return NO_REQUEUE
     try:
         return await _reconcile_object(controller, entry, ctx)
     except NotFound:
         # The object was deleted under the run, which is no fault.
         if await ctx._cached.entry(controller._kind, entry.key) is None:
-            return Result()
+            return NO_REQUEUE
         raise
 
 
@@ -80,9 +80,9 @@ async def _call(
     if not inspect.isawaitable(running):
         raise TerminalError("a reconcile must be an `async def`")
     result = await running
-    if not isinstance(result, Result | None):
+    if not (result is None or isinstance(result, Result)):
         raise TerminalError(f"a reconcile returns None or a Result, not {type(result).__name__}")
-    return result or Result()
+    return result or NO_REQUEUE
 
 
 def is_terminal(error: BaseException | None) -> bool:

@@ -12,7 +12,7 @@ import structlog
 from trimtab.controller import errors
 from trimtab.controller.cache import Cache, View, get_from
 from trimtab.controller.cached_client import CachedClient
-from trimtab.controller.context import Context, Result
+from trimtab.controller.context import NO_REQUEUE, Context, Result
 from trimtab.controller.controller import Controller, Source
 from trimtab.controller.diagnostics import RewriteDetector, timing_steps
 from trimtab.controller.entry import Key
@@ -57,7 +57,7 @@ class Runner:
     ) -> None:
         self.controller = controller
         self.view = View(cache, controller._cached, controller._uncached)
-        self.on_outcome: Callable[[Outcome], None] = lambda outcome: None
+        self.on_outcome: Callable[[Outcome], None] | None = None
         self._cache, self._recorder, self._namespace = cache, recorder, namespace
         self._clock = cache.connection.clock
         self._primary = cache.mirrors_for(controller._primary)
@@ -97,8 +97,10 @@ class Runner:
             for mirror in self._cache.mirrors_for(watch):
                 if not (watch.optional and isinstance(mirror.error, errors.KindNotServed)):
                     await mirror.synced.wait()
-        enqueue = self._add_if_ours if self.shards else self._inbox.add
-        self._replay = subscribe(self.controller, self._cache, self._tracker, enqueue)
+        is_ours = self.shards.is_open_for if self.shards else None
+        self._replay = subscribe(
+            self.controller, self._cache, self._tracker, self._inbox.add, is_ours
+        )
         for mirror in self.view.mirrors:
             mirror.on_recovery.append(self.resume_stalled)
         async with asyncio.TaskGroup() as tasks:
@@ -130,11 +132,6 @@ class Runner:
             if is_lost(key):
                 self._cut_off.add(key)
                 expire(limit)
-
-    def _add_if_ours(self, key: Key, trigger: Trigger) -> None:
-        assert self.shards
-        if self.shards.of(key) in self.shards.open:
-            self._inbox.add(key, trigger)
 
     def pause(self) -> None:
         self._may_work.clear()
@@ -189,7 +186,8 @@ class Runner:
         self._inbox.drop(key)
         self._tracker.forget(key)
         self.queue.forget(key)
-        if self.controller._sources:
+        # Any other is either cached, and so replayed at a handover, or has nothing to run for.
+        if self.controller._sources and self.controller._is_by_key:
             self._parked.add(key)
 
     async def _run(self, key: Key) -> None:
@@ -197,8 +195,8 @@ class Runner:
         self._tracker.forget(key)
         was_stalled = key in self._stalled
         self._stalled.pop(key, None)
-        ctx = self._context(key, explain(triggers))
-        began, result, error = self._clock.monotonic(), Result(), None
+        ctx = self._context(key, partial(explain, triggers))
+        began, result, error = self._clock.monotonic(), NO_REQUEUE, None
         if self.shards:
             self.shards.fence_for(key)
         try:
@@ -220,9 +218,10 @@ class Runner:
         self._inbox.finish(key, ctx._cached.writes, failed=error is not None)
         if not ctx._uid:
             self._inbox.forget(key)
-        self.on_outcome(Outcome(self.controller.name, key, ctx.why, result, error))
+        if self.on_outcome:
+            self.on_outcome(Outcome(self.controller.name, key, ctx.why, result, error))
 
-    def _context(self, key: Key, why: str) -> Context:
+    def _context(self, key: Key, why: Callable[[], str]) -> Context:
         name, track = self.controller.name, partial(self._tracker.note, key)
         client = CachedClient(
             self.view, key.namespace or self._namespace, name, self._tracked, track

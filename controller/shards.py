@@ -51,6 +51,9 @@ class Shards:
     def of(self, key: Key) -> int:
         return zlib.crc32(str(key).encode()) % self._count
 
+    def is_open_for(self, key: Key) -> bool:
+        return self.of(key) in self.open
+
     def admits(self, key: Key) -> bool:
         shard = self.of(key)
         return shard in self.open and self._elections[shard].is_leading

@@ -49,7 +49,7 @@ class Subject(Generic[R]):
         if not (saved is not None and (patch == {} or self._only_lacks_defaults(wanted, saved))):
             has_status = (await self._client._connection.served(self._kind)).has_status
             # Another's status may have come with the reply to a write of ours. Then conflict.
-            is_current = _status_of(self._stored) == _status_of(self._saved_status)
+            is_current = _same_status(self._stored, self._saved_status)
             base = self._stored if is_current else self._saved_status
             await self._patch({"status": patch}, base, "status" if has_status else "")
             self._saved_status = self._stored
@@ -84,7 +84,7 @@ class Subject(Generic[R]):
         body["metadata"] = body.get("metadata", {}) | {"resourceVersion": base.resource_version}
         query = {"fieldManager": self._client.field_manager}
         call = Call("patch", self._kind, *base.key, subresource, query, body, PATCH_TYPES["merge"])
-        await self._client._write(call)
+        await self._client.write(call)
         # So that the copy can still be the subject of an update.
         if self.copy.metadata.resource_version == base.resource_version:
             self.copy.metadata.resource_version = self._stored.resource_version
@@ -106,8 +106,8 @@ class Subject(Generic[R]):
                 self._saved = call.body | {"status": self._saved.get("status")}
 
 
-def _status_of(entry: Entry) -> Any:
-    return entry.to_dict().get("status")
+def _same_status(one: Entry, other: Entry) -> bool:
+    return one is other or one.to_dict().get("status") == other.to_dict().get("status")
 
 
 def _extra(status: object) -> dict[str, Any]:

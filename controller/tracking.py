@@ -32,6 +32,8 @@ class ReadTracker:
                 del self._queries[bucket]
 
     def readers(self, mirror: Mirror, change: Change) -> list[Key]:
+        if not self._queries:
+            return []
         found = set()
         for entry in filter(None, (change.old, change.new)):
             indexers = self._indexers.get(mirror, ())

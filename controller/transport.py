@@ -1,14 +1,14 @@
 """The seam between the client and a server. `FakeCluster` puts its server behind it."""
 
+import codecs
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from typing import Protocol
 
 JSON = "application/json"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Request:
     method: str
     path: str
@@ -20,37 +20,61 @@ class Request:
     # it is not done by then.
     stream: bool = False
     timeout: float | None = 65
-    # Called at the last moment before a body is sent; what it raises stops the request.
+    # Called at the last moment before it is sent; what it raises stops the request.
     fence: Callable[[], None] | None = None
 
 
-@dataclass(frozen=True, slots=True)
+class Stream(Protocol):
+    async def read(self) -> bytes:
+        """What has arrived, or nothing at its end. Raises `ConnectionFailed`."""
+
+    def close(self) -> None: ...
+
+
+@dataclass(slots=True)
 class Reply:
     code: int
-    chunks: AsyncIterator[bytes]
+    body: bytes = field(default=b"", repr=False)
+    # In place of `body`, where a stream was asked for and granted. The caller closes it.
+    stream: Stream | None = None
     retry_after: str = ""
     warnings: Sequence[str] = ()
-
-    async def read(self) -> bytes:
-        return b"".join([chunk async for chunk in self.chunks])
 
 
 class Transport(Protocol):
     host: str
 
-    def open(self, request: Request) -> AbstractAsyncContextManager[Reply]:
-        """Send `request`. Opening and reading raise `ConnectionFailed`."""
+    async def send(self, request: Request) -> Reply:
+        """Raises `ConnectionFailed`."""
 
     async def close(self) -> None: ...
 
 
-async def lines(chunks: AsyncIterator[bytes]) -> AsyncIterator[list[bytes]]:
+async def lines(stream: Stream) -> AsyncIterator[list[bytes]]:
     """The whole lines that each chunk completes, of any length. An unfinished one is dropped."""
     unfinished: list[bytes] = []
-    async for chunk in chunks:
+    while chunk := await stream.read():
         *whole, rest = chunk.split(b"\n")
         if whole:
             whole[0] = b"".join([*unfinished, whole[0]])
             unfinished.clear()
             yield whole
         unfinished.append(rest)
+
+
+async def text_lines(stream: Stream, longest: int) -> AsyncIterator[str]:
+    """Each line without its end, the last too. A longer one than `longest` comes in parts."""
+    decoder, text = codecs.getincrementaldecoder("utf-8")("replace"), ""
+    while chunk := await stream.read():
+        text, start = text + decoder.decode(chunk), 0
+        while True:
+            if (end := text.find("\n", start, start + longest + 1)) >= 0:
+                yield text[start:end]
+                start = end + 1
+            elif len(text) > start + longest:
+                yield text[start : (start := start + longest)]
+            else:
+                break
+        text = text[start:]
+    if text := text + decoder.decode(b"", final=True):
+        yield text

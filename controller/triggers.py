@@ -1,10 +1,10 @@
 """Turns changes in the cache into keys to reconcile."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import msgspec
 import structlog
 
 from trimtab.apis import Resource
@@ -22,8 +22,7 @@ _MOST_NAMED = 3
 log = structlog.get_logger()
 
 
-@dataclass(frozen=True, slots=True)
-class Trigger:
+class Trigger(msgspec.Struct, frozen=True):
     """A reason to run: `what` is a kind that had `change`, or else a phrase."""
 
     what: str
@@ -34,7 +33,8 @@ class Trigger:
         """What tells the echo of a write from other changes. No version means a deletion."""
         if self.change is None:
             return None
-        return self.change.entry.uid, self.change.new.resource_version if self.change.new else ""
+        new = self.change.new
+        return (new.uid, new.resource_version) if new else (self.change.entry.uid, "")
 
     def __str__(self) -> str:
         if self.change is None:
@@ -54,8 +54,9 @@ def subscribe(
     cache: Cache,
     tracker: ReadTracker,
     enqueue: Callable[[Key, Trigger], None],
+    is_ours: Callable[[Key], bool] | None,
 ) -> Callable[[Callable[[Key], bool]], None]:
-    """Call `enqueue` for what is cached now, and from then on for each change.
+    """Call `enqueue` for what is cached now, and from then on for each change, with our keys.
 
     The result does the first again, for the keys that its argument accepts.
     """
@@ -68,12 +69,10 @@ def subscribe(
 
     def listen(watch: Watch[Any], keys: Callable[[Mirror, Change], Iterable[Key]]) -> None:
         def listener(
-            mirror: Mirror, change: Change, accepts: Callable[[Key], bool] | None = None
+            mirror: Mirror, change: Change, accepts: Callable[[Key], bool] | None = is_ours
         ) -> None:
-            kind = mirror.scope.kind
-            if (found := list(filter(accepts, keys(mirror, change)))) and _matters(
-                watch, kind, change
-            ):
+            kind, found = mirror.scope.kind, list(filter(accepts, keys(mirror, change)))
+            if found and _matters(watch, kind, change):
                 for key in found:
                     enqueue(key, Trigger(kind.resource_type.kind, change))
 
@@ -88,7 +87,7 @@ def subscribe(
         listen(watch, partial(_mapped, watch))
     for watch in (*controller._reads, *controller._owns):
         listen(watch, tracker.readers)
-    replay(None)
+    replay(is_ours)
     return replay
 
 

@@ -4,9 +4,10 @@ import asyncio
 import itertools
 from collections import OrderedDict
 from collections.abc import Hashable
-from dataclasses import dataclass
 from functools import partial
 from typing import Generic, Self, TypeVar
+
+import msgspec
 
 from trimtab.controller.clock import Clock, Timer
 from trimtab.controller.errors import QueueShutDown
@@ -18,15 +19,13 @@ K = TypeVar("K", bound=Hashable)
 FAIR_TURN = 10
 
 
-@dataclass(slots=True)
-class _Waiting:
+class _Waiting(msgspec.Struct):
     priority: int
     due: float
     timer: Timer | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class _Held:
+class _Held(msgspec.Struct, frozen=True):
     priority: int
     since: float
 
@@ -162,8 +161,10 @@ class WorkQueue(Generic[K]):
 
     def _join_line(self, key: K) -> None:
         if key not in self._held:
-            line = self._ready.setdefault(self._waiting[key].priority, OrderedDict())
-            line[key] = next(self._arrivals)
+            priority = self._waiting[key].priority
+            if priority not in self._ready:
+                self._ready[priority] = OrderedDict()
+            self._ready[priority][key] = next(self._arrivals)
             self._changed.set()
 
     def _leave_line(self, key: K, priority: int) -> None:

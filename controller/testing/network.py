@@ -3,7 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import ExitStack
 from functools import partial
 from typing import TypeAlias
 
@@ -76,21 +76,23 @@ class FakeTransport:
         # Set when its process has crashed: not even a `finally` gets a request out.
         self.is_dead = False
 
-    @asynccontextmanager
-    async def open(self, request: Request) -> AsyncIterator[Reply]:
+    async def send(self, request: Request) -> Reply:
+        if request.fence:
+            request.fence()
         # Controllers do not get between a test's writes, so what it sets up is seen as a whole.
         if not self._is_test or request.method == "GET":
             await self._travel()
-        call, opened = None, list[Watch]()
+        call, opened = None, ExitStack()
 
         async def serve(call: Call) -> Json | Watch:
             if call.verb != "watch":
                 return await self._server.answer(call, request)
-            opened.append(self._server.watch(call))
-            self.watches += opened
-            return opened[0]
+            self.watches.append(watch := self._server.watch(call))
+            opened.callback(self.watches.remove, watch)
+            opened.callback(self._server.watches.remove, watch)
+            return watch
 
-        try:
+        with opened:
             try:
                 if call := read_call(request, self._user):
                     answer = await self._network.carry(call, partial(serve, call))
@@ -102,11 +104,12 @@ class FakeTransport:
             if not self._is_test:
                 # So that the echo of a write can come before its reply.
                 await self._travel()
-            yield Reply(code, self._chunks(answer, request), warnings=call.warnings if call else ())
-        finally:
-            for watch in opened:
-                self.watches.remove(watch)
-                self._server.watches.remove(watch)
+            reply = Reply(code, warnings=call.warnings if call else ())
+            if isinstance(answer, Watch) or (request.stream and code < 300):
+                reply.stream = _Stream(self._chunks(answer, request), opened.pop_all().close)
+            else:
+                reply.body = msgspec.json.encode(answer)
+            return reply
 
     async def close(self) -> None:
         """There is nothing to release."""
@@ -124,3 +127,11 @@ class FakeTransport:
         async for event in self._server.stream(answer, request.accept):
             self._network.traffic += 1
             yield msgspec.json.encode(event) + b"\n"
+
+
+class _Stream:
+    def __init__(self, chunks: AsyncIterator[bytes], close: Callable[[], None]) -> None:
+        self._chunks, self.close = chunks, close
+
+    async def read(self) -> bytes:
+        return await anext(self._chunks, b"")

@@ -14,7 +14,7 @@ from trimtab.apis.authentication.v1 import SelfSubjectReview
 from trimtab.apis.core.v1 import ServiceAccount
 from trimtab.controller import Client, ConfigError, ConnectionFailed, Unauthorized, kubeconfig
 from trimtab.controller import client as client_module
-from trimtab.controller.http_transport import proxy_from_environment
+from trimtab.controller.http.proxies import proxy_from_environment
 from trimtab.controller.pki import new_authority
 from trimtab.controller.testing.virtual_clock import VirtualClock
 

@@ -7,6 +7,7 @@ names) is paired on first sight, must pair the same way from then on, and is tra
 import asyncio
 import json
 import re
+from contextlib import closing
 from dataclasses import dataclass, replace
 
 from trimtab.controller.client import APPLY, PATCH_TYPES
@@ -145,25 +146,27 @@ class Twin:
 
 
 async def _ask(transport, request):
-    async with transport.open(request) as reply:
-        # The fake gives no other warnings.
-        unknown = re.findall(r'unknown field \\?"([^"\\]+)', " ".join(reply.warnings))
-        text = await reply.read()
-        # A real server answers a path that it does not know in plain text.
-        body = (
-            json.loads(text) if text.startswith(b"{") else {"reason": "NotFound", "message": text}
-        )
-        body = body if reply.code < 300 else {"reason": ""} | body
-        return Answer(reply.code, body, unknown)
+    reply = await transport.send(request)
+    # The fake gives no other warnings.
+    unknown = re.findall(r'unknown field \\?"([^"\\]+)', " ".join(reply.warnings))
+    text = reply.body
+    # A real server answers a path that it does not know in plain text.
+    body = json.loads(text) if text.startswith(b"{") else {"reason": "NotFound", "message": text}
+    body = body if reply.code < 300 else {"reason": ""} | body
+    return Answer(reply.code, body, unknown)
 
 
 async def _events(transport, request, count):
     events = []
-    async with asyncio.timeout(30), transport.open(request) as reply:
-        async for batch in lines(reply.chunks):
-            events += map(json.loads, batch)
-            if len(events) >= count:
-                break
+    async with asyncio.timeout(30):
+        reply = await transport.send(request)
+        if reply.stream is None:
+            return [json.loads(reply.body)]
+        with closing(reply.stream):
+            async for batch in lines(reply.stream):
+                events += map(json.loads, batch)
+                if len(events) >= count:
+                    break
     return events[:count]
 
 
