@@ -7,12 +7,15 @@ from typing import Annotated, TypeAlias
 
 from pydantic import (
     AfterValidator,
+    Field,
     PlainSerializer,
     PlainValidator,
     StrictInt,
     StrictStr,
     WithJsonSchema,
 )
+
+INT32_MAX = 2**31 - 1
 
 
 def _in_utc(moment: datetime) -> datetime:
@@ -52,6 +55,9 @@ def _encoded(value: bytes | str) -> str:
 # The server keeps whole seconds, so a finer time would never equal what is read back.
 Time: TypeAlias = Annotated[datetime, AfterValidator(_whole_seconds), _spelled_to("seconds")]
 MicroTime: TypeAlias = Annotated[datetime, AfterValidator(_in_utc), _spelled_to("microseconds")]
+# Go's controllers and clients hold these in an int32.
+Count: TypeAlias = Annotated[int, Field(ge=0, le=INT32_MAX)]
+Positive: TypeAlias = Annotated[int, Field(ge=1, le=INT32_MAX)]
 IntOrString: TypeAlias = StrictInt | StrictStr
 Base64: TypeAlias = Annotated[
     bytes,

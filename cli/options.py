@@ -107,9 +107,7 @@ TrialKinds = Annotated[
         callback=_items,
     ),
 ]
-Shards = Annotated[
-    int, typer.Option(metavar="N", min=0, max=64, help="Divide the objects among all replicas.")
-]
+Shards = Annotated[int, typer.Option(metavar="N", help="Divide the objects among all replicas.")]
 Progress = Annotated[bool, typer.Option(help="Let TrainJobs' pods report their progress.")]
 StockRuntimes = Annotated[bool, typer.Option(help="Have the manager keep the stock runtimes.")]
 AllowedRoots = Annotated[

@@ -25,7 +25,7 @@ class Target:
 
     @property
     def server(self) -> str:
-        server: str = self.cluster["server"].rstrip("/")
+        server: str = self.cluster["server"]
         return server if "://" in server else f"https://{server}"
 
 

@@ -32,6 +32,10 @@ own_fence: ContextVar[Callable[[], None] | None] = ContextVar("fence", default=N
 log = structlog.get_logger()
 
 
+def is_lease_of_shards(manager: str, lease: str) -> bool:
+    return lease.startswith((f"{manager}-shard-", f"{manager}-member-"))
+
+
 class Shards:
     """`client` is one that no fence applies to."""
 

@@ -1,7 +1,7 @@
 """The manager's features. Each is found through the entry point group `trimtab.features`."""
 
-from trimtab.features.registry import Feature, Rendering, load_features
+from trimtab.features.registry import Feature, Rendering
 from trimtab.features.shared import Shared
 from trimtab.features.summary import Summary
 
-__all__ = ["Feature", "Rendering", "Shared", "Summary", "load_features"]
+__all__ = ["Feature", "Rendering", "Shared", "Summary"]

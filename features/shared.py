@@ -18,7 +18,7 @@ MANAGER = "trimtab"
 
 @dataclass(frozen=True, kw_only=True)
 class Shared:
-    """Each feature's factory is given the same one."""
+    """Each feature's factory is given the same one. Only `namespaces` is public."""
 
     namespaces: Sequence[str] = ()
     """Where the manager works. None means everywhere."""
@@ -30,6 +30,11 @@ class Shared:
     """Whether TrainJobs' pods may report their progress."""
     stock_runtimes: bool = False
     """Whether the manager keeps the stock runtimes in the cluster."""
+
+    @property
+    def image(self) -> str:
+        """The one that has trimtab in it."""
+        return self.edge.image
 
     @cached_property
     def hub(self) -> "Hub":

@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from trimtab.apis import Condition, Resource
+from trimtab.apis import Resource
+from trimtab.apis.conditions import first_true
 
 _TROUBLES = ("Failed", "Blocked", "Degraded")
 _STATES = ("Failed", "Complete", "Completed", "Succeeded", "Blocked", "Suspended", "Restarting")
@@ -26,18 +27,15 @@ def from_conditions(obj: Resource) -> Summary | None:
     """For a kind with the usual conditions. One that has no status is no job."""
     if "status" not in type(obj).model_fields:
         return None
-    state = next((each.type for each in holding(obj, *_STATES, "Running", "Ready")), "Pending")
-    return Summary(state=state, why=trouble(obj))
-
-
-def holding(obj: Resource, *types: str) -> list[Condition]:
-    return [each for each in map(obj.condition, types) if each and each.status == "True"]
+    state = first_true(obj, *_STATES, "Running", "Ready")
+    return Summary(state=state.type if state else "Pending", why=trouble(obj))
 
 
 def trouble(obj: Resource, types: Iterable[str] = _TROUBLES) -> str:
     if getattr(obj, "status", None) is None:
         return "no manager has looked at it yet; does one run, with this feature and namespace?"
-    return next((each.message or each.reason for each in holding(obj, *types)), "")
+    found = first_true(obj, *types)
+    return found.message or found.reason if found else ""
 
 
 def numbers(metrics: Iterable[tuple[str, object]]) -> dict[str, float]:

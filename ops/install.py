@@ -34,11 +34,12 @@ from trimtab.controller import (
     ServerError,
     TrimtabError,
 )
-from trimtab.features import load_features
+from trimtab.controller.shards import is_lease_of_shards
 from trimtab.features.edge.observing import is_rolled_out
 from trimtab.features.edge.settings import GATEWAY
 from trimtab.features.finalizers import set_finalizer
 from trimtab.features.ownership import is_ours
+from trimtab.features.registry import load_features
 from trimtab.features.shared import MANAGER
 from trimtab.features.task import in_cluster
 from trimtab.features.trainjob.runtime_finalizer import FINALIZER
@@ -95,9 +96,7 @@ async def uninstall(client: Client, *, crds: bool, timeout: float, tell: Tell) -
         made += [(Secret, GATEWAY), (ConfigMap, GATEWAY)]
         found = [await client.find(kind, name, namespace=namespace) for kind, name in made]
         leases = await client.list(Lease, namespace=namespace)
-        found += [
-            e for e in leases if e.name.startswith((f"{MANAGER}-shard-", f"{MANAGER}-member-"))
-        ]
+        found += [e for e in leases if is_lease_of_shards(MANAGER, e.name)]
         await _remove(client, [each for each in found if each], tell)
     if crds or await _has_trainjobs(client):
         await _release_runtimes(client)

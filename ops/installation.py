@@ -22,10 +22,10 @@ from trimtab.controller import Controller, Converter, Manager, Mutator, Validato
 from trimtab.controller.manifests import bound_role
 from trimtab.controller.permissions import permissions
 from trimtab.controller.settings import Part
-from trimtab.features import Feature, Shared, load_features
+from trimtab.features import Feature, Shared
 from trimtab.features.edge.settings import DEFAULT_NAMESPACE, EdgeSettings
 from trimtab.features.ownership import signed_definition
-from trimtab.features.registry import feature_names
+from trimtab.features.registry import feature_names, load_features
 from trimtab.features.shared import MANAGER
 from trimtab.ops import agents
 from trimtab.ops.manager import edge_flags

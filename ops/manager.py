@@ -5,8 +5,9 @@ from typing import Any
 
 from trimtab.controller import ConfigError, Manager, Mutator, Validator
 from trimtab.controller.settings import is_on
-from trimtab.features import Shared, load_features
+from trimtab.features import Shared
 from trimtab.features.edge.settings import EdgeSettings
+from trimtab.features.registry import load_features
 from trimtab.features.shared import MANAGER
 from trimtab.plugins.tasks.settings import TaskSettings
 

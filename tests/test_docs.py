@@ -52,6 +52,8 @@ def test_the_links_lead_somewhere(page):
         ("apis", "api"),
         ("controller", "api"),
         ("controller.testing", "testing"),
+        ("features", "cli"),
+        ("local", "local-cluster"),
         ("runtimes", "training"),
         ("plugins.tasks", "tasks"),
         ("plugins.providers", "tuning"),

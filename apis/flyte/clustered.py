@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import Annotated, Literal
 
-from trimtab.apis.flyte.message import MOST, Count, Message, UInt32, or_number, within
+from trimtab.apis.flyte.message import Count, Message, UInt32, or_number, within
+from trimtab.apis.scalars import INT32_MAX
 
 RdzvBackend = Literal["STATIC", "C10D"]
 Interconnect = Literal["TCP", "EFA", "INFINIBAND", "ROCE"]
@@ -34,5 +35,7 @@ class ClusteredTaskSpec(Message):
 
     def problems(self) -> Iterator[str]:
         yield from within("replicas", self.replicas, 1)
-        yield from within("nprocPerNode", self.nproc_per_node, 1, MOST)
-        yield from within("ttlSecondsAfterFinished", self.ttl_seconds_after_finished or 0, 0, MOST)
+        yield from within("nprocPerNode", self.nproc_per_node, 1, INT32_MAX)
+        yield from within(
+            "ttlSecondsAfterFinished", self.ttl_seconds_after_finished or 0, 0, INT32_MAX
+        )

@@ -16,9 +16,9 @@ from pydantic import (
     model_validator,
 )
 
+from trimtab.apis.scalars import INT32_MAX
 from trimtab.apis.schema import camel_case, problems_of
 
-MOST = 2**31 - 1
 # Of an Indexed Job.
 _MOST_PODS = 100_000
 _NUMBER = re.compile(r"-?[0-9]{1,20}(\.[0-9]{1,20})?([eE][-+]?[0-9]{1,2})?")
@@ -44,7 +44,7 @@ def _with_integers(value: Any) -> Any:
     return _whole(value) if isinstance(value, float) and abs(value) < 2**63 else value
 
 
-Count = Annotated[int, Field(ge=0, le=MOST), BeforeValidator(_whole)]
+Count = Annotated[int, Field(ge=0, le=INT32_MAX), BeforeValidator(_whole)]
 UInt32 = Annotated[int, Field(ge=0, lt=2**32), BeforeValidator(_whole)]
 Text = Annotated[str, BeforeValidator(_as_text)]
 Struct = Annotated[dict[str, Any], BeforeValidator(_with_integers)]

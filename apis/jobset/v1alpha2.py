@@ -13,6 +13,7 @@ DEFAULT_CONTROLLER = "jobset.sigs.k8s.io/jobset-controller"
 # Jobs and their pods carry keys with this prefix, both as labels and as annotations.
 LABEL_PREFIX = "jobset.sigs.k8s.io/"
 NAME_LABEL = f"{LABEL_PREFIX}jobset-name"
+RESTART_LABEL = f"{LABEL_PREFIX}restart-attempt"
 
 
 class DependsOn(Schema):

@@ -8,13 +8,12 @@ from trimtab.apis import Column, Condition, Resource, Schema, Time
 from trimtab.apis.conditions import first_true
 from trimtab.apis.kubeflow.v1 import GROUP, JobCondition
 from trimtab.apis.markers import immutable
+from trimtab.apis.scalars import Count, Positive
 
 EXPERIMENT_LABEL, TRIAL_LABEL = "katib.kubeflow.org/experiment", "katib.kubeflow.org/trial"
 UNAVAILABLE = "unavailable"
 TRIAL_ENDS = ("Killed", "Failed", "Succeeded", "EarlyStopped", "MetricsUnavailable")
 
-_Count = Annotated[int, Field(ge=0, le=2**31 - 1)]
-_Positive = Annotated[int, Field(ge=1, le=2**31 - 1)]
 _CATEGORIES = ["all", "kubeflow", "katib"]
 _COLUMNS = [
     Column("Type", ".status.conditions[-1:].type"),
@@ -129,9 +128,9 @@ class ExperimentSpec(Schema):
     nas_config: dict[str, Any] | None = None
     early_stopping: Algorithm | None = None
     metrics_collector_spec: MetricsCollector | None = None
-    parallel_trial_count: _Positive = 3
-    max_trial_count: _Positive | None = None
-    max_failed_trial_count: _Count | None = None
+    parallel_trial_count: Positive = 3
+    max_trial_count: Positive | None = None
+    max_failed_trial_count: Count | None = None
     resume_policy: Literal["Never", "LongRunning", "FromVolume"] = "Never"
 
 
@@ -209,7 +208,7 @@ class EarlyStoppingRule(Schema):
     name: str
     value: str
     comparison: Literal["equal", "less", "greater"]
-    start_step: _Count | None = None
+    start_step: Count | None = None
 
 
 class TrialSpec(JobRules):

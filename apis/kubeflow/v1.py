@@ -18,6 +18,7 @@ from trimtab.apis import (
 from trimtab.apis.autoscaling.v2 import MetricSpec
 from trimtab.apis.conditions import first_true
 from trimtab.apis.core.v1 import PodTemplateSpec
+from trimtab.apis.scalars import Count
 
 GROUP = "kubeflow.org"
 DEFAULT_CONTROLLER = f"{GROUP}/training-operator"
@@ -25,7 +26,6 @@ LABEL_PREFIX = "training.kubeflow.org/"
 
 _FIXED = Rule("self == oldSelf", message="field is immutable")
 _COLUMNS = [Column("State", ".status.conditions[-1:].type")]
-_Count = Annotated[int, Field(ge=0, le=2**31 - 1)]
 _Port = Annotated[int, Field(ge=1, le=65535)]
 CleanPodPolicy = Literal["All", "Running", "None", ""]
 
@@ -33,7 +33,7 @@ CleanPodPolicy = Literal["All", "Running", "None", ""]
 class ReplicaSpec(Schema):
     """The pods of one role."""
 
-    replicas: _Count | None = None
+    replicas: Count | None = None
     restart_policy: Literal["Always", "OnFailure", "Never", "ExitCode", ""] | None = None
     template: PodTemplateSpec = Field(default_factory=PodTemplateSpec)
 
@@ -48,14 +48,14 @@ class SchedulingPolicy(Schema):
 
 class RunPolicy(Schema):
     active_deadline_seconds: Annotated[int, Field(ge=0)] | None = None
-    backoff_limit: _Count | None = None
+    backoff_limit: Count | None = None
     clean_pod_policy: CleanPodPolicy | None = None
     managed_by: Annotated[
         Literal["kubeflow.org/training-operator", "kueue.x-k8s.io/multikueue"] | None, _FIXED
     ] = None
     scheduling_policy: SchedulingPolicy | None = None
     suspend: bool = False
-    ttl_seconds_after_finished: _Count | None = None
+    ttl_seconds_after_finished: Count | None = None
 
 
 class JobCondition(Schema):
@@ -113,10 +113,10 @@ class RendezvousSetting(Schema):
 class ElasticPolicy(Schema):
     """Settings of torchrun. `metrics` are for an autoscaler."""
 
-    min_replicas: _Count | None = None
-    max_replicas: _Count | None = None
-    max_restarts: _Count | None = None
-    n_proc_per_node: _Count | None = None
+    min_replicas: Count | None = None
+    max_replicas: Count | None = None
+    max_restarts: Count | None = None
+    n_proc_per_node: Count | None = None
     rdzv_backend: str | None = None
     rdzv_conf: list[RendezvousSetting] = []
     rdzv_host: str | None = None
@@ -170,7 +170,7 @@ class TFJob(KubeflowJob, group=GROUP, version="v1", columns=_COLUMNS):
 
 class MPIJobSpec(JobSpec):
     mpi_replica_specs: dict[str, ReplicaSpec]
-    slots_per_worker: _Count | None = None
+    slots_per_worker: Count | None = None
     main_container: str | None = None
     clean_pod_policy: CleanPodPolicy | None = None
 

@@ -1,6 +1,6 @@
 """trimtab.dev/v1alpha1."""
 
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -8,18 +8,18 @@ from trimtab.apis import Column, Condition, Resource, Schema, Time
 from trimtab.apis.conditions import first_true
 from trimtab.apis.core.v1 import PodTemplateSpec
 from trimtab.apis.markers import immutable
+from trimtab.apis.scalars import Count
 
 Phase = Literal["Queued", "Initializing", "Running", "Succeeded", "Failed"]
-_Count = Annotated[int, Field(ge=0, le=2**31 - 1)]
 
 
 class TaskSpec(Schema):
     type: str = Field(description="Chooses the plugin, such as ray or clustered-task.")
-    type_version: _Count = 0
+    type_version: Count = 0
     custom: dict[str, Any] = Field(default={}, description="The plugin's spec, as protobuf JSON.")
     template: PodTemplateSpec | None = None
-    retries: _Count = Field(default=0, description="Further attempts after the user's failures.")
-    timeout_seconds: _Count | None = Field(
+    retries: Count = Field(default=0, description="Further attempts after the user's failures.")
+    timeout_seconds: Count | None = Field(
         default=None, description="For all attempts, from the start or the last resume. 0 is none."
     )
     suspend: bool = False

@@ -19,6 +19,7 @@ from trimtab.apis.core.v1 import (
     VolumeMount,
 )
 from trimtab.apis.jobset.v1alpha2 import JobSetSpec
+from trimtab.apis.scalars import Positive
 from trimtab.apis.volcano.v1beta1 import NetworkTopology
 
 GROUP = "trainer.kubeflow.org"
@@ -29,7 +30,6 @@ ANCESTOR_LABEL = f"{GROUP}/trainjob-ancestor-step"
 _FIXED = Rule("self == oldSelf", message="field is immutable")
 _BY_NAME = ListMap("name")
 _Name = Annotated[str, Field(min_length=1, max_length=253)]
-_Count = Annotated[int, Field(ge=1, le=2**31 - 1)]
 _Env = Annotated[list[EnvVar], _BY_NAME, Field(max_length=128)]
 _Words = Annotated[list[Annotated[str, Field(max_length=65536)]], Field(max_length=128)]
 
@@ -47,14 +47,14 @@ class XGBoostPolicy(Schema):
 
 
 class MPIPolicy(Schema):
-    num_proc_per_node: _Count = 1
+    num_proc_per_node: Positive = 1
     mpi_implementation: Literal["OpenMPI", ""] = "OpenMPI"
     ssh_auth_mount_path: str = Field(default="/root/.ssh", max_length=4096)
     run_launcher_as_node: bool = False
 
 
 class FluxPolicy(Schema):
-    num_proc_per_node: _Count = 1
+    num_proc_per_node: Positive = 1
 
 
 _FRAMEWORKS = ("torch", "mpi", "jax", "xgboost", "flux")
@@ -67,7 +67,7 @@ _ONE_FRAMEWORK = Rule(
 class MLPolicy(Schema, rules=[_ONE_FRAMEWORK]):
     """How many pods train, and for which framework they are set up."""
 
-    num_nodes: _Count | None = None
+    num_nodes: Positive | None = None
     torch: TorchPolicy | None = None
     mpi: MPIPolicy | None = None
     jax: JAXPolicy | None = None
@@ -139,8 +139,8 @@ class Trainer(Schema):
     command: _Words = []
     args: _Words = []
     env: _Env = []
-    num_nodes: _Count | None = None
-    num_proc_per_node: _Count | None = None
+    num_nodes: Positive | None = None
+    num_proc_per_node: Positive | None = None
     resources_per_node: ResourceRequirements | None = None
 
 

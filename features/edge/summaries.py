@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 
 from trimtab.apis import Resource
+from trimtab.apis.conditions import first_true
 from trimtab.apis.edge.v1alpha1 import (
     Dataset,
     FederatedLearningJob,
@@ -12,7 +13,7 @@ from trimtab.apis.edge.v1alpha1 import (
     StageCondition,
 )
 from trimtab.features.edge.blocked import BLOCKED, DEGRADED
-from trimtab.features.summary import Summary, from_conditions, holding, numbers, trouble
+from trimtab.features.summary import Summary, from_conditions, numbers, trouble
 
 _SAMPLES = re.compile(r"num_of_samples is (\d+), and the trigger needs (?:>=?|g[te]) (\d+)")
 
@@ -20,7 +21,7 @@ _SAMPLES = re.compile(r"num_of_samples is (\d+), and the trigger needs (?:>=?|g[
 def dataset(obj: Resource) -> Summary | None:
     if not isinstance(obj, Dataset):
         return None
-    if obj.status is None or holding(obj, BLOCKED) or not (ready := obj.condition("Ready")):
+    if obj.status is None or first_true(obj, BLOCKED) or not (ready := obj.condition("Ready")):
         return from_conditions(obj)
     if ready.status == "True":
         return Summary(state="Ready", progress=ready.message)
@@ -38,7 +39,7 @@ def incremental(job: Resource) -> Summary | None:
     progress = f"round {status.round}"
     if status.last_round:
         progress += f", the last was {status.last_round.reason}"
-    state = BLOCKED if holding(job, BLOCKED) else f"{status.stage}{status.state}"
+    state = BLOCKED if first_true(job, BLOCKED) else f"{status.stage}{status.state}"
     return Summary(state=state, progress=progress, why=why, metrics=_scores(status.conditions))
 
 
@@ -63,7 +64,7 @@ def federated(job: Resource) -> Summary | None:
     last = status.conditions[-1] if status.conditions else None
     if not why and last and (status.phase == "Pending" or last.reason == "NoQuorum"):
         why = last.message or ""
-    state = BLOCKED if holding(job, BLOCKED) and not status.active else status.phase
+    state = BLOCKED if first_true(job, BLOCKED) and not status.active else status.phase
     progress = f"round {status.round}" if status.round else ""
     return Summary(state=state, progress=progress, why=why, metrics=status.metric_history)
 
@@ -74,7 +75,7 @@ def joint_inference(service: Resource) -> Summary | None:
     status = service.status
     values = numbers((each.key, each.value) for each in status.metrics)
     return Summary(
-        state=BLOCKED if holding(service, BLOCKED) else status.phase,
+        state=BLOCKED if first_true(service, BLOCKED) else status.phase,
         progress=f"{values['inferenceNumber']:.0f} answers" if "inferenceNumber" in values else "",
         why=trouble(service, (BLOCKED, "Failed", "Pending")),
         metrics={name: [value] for name, value in values.items() if name == "uploadCloudRatio"},

@@ -7,7 +7,7 @@ from trimtab.apis.katib.v1beta1 import Experiment, Trial
 from trimtab.controller import Controller, Uncached, Watch
 from trimtab.controller.settings import Part
 from trimtab.features import Feature, Rendering, Shared, Summary, trial
-from trimtab.features.experiment.reconciler import ExperimentReconciler
+from trimtab.features.experiment.reconciler import NO_TEMPLATE, ExperimentReconciler
 from trimtab.features.ownership import DEFINITION_METADATA, stand_in_validator, standing_in
 from trimtab.features.summary import from_conditions
 from trimtab.plugins.providers import ProviderRegistry
@@ -62,7 +62,7 @@ def _summarize(experiment: Resource) -> Summary | None:
         progress=f"{ended} of {spec.max_trial_count} Trials"
         if spec.max_trial_count
         else f"{ended} Trials",
-        why=waiting.message if waiting and waiting.message.startswith("waiting") else summary.why,
+        why=waiting.message if waiting and waiting.reason == NO_TEMPLATE else summary.why,
         metrics={
             f"best {spec.objective.objective_metric_name}": list(map(float, status.best_so_far))
         },

@@ -16,6 +16,7 @@ from trimtab.plugins.trials.experiment import check, index_of, new_trial, templa
 from trimtab.plugins.trials.observation import result_of
 from trimtab.plugins.trials.progress import MAX_TRIALS_REACHED, Progress, Verdict
 
+NO_TEMPLATE = "TemplateNotFound"
 _TEMPLATE_SECONDS = 10
 # So that one with a huge parallelTrialCount takes turns with the others.
 _MOST_AT_ONCE = 20
@@ -38,36 +39,48 @@ class ExperimentReconciler:
             # Its status stays as it ended, also when Trials are deleted.
             await _kill([each for each in trials if not each.end], end.message, ctx)
             return None
-        result = None
+        result, progress = None, Progress(experiment.spec, trials)
         try:
             check(experiment, experiment.spec.trial_template.trial_spec, self._registry)
-            if not (verdict := Progress(experiment.spec, trials).verdict):
-                result = await self._advance(experiment, everyone, trials, ctx)
+            if not (verdict := progress.verdict):
+                result = await self._advance(experiment, everyone, trials, progress, ctx)
         except TerminalError as error:
             verdict = Verdict("Failed", "ExperimentInvalid", str(error))
-        progress = Progress(experiment.spec, trials)
+        if trials != progress.trials:
+            progress = Progress(experiment.spec, trials)
         progress.write_to(status)
         if verdict:
             await _conclude(experiment, verdict, progress, ctx)
         return result
 
     async def _advance(
-        self, experiment: Experiment, everyone: list[Trial], trials: list[Trial], ctx: Context
+        self,
+        experiment: Experiment,
+        everyone: list[Trial],
+        trials: list[Trial],
+        progress: Progress,
+        ctx: Context,
     ) -> Result | None:
         """Brings `trials` up to date with what it makes and deletes."""
         assert experiment.status
-        progress, going = Progress(experiment.spec, trials), len(everyone) - len(trials)
-        # Worked out before `trials` changes. One that is being deleted still has its pods.
+        # One that is being deleted still has its pods.
+        going = len(everyone) - len(trials)
         lacking = progress.wanted - len(progress.active) - going
         for surplus in progress.active[progress.wanted :]:
             await _withdraw(surplus, ctx)
             trials.remove(surplus)
         body = await self._template(experiment, ctx) if lacking > 0 else {}
-        message = "the Experiment is running" if body is not None else _no_template(experiment)
-        mark(experiment.status, "Running", "ExperimentRunning", message, ctx.now())
         if body is None:
-            ctx.event("TemplateNotFound", message, warning=True)
+            mark(experiment.status, "Running", NO_TEMPLATE, _no_template(experiment), ctx.now())
+            ctx.event(NO_TEMPLATE, _no_template(experiment), warning=True)
             return Result(requeue_after=_TEMPLATE_SECONDS)
+        mark(
+            experiment.status,
+            "Running",
+            "ExperimentRunning",
+            "the Experiment is running",
+            ctx.now(),
+        )
         taken = set(map(index_of, everyone))
         free = (index for index in count() if index not in taken)
         for _ in range(min(lacking, _MOST_AT_ONCE)):

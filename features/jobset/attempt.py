@@ -5,7 +5,13 @@ from dataclasses import dataclass
 
 from trimtab.apis import Condition
 from trimtab.apis.batch.v1 import Job
-from trimtab.apis.jobset.v1alpha2 import LABEL_PREFIX, JobSet, ReplicatedJob, ReplicatedJobStatus
+from trimtab.apis.jobset.v1alpha2 import (
+    LABEL_PREFIX,
+    RESTART_LABEL,
+    JobSet,
+    ReplicatedJob,
+    ReplicatedJobStatus,
+)
 from trimtab.features.jobset.children import is_outdated, restarts
 
 
@@ -28,7 +34,7 @@ class Attempt:
         self.unfinished: list[Job] = []
         self.failures: list[Failure] = []
         for job in jobs:
-            made_under = job.metadata.labels.get(f"{LABEL_PREFIX}restart-attempt")
+            made_under = job.metadata.labels.get(RESTART_LABEL)
             if made_under != str(restarts(jobset)) or is_outdated(jobset, job):
                 self.previous.append(job)
             elif (failed := job.condition("Failed")) and failed.status == "True":

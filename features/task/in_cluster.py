@@ -6,7 +6,7 @@ from dataclasses import replace
 from trimtab.apis import ObjectMeta, Resource
 from trimtab.apis.batch.v1 import Job, JobSpec
 from trimtab.apis.core.v1 import ConfigMap, Pod, PodTemplateSpec
-from trimtab.apis.jobset.v1alpha2 import LABEL_PREFIX, JobSet
+from trimtab.apis.jobset.v1alpha2 import RESTART_LABEL, JobSet
 from trimtab.apis.kubeflow.v1 import KubeflowJob
 from trimtab.apis.task.v1alpha1 import Task, Workload
 from trimtab.controller import Context
@@ -110,8 +110,7 @@ async def observe(workload: Workload, live: Resource, ctx: Context) -> tuple[Sta
 async def _pods(live: Resource, restart: int, ctx: Context) -> list[Pod]:
     labels = {key: live.metadata.labels.get(key, "") for key in (UID, NUMBER)}
     pods = await ctx.client.list(Pod, labels=labels)
-    key = f"{LABEL_PREFIX}restart-attempt"
-    return [pod for pod in pods if pod.metadata.labels.get(key, "0") == str(restart)]
+    return [pod for pod in pods if pod.metadata.labels.get(RESTART_LABEL, "0") == str(restart)]
 
 
 def _note_interruption(workload: Workload, pods: list[Pod], restart: int, ctx: Context) -> None:

@@ -2,10 +2,9 @@
 
 from trimtab.apis.task.v1alpha1 import Failure, Task, TaskStatus, Workload
 from trimtab.controller import Context
-from trimtab.plugins.tasks.states import State
+from trimtab.plugins.tasks.states import LONGEST_MESSAGE, State
 
 _SYSTEM_RETRIES = 3
-_LONGEST_MESSAGE = 2048
 
 
 def status_of(task: Task) -> TaskStatus:
@@ -18,7 +17,7 @@ def note_progress(task: Task, state: State) -> None:
     # A restart within an attempt is no new start.
     if status.phase != "Running" or state.is_held:
         status.phase = state.phase
-    status.message = state.message[:_LONGEST_MESSAGE] or None
+    status.message = state.message[:LONGEST_MESSAGE] or None
 
 
 def note_warnings(task: Task, warnings: list[str], ctx: Context) -> None:

@@ -36,7 +36,7 @@ def _parts(shared: Shared) -> list[Part]:
     return [
         jobs,
         *(runtime_finalizer.controller(runtime.kind) for runtime in registry.runtimes),
-        *([stock.controller(shared.edge.image)] if shared.stock_runtimes else []),
+        *([stock.controller(shared.image)] if shared.stock_runtimes else []),
         *webhooks(registry),
         *([progress.ROUTE] if reports else []),
     ]

@@ -30,7 +30,7 @@ def _parts(shared: Shared) -> list[Part]:
     controller = Controller(
         # Not each note of how far a log is read, or a talkative job would be read without pause.
         Watch(Trial, when=lambda old, new: _orders(old) != _orders(new)),
-        standing_in(TrialReconciler(registry, shared.edge.image).reconcile),
+        standing_in(TrialReconciler(registry, shared.image).reconcile),
         owns=[Watch(untyped(kind), labels=UID_LABEL, optional=True) for kind in registry.kinds],
         reads=[DEFINITION_METADATA],
         watches=[Watch(Pod, labels=UID_LABEL, keys=_trial_of)],

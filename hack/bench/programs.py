@@ -48,20 +48,15 @@ class Program:
         (own / "client.pem").write_bytes(b"".join(pem))
         shutil.copy(plane.directory / "pki/ca.crt", own)
         place, python = [f"--namespace={namespace}"] * bool(namespace), sys.executable
+        kopf = [_TOOLS / "kopf/bin/kopf", "run", "-q", "--standalone"]
         commands = {
             "trimtab": [python, ROOT / "examples/operators/widgets.py", *place],
             "go": [_TOOLS / "go", *place],
-            "kopf": [
-                _TOOLS / "kopf/bin/kopf",
-                "run",
-                "-q",
-                "--standalone",
-                PEERS / "on_kopf.py",
-                *place,
-            ],
+            "kopf": [*kopf, PEERS / "on_kopf.py", *place],
             "floor": [python, PEERS / "floor.py", plane.url, own, namespace],
             "trimtab-pods": [python, PEERS / "pods.py", *place],
             "go-pods": [_TOOLS / "go", "--pods", *place],
+            "kopf-pods": [*kopf, PEERS / "pods_on_kopf.py", *place],
             "busy": [python, PEERS / "busy.py", *place],
             "manager": [python, "-P", "-m", "trimtab.cli", "manager", *place],
         }

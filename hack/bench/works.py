@@ -5,6 +5,7 @@ import gc
 import time
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from statistics import median, quantiles
 
@@ -20,6 +21,8 @@ from trimtab.controller import Client
 from trimtab.controller.testing import ControlPlane, FakeCluster
 from trimtab.controller.testing.ports import free_ports
 from trimtab.ops.definitions import install_definitions
+
+_LONGEST_SYNC = 120
 
 
 @dataclass
@@ -50,6 +53,9 @@ class Figures:
     def add(self, name, **values):
         for column, value in values.items():
             self._values[name][column].append(value)
+
+    def ours(self, column):
+        return median(self._values["trimtab"][column])
 
     def show(self):
         print(f"\n{self._title}")
@@ -104,23 +110,35 @@ async def converge(bench, count=2000, names=None, rounds=None):
                 )
     first.show()
     second.show()
+    return first
 
 
-async def cache(bench, count=10_000, rounds=None):
+async def cache(bench, count=10_000, names=("trimtab", "go", "kopf"), rounds=None):
     count, namespace = bench.sized(count), await new_namespace(bench.client)
     size = await world.add_pods(bench.client, namespace, count)
     figures = Figures(f"Cache {count:,} Pods of {size / 1000:.1f} KB; CPU is with start-up aside")
+    names = bench.among(*names)
     for _ in range(rounds or bench.rounds):
-        for name in bench.among("trimtab", "go"):
+        for name in list(names):
             idle_cpu, idle_mib = await bench.start_up(f"{name}-pods")
             with Program(bench.plane, f"{name}-pods", namespace) as program:
-                await program.until_logged("synced" if name == "go" else "the controller runs")
-                await program.until_quiet()
+                try:
+                    async with asyncio.timeout(_LONGEST_SYNC):
+                        await program.until_logged(
+                            "controller runs" if name == "trimtab" else "synced"
+                        )
+                        await program.until_quiet()
+                except TimeoutError:
+                    used = f"{program.cpu:.0f} s of CPU and {program.peak_mib:.0f} MiB"
+                    print(f"\n{name} has not cached {count:,} Pods after {_LONGEST_SYNC} s, {used}")
+                    names.remove(name)
+                    continue
                 each = (program.peak_mib - idle_mib) * 1024 / count
                 figures.add(
                     name, CPU_s=program.cpu - idle_cpu, peak_MiB=program.peak_mib, KiB_each=each
                 )
     figures.show()
+    return figures
 
 
 async def latency(bench):
@@ -172,13 +190,13 @@ async def latency(bench):
     figures.show()
 
 
-async def trainjobs(bench):
-    count, namespace = bench.sized(2000), await new_namespace(bench.client)
+async def trainjobs(bench, count=2000):
+    count, namespace = bench.sized(count), await new_namespace(bench.client)
     await install_definitions(bench.client)
     flags, audit = ["--features=trainjob"], Audit(bench.plane)
     with Program(bench.plane, "manager", namespace, *flags) as program:
         await program.until_quiet()
-        idle_cpu = program.cpu
+        idle_cpu, idle_mib = program.cpu, program.peak_mib
     job = {"apiVersion": "trainer.kubeflow.org/v1alpha1", "kind": "TrainJob"}
     job["spec"] = {"runtimeRef": {"name": "torch-distributed"}, "trainer": {"numNodes": 2}}
     bodies = (job | {"metadata": {"name": f"job-{number}"}} for number in range(count))
@@ -192,13 +210,28 @@ async def trainjobs(bench):
         await program.until_quiet()
         writes = sum(each.is_write for each in audit.of(program.user)) / count
         cpu = (program.cpu - idle_cpu) * 1000 / count
-        figures.add("trimtab", CPU_ms_each=cpu, writes_each=writes, peak_MiB=program.peak_mib)
+        each = (program.peak_mib - idle_mib) * 1024 / count
+        figures.add(
+            "trimtab", CPU_ms_each=cpu, writes_each=writes, KiB_each=each, peak_MiB=program.peak_mib
+        )
     figures.show()
+    return figures
 
 
 async def tenfold(bench):
-    await converge(bench, 20_000, ["trimtab"], rounds=1)
-    await cache(bench, 100_000, rounds=1)
+    """Each usual size is run again just before, as the server slows with all that it holds."""
+    for work, count, cpu, total in (
+        (partial(converge, names=["trimtab"], rounds=1), 2000, "CPU_ms_each", 1),
+        (trainjobs, 2000, "CPU_ms_each", 1),
+        (partial(cache, names=["trimtab", "go"], rounds=1), 10_000, "CPU_s", 10),
+    ):
+        usual, large = await work(bench, count), await work(bench, count * 10)
+        time_ratio = large.ours(cpu) / usual.ours(cpu) / total
+        memory_ratio = large.ours("KiB_each") / usual.ours("KiB_each")
+        print(
+            f"  ten times as many, for each: CPU {time_ratio:.2f}x, memory {memory_ratio:.2f}x",
+            flush=True,
+        )
 
 
 async def churn(bench):

@@ -3,8 +3,9 @@
 from trimtab.apis import Resource
 from trimtab.apis.apps.v1 import Deployment, ReplicaSet
 from trimtab.apis.batch.v1 import Job
+from trimtab.apis.conditions import first_true
 from trimtab.apis.core.v1 import PersistentVolumeClaim, Pod
-from trimtab.features.summary import Summary, holding, trouble
+from trimtab.features.summary import Summary, trouble
 from trimtab.plugins.pod_problems import pod_problems
 
 KINDS: list[type[Resource]] = [Job, Deployment, ReplicaSet, PersistentVolumeClaim, Pod]
@@ -27,8 +28,8 @@ def summarize(obj: Resource) -> Summary | None:
 
 def _job(job: Job) -> Summary:
     status, wanted = job.status, job.spec.completions or 1
-    ends = holding(job, "Failed", "Complete", "Suspended")
-    state = ends[0].type if ends else "Running" if status.ready else "Pending"
+    end = first_true(job, "Failed", "Complete", "Suspended")
+    state = end.type if end else "Running" if status.ready else "Pending"
     progress = f"{status.succeeded or 0} of {wanted} done"
     return Summary(state=state, progress=progress, why=trouble(job))
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from trimtab.apis import Resource
-from trimtab.features import load_features
+from trimtab.features.registry import load_features
 from trimtab.features.summary import Summary
 from trimtab.ops.status import built_in
 

@@ -12,6 +12,7 @@ from trimtab.apis.batch.v1 import JobSpec, JobTemplateSpec, PodFailurePolicy
 from trimtab.apis.core.v1 import Service, ServicePort, ServiceSpec
 from trimtab.apis.jobset.v1alpha2 import JobSet, JobSetSpec, Network, ReplicatedJob
 from trimtab.apis.kubeflow.v1 import LABEL_PREFIX, KubeflowJob, MPIJob, PyTorchJob, TFJob
+from trimtab.apis.scalars import INT32_MAX
 from trimtab.controller.errors import TerminalError
 from trimtab.plugins.evictions import on_eviction
 from trimtab.plugins.kubeflow_jobs.mpi import MPIRoles
@@ -24,7 +25,6 @@ _ROLES: dict[type[KubeflowJob], type[Roles[Any]]] = {
     TFJob: TensorFlowRoles,
     MPIJob: MPIRoles,
 }
-_UNLIMITED = 2**31 - 1
 # etcd takes 1.5 MiB, which leaves room for the status.
 _LARGEST_JOBSET = 2**20
 
@@ -92,7 +92,7 @@ def _replicated_job(roles: Roles[Any], replica: Replica) -> ReplicatedJob:
     spec = JobSpec(
         template=replica.template,
         completion_mode="NonIndexed",
-        backoff_limit=_UNLIMITED if limit is None else limit,
+        backoff_limit=INT32_MAX if limit is None else limit,
         # Two pods must never answer to one name.
         pod_replacement_policy="Failed",
     )

@@ -7,8 +7,8 @@ from trimtab.apis.batch.v1 import JobSpec, PodFailurePolicy
 from trimtab.apis.core.v1 import Capabilities, Container, SecurityContext
 from trimtab.apis.flyte.clustered import ClusteredTaskSpec, ClusterFailurePolicy, TorchRuntime
 from trimtab.apis.jobset.v1alpha2 import (
-    LABEL_PREFIX,
     NAME_LABEL,
+    RESTART_LABEL,
     FailurePolicy,
     FailurePolicyRule,
     JobSet,
@@ -102,9 +102,7 @@ def _set_variables(
             "RDZV_BACKEND": backend,
             "JOBSET_MAX_RESTARTS": policy.max_restarts,
             "JOBSET_NAME": pod_field(f"metadata.labels['{NAME_LABEL}']"),
-            "JOBSET_RESTART_ATTEMPT": pod_field(
-                f"metadata.annotations['{LABEL_PREFIX}restart-attempt']"
-            ),
+            "JOBSET_RESTART_ATTEMPT": pod_field(f"metadata.annotations['{RESTART_LABEL}']"),
             "POD_NAMESPACE": pod_field("metadata.namespace"),
             "PET_NNODES": f"{least}:{spec.replicas}" if backend == "c10d" else spec.replicas,
             "PET_NPROC_PER_NODE": spec.nproc_per_node,

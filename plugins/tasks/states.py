@@ -22,7 +22,7 @@ OPERATORS: Mapping[str, type[Resource]] = {
 }
 KINDS: list[type[Resource]] = [Job, JobSet, PyTorchJob, TFJob, MPIJob, *OPERATORS.values()]
 INVALID = "InvalidSpec"
-_LONGEST_MESSAGE = 2048
+LONGEST_MESSAGE = 2048
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class State:
 
 
 def users_fault(reason: str, message: str, *, permanent: bool = False) -> State:
-    text = message[:_LONGEST_MESSAGE]
+    text = message[:LONGEST_MESSAGE]
     return State(
         "Failed", text, Failure(kind="User", reason=reason, message=text, permanent=permanent)
     )

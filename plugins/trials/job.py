@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 
 from pydantic import ValidationError
 
@@ -19,6 +20,9 @@ from trimtab.plugins.trials.lines import is_number
 
 # A new Trial may have the name of one whose pods are still going.
 UID_LABEL = "trimtab.dev/trial-uid"
+
+# All Trials of an Experiment have the same two, and each run needs them.
+_expression = lru_cache(maxsize=64)(Expression)
 
 
 class InvalidTrial(TerminalError):
@@ -51,7 +55,7 @@ class TrialJob:
     def kind(self) -> type[Resource]:
         return untyped(self.provider.kind)
 
-    @property
+    @cached_property
     def source(self) -> collectors.Source:
         spec = self.trial.spec
         return collectors.source_of(spec.metrics_collector, spec.objective.metric_names)
@@ -88,12 +92,12 @@ class TrialJob:
         is_judged = spec.success_condition and spec.failure_condition
         own = RUNNING if is_judged else self.provider.status(job) or RUNNING
         if spec.failure_condition:
-            if (found := Expression(spec.failure_condition).match(job)) is not None:
+            if (found := _expression(spec.failure_condition).match(job)) is not None:
                 return state("Failed", found)
         elif own.type == "Failed":
             return own
         if spec.success_condition:
-            found = Expression(spec.success_condition).match(job)
+            found = _expression(spec.success_condition).match(job)
             return RUNNING if found is None else state("Succeeded", found)
         return own if own.type == "Succeeded" else RUNNING
 
@@ -129,7 +133,7 @@ def _problems(trial: Trial) -> Iterator[str]:
     for field, text in (("success", spec.success_condition), ("failure", spec.failure_condition)):
         try:
             if text:
-                Expression(text)
+                _expression(text)
         except ValueError as error:
             yield f"spec.{field}Condition: {error}"
     for field in ("name", "namespace") if isinstance(metadata, dict) else ():

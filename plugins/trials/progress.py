@@ -40,7 +40,7 @@ class Progress:
     """`trials` are in the order in which they were made."""
 
     def __init__(self, spec: ExperimentSpec, trials: Sequence[Trial]) -> None:
-        self._spec, self.trials = spec, trials
+        self._spec, self.trials = spec, list(trials)
         self._by_state: dict[str, list[Trial]] = defaultdict(list)
         self.active: list[Trial] = []
         for trial in trials:

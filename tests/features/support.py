@@ -12,8 +12,9 @@ from trimtab.apis.core.v1 import Event, Namespace, Service, ServiceAccount
 from trimtab.apis.discovery.v1 import EndpointSlice
 from trimtab.controller import Client, Controller
 from trimtab.controller.testing import FakeCluster
-from trimtab.features import Shared, load_features
+from trimtab.features import Shared
 from trimtab.features.ownership import signed
+from trimtab.features.registry import load_features
 from trimtab.local.addresses import HOST_LOOPBACK
 from trimtab.ops.definitions import install_definitions
 

@@ -22,7 +22,8 @@ from trimtab.apis.katib.v1beta1 import Experiment, Trial
 from trimtab.controller import Forbidden, ServerError
 from trimtab.controller.cached_client import CachedClient
 from trimtab.controller.testing import FakeCluster, simulate
-from trimtab.features import Shared, load_features
+from trimtab.features import Shared
+from trimtab.features.registry import load_features
 from trimtab.plugins.trials.experiment import index_of
 
 SHARED = Shared(trial_kinds=["Job.v1.batch"])

@@ -13,7 +13,8 @@ from trimtab.apis.jobset.v1alpha2 import LABEL_PREFIX, JobSet
 from trimtab.apis.kubeflow.v1 import PyTorchJob
 from trimtab.apis.trainer.v1alpha1 import TrainJob
 from trimtab.controller.testing import simulate
-from trimtab.features import Shared, load_features
+from trimtab.features import Shared
+from trimtab.features.registry import load_features
 
 FEATURES = {name: load_features([name])[0] for name in ("jobset", "trainjob", "kubeflow-jobs")}
 LAUNCHER_ALONE = {"mpi": {"runLauncherAsNode": True}}

@@ -1,4 +1,4 @@
-"""The least that any Python program on aiohttp must do for the Widget job.
+"""The least that any program on aiohttp must do for the Widget job.
 
 It watches both kinds and sends the two writes. It has no models, retries or repair of drift.
 """

@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from trimtab.apis.core.v1 import PodTemplateSpec
-from trimtab.apis.flyte.message import MOST
 from trimtab.apis.flyte.ray import HeadGroupSpec, RayCluster, WorkerGroupSpec
+from trimtab.apis.scalars import INT32_MAX
 from trimtab.plugins.tasks.attempt import Attempt
 from trimtab.plugins.tasks.pods import extend, lay_over, primary, repurpose
 from trimtab.runtimes.containers import pod_field, set_env, set_missing_env
@@ -44,7 +44,7 @@ def _workers(attempt: Attempt, spec: WorkerGroupSpec, index: int) -> Group:
     # The IDL's defaults are 1. Protobuf leaves a 0 out, so only one that is written is meant.
     replicas = spec.replicas if "replicas" in spec.model_fields_set else 1
     least = spec.min_replicas if "min_replicas" in spec.model_fields_set else 1
-    bounds = min(least, replicas), max(spec.max_replicas or MOST, replicas)
+    bounds = min(least, replicas), max(spec.max_replicas or INT32_MAX, replicas)
     return Group(pod, _PARAMETERS | _parameters(spec), spec.group_name, replicas, *bounds)
 
 

@@ -14,7 +14,8 @@ from trimtab.edge.agent.site import Site
 from trimtab.edge.protocol import Hello, Report
 from trimtab.edge.storage import Host
 from trimtab.edge.tokens import token_hash
-from trimtab.features import Shared, load_features
+from trimtab.features import Shared
+from trimtab.features.registry import load_features
 
 NODES = ("cloud-0", "edge-0", "edge-1")
 

@@ -10,8 +10,9 @@ from trimtab.apis import Unstructured, crd
 from trimtab.apis.edge.v1alpha1 import StageCondition
 from trimtab.apis.sedna.v1alpha1 import IncrementalLearningJob
 from trimtab.controller import Invalid, TerminalError, yaml_text
-from trimtab.features import Rendering, load_features
+from trimtab.features import Rendering
 from trimtab.features.edge.groups import GROUPS, group_of
+from trimtab.features.registry import load_features
 from trimtab.ops.documents import read_documents
 
 
