@@ -9,7 +9,7 @@ import typer
 
 def new(
     directory: Annotated[Path, typer.Argument(metavar="DIR", help="It is made if need be.")],
-    kind: Annotated[str, typer.Option(help="The custom kind that it serves.")] = "Widget",
+    kind: Annotated[str, typer.Option(help="The custom kind that it serves.")] = "Gadget",
     group: Annotated[str, typer.Option(help="That kind's API group.")] = "example.com",
 ) -> None:
     """Write a working operator project, with tests."""

@@ -2,10 +2,11 @@
 
 import asyncio
 import builtins
+import math
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, Generic, Literal, Self, TypeAlias
 from urllib.parse import parse_qsl, quote
@@ -16,7 +17,7 @@ from trimtab.apis import PartialObjectMetadata, Resource, Schema, Selector
 from trimtab.apis.interop import Foreign, without_foreign
 from trimtab.apis.kinds import R, as_kind, as_resource
 from trimtab.apis.selectors import Labels
-from trimtab.controller.clock import Clock
+from trimtab.controller.clock import Clock, timestamp
 from trimtab.controller.connection import Call, Connection
 from trimtab.controller.entry import Key, decode
 from trimtab.controller.errors import (
@@ -263,7 +264,7 @@ class Client:
         follow: bool = False,
         previous: bool = False,
         tail: int | None = None,
-        since: datetime | None = None,
+        since: datetime | timedelta | None = None,
         timestamps: bool = False,
     ) -> AsyncGenerator[str]:
         """Yield the lines of a container's log, without their ends. The options are kubectl's.
@@ -276,8 +277,12 @@ class Client:
         options = {"container": container, "tailLines": tail}
         query = {name: "true" for name, is_on in switches.items() if is_on}
         query |= {name: str(value) for name, value in options.items() if value is not None}
-        if since:
-            query["sinceTime"] = f"{since.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
+        if isinstance(since, datetime):
+            query["sinceTime"] = timestamp(since.astimezone(UTC))
+        elif isinstance(since, timedelta):
+            query["sinceSeconds"] = str(math.ceil(since.total_seconds()))
+        elif since is not None:
+            raise TypeError(f"since is a datetime or a timedelta, not {type(since).__name__}")
         call = Call("get", Pod, namespace or self.namespace, pod, "log", query)
         async with self._connection.stream(call, timeout=None) as stream:
             async for line in text_lines(stream, _LONGEST_LINE):
@@ -289,11 +294,12 @@ class Client:
             raise ValueError(f"a path starts with a slash: {path!r}")
         if not (method.isascii() and method.isalpha()):
             raise ValueError(f"{method!r} is not an HTTP method")
-        path, _, query = path.partition("?")
-        path = quote(path, safe="/%:@!$&'()*+,;=")
+        path, _, query = quote(path, safe="/?%:@!$&'()*+,;=").partition("?")
         data = b"" if body is None else msgspec.json.encode(_plain(body))
         content_type = PATCH_TYPES["merge"] if method.upper() == "PATCH" else JSON
-        request = Request(method.upper(), path, dict(parse_qsl(query)), data, content_type)
+        request = Request(
+            method.upper(), path, dict(parse_qsl(query)), data, content_type, spelled_query=query
+        )
         reply = (await self._connection.send(request, f"{method} {path}")).body
         try:
             return msgspec.json.decode(reply)

@@ -184,6 +184,9 @@ def _path(call: Call, served: Served) -> str:
         parts += [call.name, call.subresource] if call.subresource else [call.name]
     path = _root(call.kind.resource_type.api_version)
     for part in parts:
+        if not isinstance(part, str):
+            kind = call.kind.resource_type.kind
+            raise TypeError(f"cannot {call.verb} {kind}: a name is text, not {type(part).__name__}")
         if _is_plain(part):
             path += f"/{part}"
         # Any of these would address something else, such as the whole collection.

@@ -8,6 +8,8 @@ _MOST_DOUBLINGS = 1000
 
 
 class RateLimiter(Protocol):
+    """Spaces out the retries of a `WorkQueue` or a `Controller`."""
+
     def delay(self, key: Hashable, failures: int, now: float) -> float:
         """Seconds until the next try. `failures` counts earlier ones; `now` is monotonic."""
 

@@ -22,6 +22,8 @@ class Request:
     timeout: float | None = 65
     # Called at the last moment before it is sent; what it raises stops the request.
     fence: Callable[[], None] | None = None
+    # Sent in place of `query`, which cannot hold a name twice.
+    spelled_query: str = ""
 
 
 class Stream(Protocol):

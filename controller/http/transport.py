@@ -117,7 +117,8 @@ class HttpTransport:
             if "Authorization" not in dict(own):
                 own += basic("Authorization", self._route.url)
             self._spelled = identity, spell([*self._route.headers, *own])
-        target = f"{self._route.prefix}{request.path}{_query(*request.query.items())}"
+        query = request.spelled_query or _query(*request.query.items())
+        target = f"{self._route.prefix}{request.path}{'?' if query else ''}{query}"
         head = (
             f"{request.method} {target} HTTP/1.1\r\n{self._spelled[1]}Accept: {request.accept}\r\n"
         )
@@ -167,4 +168,4 @@ class _Stream:
 
 @lru_cache(maxsize=256)
 def _query(*pairs: tuple[str, str]) -> str:
-    return f"?{urlencode(pairs, quote_via=quote)}" if pairs else ""
+    return urlencode(pairs, quote_via=quote)

@@ -45,7 +45,6 @@ def conda_environment(name: str, packages: Sequence[str]) -> Path:
     with (prefix / ".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not complete.exists():
-            print(f"Fetching {', '.join(packages)} into {prefix}", file=sys.stderr)
             # In a thread of its own, because the caller's may already run an event loop.
             with ThreadPoolExecutor(1) as thread:
                 thread.submit(asyncio.run, _install(packages, prefix)).result()
@@ -59,6 +58,7 @@ async def _install(packages: Sequence[str], prefix: Path) -> None:
         import rattler
     except ImportError:
         raise ConfigError(f"install trimtab's `local` extra, {advice}") from None
+    print(f"Fetching {', '.join(packages)} into {prefix}", file=sys.stderr)
     try:
         system = rattler.VirtualPackage.detect()
         records = await rattler.solve(["conda-forge"], packages, virtual_packages=system)

@@ -1,5 +1,6 @@
 """Picks ports for the servers of a test or a local cluster."""
 
+import atexit
 import socket
 import sys
 
@@ -18,6 +19,11 @@ def free_ports(count: int) -> list[int]:
         each.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         each.bind(("127.0.0.1", 0))
     ports = [each.getsockname()[1] for each in _reserved[-count:]]
-    while len(_reserved) > _MOST_RESERVED:
-        _reserved.pop(0).close()
+    _release(keep=_MOST_RESERVED)
     return ports
+
+
+@atexit.register
+def _release(keep: int = 0) -> None:
+    while len(_reserved) > keep:
+        _reserved.pop(0).close()

@@ -61,11 +61,14 @@ def mark(share: SecretShare) -> dict[str, str]:
 async def copy(share: SecretShare, source: Secret, target: str, ctx: Context) -> bool:
     """Returns False if somebody else's Secret is in the way."""
     existing = await ctx.client.find(Secret, source.name, namespace=target)
-    if existing is None:
-        metadata = ObjectMeta(name=source.name, namespace=target, labels=mark(share))
-        await ctx.client.create(Secret(metadata=metadata, data=source.data))
-    elif existing.metadata.labels.get(COPY_FOR) != share.metadata.uid:
+    if existing and existing.metadata.labels.get(COPY_FOR) != share.metadata.uid:
         return False
+    if existing is None or existing.type != source.type:
+        if existing:
+            # A Secret's type cannot change.
+            await ctx.client.delete(existing, missing_ok=True)
+        metadata = ObjectMeta(name=source.name, namespace=target, labels=mark(share))
+        await ctx.client.create(Secret(metadata=metadata, type=source.type, data=source.data))
     elif existing.data != source.data:
         existing.data = source.data
         await ctx.client.update(existing)

@@ -44,6 +44,18 @@ async def test_copies_follow_the_secret(cluster):
     assert await tokens(cluster) == {}
 
 
+async def test_a_copy_has_the_type_of_the_secret(cluster):
+    await cluster.client.create(share("shop"))
+    first, second = token(b"one"), token(b"one")
+    second.type = "example.com/token"
+    await cluster.client.create(first)
+    await cluster.settle()
+    await cluster.client.delete(first)
+    await cluster.client.create(second)
+    await cluster.settle()
+    assert (await cluster.client.get(Secret, "token", namespace="shop")).type == second.type
+
+
 async def test_a_secret_of_the_same_name_is_left_alone(cluster):
     for each in (token(b"ours"), token(b"theirs", "shop"), share("shop")):
         await cluster.client.create(each)

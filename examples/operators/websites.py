@@ -1,4 +1,7 @@
-"""Serves a Website's pages with nginx: several children, a condition, pruning and scaling."""
+"""Serves a Website's pages with nginx: several children, a condition, pruning and scaling.
+
+Its pods need a cluster that runs images. On trimtab's local one they keep failing.
+"""
 
 from pydantic import Field
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import aclosing
+from datetime import datetime, timedelta
 
 import kubernetes
 import kubernetes_asyncio
@@ -174,6 +175,24 @@ async def test_a_warning_of_the_server_is_logged_once(client, logs):
     for _ in range(2):
         await client.patch(widget(), {"spec": {"colour": "red"}})
     assert [line["warning"] for line in logged(logs, "warning")] == ['unknown field "spec.colour"']
+
+
+async def test_a_request_keeps_its_whole_query(client):
+    checks = await client.request("GET", "/readyz?verbose&exclude=log&exclude=ping")
+    assert "[+]log excluded: ok" in checks and "[+]ping excluded: ok" in checks
+
+
+async def test_logs_take_a_name_and_a_time_or_an_age(client, proxy):
+    asked = proxy.answer(lambda r: r.path.endswith("/log"), lambda _: web.Response(text="a"), 2)
+    async with Client(proxy.kubeconfig) as proxied:
+        for since in (timedelta(seconds=1.5), datetime.fromisoformat("2020-01-01T02:00+02:00")):
+            assert [line async for line in proxied.logs("p", since=since)] == ["a"]
+        with pytest.raises(TypeError, match="a datetime or a timedelta, not int"):
+            await anext(proxied.logs("p", since=5))
+        with pytest.raises(TypeError, match="cannot get Pod: a name is text, not ConfigMap"):
+            await anext(proxied.logs(config_map()))
+    queries = [dict(request.query) for request in asked]
+    assert queries == [{"sinceSeconds": "2"}, {"sinceTime": "2020-01-01T00:00:00Z"}]
 
 
 async def test_an_unreachable_server_is_named(tmp_path):
