@@ -36,16 +36,14 @@ def main() -> None:
         status.status,
         install.install,
         install.uninstall,
-        agent.agent,
-        download.download,
-        query.query,
-        collect.collect,
         manifests.manifests,
         manifests.render,
         new.new,
     ):
         app.command()(command)
     app.command(context_settings=manager.CONTEXT_SETTINGS)(manager.manager)
+    for in_pods in (agent.agent, download.download, query.query, collect.collect):
+        app.command(rich_help_panel="What trimtab's own pods run")(in_pods)
     try:
         app(prog_name="trimtab")
     except Exception as error:

@@ -51,7 +51,8 @@ def read_documents(paths: Sequence[str | Path]) -> list[Document]:
                 documents += parse_documents(sys.stdin.buffer.read(), "standard input")
             elif path.is_dir():
                 files = [file for file in sorted(path.iterdir()) if file.suffix in _SUFFIXES]
-                documents += read_documents([file for file in files if file.is_file()])
+                files = [file for file in files if file.is_file() and file.stem != "kustomization"]
+                documents += read_documents(files)
             else:
                 documents += parse_documents(path.read_bytes(), str(path))
         except OSError as error:

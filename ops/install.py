@@ -61,8 +61,11 @@ _RIGHTS = (RoleBinding, Role, ClusterRoleBinding, ClusterRole)
 
 async def install(client: Client, installation: Installation, timeout: float, tell: Tell) -> None:
     """Return once the manager serves. What an earlier installation had beyond this one goes."""
+    await _refuse_local(client)
+    homes = await _homes(client)
     for name in await apply_definitions(client, installation.definitions()):
         tell(f"left the CRD {name} to the operator that installed it")
+    await _stop_rivals(client, installation, timeout, tell)
     applied = [await _apply(client, each) for each in installation.objects()]
     tell(f"applied {len(applied)} objects; waiting for the manager in {installation.namespace}")
     await _wait_for_manager(client, installation.namespace, timeout)
@@ -72,6 +75,8 @@ async def install(client: Client, installation: Installation, timeout: float, te
         await _remove(
             client, [e for e in await _parts(client, kind) if e.metadata.uid not in kept], tell
         )
+    for namespace in homes - {installation.namespace}:
+        await _remove(client, await _made_by_manager(client, namespace), tell)
     if installation.has_trainjobs and installation.stock_runtimes:
         for runtime in stock_runtimes():
             await client.wait_for(ClusterTrainingRuntime, runtime.name, timeout=timeout)
@@ -85,19 +90,14 @@ async def install(client: Client, installation: Installation, timeout: float, te
 
 async def uninstall(client: Client, *, crds: bool, timeout: float, tell: Tell) -> None:
     """With `crds`, also trimtab's own CRDs, and so every object of their kinds."""
-    namespaces = {each.namespace for each in await _parts(client, ServiceAccount)}
+    await _refuse_local(client)
+    namespaces = await _homes(client)
     for kind in (*_WEBHOOKS, *_WORKLOADS):
         await _remove(client, await _parts(client, kind), tell)
     for namespace in namespaces:
         # A manager that still runs would put back what is removed next.
-        for pod in await client.list(Pod, namespace=namespace, labels=PODS):
-            await _wait_until_gone(client, pod, timeout)
-        made = [(Lease, MANAGER), (Secret, f"{MANAGER}-webhook-tls")]
-        made += [(Secret, GATEWAY), (ConfigMap, GATEWAY)]
-        found = [await client.find(kind, name, namespace=namespace) for kind, name in made]
-        leases = await client.list(Lease, namespace=namespace)
-        found += [e for e in leases if is_lease_of_shards(MANAGER, e.name)]
-        await _remove(client, [each for each in found if each], tell)
+        await _wait_until_stopped(client, namespace, timeout)
+        await _remove(client, await _made_by_manager(client, namespace), tell)
     if crds or await _has_trainjobs(client):
         await _release_runtimes(client)
     await _release_tasks(client)
@@ -117,6 +117,45 @@ async def wait_for_webhooks(client: Client, namespace: str) -> None:
     job = TrainJob(metadata=metadata, spec=TrainJobSpec(runtime_ref=RuntimeRef(name="probe")))
     with suppress(Forbidden):
         await until_done(lambda: client.create(job, dry_run=True), ServerError)
+
+
+async def _refuse_local(client: Client) -> None:
+    services = await client.list(Service, all_namespaces=True, labels=INSTALLED)
+    if any(not each.spec.selector for each in services):
+        raise TrimtabError("this cluster's manager runs outside it: `trimtab up` started both")
+
+
+async def _stop_rivals(
+    client: Client, installation: Installation, timeout: float, tell: Tell
+) -> None:
+    """Those whose Leases the new replicas would not heed, and so would work beside."""
+    for old in await client.list(Deployment, all_namespaces=True, labels=INSTALLED):
+        flags = old.spec.template.spec.containers[0].args
+        drops_shards = not installation.shards and any(e.startswith("--shards") for e in flags)
+        if drops_shards or old.namespace != installation.namespace:
+            await _remove(client, [old], tell)
+            await _wait_until_stopped(client, old.namespace, timeout)
+            await _remove(client, await _leases(client, old.namespace), tell)
+
+
+async def _wait_until_stopped(client: Client, namespace: str, timeout: float) -> None:
+    for pod in await client.list(Pod, namespace=namespace, labels=PODS):
+        await _wait_until_gone(client, pod, timeout)
+
+
+async def _homes(client: Client) -> set[str]:
+    return {each.namespace for each in await _parts(client, ServiceAccount)}
+
+
+async def _leases(client: Client, namespace: str) -> list[Resource]:
+    leases = await client.list(Lease, namespace=namespace)
+    return [e for e in leases if e.name == MANAGER or is_lease_of_shards(MANAGER, e.name)]
+
+
+async def _made_by_manager(client: Client, namespace: str) -> list[Resource]:
+    made = [(Secret, f"{MANAGER}-webhook-tls"), (Secret, GATEWAY), (ConfigMap, GATEWAY)]
+    found = [await client.find(kind, name, namespace=namespace) for kind, name in made]
+    return [*filter(None, found), *await _leases(client, namespace)]
 
 
 async def _apply(client: Client, obj: Resource) -> Resource:

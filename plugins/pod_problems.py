@@ -24,5 +24,6 @@ def pod_problems(pod: Pod) -> Iterator[str]:
         if end and end.exit_code:
             last_words = (end.message or "").strip().splitlines()[-1:] or [str(end.reason)]
             yield f"exited with {end.exit_code}: {last_words[0]}"
-    if status.reason and status.message:
+    told = [each.state.waiting.message for each in container_statuses(pod) if each.state.waiting]
+    if status.reason and status.message and status.message not in told:
         yield f"has {status.reason}: {status.message}"

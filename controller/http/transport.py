@@ -4,6 +4,7 @@ import asyncio
 import os
 import ssl
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from urllib.parse import quote, urlencode
 from weakref import WeakKeyDictionary
@@ -14,11 +15,13 @@ from trimtab.controller.errors import ConnectionFailed
 from trimtab.controller.http.route import Route, basic, spell
 from trimtab.controller.http.wire import Wire
 from trimtab.controller.kubeconfig import Target
+from trimtab.controller.tasks import cancel
 from trimtab.controller.transport import Reply, Request
 
 _MOST_AT_ONCE = 100
 # Shorter than the idle timeout of servers and common load balancers.
 _IDLE_SECONDS = 15
+_LAST_HANDSHAKE_SECONDS = 0.5
 
 
 class HttpTransport:
@@ -29,6 +32,7 @@ class HttpTransport:
         self._user_agent = user_agent
         self._spelled: tuple[Identity | None, str] = None, ""
         self._slots = asyncio.Semaphore(_MOST_AT_ONCE)
+        self._connecting: set[asyncio.Task[Wire]] = set()
         self._idle: list[Wire] = []
         # Each with the context that it was made with.
         self._wires = WeakKeyDictionary[Wire, ssl.SSLContext]()
@@ -41,6 +45,10 @@ class HttpTransport:
         return reply
 
     async def close(self) -> None:
+        if self._connecting:
+            await asyncio.wait(self._connecting, timeout=_LAST_HANDSHAKE_SECONDS)
+            with suppress(OSError):
+                await cancel(*self._connecting)
         for wire in list(self._wires):
             wire.close()
         self._idle.clear()
@@ -61,14 +69,32 @@ class HttpTransport:
                     # The server may have closed it meanwhile. Only a read is safe to repeat.
                     if request.method != "GET" or wire.received:
                         raise
-            wire = await self._route.connect(identity.tls)
-            self._wires[wire] = identity.tls
-            return await self._exchange(wire, request, message)
+            return await self._exchange(await self._connect(identity.tls), request, message)
         except OSError as error:
             raise self._failure(error) from error
         finally:
             if is_bounded:
                 self._slots.release()
+
+    async def _connect(self, tls: ssl.SSLContext) -> Wire:
+        """It goes on if the caller is cancelled: uvloop logs a handshake cut off at its end."""
+
+        async def connect() -> Wire:
+            self._wires[wire := await self._route.connect(tls)] = tls
+            return wire
+
+        def keep(task: asyncio.Task[Wire]) -> None:
+            if not (task.cancelled() or task.exception()):
+                self._give_back(task.result())
+
+        self._connecting.add(task := asyncio.create_task(connect()))
+        task.add_done_callback(self._connecting.discard)
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError:
+            task.add_done_callback(keep)
+            raise
+        return task.result()
 
     async def _exchange(self, wire: Wire, request: Request, message: bytes) -> Reply:
         stream = None

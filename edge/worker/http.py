@@ -13,6 +13,7 @@ from typing import Any, BinaryIO
 
 from trimtab.edge.worker.environment import say
 
+_LONGEST_LINE = 1024
 _FIRST_WAIT = 0.1
 # What a peer that is away, or goes away, can cause.
 UNREACHABLE = (OSError, http.client.HTTPException)
@@ -80,6 +81,21 @@ class Handler(BaseHTTPRequestHandler):
     def body_size(self) -> int:
         size = self.headers.get("Content-Length", "")
         return int(size) if size.isascii() and size.isdigit() else 0
+
+    def read_body(self, largest: int) -> bytes | None:
+        """`None` for one of over `largest` bytes. Raises `ValueError`."""
+        if self.headers.get("Transfer-Encoding", "").lower() != "chunked":
+            return self.rfile.read(self.body_size) if self.body_size <= largest else None
+        body = bytearray()
+        while size := int(self.rfile.readline(_LONGEST_LINE).partition(b";")[0], 16):
+            if not 0 < size <= largest - len(body):
+                return None
+            body += self.rfile.read(size)
+            self.rfile.readline(_LONGEST_LINE)
+        # What is left unread when the connection closes would reset it, and lose the reply.
+        while self.rfile.readline(_LONGEST_LINE).strip():
+            pass
+        return bytes(body)
 
     def reply(self, status: int, value: Any) -> None:
         self.send_json(status, to_json(value))

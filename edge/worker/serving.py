@@ -36,11 +36,11 @@ def serve(predict: Callable[[Any], Any], *, port: int | None = None, host: str =
             self.reply(200, {"ready": True})
 
         def do_POST(self) -> None:
-            if self.body_size > _LARGEST_BODY:
-                self.reply(413, {"error": f"a request may have {_LARGEST_BODY} bytes"})
-                return
             try:
-                data = json.loads(self.rfile.read(self.body_size))["data"]
+                if (body := self.read_body(_LARGEST_BODY)) is None:
+                    self.reply(413, {"error": f"a request may have {_LARGEST_BODY} bytes"})
+                    return
+                data = json.loads(body)["data"]
             except (ValueError, TypeError, KeyError):
                 self.reply(400, {"error": 'expected JSON such as {"data": [1, 2]}'})
                 return

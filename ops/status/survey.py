@@ -35,8 +35,10 @@ class Survey:
             started = await asyncio.gather(*(self._inform(kind, stack) for kind in self._kinds))
             informers = [each for each in started if each]
             if not any(started[: -len(built_in.KINDS)]):
-                problem = f"may not list {self.hidden[0]}" if self.hidden else "has no trimtab CRD"
-                raise TrimtabError(f"there are no jobs to show: this user or cluster {problem}")
+                problem = "this cluster has no trimtab CRD; `trimtab install` adds them"
+                if self.hidden:
+                    problem = f"this user may not list {self.hidden[0]}"
+                raise TrimtabError(f"there are no jobs to show: {problem}")
             for informer in informers:
                 informer.subscribe(lambda *_: changed.set())
             is_first = True
@@ -64,11 +66,13 @@ class Survey:
     def _parse(self, subject: str) -> tuple[list[type[Resource]], str]:
         word, _, name = subject.partition("/")
         short, _, group = word.lower().partition(".")
+        types = {kind: kind.resource_type for kind in self._kinds}
+        # The list shows no groups, so a short name stands for its kind in each.
+        meant = {
+            e.kind for e in types.values() if short in (*e.short_names, e.kind.lower(), e.plural)
+        }
         kinds = [
-            kind
-            for kind in self._kinds
-            if short in (*(own := kind.resource_type).short_names, own.kind.lower(), own.plural)
-            and group in ("", own.group)
+            kind for kind, own in types.items() if own.kind in meant and group in ("", own.group)
         ]
         if not (kinds and name):
             known = ", ".join(sorted({kind.resource_type.kind.lower() for kind in self._kinds}))

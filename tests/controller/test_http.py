@@ -12,6 +12,7 @@ from tests.controller.proxy import write_kubeconfig
 from trimtab.apis.core.v1 import Namespace
 from trimtab.controller import Client, ConfigError, ConnectionFailed, NotLeader
 from trimtab.controller.pki import issue, new_authority
+from trimtab.controller.tasks import cancel
 from trimtab.controller.tls import load_key_pair
 from trimtab.controller.transport import Request, text_lines
 
@@ -259,6 +260,26 @@ def test_the_real_server_is_reached_through_a_tunnel(plane, tmp_path, monkeypatc
     with asyncio.Runner(loop_factory=loop) as runner:
         assert runner.run(main()).name == "kube-system"
     assert tunnels == [plane.url.removeprefix("https://")]
+
+
+async def test_a_handshake_outlasts_a_cancelled_request_and_serves_the_next(talking, monkeypatch):
+    async with talking(script := Script([HELLO])) as client:
+        transport, begun, may_end = client._connection.transport, asyncio.Event(), asyncio.Event()
+        connect = transport._route.connect
+
+        async def slowly(tls):
+            begun.set()
+            await may_end.wait()
+            return await connect(tls)
+
+        monkeypatch.setattr(transport._route, "connect", slowly)
+        abandoned = asyncio.create_task(send(client, "DELETE"))
+        await begun.wait()
+        await cancel(abandoned)
+        may_end.set()
+        await asyncio.gather(*transport._connecting)
+        await send(client)
+    assert (script.connections, [head.split()[0] for head in script.heads]) == (1, ["GET"])
 
 
 @pytest.mark.parametrize("size", [1, 2, 5, 100])

@@ -3,6 +3,8 @@ import socket
 import subprocess
 import sys
 import threading
+from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
 
 import numpy as np
@@ -134,6 +136,10 @@ def test_a_server_reloads_and_keeps_its_model_if_the_next_is_broken(tmp_path, ag
             status, info = offer(2, "broken")
             assert (status, info["message"][:27]) == ("failed", "ValueError: invalid literal")
             assert ask(b'{"data": 2}') == (200, {"result": [1, 15]})
+            chunked = HTTPConnection("127.0.0.1", port, timeout=60)
+            with closing(chunked):
+                chunked.request("POST", "/", iter([b'{"data"', b": 3}"]))
+                assert json.load(chunked.getresponse()) == {"result": [1, 10]}
             assert [ask(body)[0] for body in (b"[]", b'{"data": 0}')] == [400, 500]
         finally:
             server.terminate()

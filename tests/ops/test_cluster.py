@@ -108,6 +108,10 @@ def test_an_ordinary_user_brings_a_cluster_up_and_down(directory, tmp_path, dead
     ns.start("client", python(f"{PATIENCE}\nprint(get('web'))"))
     assert (ns.output("tool"), ns.output("client")) == ("another python\n", "server\n")
 
+    for command in ("install", "uninstall"):
+        refused = run(trimtab_command(command, "--kubeconfig", directory / "kubeconfig"))
+        assert refused.stderr.startswith("error: this cluster's manager runs outside it")
+
     again = trimtab("up", "--detach")
     assert again.returncode == 1
     assert again.stderr.startswith("error: a cluster is already running")

@@ -257,3 +257,30 @@ async def test_install_upgrades_in_place_and_uninstall_leaves_nothing_stuck(
 
     trimtab("uninstall", "--crds")
     assert cluster.kubectl("get", "crds", "-o", "name") == ""
+
+
+@pytest.mark.slow
+async def test_shards_run_in_pods_and_an_installation_that_moves_leaves_nothing(tmp_path):
+    def trimtab(*arguments):
+        return output_of(*arguments, "--kubeconfig", cluster.kubeconfig)
+
+    with LocalCluster(tmp_path) as cluster:
+        install = ("install", "--features=trainjob,jobset")
+        trimtab(*install, "--shards=4")
+        cluster.control_plane.discover_kinds()
+        async with new_namespace(cluster) as client:
+            jobs = [train_job(f"j{n}", runtimeRef=STOCK, suspend=True) for n in range(8)]
+            for job in jobs:
+                await client.create(job)
+            for job in jobs:
+                await client.wait_for(JobSet, job.name)
+            assert len([e for e in leftovers(cluster) if "/trimtab-shard-" in e]) == 4
+
+            told = trimtab(*install)
+            assert told.index(f"deleted Deployment {HOME}/trimtab") < told.index("applied")
+            assert [e for e in leftovers(cluster) if "-shard-" in e or "-member-" in e] == []
+
+            trimtab(*install, "--install-namespace=other")
+            assert "trimtab" not in cluster.kubectl("get", "secrets,leases", "-oname", "-n", HOME)
+            await client.create(train_job(runtimeRef=STOCK, trainer={"command": ["true"]}))
+            await client.wait_for(TrainJob, "job", "Complete")

@@ -125,6 +125,7 @@ def test_directories_and_standard_input_are_read(tmp_path, monkeypatch):
     (tmp_path / "b.json").write_text(as_json("b"))
     (tmp_path / "a.yml").write_text(thing("a"))
     (tmp_path / "notes.txt").write_text("no manifest")
+    (tmp_path / "kustomization.yaml").write_text("resources: [a.yml]")
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(thing("c").encode())))
     documents = read_documents([tmp_path, "-"])
     assert [document.body["metadata"]["name"] for document in documents] == ["a", "b", "c"]

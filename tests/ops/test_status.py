@@ -2,14 +2,18 @@
 
 import pytest
 
+from tests.features.edge import objects as edge
 from tests.features.support import fake_training
 from tests.training import jobset, runtime, train_job
 from trimtab.apis.batch.v1 import Job
-from trimtab.apis.core.v1 import Event
+from trimtab.apis.core.v1 import Event, Pod
+from trimtab.apis.neptune import v1alpha1 as neptune
 from trimtab.cli.status_text import sparkline, table, tree
 from trimtab.controller import TrimtabError
+from trimtab.controller.testing import FakeCluster
 from trimtab.ops.status.survey import Survey
 from trimtab.ops.status.tree import nodes_of, summarizers
+from trimtab.plugins.pod_problems import pod_problems
 
 
 @pytest.fixture
@@ -59,6 +63,19 @@ async def test_a_watch_draws_the_values_that_it_has_seen(cluster):
         "└── JobSet/job  Pending",
         "    └── Job/job-node-0  Pending  0 of 1 done",
     ]
+
+
+async def test_a_short_name_finds_its_kind_in_either_group():
+    async with FakeCluster() as cluster:
+        await cluster.client.create(edge.joint(group=neptune))
+        [node] = await look(cluster, "ji/service")
+    assert node.obj.api_version == "neptune.io/v1alpha1"
+
+
+def test_a_pods_reason_is_told_once():
+    why = {"reason": "Unsupported", "message": "privileged"}
+    pod = Pod.from_dict({"status": why | {"containerStatuses": [{"state": {"waiting": why}}]}})
+    assert list(pod_problems(pod)) == ["waits with Unsupported: privileged"]
 
 
 @pytest.mark.parametrize("subject", ["job", "trainjob/", "widget/a"])
