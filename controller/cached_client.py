@@ -75,7 +75,7 @@ class CachedClient(Client):
         message = f"cannot {Call('get', kind, *key)}: not found"
         raise NotFound(message, code=404, reason="NotFound", details={"name": key.name})
 
-    async def _list(self, scope: Scope) -> Sequence[bytes | msgspec.Raw]:
+    async def _list(self, scope: Scope) -> Sequence[bytes]:
         if not self.view.covering(scope.kind, scope.namespace):
             return await super()._list(scope)
         found = await self.entries(Scope(scope.kind, scope.namespace), self.view.query(scope))

@@ -311,11 +311,15 @@ class Client:
     async def _get(self, kind: type[Resource], key: Key) -> bytes:
         return await self._connection.call(Call("get", kind, *key))
 
-    async def _list(self, scope: Scope) -> Sequence[bytes | msgspec.Raw]:
+    async def _list(self, scope: Scope) -> Sequence[bytes]:
+        async def items(size: int | None) -> builtins.list[bytes]:
+            listed = pages(self._connection, scope, size)
+            return [msgspec.json.encode(item) async for page, _ in listed for item in page]
+
         try:
-            return [i async for page, _ in pages(self._connection, scope, PAGE_SIZE) for i in page]
+            return await items(PAGE_SIZE)
         except Expired:
-            return [i async for page, _ in pages(self._connection, scope, None) for i in page]
+            return await items(None)
 
     async def _write(self, call: Call) -> bytes:
         return await self._connection.call(call)

@@ -1,7 +1,7 @@
 """An object as the cache holds it: its JSON, and the few fields that the machinery reads."""
 
 import sys
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import msgspec
 from pydantic import ValidationError
@@ -11,6 +11,10 @@ from trimtab.apis.schema import describe
 from trimtab.controller.errors import ModelMismatch
 
 APPLIED_HASH = "trimtab.dev/applied-hash"
+_APPLIED_HASH_BYTES = APPLIED_HASH.encode()
+
+# An object, with the text of each field.
+Parts: TypeAlias = dict[str, msgspec.Raw]
 
 
 class Key(NamedTuple):
@@ -79,24 +83,30 @@ class _ManagedFields(msgspec.Struct, rename="camel"):
 
 
 _read_object = msgspec.json.Decoder(dict[str, Any]).decode
-_split = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_split = msgspec.json.Decoder(Parts).decode
+_encode = msgspec.json.Encoder().encode
 _read_metadata = msgspec.json.Decoder(_Metadata).decode
 _read_managed_fields = msgspec.json.Decoder(list[_ManagedFields] | None).decode
 
 
-def read_entry(json: bytes | msgspec.Raw) -> Entry:
-    fields = _split(json)
-    whole = fields.get("metadata", b"{}")
-    header, metadata = _read_metadata(whole), _split(whole)
+def read_entry(json: bytes) -> Entry:
+    return entry_of(_split(json))
+
+
+def entry_of(parts: Parts) -> Entry:
+    """Most of its cost is the skipping of JSON, so no text is passed more often than it must be."""
+    metadata = _split(parts.get("metadata", b"{}"))
     managed, applied = metadata.pop("managedFields", None), None
-    if managed and APPLIED_HASH.encode() in bytes(metadata.get("annotations", b"")):
+    slim_metadata = _encode(metadata)
+    header = _read_metadata(slim_metadata)
+    if managed and _APPLIED_HASH_BYTES in slim_metadata:
         applied = {
             each.manager: bytes(each.fields_v1)
             for each in _read_managed_fields(managed) or ()
             if each.operation == "Apply" and not each.subresource
         }
     # The copy gives back the room that the encoder reserved.
-    slim = bytes(memoryview(msgspec.json.encode({**fields, "metadata": metadata})))
+    slim = bytes(memoryview(_encode({**parts, "metadata": msgspec.Raw(slim_metadata)})))
     return Entry(
         Key(sys.intern(header.namespace), header.name),
         header.uid,
@@ -110,9 +120,9 @@ def read_entry(json: bytes | msgspec.Raw) -> Entry:
     )
 
 
-def decode(kind: type[R], json: bytes | msgspec.Raw) -> R:
+def decode(kind: type[R], json: bytes) -> R:
     try:
-        return kind.from_json(bytes(json))
+        return kind.from_json(json)
     except ValidationError as error:
         subject = f"{kind.resource_type.kind} {read_entry(json).key}"
         raise ModelMismatch(f"{subject} does not fit its model: {describe(error)}") from None

@@ -11,7 +11,7 @@ import msgspec
 from trimtab.apis import Resource
 from trimtab.apis.kinds import is_partial
 from trimtab.controller.connection import Connection
-from trimtab.controller.entry import Entry, Key, has_reached, read_entry
+from trimtab.controller.entry import Entry, Key, entry_of, has_reached
 from trimtab.controller.listwatch import ListWatch, field_selector, pages
 from trimtab.controller.store import Change
 
@@ -118,7 +118,7 @@ class Ledger:
         before, live, version = dict(self._writes), dict[Key, Entry](), ""
         async for page in pages(self._connection, scope, None):
             items, version = page
-            live |= {entry.key: entry for entry in map(read_entry, items)}
+            live |= {entry.key: entry for entry in map(entry_of, items)}
         now = self._clock.monotonic()
         asked = {about} if about.name else {k for k in before if namespace in ("", k.namespace)}
         for key in asked | live.keys():

@@ -10,7 +10,7 @@ import msgspec
 
 from trimtab.apis import Resource, Selector
 from trimtab.controller.connection import Call, Connection
-from trimtab.controller.entry import read_entry
+from trimtab.controller.entry import Parts, entry_of
 from trimtab.controller.errors import ApiError, ConnectionFailed, Expired, TrimtabError, api_error
 from trimtab.controller.store import Change, Store
 from trimtab.controller.transport import lines
@@ -55,12 +55,12 @@ class _ListMeta(msgspec.Struct):
 
 class _Page(msgspec.Struct):
     metadata: _ListMeta
-    items: list[msgspec.Raw] | None = None
+    items: list[Parts] | None = None
 
 
 class _Event(msgspec.Struct):
     type: str
-    object: msgspec.Raw
+    object: Parts
 
 
 _read_page = msgspec.json.Decoder(_Page).decode
@@ -69,7 +69,7 @@ _read_event = msgspec.json.Decoder(_Event).decode
 
 async def pages(
     connection: Connection, scope: Scope, size: int | None
-) -> AsyncGenerator[tuple[list[msgspec.Raw], str]]:
+) -> AsyncGenerator[tuple[list[Parts], str]]:
     """Each page of one snapshot, with its resourceVersion. Raises `Expired` if that is lost."""
     token = ""
     while True:
@@ -133,7 +133,7 @@ class ListWatch:
         try:
             async for page in pages(self._connection, self.scope, PAGE_SIZE if paged else None):
                 items, version = page
-                entries += [read_entry(item) for item in items]
+                entries += [entry_of(item) for item in items]
         except Expired:
             if not paged:
                 raise
@@ -168,8 +168,8 @@ class ListWatch:
         try:
             event = _read_event(line)
             if event.type == "ERROR":
-                raise api_error(str(call), 0, bytes(event.object))
-            entry = read_entry(event.object)
+                raise api_error(str(call), 0, msgspec.json.encode(event.object))
+            entry = entry_of(event.object)
         except msgspec.DecodeError as error:
             self.must_list = True
             raise ConnectionFailed(f"the stream holds no watch event: {error}") from None
