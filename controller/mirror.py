@@ -30,6 +30,8 @@ class Mirror:
         self.on_recovery: list[Callable[[], None]] = []
         # The first list is stored and delivered.
         self.synced = asyncio.Event()
+        # That, or the server has said that it has no such kind.
+        self.synced_or_unserved = asyncio.Event()
         # The first attempt has ended, well or badly.
         self.answered = asyncio.Event()
         self.error: TrimtabError | None = None
@@ -97,6 +99,7 @@ class Mirror:
             for listener in self.listeners:
                 listener(change)
         self.synced.set()
+        self.synced_or_unserved.set()
         if self.error:
             self.error = None
             if self._complaint:
@@ -108,6 +111,8 @@ class Mirror:
 
     def _fail(self, error: TrimtabError) -> None:
         previous, self.error = self.error, error
+        if isinstance(error, KindNotServed):
+            self.synced_or_unserved.set()
         if previous is None:
             self.failing_since = self._clock.monotonic()
         is_lasting = self._clock.monotonic() - self._outage_at > _SETTLING_SECONDS

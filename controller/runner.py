@@ -91,12 +91,9 @@ class Runner:
         return not self.running and not (self._may_work.is_set() and self.queue._ready)
 
     async def run(self) -> None:
-        for mirror in self.view.mirrors:
-            await mirror.answered.wait()
         for watch in self.controller._cached:
             for mirror in self._cache.mirrors_for(watch):
-                if not (watch.optional and isinstance(mirror.error, errors.KindNotServed)):
-                    await mirror.synced.wait()
+                await (mirror.synced_or_unserved if watch.optional else mirror.synced).wait()
         is_ours = self.shards.is_open_for if self.shards else None
         self._replay = subscribe(
             self.controller, self._cache, self._tracker, self._inbox.add, is_ours

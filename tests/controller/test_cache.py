@@ -20,7 +20,7 @@ from tests.controller.support import (
     widget,
     widgets,
 )
-from trimtab.apis import ObjectMeta, PartialObjectMetadata, Resource
+from trimtab.apis import ObjectMeta, PartialObjectMetadata, Resource, Unstructured
 from trimtab.apis.core.v1 import ConfigMap, Namespace, Secret
 from trimtab.controller import (
     ConnectionFailed,
@@ -272,3 +272,15 @@ async def test_an_uncached_kind_is_found_outside_the_selection_that_is_cached(cl
     async with manager(noting(read, owns=[children], reads=[Uncached(ConfigMap)])):
         await client.create(widget())
         await client.wait_for(Widget, "a", has_note("1"))
+
+
+async def test_an_optional_kind_whose_absence_an_outage_hid_holds_up_no_controller(
+    manager, client, proxy
+):
+    absent = Watch(Unstructured.of("absent.example.com/v1", "Thing"), optional=True)
+    failed = proxy.answer(lambda request: "absent." in request.path, proxy.reset, times=4)
+    controller = Controller(Widget, reconcile_widget, owns=[ConfigMap], reads=[absent])
+    async with manager(controller, kubeconfig=proxy.kubeconfig):
+        await client.create(widget())
+        await client.wait_for(Widget, "a", has_size(1), timeout=30)
+    assert len(failed) == 4
