@@ -3,6 +3,7 @@
 import json
 import os
 import pickle
+import re
 import subprocess
 import sys
 
@@ -29,12 +30,15 @@ import os, sys, time
 import numpy as np
 from trimtab.edge.worker import federated
 number = int(sys.argv[1])
+def say(word, weights):
+    # Under PYTHONUNBUFFERED, print writes a line in pieces, and a log line could come between them.
+    os.write(1, f"{word} {weights['w'][0]}\\n".encode())
 def fit(weights, dataset):
-    print("fit", weights["w"][0], flush=True)
+    say("fit", weights)
     while str(weights["w"][0]) == os.environ.get("PAUSE_AT") and not os.path.exists("go"):
         time.sleep(0.01)
     return federated.Update({"w": weights["w"] + number}, len(dataset), {"loss": number})
-print("final", federated.train(fit, initial={"w": np.zeros(2)})["w"][0])
+say("final", federated.train(fit, initial={"w": np.zeros(2)}))
 """
 
 
@@ -70,8 +74,8 @@ class Job:
         return (self.directory / f"{name}.log").read_text()
 
     def printed(self, name, word):
-        lines = (line.split() for line in self.log(name).splitlines())
-        return [float(words[1]) for words in lines if words[:1] == [word]]
+        """In whole lines only, as the process may be writing the last."""
+        return [float(each) for each in re.findall(rf"^{word} (\S+)\n", self.log(name), re.M)]
 
     def result(self):
         return list(load_file(self.directory / "model/model.safetensors")["w"])
@@ -118,6 +122,7 @@ def test_a_killed_aggregator_and_a_killed_trainer_repeat_no_round(job, agent):
     aggregator.kill()
     second.kill()
     aggregator.wait()
+    second.wait()
     processes = [job.aggregator(), first, job.trainer(5)]
     assert [each.wait(60) for each in processes] == [0, 0, 0]
     assert (job.printed(1, "fit"), job.printed(5, "fit")) == ([0, 2, 4], [0, 2, 2, 4])
