@@ -27,6 +27,11 @@ LEASE_SECONDS, RENEW_DEADLINE, RETRY_SECONDS = 15, 10, 2
 log = structlog.get_logger()
 
 
+def write_seconds() -> float:
+    """How long a write that is under way is given to arrive."""
+    return LEASE_SECONDS - RENEW_DEADLINE
+
+
 def new_identity() -> str:
     return f"{socket.gethostname()}_{uuid.uuid4()}"
 

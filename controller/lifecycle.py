@@ -12,7 +12,7 @@ from trimtab.controller import health
 from trimtab.controller.client import Client
 from trimtab.controller.connection import Connection
 from trimtab.controller.election import Election
-from trimtab.controller.errors import Forbidden
+from trimtab.controller.errors import Forbidden, NotLeader
 from trimtab.controller.operation import Operation
 from trimtab.controller.settings import Settings, is_on
 from trimtab.controller.shards import Shards, own_fence
@@ -42,6 +42,7 @@ class Lifecycle:
         self._unsharded = [each for each in runners if each not in self._sharded]
         self._shards = self._divide(settings.shards) if settings.shards else None
         self._election = self._elect() if settings.leader_election or self._shards else None
+        self._deposed: NotLeader | None = None
         self._also_awaited: list[asyncio.Event] = []
         self._stack = AsyncExitStack()
         self._tasks = asyncio.TaskGroup()
@@ -49,7 +50,7 @@ class Lifecycle:
     async def run(self, started: asyncio.Event, stopping: asyncio.Event) -> None:
         try:
             async with self._tasks, self._stack:
-                await self._start_all(started)
+                await self._start_all(started, stopping)
                 await stopping.wait()
                 log.info("stopping", manager=self._settings.name)
                 is_drained = await self._drain()
@@ -58,6 +59,8 @@ class Lifecycle:
         # A run that was cut off may have a write under way, which only time makes harmless.
         if is_drained:
             await asyncio.gather(*(e.release() for e in (self._election, self._shards) if e))
+        if self._deposed:
+            raise self._deposed
 
     def _divide(self, count: int) -> Shards:
         name = self._settings.name
@@ -81,7 +84,7 @@ class Lifecycle:
         leading.set_function(lambda: election.is_leading)
         return election
 
-    async def _start_all(self, started: asyncio.Event) -> None:
+    async def _start_all(self, started: asyncio.Event, stopping: asyncio.Event) -> None:
         # A wrong address or credential is a mistake to report, and no outage to sit out.
         with suppress(Forbidden):
             await self._client.request("GET", "/version")
@@ -96,15 +99,26 @@ class Lifecycle:
         if is_on(self._settings.health_address) or is_on(self._settings.metrics_address):
             await self._serve_probes(live, ready)
         self._start(self._run_cache())
+        leading = self._start(self._lead())
         if self._election:
-            self._start(self._election.run())
+            self._start(self._keep_lease(self._election, leading, stopping))
         if self._shards:
             self._start(self._shards.run())
-        self._working = [
-            self._start(self._lead()),
-            self._start(self._operation.run_controllers(self._sharded)),
-        ]
+        self._working = [leading, self._start(self._operation.run_controllers(self._sharded))]
         self._start(self._announce(started))
+
+    async def _keep_lease(
+        self, election: Election, leading: asyncio.Task[None], stopping: asyncio.Event
+    ) -> None:
+        try:
+            await election.run()
+        except NotLeader as error:
+            if not self._shards:
+                raise
+            # Its shards are still its own, and would wait out their Leases if it just went.
+            leading.cancel()
+            self._deposed = error
+            stopping.set()
 
     async def _run_cache(self) -> None:
         if self._shards:

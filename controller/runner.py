@@ -123,12 +123,13 @@ class Runner:
             self._parked.remove(key)
             self._inbox.add(key, Trigger("a handover"), low=True)
 
-    def cut_off(self, is_lost: Callable[[Key], bool]) -> None:
-        """Cancel the runs of keys that another replica may soon begin."""
-        for key, limit in self.running.items():
-            if is_lost(key):
-                self._cut_off.add(key)
-                expire(limit)
+    def cut_off(self, is_lost: Callable[[Key], bool]) -> int:
+        """Cancel the runs of keys that another replica may soon begin. Returns how many."""
+        lost = list(filter(is_lost, self.running))
+        for key in lost:
+            self._cut_off.add(key)
+            expire(self.running[key])
+        return len(lost)
 
     def pause(self) -> None:
         self._may_work.clear()

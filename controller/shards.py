@@ -1,6 +1,7 @@
 """Divides the keys among the live replicas. A shard is a Lease, held as a leader holds its own."""
 
 import asyncio
+import math
 import zlib
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
@@ -11,7 +12,7 @@ import structlog
 
 from trimtab.apis.coordination.v1 import Lease
 from trimtab.controller.client import Client
-from trimtab.controller.election import Election
+from trimtab.controller.election import Election, write_seconds
 from trimtab.controller.entry import Key
 from trimtab.controller.errors import NotLeader
 from trimtab.controller.listwatch import Scope
@@ -49,6 +50,8 @@ class Shards:
         self._leases.listeners.append(self._note)
         self._elections: dict[int, Election] = {}
         self._news = [asyncio.Event() for _ in range(count)]
+        # A run that was cut off may have a write under way, which only time makes harmless.
+        self._harmless_at = [-math.inf] * count
         self.open: set[int] = set()
         """Those whose keys may begin a run."""
 
@@ -75,8 +78,13 @@ class Shards:
 
     async def release(self) -> None:
         """Let the others in at once. Call it only when all work has ended."""
-        await asyncio.gather(*(each.release() for each in self._elections.values()))
+        await asyncio.gather(*map(self._release, self._elections))
         await self.members.leave()
+
+    async def _release(self, shard: int) -> None:
+        if (seconds := self._harmless_at[shard] - self._clock.monotonic()) > 0:
+            await self._clock.sleep(seconds)
+        await self._elections[shard].release()
 
     def _note(self, change: Change) -> None:
         if not (change.old and change.new) or change.entry.key.name == self._name:
@@ -103,9 +111,8 @@ class Shards:
             except* NotLeader:
                 log.warning("another replica has taken a shard", shard=shard)
             self._on_change(shard, False)
-            # A run that was cut off may have a write under way, which only time makes harmless.
             if is_drained:
-                await election.release()
+                await self._release(shard)
 
     async def _serve(self, shard: int, election: Election) -> None:
         await election.won.wait()
@@ -135,6 +142,7 @@ class Shards:
         self._news[shard].set()
         # Also when it is held again: keys may have been passed over before its lapse was told.
         self.open.discard(shard)
-        if not is_held:
-            for runner in self._runners:
-                runner.cut_off(lambda key: self.of(key) == shard)
+        if is_held:
+            return
+        if sum(each.cut_off(lambda key: self.of(key) == shard) for each in self._runners):
+            self._harmless_at[shard] = self._clock.monotonic() + write_seconds()

@@ -1,6 +1,7 @@
 """Replicas that share the keys, on real Leases."""
 
 import asyncio
+import time
 from collections import Counter
 
 import pytest
@@ -184,6 +185,63 @@ async def test_a_run_whose_shard_is_in_doubt_is_cancelled_and_can_write_nothing(
         proxy.intercept = None
         assert await began.get() == "a"
     assert await client.list(ConfigMap) == []
+
+
+async def test_a_shard_is_not_released_while_a_cancelled_runs_write_may_be_under_way(
+    client, replica, proxy
+):
+    began, cancelled, released = asyncio.Event(), [], []
+
+    async def reconcile(obj, ctx):
+        if not began.is_set():
+            began.set()
+            try:
+                await asyncio.Event().wait()
+            finally:
+                cancelled.append(time.monotonic())
+
+    async def refuse_renewals(request):
+        if request.method == "PUT" and "-shard-" in request.path:
+            if not cancelled:
+                return web.Response(status=503)
+            if not (await request.json())["spec"]["holderIdentity"]:
+                released.append(time.monotonic())
+        return None
+
+    await client.create(widget())
+    async with replica(Controller(Widget, reconcile), shards=1, kubeconfig=proxy.kubeconfig):
+        await began.wait()
+        proxy.intercept = refuse_renewals
+        await eventually(lambda: cancelled)
+    assert released[0] - cancelled[0] > election.write_seconds() / 2
+
+
+async def test_a_deposed_leader_ends_its_services_at_once_and_hands_its_shards_over(
+    client, replica
+):
+    began, service_ended = asyncio.Event(), asyncio.Event()
+
+    async def service(_):
+        try:
+            await asyncio.Event().wait()
+        finally:
+            service_ended.set()
+
+    async def reconcile(obj, ctx):
+        began.set()
+        await service_ended.wait()
+        await ctx.client.create(config_map("finished"))
+
+    await client.create(widget())
+    running = asyncio.create_task(replica(Controller(Widget, reconcile), service, shards=1).run())
+    await began.wait()
+    leader = await client.wait_for(Lease, client.namespace, namespace="default")
+    await client.patch(leader, {"spec": {"holderIdentity": "rival_of1"}})
+    with pytest.raises(NotLeader, match="rival_of1 holds it now"):
+        await running
+    assert await client.find(ConfigMap, "finished")
+    assert [each.spec.holder_identity for each in await leases(client, "shard")] == [""]
+    assert await leases(client, "member") == []
 
 
 async def test_sources_and_events_work_on_any_replica_and_the_rest_on_the_leader(
