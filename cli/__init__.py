@@ -26,6 +26,8 @@ def main() -> None:
         help="Run ML work on Kubernetes.",
         no_args_is_help=True,
         add_completion=False,
+        # Its tables cut the names of options short at 80 columns.
+        rich_markup_mode=None,
         # Its tracebacks may show local variables, and so credentials.
         pretty_exceptions_enable=False,
     )
@@ -39,11 +41,14 @@ def main() -> None:
         manifests.manifests,
         manifests.render,
         new.new,
+        manager.manager,
+        agent.agent,
+        download.download,
+        query.query,
+        collect.collect,
     ):
-        app.command()(command)
-    app.command(context_settings=manager.CONTEXT_SETTINGS)(manager.manager)
-    for in_pods in (agent.agent, download.download, query.query, collect.collect):
-        app.command(rich_help_panel="What trimtab's own pods run")(in_pods)
+        settings = manager.CONTEXT_SETTINGS if command is manager.manager else None
+        app.command(short_help=command.__doc__, context_settings=settings)(command)
     try:
         app(prog_name="trimtab")
     except Exception as error:

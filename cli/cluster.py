@@ -21,7 +21,9 @@ def up(
     ] = False,
     path: Annotated[
         list[Path] | None,
-        typer.Option(help="A directory to put first on the pods' PATH. May be repeated."),
+        typer.Option(
+            metavar="DIR", help="A directory to put first on the pods' PATH. May be repeated."
+        ),
     ] = None,
     settings: FeatureSettings = None,
 ) -> None:

@@ -6,7 +6,7 @@ import typer
 
 
 def demo() -> None:
-    """Run distributed, incremental, federated and joint jobs on a throwaway local cluster."""
+    """Run five kinds of learning job on a throwaway local cluster."""
     from trimtab.ops.demo import run_demo
 
     start = time.monotonic()

@@ -65,9 +65,18 @@ def uninstall(
     from trimtab.controller import Client
     from trimtab.ops.install import uninstall
 
+    removed = []
+
+    def tell(line: str) -> None:
+        removed.append(line)
+        typer.echo(line)
+
     async def run() -> None:
         async with Client(kubeconfig, context=context) as client:
-            await uninstall(client, crds=crds, timeout=timeout, tell=typer.echo)
+            await uninstall(client, crds=crds, timeout=timeout, tell=tell)
 
     asyncio.run(run())
-    typer.echo("trimtab is removed." + " Its CRDs and users' objects were kept." * (not crds))
+    if removed:
+        typer.echo("trimtab is removed." + " Its CRDs and users' objects were kept." * (not crds))
+    else:
+        typer.echo("trimtab is not installed in this cluster.")

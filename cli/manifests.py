@@ -58,7 +58,9 @@ def manifests(
 def render(
     files: Annotated[
         list[Path],
-        typer.Argument(help="Manifests, directories of them, or - for standard input."),
+        typer.Argument(
+            metavar="FILE", help="Manifests, directories of them, or - for standard input."
+        ),
     ],
     operators: Annotated[
         list[str] | None,

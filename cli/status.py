@@ -18,7 +18,7 @@ class Output(StrEnum):
 
 
 def status(
-    subject: Annotated[str | None, typer.Argument(metavar="[KIND/NAME]")] = None,
+    subject: Annotated[str | None, typer.Argument(metavar="KIND/NAME")] = None,
     namespace: Annotated[
         str | None,
         typer.Option(

@@ -7,9 +7,9 @@ from typing import Any
 import msgspec
 
 from trimtab.apis import Resource
-from trimtab.apis.kinds import is_partial
 from trimtab.controller.connection import Call, Connection
 from trimtab.controller.entry import Entry, Key, read_entry
+from trimtab.controller.ledger import can_stand_for
 from trimtab.controller.listwatch import Scope
 from trimtab.controller.mirror import Mirror
 from trimtab.controller.outage import OutageLog
@@ -93,12 +93,7 @@ class View:
     def covering(self, kind: type[Resource], namespace: str) -> list[Mirror]:
         """The mirrors that can answer for a namespace; for none, all that hold the kind."""
         if kind not in self._holding:
-            self._holding[kind] = [
-                mirror
-                for mirror in self.mirrors
-                if mirror.scope.kind.resource_type == kind.resource_type
-                and (is_partial(kind) or not is_partial(mirror.scope.kind))
-            ]
+            self._holding[kind] = [m for m in self.mirrors if can_stand_for(m.scope.kind, kind)]
         return [mirror for mirror in self._holding[kind] if _covers(mirror.scope, namespace)]
 
     def query(self, scope: Scope) -> Query:

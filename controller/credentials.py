@@ -126,12 +126,15 @@ def _data_or_file(entry: Mapping[str, Any], name: str) -> bytes:
     return _read(entry[name]) if name in entry else b""
 
 
+def basic_auth(user: str, password: str) -> str:
+    return f"Basic {base64.b64encode(f'{user}:{password}'.encode()).decode()}"
+
+
 def _authorization(user: Mapping[str, Any], token: str) -> list[tuple[str, str]]:
     if token:
         return [("Authorization", f"Bearer {token}")]
     if "username" in user:
-        pair = f"{user['username']}:{user.get('password', '')}".encode()
-        return [("Authorization", f"Basic {base64.b64encode(pair).decode()}")]
+        return [("Authorization", basic_auth(user["username"], user.get("password", "")))]
     return []
 
 

@@ -40,7 +40,7 @@ class Ledger:
 
     def wrote(self, kind: type[Resource], entry: Entry) -> None:
         ours = self._scope.kind
-        fits = not self._scope.fields and (kind is ours or _can_stand_for(kind, ours))
+        fits = not self._scope.fields and (kind is ours or can_stand_for(kind, ours))
         selected = entry if self._scope.labels.matches(entry.labels) else None
         earlier = self._writes.get(entry.key)
         if earlier and earlier.version and has_reached(earlier.version, entry.resource_version):
@@ -133,5 +133,6 @@ class Ledger:
                 self._put(key, _Write(now, version, True))
 
 
-def _can_stand_for(kind: type[Resource], ours: type[Resource]) -> bool:
-    return kind.resource_type == ours.resource_type and (is_partial(ours) or not is_partial(kind))
+def can_stand_for(had: type[Resource], wanted: type[Resource]) -> bool:
+    """Whether an object read as `had` holds all that `wanted` shows."""
+    return had.resource_type == wanted.resource_type and (is_partial(wanted) or not is_partial(had))

@@ -17,7 +17,7 @@ class Request:
     content_type: str = JSON
     accept: str = JSON
     # A stream may last. It fails when nothing arrives for `timeout`, and any other request when
-    # it is not done by then.
+    # it is not done that long after it was sent.
     stream: bool = False
     timeout: float | None = 65
     # Called at the last moment before it is sent; what it raises stops the request.

@@ -1,7 +1,7 @@
 """Applies an installation to a cluster, or removes it."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import TypeAlias
@@ -15,6 +15,7 @@ from trimtab.apis.apiextensions.v1 import CustomResourceDefinition
 from trimtab.apis.apps.v1 import DaemonSet, Deployment
 from trimtab.apis.coordination.v1 import Lease
 from trimtab.apis.core.v1 import ConfigMap, Pod, Secret, Service, ServiceAccount
+from trimtab.apis.kinds import R
 from trimtab.apis.policy.v1 import PodDisruptionBudget
 from trimtab.apis.rbac.v1 import ClusterRole, ClusterRoleBinding, Role, RoleBinding
 from trimtab.apis.task.v1alpha1 import Task
@@ -107,7 +108,7 @@ async def uninstall(client: Client, *, crds: bool, timeout: float, tell: Tell) -
         names = [kind.resource_type.crd_name for each in load_features() for kind in each.kinds]
         live = [await client.find(CustomResourceDefinition, name) for name in names]
         ours = [each for each in live if each and is_ours(each)]
-        await _remove(client, [*ours], tell)
+        await _remove(client, ours, tell)
         await asyncio.gather(*(_wait_until_gone(client, each, timeout) for each in ours))
 
 
@@ -120,8 +121,8 @@ async def wait_for_webhooks(client: Client, namespace: str) -> None:
 
 
 async def _refuse_local(client: Client) -> None:
-    services = await client.list(Service, all_namespaces=True, labels=INSTALLED)
-    if any(not each.spec.selector for each in services):
+    """A Service of ours with no selector leads to a manager that is in no pod."""
+    if any(not each.spec.selector for each in await _parts(client, Service)):
         raise TrimtabError("this cluster's manager runs outside it: `trimtab up` started both")
 
 
@@ -129,10 +130,10 @@ async def _stop_rivals(
     client: Client, installation: Installation, timeout: float, tell: Tell
 ) -> None:
     """Those whose Leases the new replicas would not heed, and so would work beside."""
-    for old in await client.list(Deployment, all_namespaces=True, labels=INSTALLED):
-        flags = old.spec.template.spec.containers[0].args
-        drops_shards = not installation.shards and any(e.startswith("--shards") for e in flags)
-        if drops_shards or old.namespace != installation.namespace:
+    for old in await _parts(client, Deployment):
+        # Not its flags: a variable or a file of settings may have given it shards.
+        had_shards = any(each.name != MANAGER for each in await _leases(client, old.namespace))
+        if (had_shards and not installation.shards) or old.namespace != installation.namespace:
             await _remove(client, [old], tell)
             await _wait_until_stopped(client, old.namespace, timeout)
             await _remove(client, await _leases(client, old.namespace), tell)
@@ -189,7 +190,7 @@ async def _wait_until_gone(client: Client, obj: Resource, timeout: float) -> Non
         raise TrimtabError(f"{obj.kind} {obj.name} is still there after {timeout:g} s") from None
 
 
-async def _parts(client: Client, kind: type[Resource]) -> list[Resource]:
+async def _parts(client: Client, kind: type[R]) -> list[R]:
     return await client.list(kind, all_namespaces=True, labels=INSTALLED)
 
 
@@ -198,7 +199,7 @@ async def _has_trainjobs(client: Client) -> bool:
     return await client.find(ClusterRole, f"{MANAGER}-trainjob") is not None
 
 
-async def _remove(client: Client, objects: list[Resource], tell: Tell) -> None:
+async def _remove(client: Client, objects: Sequence[Resource], tell: Tell) -> None:
     for each in objects:
         await client.delete(each, missing_ok=True)
         tell(f"deleted {each.kind} {'/'.join(filter(None, (each.namespace, each.name)))}")

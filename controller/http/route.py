@@ -1,7 +1,6 @@
 """The way to a server: how a connection is made, and how a request names it."""
 
 import asyncio
-import base64
 import socket
 import ssl
 from collections.abc import Iterable, Mapping
@@ -10,6 +9,7 @@ from typing import Any
 import aiohappyeyeballs
 from yarl import URL
 
+from trimtab.controller.credentials import basic_auth
 from trimtab.controller.errors import ConfigError
 from trimtab.controller.http.proxies import proxy_from_environment
 from trimtab.controller.http.wire import Wire
@@ -27,6 +27,8 @@ class Route:
         if proxy and proxy.startswith("socks"):
             raise ConfigError("a SOCKS proxy is not supported; use an HTTP proxy")
         self._proxy = _http_url(proxy, "the proxy") if proxy else None
+        is_secure = self._proxy and self._proxy.scheme == "https"
+        self._proxy_tls = ssl.create_default_context() if is_secure else None
         self._server_name = cluster.get("tls-server-name") or self.url.raw_host
         self.prefix = self.url.raw_path.rstrip("/")
         """What comes before a request's path."""
@@ -39,8 +41,7 @@ class Route:
         async with asyncio.timeout(_CONNECT_SECONDS):
             if self._proxy is None:
                 return await _dial(self.url, tls, self._server_name)
-            own_tls = ssl.create_default_context() if self._proxy.scheme == "https" else None
-            wire = await _dial(self._proxy, own_tls, self._proxy.raw_host)
+            wire = await _dial(self._proxy, self._proxy_tls, self._proxy.raw_host)
             try:
                 is_plain = self.url.scheme == "http"
                 return wire if is_plain else await self._tunnel(wire, self._proxy, tls)
@@ -76,8 +77,8 @@ def spell(headers: Iterable[tuple[str, str]]) -> str:
 
 def basic(header: str, url: URL) -> list[tuple[str, str]]:
     """The header for a user and password in `url`, if it has them."""
-    pair = f"{url.user or ''}:{url.password or ''}"
-    return [(header, f"Basic {base64.b64encode(pair.encode()).decode()}")] if pair != ":" else []
+    user, password = url.user or "", url.password or ""
+    return [(header, basic_auth(user, password))] if user or password else []
 
 
 def _http_url(text: str, what: str) -> URL:

@@ -64,7 +64,8 @@ def federated(job: Resource) -> Summary | None:
     last = status.conditions[-1] if status.conditions else None
     if not why and last and (status.phase == "Pending" or last.reason == "NoQuorum"):
         why = last.message or ""
-    state = BLOCKED if first_true(job, BLOCKED) and not status.active else status.phase
+    # The aggregator alone gets nowhere.
+    state = BLOCKED if first_true(job, BLOCKED) and (status.active or 0) < 2 else status.phase
     progress = f"round {status.round}" if status.round else ""
     return Summary(state=state, progress=progress, why=why, metrics=status.metric_history)
 

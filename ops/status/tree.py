@@ -45,7 +45,7 @@ class Node:
         if (
             deepest is None
             or deepest.why in self.why
-            or (self.why and self.summary.state != "Failed")
+            or (self.why and self.summary.state not in ("Failed", "Pending"))
         ):
             return self.why
         return "; ".join(filter(None, [self.why, f"{deepest.title} {deepest.why}"]))

@@ -20,6 +20,12 @@ def test_render_prints_yaml_from_standard_input_in_any_locale():
     assert "value: é\n" in output
 
 
+def test_help_cuts_nothing_short_in_a_narrow_terminal():
+    narrow = {"env": os.environ | {"COLUMNS": "80"}}
+    assert "--no-trainjob-progress" in output_of("install", "--help", **narrow)
+    assert "why it waits or has failed." in " ".join(output_of("--help", **narrow).split())
+
+
 def test_render_prints_nothing_if_one_file_is_wrong(tmp_path):
     wrong = tmp_path / "wrong.yaml"
     wrong.write_text(DIGITS.read_text().replace("numNodes", "numNode"))

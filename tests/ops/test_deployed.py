@@ -22,7 +22,7 @@ from tests.training import jobset, pod_patch, replicated, runtime, train_job
 from tests.trials import experiment, job_spec
 from trimtab.apis import ObjectMeta
 from trimtab.apis.apps.v1 import Deployment
-from trimtab.apis.core.v1 import Event, Namespace, Pod, Secret
+from trimtab.apis.core.v1 import EnvVar, Event, Namespace, Pod, Secret
 from trimtab.apis.jobset.v1alpha2 import JobSet
 from trimtab.apis.kubeflow.v1 import PyTorchJob
 from trimtab.apis.sedna.v1alpha1 import Dataset, IncrementalLearningJob
@@ -257,6 +257,7 @@ async def test_install_upgrades_in_place_and_uninstall_leaves_nothing_stuck(
 
     trimtab("uninstall", "--crds")
     assert cluster.kubectl("get", "crds", "-o", "name") == ""
+    assert trimtab("uninstall") == "trimtab is not installed in this cluster.\n"
 
 
 @pytest.mark.slow
@@ -276,6 +277,12 @@ async def test_shards_run_in_pods_and_an_installation_that_moves_leaves_nothing(
                 await client.wait_for(JobSet, job.name)
             assert len([e for e in leftovers(cluster) if "/trimtab-shard-" in e]) == 4
 
+            # Shards that no flag shows are found too.
+            live = await client.get(Deployment, "trimtab", namespace=HOME)
+            [manager] = live.spec.template.spec.containers
+            manager.args.remove("--shards=4")
+            manager.env.append(EnvVar(name="TRIMTAB_SHARDS", value="4"))
+            await client.patch(live, {"spec": {"template": live.spec.template}})
             told = trimtab(*install)
             assert told.index(f"deleted Deployment {HOME}/trimtab") < told.index("applied")
             assert [e for e in leftovers(cluster) if "-shard-" in e or "-member-" in e] == []

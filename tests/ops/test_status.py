@@ -72,6 +72,31 @@ async def test_a_short_name_finds_its_kind_in_either_group():
     assert node.obj.api_version == "neptune.io/v1alpha1"
 
 
+async def test_a_pending_service_tells_why_its_pod_waits():
+    async with FakeCluster() as cluster:
+        client, waits = cluster.client, {"type": "Pending", "status": "True", "message": "no pod"}
+        service = await client.create(edge.joint())
+        status = {"phase": "Pending", "conditions": [waits]}
+        await client.patch(service, {"status": status}, subresource="status")
+        metadata = {"name": "p", "ownerReferences": [service.owner_reference().to_dict()]}
+        spec = {"containers": [{"name": "main", "image": "any"}]}
+        pod = await client.create(Pod.from_dict({"metadata": metadata, "spec": spec}))
+        event = {"metadata": {"name": "a"}, "involvedObject": {"uid": pod.metadata.uid}}
+        await client.create(Event.from_dict(event | {"type": "Warning", "message": "no /code"}))
+        [node] = await look(cluster)
+    assert node.cause == "no pod; Pod/p no /code"
+
+
+@pytest.mark.parametrize(("active", "state"), [(0, "Blocked"), (1, "Blocked"), (2, "Running")])
+def test_a_federated_job_is_blocked_until_a_trainer_runs(active, state):
+    blocked = {"type": "Blocked", "status": "True", "message": "no Dataset"}
+    status = {"phase": "Running", "active": active, "conditions": [blocked]}
+    job = edge.federated()
+    job.metadata.uid = "1"
+    [node] = nodes_of([job.from_dict(job.to_dict() | {"status": status})], summarizers())
+    assert (node.summary.state, node.cause) == (state, "no Dataset")
+
+
 def test_a_pods_reason_is_told_once():
     why = {"reason": "Unsupported", "message": "privileged"}
     pod = Pod.from_dict({"status": why | {"containerStatuses": [{"state": {"waiting": why}}]}})
