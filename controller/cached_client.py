@@ -34,7 +34,7 @@ class CachedClient(Client):
         self.view = view
         self.track = track
         self.writes: list[Write] = []
-        self.on_write: Callable[[Write], None] = lambda write: None
+        self.on_write: Callable[[Write], None] | None = None
         self._tracked = tracked
 
     async def close(self) -> None:
@@ -60,7 +60,8 @@ class CachedClient(Client):
         reply, written = await self.view.cache.write(call)
         if written.entry or written.gone_uid:
             self.writes.append(Write(call, written))
-            self.on_write(self.writes[-1])
+            if self.on_write:
+                self.on_write(self.writes[-1])
         return reply, written
 
     async def _get(self, kind: type[Resource], key: Key) -> bytes:

@@ -25,6 +25,9 @@ async def reconcile(controller: Controller[Any], entry: Entry | None, ctx: Conte
         if await ctx._cached.entry(controller._kind, entry.key) is None:
             return NO_REQUEUE
         raise
+    finally:
+        # The subject and its client hold each other, which would leave both to the collector.
+        ctx._cached.on_write = None
 
 
 async def _reconcile_object(controller: Controller[Any], entry: Entry, ctx: Context) -> Result:

@@ -218,6 +218,8 @@ class Runner:
             self._inbox.forget(key)
         if self.on_outcome:
             self.on_outcome(Outcome(self.controller.name, key, ctx.why, result, error))
+        # Its traceback holds this frame, and so the whole run would wait for the collector.
+        del error
 
     def _context(self, key: Key, why: Callable[[], str]) -> Context:
         name, track = self.controller.name, partial(self._tracker.note, key)

@@ -1,6 +1,8 @@
 """The reconcile loop: status, errors, requeues and finalizers."""
 
 import asyncio
+import gc
+import weakref
 
 import pytest
 
@@ -349,6 +351,29 @@ async def test_two_managers_may_share_a_controller(client, manager):
         await client.create(widget(size=3))
         await client.wait_for(Widget, "a", has_size(3))
     assert (await client.get(ConfigMap, "a")).data == {"size": "3"}
+
+
+@pytest.mark.parametrize("fails", [False, True])
+@pytest.mark.parametrize("has_finalizer", [False, True])
+async def test_a_run_leaves_nothing_for_the_cycle_collector(client, manager, fails, has_finalizer):
+    made = []
+
+    async def reconcile(obj, ctx):
+        made.extend(map(weakref.ref, (obj, ctx, ctx.client)))
+        await reconcile_widget(obj, ctx)
+        if fails:
+            raise TerminalError("for good")
+
+    finalize = reconcile if has_finalizer else None
+    gc.disable()
+    try:
+        async with manager(Controller(Widget, reconcile, owns=[ConfigMap], finalize=finalize)):
+            await client.create(widget())
+            await client.wait_for(Widget, "a", has_size(1))
+        assert made
+        assert [type(each()) for each in made if each()] == []
+    finally:
+        gc.enable()
 
 
 def test_a_plain_function_is_refused():
