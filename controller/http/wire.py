@@ -141,6 +141,8 @@ class Wire(asyncio.Protocol):
             self._is_complete = True
         closed = ConnectionError("the server closed the connection")
         self.close(error if isinstance(error, OSError) else closed)
+        # The parser holds us, and so would leave our TLS buffers to the cycle collector.
+        self._parser = httptools.HttpResponseParser(None)
 
     # The parser calls these.
 

@@ -1,14 +1,17 @@
 """The HTTP transport, against servers that say exactly what a test gives them."""
 
 import asyncio
+import gc
 import gzip
 import ssl
+import weakref
 from contextlib import asynccontextmanager, closing, suppress
 
 import pytest
 import uvloop
 
 from tests.controller.proxy import write_kubeconfig
+from tests.controller.support import eventually
 from trimtab.apis.core.v1 import Namespace
 from trimtab.controller import Client, ConfigError, ConnectionFailed, NotLeader
 from trimtab.controller.pki import issue, new_authority
@@ -168,6 +171,17 @@ async def test_an_idle_connection_is_closed(talking, monkeypatch):
         await script.left.wait()
         assert (await send(client, "POST")).body == b"hello"
     assert script.connections == 2
+
+
+async def test_a_closed_connection_does_not_wait_for_the_cycle_collector(talking):
+    gc.disable()
+    try:
+        async with talking(Script([HELLO])) as client:
+            await send(client)
+            [wire] = map(weakref.ref, client._connection.transport._idle)
+        await eventually(lambda: wire() is None, timeout=10)
+    finally:
+        gc.enable()
 
 
 async def test_a_stream_that_is_not_read_holds_back_the_server_and_loses_nothing(talking):
