@@ -4,6 +4,7 @@ import asyncio
 import gc
 import time
 from collections import defaultdict
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -155,18 +156,22 @@ async def latency(bench):
         )
         await bench.client.patch(named, {"spec": {"size": size}})
 
-    def delays(audit, program):
-        asked = {e.name: e.at for e in audit.of("admin") if e.verb == "patch"}
+    def delays(audit, program, namespace):
+        ours = [e for e in audit.of("admin") if e.verb == "patch" and e.namespace == namespace]
+        asked = {e.name: e.at for e in ours}
         answers = [
             e for e in audit.of(program.user) if e.is_write and e.at > asked.get(e.name, 9e9)
         ]
         return [(asked[name], at) for name, at in {e.name: e.at for e in reversed(answers)}.items()]
 
-    for name in bench.among("trimtab", "go"):
-        namespace = await new_namespace(bench.client)
-        await world.add_widgets(bench.client, namespace, count)
-        audit = Audit(bench.plane)
-        with Program(bench.plane, name, namespace) as program:
+    with ExitStack() as stack:
+        running = {}
+        for name in bench.among("trimtab", "go"):
+            namespace = await new_namespace(bench.client)
+            await world.add_widgets(bench.client, namespace, count)
+            audit = Audit(bench.plane)
+            program = stack.enter_context(Program(bench.plane, name, namespace))
+            running[name] = program, namespace
             while sum(each.is_write for each in audit.of(program.user)) < count // 50:
                 await asyncio.sleep(0.05)
             begun = {each.name for each in audit.of(program.user)}
@@ -177,15 +182,19 @@ async def latency(bench):
             )
             await world.until_converged(bench.client, namespace, count)
             await program.until_quiet()
-            [(asked, answered)] = delays(audit, program)
+            [(asked, answered)] = delays(audit, program, namespace)
             ahead = {e.name for e in audit.of(program.user) if asked < e.at < answered}
             figures.add(name, objects_served_first=len(ahead))
-            for size in range(3, 3 + bench.rounds):
-                audit = Audit(bench.plane)
-                for number in range(changes):
-                    await asyncio.gather(resize(namespace, number, size), asyncio.sleep(0.02))
+        for size in range(3, 3 + bench.rounds):
+            audit = Audit(bench.plane)
+            # The tail is mostly the server's, which has slow spells. So they take turns by seconds.
+            for first in range(0, changes, 50):
+                for _, namespace in running.values():
+                    for number in range(first, min(first + 50, changes)):
+                        await asyncio.gather(resize(namespace, number, size), asyncio.sleep(0.02))
+            for name, (program, namespace) in running.items():
                 await program.until_quiet()
-                waits = [(answered - asked) * 1000 for asked, answered in delays(audit, program)]
+                waits = [(end - start) * 1000 for start, end in delays(audit, program, namespace)]
                 figures.add(name, p50_ms=median(waits), p99_ms=quantiles(waits, n=100)[-1])
     figures.show()
 

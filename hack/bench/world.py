@@ -18,6 +18,7 @@ class Seen(NamedTuple):
     user: str
     verb: str
     resource: str
+    namespace: str
     name: str
     at: float
 
@@ -41,7 +42,8 @@ class Audit:
                 entry = json.loads(line)
                 if target := entry.get("objectRef"):
                     at = datetime.fromisoformat(entry["requestReceivedTimestamp"]).timestamp()
-                    what = entry["verb"], target["resource"], target.get("name", ""), at
+                    place = target.get("namespace", ""), target.get("name", "")
+                    what = entry["verb"], target["resource"], *place, at
                     self._seen.append(Seen(entry["user"].get("username"), *what))
         return [each for each in self._seen if each.user == user]
 
