@@ -1,3 +1,4 @@
+import gc
 import secrets
 
 import pytest
@@ -54,6 +55,13 @@ async def proxy(plane, tmp_path):
 def logs():
     with structlog.testing.capture_logs() as lines:
         yield lines
+
+
+@pytest.fixture
+def no_cycle_collector():
+    gc.disable()
+    yield
+    gc.enable()
 
 
 @pytest.fixture

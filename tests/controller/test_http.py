@@ -1,7 +1,6 @@
 """The HTTP transport, against servers that say exactly what a test gives them."""
 
 import asyncio
-import gc
 import gzip
 import ssl
 import weakref
@@ -173,15 +172,12 @@ async def test_an_idle_connection_is_closed(talking, monkeypatch):
     assert script.connections == 2
 
 
+@pytest.mark.usefixtures("no_cycle_collector")
 async def test_a_closed_connection_does_not_wait_for_the_cycle_collector(talking):
-    gc.disable()
-    try:
-        async with talking(Script([HELLO])) as client:
-            await send(client)
-            [wire] = map(weakref.ref, client._connection.transport._idle)
-        await eventually(lambda: wire() is None, timeout=10)
-    finally:
-        gc.enable()
+    async with talking(Script([HELLO])) as client:
+        await send(client)
+        [wire] = map(weakref.ref, client._connection.transport._idle)
+    await eventually(lambda: wire() is None, timeout=10)
 
 
 async def test_a_stream_that_is_not_read_holds_back_the_server_and_loses_nothing(talking):

@@ -1,7 +1,6 @@
 """The reconcile loop: status, errors, requeues and finalizers."""
 
 import asyncio
-import gc
 import weakref
 
 import pytest
@@ -355,6 +354,7 @@ async def test_two_managers_may_share_a_controller(client, manager):
 
 @pytest.mark.parametrize("fails", [False, True])
 @pytest.mark.parametrize("has_finalizer", [False, True])
+@pytest.mark.usefixtures("no_cycle_collector")
 async def test_a_run_leaves_nothing_for_the_cycle_collector(client, manager, fails, has_finalizer):
     made = []
 
@@ -365,15 +365,11 @@ async def test_a_run_leaves_nothing_for_the_cycle_collector(client, manager, fai
             raise TerminalError("for good")
 
     finalize = reconcile if has_finalizer else None
-    gc.disable()
-    try:
-        async with manager(Controller(Widget, reconcile, owns=[ConfigMap], finalize=finalize)):
-            await client.create(widget())
-            await client.wait_for(Widget, "a", has_size(1))
-        assert made
-        assert [type(each()) for each in made if each()] == []
-    finally:
-        gc.enable()
+    async with manager(Controller(Widget, reconcile, owns=[ConfigMap], finalize=finalize)):
+        await client.create(widget())
+        await client.wait_for(Widget, "a", has_size(1))
+    assert made
+    assert [type(each()) for each in made if each()] == []
 
 
 def test_a_plain_function_is_refused():
