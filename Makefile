@@ -4,7 +4,7 @@ FOLDERS := apis controller runtimes plugins edge features local ops cli
 # Pods cannot store bytecode, so each would compile scikit-learn anew. Unlike pip, this uses all cores.
 COMPILE := -$(BIN)/python -m compileall -qq -j0 -x '/tests/'
 
-.PHONY: demo test test-slow test-engines chaos bench lint format generate lock clean
+.PHONY: demo test test-slow test-engines test-cluster test-upgrade chaos bench lint format generate lock clean
 
 demo: .venv/installed
 	$(BIN)/trimtab demo
@@ -13,10 +13,16 @@ test: .venv/installed
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 test-slow: .venv/installed
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 -m slow
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 -m 'slow and not cluster'
 
 test-engines: .venv/installed
 	$(BIN)/pytest -m engines
+
+test-cluster: .venv/installed
+	$(BIN)/python -m tests.cluster
+
+test-upgrade: .venv/installed
+	$(BIN)/python -m tests.cluster --upgrade
 
 chaos: .venv/installed
 	$(BIN)/python -m tests.chaos
