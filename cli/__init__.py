@@ -17,11 +17,13 @@ from trimtab.cli import (
     query,
     status,
 )
+from trimtab.edge.signals import heed_sigterm
 
 __all__ = ["main"]
 
 
 def main() -> None:
+    heed_sigterm()
     app = typer.Typer(
         help="Run ML work on Kubernetes.",
         no_args_is_help=True,

@@ -19,6 +19,9 @@ def agent(
     worker_bind_address: Annotated[
         str, typer.Option(metavar="HOST:PORT", help="Where this node's workers report.")
     ] = ":7364",
+    same_user: Annotated[
+        bool, typer.Option("--same-user", help="Workers run as this user: leave permissions alone.")
+    ] = False,
 ) -> None:
     """Run the agent of an edge node, until SIGINT or SIGTERM."""
     from trimtab.edge.agent.main import Agent
@@ -30,4 +33,5 @@ def agent(
         host_mount=host_mount,
         roots=edge_settings(allowed_root, None).roots,
         address=worker_bind_address,
+        is_same_user=same_user,
     ).serve()

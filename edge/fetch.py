@@ -19,6 +19,7 @@ from pathlib import Path
 
 from trimtab.edge.data_index import named_files, read_index
 from trimtab.edge.samples import SampleFile
+from trimtab.edge.signals import heed_sigterm
 from trimtab.edge.storage import Place, explain, place_at, urls
 from trimtab.edge.worker.environment import place_in
 
@@ -81,6 +82,7 @@ def _refuse_escapes(names: Iterable[str]) -> None:
 
 
 def main(what: str, path: str, format: str = "") -> None:
+    heed_sigterm()
     source, target = place_in("SOURCE"), Path(path)
     try:
         if what == "model":

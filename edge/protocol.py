@@ -21,6 +21,8 @@ HEARTBEAT_SECONDS = 10
 LARGEST_MESSAGE = 2**22
 # Not Sedna's 9100, which on many nodes is the node exporter's.
 WORKER_PORT = 7364
+# The user of trimtab's image, and a group of each Job's worker, whatever its image.
+WORKER_ID = 65532
 # On each node. Workers mount `hot-update/<uid>` from it.
 STATE_DIRECTORY = "/var/lib/trimtab"
 
@@ -63,6 +65,8 @@ class PrepareRound(_Duty):
     train_data: Location
     eval_data: Location
     discard: list[Location] = []
+    outputs: list[str] = []
+    """The directories that the training is to write to."""
 
 
 class Swap(Schema):
@@ -99,6 +103,13 @@ class FindFile(_Duty):
     file: Location
 
 
+class PrepareAggregation(_Duty):
+    """Let an aggregator write its checkpoints, and its result at the host path `model`."""
+
+    type: Literal["aggregation"] = "aggregation"
+    model: str
+
+
 class Expire(_Duty):
     """Report a failure after `seconds`.
 
@@ -112,7 +123,14 @@ class Expire(_Duty):
 
 
 Duty: TypeAlias = (
-    CountSamples | PrepareRound | DeployModel | RestoreModel | PublishModel | FindFile | Expire
+    CountSamples
+    | PrepareRound
+    | DeployModel
+    | RestoreModel
+    | PublishModel
+    | FindFile
+    | PrepareAggregation
+    | Expire
 )
 
 

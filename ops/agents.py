@@ -1,6 +1,5 @@
 """The objects that put the edge agents into a cluster, and let the manager hear them."""
 
-from typing import Any
 
 from trimtab.apis import ObjectMeta, Resource
 from trimtab.apis.apps.v1 import DaemonSet
@@ -8,7 +7,6 @@ from trimtab.apis.core.v1 import Service, ServiceAccount, ServicePort, ServiceSp
 from trimtab.apis.rbac import v1 as rbac
 from trimtab.controller.manifests import bound_role
 from trimtab.edge import protocol
-from trimtab.edge.storage import urls
 from trimtab.features import token_review
 from trimtab.features.edge.settings import AGENT, GATEWAY, EdgeSettings
 
@@ -43,17 +41,18 @@ def gateway_rights(namespace: str, manager_account: str) -> list[Resource]:
 
 
 def _daemon_set(settings: EdgeSettings) -> DaemonSet:
-    # Only these are mounted, so the rest of the node is out of reach whatever a job names.
-    paths = sorted({*settings.roots, protocol.STATE_DIRECTORY})
-    paths = [path for path in paths if not urls.is_within(path, set(paths) - {path})]
     token = {"audience": protocol.AUDIENCE, "expirationSeconds": 3600, "path": "token"}
     sources = [{"serviceAccountToken": token}, {"configMap": {"name": GATEWAY}}]
-    volumes: list[dict[str, Any]] = [{"name": "credentials", "projected": {"sources": sources}}]
-    mounts = [{"name": "credentials", "mountPath": _CREDENTIALS}]
-    for number, path in enumerate(paths):
-        name = f"host-{number}"
-        volumes.append({"name": name, "hostPath": {"path": path, "type": "DirectoryOrCreate"}})
-        mounts.append({"name": name, "mountPath": (_HOST + path).rstrip("/")})
+    volumes = [
+        {"name": "credentials", "projected": {"sources": sources}},
+        # Not each root by itself: a pod cannot start with a host path that is absent and that the
+        # node cannot make, as where its root is read-only.
+        {"name": "host", "hostPath": {"path": "/", "type": "Directory"}},
+    ]
+    mounts = [
+        {"name": "credentials", "mountPath": _CREDENTIALS},
+        {"name": "host", "mountPath": _HOST},
+    ]
     port = protocol.WORKER_PORT
     container = {
         "name": "agent",
@@ -69,23 +68,27 @@ def _daemon_set(settings: EdgeSettings) -> DaemonSet:
         "ports": [{"name": "workers", "containerPort": port, "hostPort": port}],
         "startupProbe": {"tcpSocket": {"port": port}, "periodSeconds": 1, "failureThreshold": 300},
         "livenessProbe": {"httpGet": {"path": "/healthz", "port": port}, "timeoutSeconds": 10},
+        "readinessProbe": {"httpGet": {"path": "/readyz", "port": port}, "periodSeconds": 2},
         "resources": {"requests": {"cpu": "20m", "memory": "96Mi"}},
-        # It reads and replaces files of any owner, and needs nothing else of root.
+        # It reads and replaces files of any owner, and opens directories to workers.
         "securityContext": {
             "runAsUser": 0,
             "allowPrivilegeEscalation": False,
-            "capabilities": {"drop": ["ALL"], "add": ["DAC_OVERRIDE"]},
+            "capabilities": {"drop": ["ALL"], "add": ["CHOWN", "DAC_OVERRIDE", "FOWNER"]},
         },
         "volumeMounts": mounts,
     }
     labels = {"app.kubernetes.io/name": AGENT}
     pod = {
         "serviceAccountName": AGENT,
+        "nodeSelector": {"kubernetes.io/os": "linux"},
         "tolerations": [{"operator": "Exists"}],
         "containers": [container],
         "volumes": volumes,
     }
     metadata = {"name": AGENT, "namespace": settings.namespace, "labels": labels}
     template = {"metadata": {"labels": labels}, "spec": pod}
-    spec = {"selector": {"matchLabels": labels}, "template": template}
+    # Or one node that is away would keep all others from being upgraded. Workers outlast a restart.
+    strategy = {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": "100%"}}
+    spec = {"selector": {"matchLabels": labels}, "template": template, "updateStrategy": strategy}
     return DaemonSet.from_dict({"metadata": metadata, "spec": spec})

@@ -67,7 +67,9 @@ async def _install(kubeconfig: Path, edge: EdgeSettings, ports: _Ports) -> None:
     objects = Installation(namespace=namespace).manager_objects()
     [to_webhooks] = [e for e in objects if isinstance(e, Service) and e.name != METRICS]
     account, agents = agent_objects(edge)
-    _run_this_trimtab(agents.spec.template.spec.containers[0])
+    [container] = agents.spec.template.spec.containers
+    container.args.append("--same-user")
+    _run_this_trimtab(container)
     async with Client(kubeconfig) as client:
         await install_definitions(client)
         for each in (

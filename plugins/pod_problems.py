@@ -1,10 +1,13 @@
 """What is wrong with a pod, in words that follow its name."""
 
+import re
 from collections.abc import Iterator
 
 from trimtab.apis.core.v1 import ContainerStatus, Pod
 
 _PASSING = ("ContainerCreating", "PodInitializing", "CrashLoopBackOff")
+_EXCEPTION = re.compile(r"([\w<>]+\.)*\w*(Error|Exception|Exit|Interrupt)(: |$)")
+_IN_FULL_IMAGE = re.compile(r"No module named '(joblib|numpy|safetensors|scipy|sklearn|xgboost)'")
 
 
 def container_statuses(pod: Pod) -> list[ContainerStatus]:
@@ -22,8 +25,22 @@ def pod_problems(pod: Pod) -> Iterator[str]:
             yield f"waits with {waiting.reason}: {waiting.message}"
         end = container.state.terminated or container.last_state.terminated
         if end and end.exit_code:
-            last_words = (end.message or "").strip().splitlines()[-1:] or [str(end.reason)]
-            yield f"exited with {end.exit_code}: {last_words[0]}"
+            yield f"exited with {end.exit_code}: {_last_words(end.message or '') or end.reason}"
     told = [each.state.waiting.message for each in container_statuses(pod) if each.state.waiting]
     if status.reason and status.message and status.message not in told:
         yield f"has {status.reason}: {status.message}"
+
+
+def _last_words(log: str) -> str:
+    """The error of the last traceback, or else the last line.
+
+    Output that a program had buffered comes after its traceback, and a runtime may mix the two.
+    """
+    lines = [line for line in log.splitlines() if line.strip()] or [""]
+    # A log is cut to its end, so the traceback's first line may be gone.
+    frames = [number for number, line in enumerate(lines) if line.startswith('  File "')]
+    after = lines[frames[-1] :] if frames else []
+    words = next(filter(_EXCEPTION.match, after), lines[-1]).strip()
+    if _IN_FULL_IMAGE.search(words):
+        words += " (of trimtab's images, only the full one has it)"
+    return words

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 from trimtab.apis.edge.rounds import Batch, Position
+from trimtab.edge.agent.permissions import let_workers_write, why_unreadable
 from trimtab.edge.agent.site import Progress, Site
 from trimtab.edge.agent.split import Split
 from trimtab.edge.agent.triggers import judge, seconds_until_open, window_of
@@ -13,6 +14,7 @@ from trimtab.edge.samples import SampleFile
 from trimtab.edge.storage import Place, is_remote, urls
 
 SAMPLES_METRIC = "num_of_samples"
+NOT_READABLE = "NotReadable"
 INDEX_FILE = "dataIndex.txt"
 _HOST_SECONDS, _REMOTE_SECONDS = 1, 30
 
@@ -25,6 +27,8 @@ def count_samples(duty: CountSamples, site: Site) -> Progress:
         message += ", and one more that is not counted until its line or quote is ended"
     details = {"numberOfSamples": end.samples}
     report = Report(outcome="running", reason="Counted", message=message, details=details)
+    if problem := why_unreadable(duty.dataset, site):
+        report = Report(outcome="waiting", reason=NOT_READABLE, message=problem, details=details)
     return Progress(report, _REMOTE_SECONDS if is_remote(duty.dataset.url) else _HOST_SECONDS)
 
 
@@ -41,6 +45,8 @@ def prepare_round(duty: PrepareRound, site: Site) -> Progress:
             return waiting
         for location in duty.discard:
             site.place(location).remove()
+        for directory in duty.outputs:
+            let_workers_write(directory, site)
         _write(file, site.place(duty.train_data), [batch], duty, held_out=False)
         _write(file, site.place(duty.eval_data), [*trained, batch], duty, held_out=True)
     message = f"{count} new samples to train on"

@@ -8,16 +8,15 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, datetime
 from typing import Any
 
 import structlog
 
-from trimtab.edge.agent import datasets, models
+from trimtab.edge.agent import datasets, models, permissions
 from trimtab.edge.agent.database import Database
 from trimtab.edge.agent.site import Progress, Site
 from trimtab.edge.protocol import Assignment, Duty, Expire, Owner, Report
-from trimtab.edge.storage import Host, Place, explain
+from trimtab.edge.storage import explain
 
 log = structlog.get_logger()
 
@@ -37,6 +36,7 @@ _BY_TYPE: dict[str, Callable[[Any, Site], Progress]] = {
     "restore": models.restore_model,
     "publish": models.publish_model,
     "find": models.find_file,
+    "aggregation": permissions.prepare_aggregation,
     "expire": _expire,
 }
 
@@ -63,12 +63,11 @@ class Duties:
     def __init__(
         self,
         database: Database,
-        host: Host,
-        hot_updates: Place,
+        site_of: Callable[[str], Site],
         tasks: asyncio.TaskGroup,
         on_report: Callable[[], None],
     ) -> None:
-        self._database, self._host, self._hot_updates = database, host, hot_updates
+        self._database, self._site_of = database, site_of
         self._tasks, self._on_report = tasks, on_report
         self._assignments: dict[str, Assignment | None] = {}
         self._changed: dict[str, asyncio.Event] = {}
@@ -84,10 +83,7 @@ class Duties:
         self._changed[owner.uid].set()
 
     async def _serve(self, uid: str) -> None:
-        site = Site(
-            uid, self._host, self._hot_updates / uid, self._database, lambda: datetime.now(UTC)
-        )
-        changed = self._changed[uid]
+        site, changed = self._site_of(uid), self._changed[uid]
         # By duty: when it is due, and what it last reported.
         states: dict[str, tuple[float, Report | None]] = {}
         while assignment := self._assignments[uid]:

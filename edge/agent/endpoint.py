@@ -75,5 +75,12 @@ def worker_routes(database: Database, on_report: Callable[[], None]) -> list[web
     ]
 
 
+def readiness_route(problem: Callable[[], str]) -> web.RouteDef:
+    async def answer(_: web.Request) -> web.Response:
+        return _reply(503, problem()) if problem() else _reply(200, "OK")
+
+    return web.get("/readyz", answer)
+
+
 def _reply(status: int, message: str) -> web.Response:
     return web.json_response({"Status": status, "Message": message}, status=status)

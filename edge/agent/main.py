@@ -7,6 +7,8 @@ import sqlite3
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 from trimtab.controller.errors import ConfigError
@@ -15,10 +17,11 @@ from trimtab.controller.logs import configure_logs
 from trimtab.controller.settings import split_address
 from trimtab.edge.agent.database import Database
 from trimtab.edge.agent.duties import Duties
-from trimtab.edge.agent.endpoint import worker_routes
+from trimtab.edge.agent.endpoint import readiness_route, worker_routes
+from trimtab.edge.agent.site import Site
 from trimtab.edge.agent.uplink import Uplink
 from trimtab.edge.protocol import STATE_DIRECTORY
-from trimtab.edge.storage import Host
+from trimtab.edge.storage import Host, urls
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +35,8 @@ class Agent:
     roots: Sequence[str]
     address: str
     """Where workers report."""
+    is_same_user: bool = False
+    """Whether workers run as the agent's own user."""
 
     def serve(self) -> None:
         """Run as the whole program."""
@@ -44,21 +49,31 @@ class Agent:
 
     async def run(self) -> None:
         """Run until cancelled. It may be killed at any moment."""
-        state = self.host_mount / STATE_DIRECTORY.lstrip("/")
+        host = self._host()
+        state = self.host_mount / host.real_path(STATE_DIRECTORY).lstrip("/")
         try:
             state.mkdir(parents=True, exist_ok=True)
             database = Database(state / "agent.db")
         except (OSError, sqlite3.Error) as error:
             raise ConfigError(f"cannot open {state / 'agent.db'}: {error}") from None
-        host = Host(self.host_mount, self.roots, hidden=[STATE_DIRECTORY])
-        posted = asyncio.Event()
+
+        def site_of(uid: str) -> Site:
+            hot_updates = Host(state).place("/hot-update") / uid
+            now = partial(datetime.now, UTC)
+            return Site(uid, host, hot_updates, database, now, self.is_same_user)
+
+        posted, tasks = asyncio.Event(), asyncio.TaskGroup()
+        duties = Duties(database, site_of, tasks, posted.set)
+        uplink = Uplink(self.manager, self.token, self.authority, database, duties.assign, posted)
+        routes = [*worker_routes(database, posted.set), readiness_route(lambda: uplink.problem)]
         with closing(database):
-            async with (
-                listening("workers", self.address, worker_routes(database, posted.set)),
-                asyncio.TaskGroup() as tasks,
-            ):
-                duties = Duties(database, host, Host(state).place("/hot-update"), tasks, posted.set)
-                uplink = Uplink(
-                    self.manager, self.token, self.authority, database, duties.assign, posted
-                )
+            async with listening("workers", self.address, routes), tasks:
                 await uplink.run()
+
+    def _host(self) -> Host:
+        """A root may be a link, as to another disk. It is followed only now, and one that lies in
+        another root never, because a worker could have made that link.
+        """
+        real = Host(self.host_mount).real_path
+        outermost = [e for e in self.roots if not urls.is_within(e, set(self.roots) - {e})]
+        return Host(self.host_mount, [real(e) for e in outermost], hidden=[real(STATE_DIRECTORY)])

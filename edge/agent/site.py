@@ -28,6 +28,8 @@ class Site:
     hot_updates: Place
     database: Database
     now: Callable[[], datetime]
+    is_same_user: bool = False
+    """Whether workers run as the agent's own user."""
 
     def place(self, location: Location) -> Place:
         return place_at(location.url, location.credential, self.host)

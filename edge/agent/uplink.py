@@ -38,7 +38,9 @@ class Uplink:
         self._url = f"wss://{address}{protocol.ROUTE}"
         self._token, self._authority, self._database = token, authority, database
         self._on_assignment, self._outbox_changed = on_assignment, outbox_changed
-        self._wait, self._complaint = _FIRST_WAIT, ""
+        self._wait = _FIRST_WAIT
+        self.problem = "it has not yet dialled the manager"
+        """Why it is not connected. It is empty while it is."""
 
     async def run(self) -> NoReturn:
         timeout = aiohttp.ClientTimeout(total=_CONNECT_SECONDS)
@@ -63,7 +65,7 @@ class Uplink:
             max_msg_size=protocol.LARGEST_MESSAGE,
         ) as socket:
             log.info("connected to the manager", url=self._url)
-            self._wait, self._complaint = _FIRST_WAIT, ""
+            self._wait, self.problem = _FIRST_WAIT, ""
             await socket.send_str(encode(Hello(held=self._database.owners())))
             # By owner, the number of the report that awaits its receipt.
             under_way: dict[str, int] = {}
@@ -103,6 +105,6 @@ class Uplink:
         self._outbox_changed.set()
 
     def _complain(self, problem: str) -> None:
-        if problem != self._complaint:
-            self._complaint = problem
+        if problem != self.problem:
+            self.problem = problem
             log.warning("not connected to the manager; will retry", url=self._url, error=problem)

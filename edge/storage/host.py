@@ -38,6 +38,14 @@ class Host:
 
     def resolve(self, path: str) -> list[str]:
         """The names that lead to `path`, none of which is a link."""
+        real = self.real_path(path)
+        if urls.is_within(real, self.hidden) or not urls.is_within(real, self.roots):
+            raise PermissionError(
+                errno.EACCES, f"outside the allowed roots {', '.join(self.roots)}"
+            )
+        return [name for name in real.split("/") if name]
+
+    def real_path(self, path: str) -> str:
         names: list[str] = []
         ahead, links = path.split("/"), 0
         while ahead:
@@ -54,12 +62,7 @@ class Host:
                 target = str(self.mount.joinpath(*names, name).readlink())
                 names = [] if target.startswith("/") else names
                 ahead[:0] = target.split("/")
-        real = "/" + "/".join(names)
-        if urls.is_within(real, self.hidden) or not urls.is_within(real, self.roots):
-            raise PermissionError(
-                errno.EACCES, f"outside the allowed roots {', '.join(self.roots)}"
-            )
-        return names
+        return "/" + "/".join(names)
 
 
 @dataclass(frozen=True)
@@ -124,6 +127,19 @@ class HostPlace(Place):
                     _remove(directory, name)
                 _rename(directory, draft, name)
             _remove(directory, draft)
+
+    @contextmanager
+    def directory(self, *, create: bool = False) -> Iterator[int]:
+        """This place itself, opened as a directory."""
+        with self._directory(create=create) as (parent, name):
+            if create and not _is_directory(parent, name):
+                with suppress(FileExistsError):
+                    os.mkdir(name, dir_fd=parent)
+            opened = os.open(name, os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
+            try:
+                yield opened
+            finally:
+                os.close(opened)
 
     @contextmanager
     def _directory(self, *, create: bool = False) -> Iterator[tuple[int, str]]:

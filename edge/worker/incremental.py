@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
+from trimtab.edge.signals import heed_sigterm
 from trimtab.edge.storage import Place, place_at
 from trimtab.edge.worker.dataset import Dataset
 from trimtab.edge.worker.environment import WorkerError, existing, outside, place_in, required, say
@@ -32,6 +33,7 @@ def train(
     `save(model, path)` writes a file or a directory, named as the initial model is. For several
     formats, map file names to such functions: each extension is then a format.
     """
+    heed_sigterm()
     output = place_in("MODEL_URL")
     # Tells this round from the same round of an earlier job that used the directory.
     key = hashlib.sha256(f"receipt {os.environ.get('WORKER_TOKEN')}".encode()).hexdigest()
@@ -58,6 +60,7 @@ def evaluate(
 
     `score` returns numbers, or lists of numbers, by name.
     """
+    heed_sigterm()
     dataset, results = Dataset._in("TEST_DATASET_URL"), []
     for url in map(required, ("NEW_MODEL_URL", "OLD_MODEL_URL")):
         metrics = score(load(existing(url, "model")), dataset)

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
+from trimtab.edge.signals import heed_sigterm
 from trimtab.edge.worker import http, mining
 from trimtab.edge.worker.environment import WorkerError, parameter, required, say
 from trimtab.edge.worker.mining import Miner
@@ -45,6 +46,7 @@ class JointInference:
         miner: Miner | None = None,
         timeout: float | None = None,
     ) -> None:
+        heed_sigterm()
         mode = parameter("MINING_MODE", _EDGE_FIRST)
         if mode not in (_EDGE_FIRST, _MINING_FIRST):
             raise WorkerError(f"MINING_MODE is {_EDGE_FIRST} or {_MINING_FIRST}, not {mode!r}")

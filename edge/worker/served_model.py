@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Generic, TypeVar
 
+from trimtab.edge.signals import heed_sigterm
 from trimtab.edge.worker.environment import model_path, parameter, say
 from trimtab.edge.worker.reporting import Courier, Report
 from trimtab.edge.worker.serving import announce_readiness
@@ -26,6 +27,7 @@ class ServedModel(Generic[M]):
     """The round that trained it, or 0 for the model that was there first."""
 
     def __init__(self, load: Callable[[Path], M]) -> None:
+        heed_sigterm()
         self._load, self._courier = load, Courier()
         self._config = os.environ.get("MODEL_HOT_UPDATE_CONFIG")
         self._offered, path = self._offer()

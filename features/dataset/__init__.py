@@ -37,11 +37,12 @@ async def _send(settings: EdgeSettings, dataset: Dataset, ctx: Context) -> Assig
 
 
 async def _receive(dataset: Dataset, _: Duty | str, report: Report, ctx: Context) -> None:
-    is_counted, now = report.outcome == "running", ctx.now()
+    is_ready, now = report.outcome == "running", ctx.now()
     status = dataset.status = dataset.status or DatasetStatus()
-    if is_counted and status.number_of_samples != (count := report.details.get("numberOfSamples")):
+    count = report.details.get("numberOfSamples", status.number_of_samples)
+    if count != status.number_of_samples:
         status.number_of_samples, status.update_time = count, now
-    dataset.set_condition("Ready", is_counted, report.reason, shortened(report.message), now=now)
+    dataset.set_condition("Ready", is_ready, report.reason, shortened(report.message), now=now)
 
 
 def _controllers(shared: Shared) -> list[Controller[Any]]:

@@ -1,17 +1,52 @@
 """The Jobs, Deployments and Services that run workers."""
 
+from collections.abc import Callable
+from copy import copy
+from dataclasses import replace
+from typing import Self, TypeVar
+
 from trimtab.apis import LabelSelector, ObjectMeta, Resource
 from trimtab.apis.apps import v1 as apps
 from trimtab.apis.apps.v1 import Deployment
 from trimtab.apis.batch.v1 import Job, JobSpec
-from trimtab.apis.core.v1 import Pod, PodTemplateSpec, Secret, Service, ServicePort, ServiceSpec
+from trimtab.apis.core.v1 import (
+    Container,
+    EnvVar,
+    Pod,
+    PodSecurityContext,
+    PodTemplateSpec,
+    Secret,
+    Service,
+    ServicePort,
+    ServiceSpec,
+)
 from trimtab.controller import Context, Watch
-from trimtab.features.edge import names
+from trimtab.edge.protocol import WORKER_ID
+from trimtab.features.edge import names, observing
+from trimtab.features.edge.settings import EdgeSettings
 from trimtab.features.template_hash import TEMPLATE_HASH, template_hash
 
 JOBS, DEPLOYMENTS = Watch(Job, labels=names.MANAGED), Watch(Deployment, labels=names.MANAGED)
 SERVICES, SECRETS = Watch(Service, labels=names.MANAGED), Watch(Secret, labels=names.MANAGED)
 PODS = Watch(Pod, labels=names.MANAGED)
+_UNBUFFERED = "PYTHONUNBUFFERED"
+
+
+class Planner:
+    """What makes the Jobs of `job`."""
+
+    job: Resource
+    _settings: EdgeSettings
+
+    def with_image(self, image: str) -> Self:
+        """As a manager with that `--image` would plan."""
+        other = copy(self)
+        other._settings = replace(self._settings, image=image)
+        return other
+
+
+P = TypeVar("P", bound=Planner)
+W = TypeVar("W", Job, Deployment)
 
 
 def new_job(
@@ -30,19 +65,47 @@ def new_job(
     )
     metadata = _metadata(owner, template.metadata.labels[names.ROLE], template)
     metadata.annotations[TEMPLATE_HASH] = template_hash(spec.to_dict())
-    return Job(metadata=metadata, spec=spec)
+    # The rest is outside the hash, so that the Jobs of a release that lacked it are not replaced.
+    if any(volume.host_path for volume in template.spec.volumes):
+        context = template.spec.security_context or PodSecurityContext()
+        context.supplemental_groups = sorted({*context.supplemental_groups, WORKER_ID})
+        template.spec.security_context = context
+    return unbuffered(Job(metadata=metadata, spec=spec))
 
 
-async def run_job(wanted: Job, ctx: Context) -> Job | None:
+def unbuffered(workload: W) -> W:
+    """Or a running worker's log would be empty, and a crashed one's would be out of order."""
+    for container in workload.spec.template.spec.containers:
+        if not _is_unbuffered(container):
+            container.env = [EnvVar(name=_UNBUFFERED, value="1"), *container.env]
+    return workload
+
+
+async def run_job(plan: P, build: Callable[[P], Job], ctx: Context) -> Job | None:
     """`None` while one that was made from another spec is being replaced."""
+    wanted = build(plan)
     live = await ctx.apply(wanted, create_only=True)
-    hashes = {each.metadata.annotations.get(TEMPLATE_HASH) for each in (wanted, live)}
     if live.metadata.deletion_timestamp:
         return None
-    if len(hashes) > 1 and not live.has_condition("Complete"):
-        await ctx.client.delete(live, propagation="Foreground", missing_ok=True)
-        return None
-    return live
+    if _hash(live) == _hash(wanted) or live.has_condition("Complete"):
+        return live
+    # An upgrade brings another image of ours, which is no reason to stop a worker that is well.
+    pod = live.spec.template.spec
+    images = {each.image or "" for each in (*pod.init_containers, *pod.containers)}
+    if any(_hash(live) == _hash(build(plan.with_image(each))) for each in images):
+        pods = observing.in_role(await observing.pods_of(plan.job, ctx), observing.role_of(live))
+        if not observing.trouble(pods[:1]):
+            return live
+    await ctx.client.delete(live, propagation="Foreground", missing_ok=True)
+    return None
+
+
+async def run_server(wanted: Deployment, ctx: Context) -> Deployment:
+    """One from a release that left output buffered stays so: a change would replace its pods."""
+    live = await ctx.client.find(Deployment, wanted.name)
+    if not live or all(map(_is_unbuffered, live.spec.template.spec.containers)):
+        wanted = unbuffered(wanted)
+    return await ctx.apply(wanted)
 
 
 def new_deployment(
@@ -78,6 +141,14 @@ def new_service(owner: Resource, worker_type: str, port: int) -> Service:
 
 def address_of(service: Service) -> str:
     return f"{service.name}.{service.namespace}" if service.namespace else service.name
+
+
+def _is_unbuffered(container: Container) -> bool:
+    return any(each.name == _UNBUFFERED for each in container.env)
+
+
+def _hash(job: Job) -> str | None:
+    return job.metadata.annotations.get(TEMPLATE_HASH)
 
 
 def _metadata(owner: Resource, suffix: str, template: PodTemplateSpec) -> ObjectMeta:

@@ -9,9 +9,10 @@ from trimtab.apis.batch.v1 import Job
 from trimtab.apis.edge.v1alpha1 import FederatedLearningJob, FederatedLearningJobStatus
 from trimtab.controller import Context
 from trimtab.controller.clock import timestamp
-from trimtab.edge.protocol import Assignment, Duty, Expire, FindFile, Report
+from trimtab.edge.protocol import Assignment, Duty, Expire, FindFile, PrepareAggregation, Report
 from trimtab.edge.storage import urls
 from trimtab.features.edge import names, observing
+from trimtab.features.edge.blocked import Blocked
 from trimtab.features.edge.groups import group_of
 from trimtab.features.edge.history import MOST_ENTRIES
 from trimtab.features.edge.hub import Assignments
@@ -46,10 +47,16 @@ async def send(settings: EdgeSettings, job: FederatedLearningJob, ctx: Context) 
         if not job.status.aggregated:
             node = next(iter(nodes), None) or (await Plan.read(job, settings, ctx)).checking_node
             nodes[node].duties.append(Expire(about=AGGREGATION))
-    elif job.spec.pretrained_model:
+        return nodes
+    try:
         plan = await Plan.read(job, settings, ctx)
-        if unchecked := plan.unchecked_pretrained:
-            nodes[plan.checking_node].duties.append(FindFile(file=unchecked.location))
+    except Blocked:
+        # An aggregator that already runs is still heard. The reconciler shows the cause.
+        return nodes
+    if plan.target.is_on_host:
+        nodes[plan.checking_node].duties.append(PrepareAggregation(model=plan.target.url))
+    if unchecked := plan.unchecked_pretrained:
+        nodes[plan.checking_node].duties.append(FindFile(file=unchecked.location))
     return nodes
 
 
@@ -63,6 +70,10 @@ async def receive(
         record(status, ctx, "Pending", report.reason, "found the pretrained model")
     elif isinstance(source, FindFile):
         record(status, ctx, "Pending", report.reason, f"spec.pretrainedModel: {report.message}")
+    elif isinstance(source, PrepareAggregation):
+        if report.outcome == "waiting":
+            problem = f"spec.aggregationWorker.model: {report.message}"
+            record(status, ctx, "Pending", report.reason, problem)
     elif isinstance(source, Expire):
         status.aggregated = True
         record(status, ctx, "Training", "AggregatorEnded", "waiting for the trainers to end")

@@ -15,7 +15,7 @@ from trimtab.features.edge.pods import WorkerPod, node_of
 from trimtab.features.edge.references import References, Source, gather, writable
 from trimtab.features.edge.settings import EdgeSettings
 from trimtab.features.edge.tokens import Tokens
-from trimtab.features.edge.workloads import address_of, new_job, new_service
+from trimtab.features.edge.workloads import Planner, address_of, new_job, new_service
 
 AGGREGATION = "aggregation"
 _PORT, _RETRIES = 7363, 6
@@ -33,19 +33,21 @@ def quorum(job: FederatedLearningJob) -> int:
     return job.spec.quorum or math.ceil(len(job.spec.training_workers) / 2)
 
 
-class Plan:
+class Plan(Planner):
     """Raises `Blocked` for a job that cannot run, and its methods for a worker that cannot."""
+
+    job: FederatedLearningJob
 
     def __init__(
         self, job: FederatedLearningJob, objects: Sequence[Resource], settings: EdgeSettings
     ) -> None:
-        self._job, self._settings, spec = job, settings, job.spec
+        self.job, self._settings, spec = job, settings, job.spec
         found = self._references = References(job, objects, settings)
         if quorum(job) > len(spec.training_workers):
             problem = f"it is {spec.quorum}, but there are {len(spec.training_workers)} trainers"
             raise Blocked("InvalidSpec", f"spec.quorum: {problem}")
         field = "spec.aggregationWorker.model"
-        self._target = writable(field, found.model(field, spec.aggregation_worker.model)[1])
+        self.target = writable(field, found.model(field, spec.aggregation_worker.model)[1])
         self.pretrained: Source | None = None
         if spec.pretrained_model:
             self.pretrained = found.model("spec.pretrainedModel", spec.pretrained_model)[1]
@@ -55,7 +57,7 @@ class Plan:
             if not s3.agg_data_path.startswith("s3://"):
                 raise Blocked("InvalidSpec", f"{field}: it must start with s3://")
             self._shelf = found.source(field, s3.agg_data_path, s3.credential_name)
-        on_host = [each for each in (self._target, self.pretrained) if each and each.is_on_host]
+        on_host = [each for each in (self.target, self.pretrained) if each and each.is_on_host]
         if on_host and not node_of(spec.aggregation_worker):
             problem = f"{on_host[0].url} is a host path, so name the worker's node"
             raise Blocked("InvalidPlacement", f"spec.aggregationWorker: {problem}")
@@ -77,7 +79,7 @@ class Plan:
     @property
     def unchecked_pretrained(self) -> Source | None:
         """The aggregator is not started for a file that is missing: it would use up its retries."""
-        checked = self._job.status and self._job.status.pretrained_url
+        checked = self.job.status and self.job.status.pretrained_url
         return (
             self.pretrained
             if self.pretrained and urls.shown(self.pretrained.url) != checked
@@ -86,14 +88,14 @@ class Plan:
 
     @property
     def checking_node(self) -> str:
-        return node_of(self._job.spec.aggregation_worker) or self.dataset(0)[0].spec.node_name or ""
+        return node_of(self.job.spec.aggregation_worker) or self.dataset(0)[0].spec.node_name or ""
 
     def dataset(self, index: int) -> tuple[Dataset, Source]:
-        reference = self._job.spec.training_workers[index].dataset
+        reference = self.job.spec.training_workers[index].dataset
         return self._references.dataset(f"spec.trainingWorkers[{index}].dataset", reference)
 
     def aggregator(self, tokens: Tokens) -> Job:
-        spec, roles = self._job.spec, trainer_roles(self._job)
+        spec, roles = self.job.spec, trainer_roles(self.job)
         pod = WorkerPod(
             "spec.aggregationWorker", spec.aggregation_worker, self._references, self._settings
         )
@@ -101,16 +103,16 @@ class Plan:
             AGG_BIND_PORT=_PORT,
             PARTICIPANTS_COUNT=len(roles),
             TRAINERS=json.dumps({tokens.hash_of(role): role for role in roles}),
-            QUORUM=quorum(self._job),
+            QUORUM=quorum(self.job),
             ROUND_DEADLINE=spec.round_deadline_seconds,
         )
-        pod.write("MODEL_URL", self._target)
+        pod.write("MODEL_URL", self.target)
         if self.pretrained:
             pod.set(PRETRAINED_MODEL_URL=pod.read(self.pretrained))
         return self._finish(pod, AGGREGATION, AGGREGATION, tokens)
 
     def trainer(self, index: int, tokens: Tokens) -> Job:
-        worker, field = self._job.spec.training_workers[index], f"spec.trainingWorkers[{index}]"
+        worker, field = self.job.spec.training_workers[index], f"spec.trainingWorkers[{index}]"
         dataset, samples = self.dataset(index)
         node, format = dataset.spec.node_name, dataset.spec.format
         if samples.is_on_host and node_of(worker) not in (None, node):
@@ -124,7 +126,7 @@ class Plan:
             TRAIN_DATASET_URL=pod.read(samples, "dataset", format),
             DATASET_FORMAT=format,
             DATASET_NAME=dataset.name,
-            MODEL_NAME=self._job.spec.aggregation_worker.model.name,
+            MODEL_NAME=self.job.spec.aggregation_worker.model.name,
         )
         return self._finish(pod, "train", _trainer_role(index), tokens)
 
@@ -132,4 +134,4 @@ class Plan:
         pod.set(TRANSMITTER="s3" if self._shelf else "ws")
         if self._shelf:
             pod.write("AGG_DATA_PATH", self._shelf)
-        return new_job(self._job, pod.finish(worker_type, role, tokens), retries=_RETRIES)
+        return new_job(self.job, pod.finish(worker_type, role, tokens), retries=_RETRIES)

@@ -1,6 +1,7 @@
 """Keeps a federated job's children, and tells from them how it ends."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from trimtab.apis.batch.v1 import Job
 from trimtab.apis.core.v1 import Pod
@@ -11,6 +12,8 @@ from trimtab.apis.edge.v1alpha1 import (
     FederatedLearningJobStatus,
 )
 from trimtab.controller import Context, Result
+from trimtab.edge.agent.datasets import NOT_READABLE
+from trimtab.edge.protocol import WORKER_ID
 from trimtab.features.edge import observing
 from trimtab.features.edge.blocked import DEGRADED, Blocked, shortened, show
 from trimtab.features.edge.history import appended
@@ -70,10 +73,11 @@ async def _keep_children(settings: EdgeSettings, job: FederatedLearningJob, ctx:
     plan, roles = await Plan.read(job, settings, ctx), trainer_roles(job)
     tokens = await Tokens.issue(job, [AGGREGATION, *roles], ctx)
     await ctx.apply(plan.service)
-    aggregator = plan.aggregator(tokens)
+    # So that a mistake shows also while it waits for the pretrained model.
+    plan.aggregator(tokens)
     if plan.unchecked_pretrained:
         return
-    await run_job(aggregator, ctx)
+    await run_job(plan, partial(Plan.aggregator, tokens=tokens), ctx)
     existing = {observing.role_of(each): each for each in await ctx.children(Job)}
     for role in existing.keys() - {AGGREGATION, *roles}:
         await ctx.client.delete(existing[role], missing_ok=True)
@@ -82,19 +86,29 @@ async def _keep_children(settings: EdgeSettings, job: FederatedLearningJob, ctx:
         try:
             trainer = plan.trainer(index, tokens)
             if role not in existing:
-                _check_has_samples(plan.dataset(index)[0])
-            await run_job(trainer, ctx)
+                _check_has_samples(plan.dataset(index)[0], trainer, settings)
+            await run_job(plan, partial(Plan.trainer, index=index, tokens=tokens), ctx)
         except Blocked as error:
             problems.append(error)
     if problems:
         raise max(problems, key=lambda each: each.result.requeue_after or 0)
 
 
-def _check_has_samples(dataset: Dataset) -> None:
-    if not (dataset.has_condition("Ready") and dataset.status and dataset.status.number_of_samples):
-        ready = dataset.condition("Blocked") or dataset.condition("Ready")
+def _check_has_samples(dataset: Dataset, trainer: Job, settings: EdgeSettings) -> None:
+    ready = dataset.condition("Blocked") or dataset.condition("Ready")
+    # The agent cannot judge for a trainer that runs as another user, such as root.
+    may_read = ready and ready.reason == NOT_READABLE and not _is_our_user(trainer, settings)
+    is_counted = dataset.status and dataset.status.number_of_samples
+    if not ((dataset.has_condition("Ready") or may_read) and is_counted):
         why = ready.message if ready else "it has not been counted"
         raise Blocked("DatasetNotReady", f"Dataset {dataset.name}: {why}")
+
+
+def _is_our_user(trainer: Job, settings: EdgeSettings) -> bool:
+    pod = trainer.spec.template.spec
+    contexts = [pod.security_context, *(each.security_context for each in pod.containers)]
+    users = {each.run_as_user for each in contexts if each} - {None, WORKER_ID}
+    return not users and all(each.image == settings.image for each in pod.containers)
 
 
 def _observe(

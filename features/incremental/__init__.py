@@ -17,7 +17,7 @@ from trimtab.features.edge.controllers import edge_controllers
 from trimtab.features.edge.groups import GROUPS
 from trimtab.features.edge.settings import ANYWHERE
 from trimtab.features.edge.tokens import Tokens
-from trimtab.features.edge.workloads import DEPLOYMENTS, JOBS, PODS, SECRETS
+from trimtab.features.edge.workloads import DEPLOYMENTS, JOBS, PODS, SECRETS, unbuffered
 from trimtab.features.incremental import messages
 from trimtab.features.incremental.plan import Plan
 from trimtab.features.incremental.reconciler import reconcile
@@ -44,7 +44,7 @@ def _controllers(shared: Shared) -> list[Controller[Any]]:
 def _render(job: Resource, rendering: Rendering) -> list[Resource]:
     assert isinstance(job, IncrementalLearningJob)
     plan = Plan(job, rendering.objects, ANYWHERE)
-    return [plan.server(Tokens(job)), plan.train_job(Tokens(job))]
+    return [unbuffered(plan.server(Tokens(job))), plan.train_job(Tokens(job))]
 
 
 feature = Feature(

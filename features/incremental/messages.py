@@ -78,6 +78,7 @@ def _preparation(plan: Plan) -> Duty:
         train_data=plan.data_file("Train").location,
         eval_data=plan.data_file("Eval").location,
         discard=[each.location for each in failed] if status.failed_rounds else [],
+        outputs=[urls.parent(plan.model_directory.url), plan.model_directory.url],
     )
 
 

@@ -20,7 +20,7 @@ from trimtab.features.edge.pods import WorkerPod, node_of
 from trimtab.features.edge.references import References, Source, gather, writable
 from trimtab.features.edge.settings import EdgeSettings
 from trimtab.features.edge.tokens import Tokens
-from trimtab.features.edge.workloads import new_deployment, new_job
+from trimtab.features.edge.workloads import Planner, new_deployment, new_job
 from trimtab.features.incremental.placement import Need, placed
 
 INFERENCE = "inference"
@@ -32,8 +32,10 @@ def role_in(stage: Stage, round: int) -> str:
     return f"{stage.lower()}-{round}"
 
 
-class Plan:
+class Plan(Planner):
     """Raises `Blocked` for a job that cannot run. It follows changes to the job's status."""
+
+    job: IncrementalLearningJob
 
     def __init__(
         self, job: IncrementalLearningJob, objects: Sequence[Resource], settings: EdgeSettings

@@ -11,7 +11,7 @@ from trimtab.features.edge import observing
 from trimtab.features.edge.blocked import DEGRADED, show
 from trimtab.features.edge.settings import EdgeSettings
 from trimtab.features.edge.tokens import Tokens
-from trimtab.features.edge.workloads import run_job
+from trimtab.features.edge.workloads import run_job, run_server
 from trimtab.features.incremental import stages
 from trimtab.features.incremental.plan import INFERENCE, MODEL_ROUND, Plan, role_in
 
@@ -29,7 +29,7 @@ async def reconcile(
     plan = await Plan.read(job, settings, ctx)
     plan.check_workers()
     tokens = await Tokens.issue(job, [INFERENCE, *plan.stage_roles], ctx)
-    server, pods = await ctx.apply(plan.server(tokens)), await observing.pods_of(job, ctx)
+    server, pods = await run_server(plan.server(tokens), ctx), await observing.pods_of(job, ctx)
     show(job, DEGRADED, "ServerFailing", observing.deployment_trouble(server, pods), ctx)
     for each in await ctx.children(Job):
         if observing.role_of(each) not in plan.stage_roles and not each.metadata.deletion_timestamp:
@@ -72,8 +72,8 @@ def _next_round(plan: Plan, ctx: Context) -> Result | None:
 async def _follow_worker(plan: Plan, tokens: Tokens, pods: Sequence[Pod], ctx: Context) -> None:
     """Success is the worker's to report, since only it knows the output."""
     status = plan.status
-    wanted = plan.train_job(tokens) if status.stage == "Train" else plan.eval_job(tokens)
-    job = await run_job(wanted, ctx)
+    build = Plan.train_job if status.stage == "Train" else Plan.eval_job
+    job = await run_job(plan, lambda each: build(each, tokens), ctx)
     pods = observing.in_role(pods, role_in(status.stage, status.round))
     has_started = any(pod.status.phase not in (None, "Pending") for pod in pods)
     if status.state == "Ready":

@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 from trimtab.apis import Resource
+from trimtab.apis.apps.v1 import Deployment
 from trimtab.apis.autoscaling.v2 import HorizontalPodAutoscaler
 from trimtab.apis.core.v1 import Secret
 from trimtab.apis.edge.v1alpha1 import JointInferenceService
@@ -15,7 +16,7 @@ from trimtab.features.edge.groups import GROUPS
 from trimtab.features.edge.names import MANAGED
 from trimtab.features.edge.settings import ANYWHERE
 from trimtab.features.edge.tokens import Tokens
-from trimtab.features.edge.workloads import DEPLOYMENTS, PODS, SECRETS, SERVICES
+from trimtab.features.edge.workloads import DEPLOYMENTS, PODS, SECRETS, SERVICES, unbuffered
 from trimtab.features.joint_inference import messages
 from trimtab.features.joint_inference.children import children
 from trimtab.features.joint_inference.reconciler import reconcile
@@ -41,7 +42,8 @@ def _controllers(shared: Shared) -> list[Controller[Any]]:
 
 def _render(service: Resource, rendering: Rendering) -> list[Resource]:
     assert isinstance(service, JointInferenceService)
-    return children(service, rendering.objects, ANYWHERE, Tokens(service))
+    made = children(service, rendering.objects, ANYWHERE, Tokens(service))
+    return [unbuffered(each) if isinstance(each, Deployment) else each for each in made]
 
 
 feature = Feature(

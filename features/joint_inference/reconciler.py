@@ -15,6 +15,7 @@ from trimtab.features.edge.blocked import BLOCKED, shortened
 from trimtab.features.edge.references import gather
 from trimtab.features.edge.settings import EdgeSettings
 from trimtab.features.edge.tokens import Tokens
+from trimtab.features.edge.workloads import run_server
 from trimtab.features.joint_inference.children import CLOUD, EDGE, children
 
 
@@ -27,7 +28,7 @@ async def reconcile(settings: EdgeSettings, service: JointInferenceService, ctx:
     objects = await gather(service, ctx, models=[spec.edge_worker.model, spec.cloud_worker.model])
     tokens = await Tokens.issue(service, [EDGE, CLOUD], ctx)
     for child in children(service, objects, settings, tokens):
-        await ctx.apply(child)
+        await (run_server(child, ctx) if isinstance(child, Deployment) else ctx.apply(child))
     await ctx.prune(HorizontalPodAutoscaler)
 
 

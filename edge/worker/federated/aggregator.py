@@ -10,7 +10,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from trimtab.edge.storage import Place, place_at, urls
+from trimtab.edge.signals import heed_sigterm
+from trimtab.edge.storage import place_at, urls
 from trimtab.edge.worker import http
 from trimtab.edge.worker.environment import (
     WorkerError,
@@ -25,6 +26,7 @@ from trimtab.edge.worker.federated import exchange
 from trimtab.edge.worker.federated.algorithms import Algorithm, configured_algorithm
 from trimtab.edge.worker.federated.federation import Federation
 from trimtab.edge.worker.federated.weights import Stored, Update, Weights, store
+from trimtab.edge.worker.federated_files import CHECKPOINTS, model_file
 from trimtab.edge.worker.reporting import Courier, Report
 
 CHECKPOINT_FORMAT = 1
@@ -44,6 +46,7 @@ def aggregate(
     metrics, which are otherwise the trainers', weighted by samples. `load` reads the pretrained
     model and `save` writes the result, where those are not safetensors files.
     """
+    heed_sigterm()
     with tempfile.TemporaryDirectory() as spool:
         aggregator = _Aggregator(Path(spool), algorithm or configured_algorithm(), evaluate)
         handler = exchange.handler_for(aggregator.federation, aggregator.trainers, Path(spool))
@@ -73,9 +76,9 @@ class _Aggregator:
         self.trainers: dict[str, str] = json.loads(required("TRAINERS"))
         names = sorted(self.trainers.values())
         self.federation = Federation(names, parameter("QUORUM", len(names)), self._deadline)
-        self._target, self._shelf = _model_file(place_in("MODEL_URL")), exchange.shelf()
+        self._target, self._shelf = model_file(place_in("MODEL_URL")), exchange.shelf()
         job = os.environ.get("OWNER_UID", "job")
-        self._checkpoint = self._target.parent / f"checkpoints/{job}.safetensors"
+        self._checkpoint = self._target.parent / f"{CHECKPOINTS}/{job}.safetensors"
         self._courier = Courier()
 
     def run(
@@ -175,12 +178,6 @@ class _Aggregator:
         }
         result = {"url": outside(self._target.url), "metrics": notes.get("metrics", {})}
         return Report("train", status, info, [result])
-
-
-def _model_file(url: Place) -> Place:
-    """Where nothing is yet, a name with no extension is taken for a directory's."""
-    is_file = url.files() == [""] if url.exists() else "." in urls.name_of(url.url)
-    return url if is_file else url / "model.safetensors"
 
 
 def _mean_metrics(updates: Sequence[Update]) -> dict[str, float]:

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from trimtab.edge.signals import heed_sigterm
 from trimtab.edge.storage import explain, place_at
 from trimtab.edge.worker import http
 from trimtab.edge.worker.dataset import Dataset
@@ -27,6 +28,7 @@ def train(fit: Callable[[Weights, Dataset], Update], *, initial: Weights) -> Wei
     Without a pretrained model, all begin from the `initial` of the first trainer to arrive. It
     outlasts restarts of the aggregator, and after its own joins the round that is under way.
     """
+    heed_sigterm()
     dataset, link = Dataset._in("TRAIN_DATASET_URL"), _Link()
     with tempfile.TemporaryDirectory() as spool:
         shared, own, trained = Path(spool, "shared"), Path(spool, "own"), None

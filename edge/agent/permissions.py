@@ -1,0 +1,51 @@
+"""The agent is root and workers are not, so it checks what they can read, and lets them write."""
+
+import os
+import stat
+
+import structlog
+
+from trimtab.edge.agent.site import Progress, Site
+from trimtab.edge.protocol import WORKER_ID, Location, PrepareAggregation, Report
+from trimtab.edge.storage import access, is_remote, urls
+from trimtab.edge.worker.federated_files import CHECKPOINTS, model_file
+
+log = structlog.get_logger()
+
+
+def why_unreadable(file: Location, site: Site) -> str | None:
+    if is_remote(file.url) or site.is_same_user:
+        return None
+    place = site.host.place(file.url)
+    # Workers mount the file's directory, so those above it do not matter.
+    with place.parent.directory() as directory, place.open() as opened:
+        for path, descriptor, right, verb in (
+            (place.parent.url, directory, access.ENTER, "enter"),
+            (place.url, opened.fileno(), access.READ, "read"),
+        ):
+            if not access.may(descriptor, WORKER_ID, right):
+                found = os.fstat(descriptor)
+                has = (
+                    f"mode {stat.S_IMODE(found.st_mode):o} and owner {found.st_uid}:{found.st_gid}"
+                )
+                return f"workers, as user and group {WORKER_ID}, cannot {verb} {path}: it has {has}"
+    return None
+
+
+def let_workers_write(directory: str, site: Site) -> None:
+    """It is made if it is missing."""
+    if is_remote(directory) or site.is_same_user:
+        return
+    with site.host.place(directory).directory(create=True) as opened:
+        try:
+            access.let_write(opened, WORKER_ID)
+        except OSError as error:
+            # A network file system may refuse this and yet let them write. If not, they say so.
+            log.warning("cannot let workers write", directory=directory, error=error.strerror)
+
+
+def prepare_aggregation(duty: PrepareAggregation, site: Site) -> Progress:
+    directory = model_file(site.host.place(duty.model)).parent.url
+    for each in (directory, urls.join(directory, CHECKPOINTS)):
+        let_workers_write(each, site)
+    return Progress(Report(outcome="completed", reason="Prepared"))
