@@ -29,7 +29,7 @@ from trimtab.controller.errors import (
     is_outage,
 )
 from trimtab.controller.http.transport import HttpTransport
-from trimtab.controller.kubeconfig import find_target
+from trimtab.controller.kubeconfig import Target, find_target
 from trimtab.controller.listwatch import PAGE_SIZE, Fields, ListWatch, Scope, field_selector, pages
 from trimtab.controller.store import Change
 from trimtab.controller.transport import JSON, Request, text_lines
@@ -62,6 +62,9 @@ class Client:
     the stored object and leaves its argument as it was.
     """
 
+    # A client over another's connection, or over the fake, has none.
+    _target: Target | None = None
+
     def __init__(
         self,
         kubeconfig: str | Path | None = None,
@@ -70,7 +73,18 @@ class Client:
         namespace: str | None = None,
         field_manager: str = "trimtab",
     ) -> None:
-        target, clock = find_target(kubeconfig, context), Clock()
+        self._open(find_target(kubeconfig, context), namespace, field_manager)
+
+    @classmethod
+    def _to(
+        cls, target: Target, *, namespace: str | None = None, field_manager: str = "trimtab"
+    ) -> Self:
+        client = cls.__new__(cls)
+        client._open(target, namespace, field_manager)
+        return client
+
+    def _open(self, target: Target, namespace: str | None, field_manager: str) -> None:
+        self._target, clock = target, Clock()
         self._connection = Connection(HttpTransport(target, clock, field_manager), clock)
         self.namespace = namespace or target.namespace
         self.field_manager = field_manager

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ class Target:
     cluster: Mapping[str, Any]
     user: Mapping[str, Any] = field(repr=False)
     namespace: str
+    # Empty for a pod's service account.
     context: str = ""
     files: Sequence[Path] = ()
 
@@ -29,21 +30,51 @@ class Target:
         return server if "://" in server else f"https://{server}"
 
 
+class _NoContext(ConfigError):
+    """No kubeconfig exists, or none chooses a context."""
+
+
 def find_target(kubeconfig: str | Path | None, context: str | None) -> Target:
-    """Try the given file, the files in KUBECONFIG, the pod's account, then ~/.kube/config."""
+    """In controller-runtime's order: the given file, KUBECONFIG, the pod, then ~/.kube/config."""
+    if "KUBERNETES_SERVICE_HOST" in os.environ and not _is_named(kubeconfig, context):
+        return _in_cluster()
+    return _from_files(_files(kubeconfig), context)
+
+
+def find_target_as_kubectl(kubeconfig: str | Path | None, context: str | None) -> Target:
+    """In kubectl's order: the given file, KUBECONFIG or else ~/.kube/config, then the pod."""
+    variables = ("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT")
+    # Unlike `Path`, `os.path` does not raise for a folder that this user may not enter.
+    has_token = os.path.isfile(SERVICE_ACCOUNT / "token")  # noqa: PTH113
+    if not (has_token and all(map(os.environ.get, variables))):
+        return _from_files(_files(kubeconfig), context)
+    # In a pod, kubectl uses the pod's namespace for any context that names none.
+    namespace = os.environ.get("POD_NAMESPACE") or _pod_namespace()
+    try:
+        return _from_files(_files(kubeconfig), context, namespace)
+    except _NoContext:
+        # Unlike in kubectl, a mistyped path must not lead a command to the hosting cluster.
+        if _is_named(kubeconfig, context):
+            raise
+        return replace(_in_cluster(), namespace=namespace)
+
+
+def _is_named(kubeconfig: str | Path | None, context: str | None) -> bool:
+    return bool(kubeconfig or context or os.environ.get("KUBECONFIG"))
+
+
+def _files(kubeconfig: str | Path | None) -> list[Path]:
     if kubeconfig:
-        return _from_files([Path(kubeconfig).expanduser()], context)
+        return [Path(kubeconfig).expanduser()]
     if listed := os.environ.get("KUBECONFIG"):
         paths = [Path(path) for path in listed.split(os.pathsep) if path]
         if not (existing := [path for path in paths if path.exists()]):
             raise ConfigError(f"KUBECONFIG names no file that exists: {listed}")
-        return _from_files(existing, context)
-    if "KUBERNETES_SERVICE_HOST" in os.environ and not context:
-        return _in_cluster()
+        return existing
     default = Path.home() / ".kube" / "config"
     if not default.exists():
-        raise ConfigError(f"no kubeconfig: pass --kubeconfig, set KUBECONFIG or write {default}")
-    return _from_files([default], context)
+        raise _NoContext(f"no kubeconfig: pass --kubeconfig, set KUBECONFIG or write {default}")
+    return [default]
 
 
 def _in_cluster() -> Target:
@@ -55,12 +86,16 @@ def _in_cluster() -> Target:
         "server": f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}",
         "certificate-authority": str(SERVICE_ACCOUNT / "ca.crt"),
     }
-    namespace = SERVICE_ACCOUNT / "namespace"
-    own = namespace.read_text().strip() if namespace.exists() else "default"
-    return Target(cluster, {"tokenFile": str(SERVICE_ACCOUNT / "token")}, own)
+    return Target(cluster, {"tokenFile": str(SERVICE_ACCOUNT / "token")}, _pod_namespace())
 
 
-def _from_files(paths: Sequence[Path], context: str | None) -> Target:
+def _pod_namespace() -> str:
+    file = SERVICE_ACCOUNT / "namespace"
+    return (file.read_text().strip() if file.exists() else "") or "default"
+
+
+def _from_files(paths: Sequence[Path], context: str | None, namespace: str = "default") -> Target:
+    """`namespace` is for a context that names none."""
     where = f"kubeconfig {', '.join(map(str, paths))}"
     named: dict[str, dict[str, dict[str, Any]]] = {"cluster": {}, "user": {}, "context": {}}
     for path in paths:
@@ -78,13 +113,13 @@ def _from_files(paths: Sequence[Path], context: str | None) -> Target:
         return named[section][str(name)]
 
     if not context:
-        raise ConfigError(f"{where} has no current-context: choose one with --context")
+        raise _NoContext(f"{where} has no current-context: choose one with --context")
     chosen = look_up("context", context)
     cluster = look_up("cluster", chosen.get("cluster", ""))
     if not isinstance(cluster.get("server"), str):
         raise ConfigError(f"{where}: cluster {chosen['cluster']!r} has no server")
     user = look_up("user", chosen["user"]) if chosen.get("user") else {}
-    return Target(cluster, user, chosen.get("namespace", "default"), context, paths)
+    return Target(cluster, user, chosen.get("namespace", namespace), context, paths)
 
 
 def _read(path: Path) -> dict[str, Any]:
