@@ -9,6 +9,7 @@ from trimtab.controller.settings import Part
 from trimtab.features import Feature, Rendering, Shared, Summary, trial
 from trimtab.features.experiment.reconciler import NO_TEMPLATE, ExperimentReconciler
 from trimtab.features.ownership import DEFINITION_METADATA, stand_in_validator, standing_in
+from trimtab.features.refused_pods import BLOCKED, reported_refusal
 from trimtab.features.summary import from_conditions
 from trimtab.plugins.providers import ProviderRegistry
 from trimtab.plugins.trials.experiment import check, sample_trial, template_in
@@ -20,7 +21,7 @@ def _parts(shared: Shared) -> list[Part]:
     controller = Controller(
         Experiment,
         standing_in(ExperimentReconciler(registry).reconcile),
-        owns=[Watch(Trial, when=lambda old, new: state_of(old) != state_of(new))],
+        owns=[Watch(Trial, when=lambda old, new: _news(old) != _news(new))],
         reads=[DEFINITION_METADATA, Uncached(ConfigMap)],
     )
 
@@ -28,6 +29,10 @@ def _parts(shared: Shared) -> list[Part]:
         check(experiment, experiment.spec.trial_template.trial_spec, registry)
 
     return [controller, stand_in_validator(Experiment, validate)]
+
+
+def _news(trial: Trial) -> object:
+    return state_of(trial), reported_refusal(trial)
 
 
 def _render(experiment: Resource, rendering: Rendering) -> list[Resource]:
@@ -57,8 +62,9 @@ def _summarize(experiment: Resource) -> Summary | None:
         return summary
     ended = (status.trials or 0) - (status.trials_pending or 0) - (status.trials_running or 0)
     waiting = first_true(experiment, "Running")
+    state = experiment.end or first_true(experiment, BLOCKED)
     return Summary(
-        state=experiment.end.type if experiment.end else "Running",
+        state=state.type if state else "Running",
         progress=f"{ended} of {spec.max_trial_count} Trials"
         if spec.max_trial_count
         else f"{ended} Trials",

@@ -9,6 +9,7 @@ from trimtab.apis.katib.v1beta1 import EXPERIMENT_LABEL, Experiment, ExperimentS
 from trimtab.controller import Context, Result, TerminalError
 from trimtab.features.children import remove
 from trimtab.features.naming import can_exist
+from trimtab.features.refused_pods import report_refusal, reported_refusal
 from trimtab.features.trial.conditions import begin, finish, mark
 from trimtab.features.trial.reconciler import KILL
 from trimtab.plugins.providers import ProviderRegistry
@@ -49,6 +50,8 @@ class ExperimentReconciler:
         if trials != progress.trials:
             progress = Progress(experiment.spec, trials)
         progress.write_to(status)
+        refusals = filter(None, map(reported_refusal, progress.active))
+        report_refusal(experiment, next(refusals, ""), ctx)
         if verdict:
             await _conclude(experiment, verdict, progress, ctx)
         return result

@@ -13,6 +13,7 @@ from trimtab.features import Feature, Rendering, Shared
 from trimtab.features.jobset import children, limits
 from trimtab.features.jobset.reconciler import reconcile
 from trimtab.features.ownership import DEFINITION_METADATA, stand_in_validator, standing_in
+from trimtab.features.refused_pods import REFUSALS
 from trimtab.features.summary import Summary, from_conditions
 
 
@@ -22,7 +23,7 @@ def _parts(_: Shared) -> list[Part]:
         standing_in(reconcile),
         owns=[Job, Service, PersistentVolumeClaim],
         # A Service is shared by all JobSets with one subdomain, and may be another's.
-        reads=[DEFINITION_METADATA, Service],
+        reads=[DEFINITION_METADATA, Service, REFUSALS],
         workers=4,
         rules=[
             PolicyRule(api_groups=["batch"], resources=["jobs/status"], verbs=["patch"]),

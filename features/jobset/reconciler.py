@@ -16,6 +16,7 @@ from trimtab.features.children import expire, remove, soonest
 from trimtab.features.jobset import children, limits
 from trimtab.features.jobset.attempt import Attempt
 from trimtab.features.jobset.policies import End, Restart, verdict
+from trimtab.features.refused_pods import BLOCKED, refusal, report_refusal
 
 
 async def reconcile(jobset: JobSet, ctx: Context) -> Result | None:
@@ -65,6 +66,7 @@ async def _restart(jobset: JobSet, jobs: list[Job], restart: Restart, ctx: Conte
 
 async def _end(jobset: JobSet, end: End, ctx: Context) -> None:
     _status(jobset).terminal_state = end.state
+    jobset.remove_condition(BLOCKED)
     jobset.set_condition(end.state, True, end.reason, end.message, now=ctx.now())
     await ctx.save_status()
     ctx.event(end.reason, end.message, warning=end.state == "Failed")
@@ -84,6 +86,7 @@ async def _run(jobset: JobSet, attempt: Attempt, ctx: Context) -> End | None:
         # Templates are immutable, so the server would refuse every retry too.
         return End("Failed", "InvalidJobSet", str(error))
     _report_progress(jobset, attempt, ctx)
+    report_refusal(jobset, "" if jobset.spec.suspend else await refusal(jobset, ctx), ctx)
     return None
 
 

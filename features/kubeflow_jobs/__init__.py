@@ -14,6 +14,7 @@ from trimtab.features import Feature, Rendering, Shared
 from trimtab.features.children import component_watch
 from trimtab.features.kubeflow_jobs.reconciler import reconcile
 from trimtab.features.ownership import DEFINITION_METADATA, stand_in_validator, standing_in
+from trimtab.features.refused_pods import JOBS_OF_JOBSETS, REFUSALS
 from trimtab.plugins.kubeflow_jobs.objects import new_objects
 
 _COMPONENTS: dict[type[KubeflowJob], Sequence[type[Resource]]] = {
@@ -34,7 +35,7 @@ def _controller(kind: type[KubeflowJob]) -> Part:
         kind,
         standing_in(reconcile),
         owns=[Watch(JobSet, optional=True), *map(component_watch, _COMPONENTS[kind])],
-        reads=[DEFINITION_METADATA],
+        reads=[DEFINITION_METADATA, REFUSALS, JOBS_OF_JOBSETS],
         rules=[PolicyRule(api_groups=[GROUP], resources=[plural], verbs=["delete"])],
     )
 

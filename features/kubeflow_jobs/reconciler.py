@@ -10,6 +10,7 @@ from trimtab.apis.kubeflow.v1 import DEFAULT_CONTROLLER, KubeflowJob
 from trimtab.controller import Context, Result, TerminalError
 from trimtab.controller.errors import Forbidden, Invalid, KindNotServed
 from trimtab.features.children import apply_components, expire, remove, seconds_left, soonest
+from trimtab.features.refused_pods import refusal, report_refusal
 from trimtab.plugins.kubeflow_jobs.objects import new_objects
 from trimtab.plugins.kubeflow_jobs.status import halt, holds, note, status_of, update_status
 
@@ -29,6 +30,8 @@ async def reconcile(job: KubeflowJob, ctx: Context) -> Result | None:
     is_going = jobset is not None and jobset.metadata.deletion_timestamp is not None
     update_status(job, None if is_going else jobset, ctx.now())
     left = None if job.end else await _advance(job, jobset, ctx)
+    runs = not (job.end or policy.suspend or is_going)
+    report_refusal(job, await refusal(jobset, ctx) if jobset and runs else "", ctx)
     if not (end := job.end):
         return soonest(left)
     await ctx.save_status()

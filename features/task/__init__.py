@@ -12,6 +12,7 @@ from trimtab.controller.settings import Part
 from trimtab.features import Feature, Rendering, Shared, Summary
 from trimtab.features.children import component_watch
 from trimtab.features.ownership import DEFINITION_METADATA
+from trimtab.features.refused_pods import BLOCKED, JOBS_OF_JOBSETS, REFUSALS
 from trimtab.features.summary import trouble
 from trimtab.features.task.in_cluster import FINALIZER
 from trimtab.features.task.reconciler import TaskReconciler
@@ -33,7 +34,7 @@ def _parts(shared: Shared) -> list[Part]:
         finalize=reconciler.finalize,
         finalizer=FINALIZER,
         owns=[*workloads, component_watch(ConfigMap)],
-        reads=[DEFINITION_METADATA, Uncached(Secret)],
+        reads=[DEFINITION_METADATA, Uncached(Secret), REFUSALS, JOBS_OF_JOBSETS],
         watches=[Watch(Pod, labels=UID, keys=_task_of)],
         workers=_WORKERS,
     )
@@ -71,6 +72,7 @@ def _summarize(task: Resource) -> Summary:
     if (status := task.status) is None:
         return Summary(state="Pending", why=trouble(task))
     state = "Suspended" if task.spec.suspend and not task.end else status.phase or "Queued"
+    state = BLOCKED if task.has_condition(BLOCKED) else state
     progress = f"attempt {status.attempts}" if status.attempts else ""
     return Summary(state=state, progress=progress, why=status.message or trouble(task))
 

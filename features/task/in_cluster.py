@@ -14,6 +14,7 @@ from trimtab.controller.errors import ApiError, Forbidden, Invalid, KindNotServe
 from trimtab.features.children import apply_components, is_refusal, remove, seconds_left
 from trimtab.features.finalizers import set_finalizer
 from trimtab.features.ownership import DEFINITION_METADATA
+from trimtab.features.refused_pods import refusal
 from trimtab.features.task.status import status_of
 from trimtab.plugins.evictions import DISRUPTED
 from trimtab.plugins.tasks import Attempt, Plan, diagnosis
@@ -104,6 +105,8 @@ async def observe(workload: Workload, live: Resource, ctx: Context) -> tuple[Sta
     if later and left is not None and left <= 0:
         return later, None
     waiting = diagnosis.not_started(pods)
+    if refused := await refusal(live, ctx):
+        return State((waiting or state).phase if pods else "Queued", refused, is_refused=True), left
     return waiting or replace(state, message=state.message or diagnosis.why_waiting(pods)), left
 
 

@@ -10,6 +10,7 @@ from trimtab.apis.task.v1alpha1 import DatabricksRun, Task, Workload
 from trimtab.controller import Context, Result, TerminalError
 from trimtab.controller.errors import Forbidden, KindNotServed, NotOwned
 from trimtab.features.children import seconds_left, soonest
+from trimtab.features.refused_pods import BLOCKED
 from trimtab.features.task import in_cluster
 from trimtab.features.task.databricks import Databricks, NoAccess, Refused, Unavailable
 from trimtab.features.task.status import end_attempt, note_progress, note_warnings, status_of
@@ -75,7 +76,7 @@ class TaskReconciler:
             await end_attempt(task, state, ctx, has_stopped=has_stopped)
             return None
         if not task.spec.suspend:
-            note_progress(task, state)
+            note_progress(task, state, ctx)
         return wait
 
     async def _start(self, task: Task, number: int, ctx: Context) -> float | None:
@@ -97,7 +98,7 @@ class TaskReconciler:
             return None
         except (Forbidden, KindNotServed, NotOwned, Unavailable) as error:
             # Not raised: a growing backoff would let the timeout pass unnoticed.
-            note_progress(task, State("Queued", str(error)))
+            note_progress(task, State("Queued", str(error)), ctx)
             ctx.event("FailedCreate", str(error), warning=True)
             return _a_while(task, ctx)
 
@@ -167,6 +168,7 @@ def _note_suspension(task: Task, ctx: Context) -> None:
     status = status_of(task)
     if task.spec.suspend:
         status.phase, status.message, status.start_time = "Queued", "spec.suspend is set", None
+        task.remove_condition(BLOCKED)
         task.set_condition("Suspended", True, "Suspended", "spec.suspend is set", now=ctx.now())
     elif status.start_time is None:
         status.start_time, status.message = ctx.now(), None

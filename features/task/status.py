@@ -2,6 +2,7 @@
 
 from trimtab.apis.task.v1alpha1 import Failure, Task, TaskStatus, Workload
 from trimtab.controller import Context
+from trimtab.features.refused_pods import BLOCKED, report_refusal
 from trimtab.plugins.tasks.states import LONGEST_MESSAGE, State
 
 _SYSTEM_RETRIES = 3
@@ -12,12 +13,13 @@ def status_of(task: Task) -> TaskStatus:
     return task.status
 
 
-def note_progress(task: Task, state: State) -> None:
+def note_progress(task: Task, state: State, ctx: Context) -> None:
     status = status_of(task)
     # A restart within an attempt is no new start.
     if status.phase != "Running" or state.is_held:
         status.phase = state.phase
     status.message = state.message[:LONGEST_MESSAGE] or None
+    report_refusal(task, state.message if state.is_refused else "", ctx)
 
 
 def note_warnings(task: Task, warnings: list[str], ctx: Context) -> None:
@@ -45,6 +47,7 @@ def spends_last_retry(task: Task, workload: Workload | None, failure: Failure) -
 async def end_attempt(task: Task, state: State, ctx: Context, *, has_stopped: bool) -> None:
     """It is stored at once, as the workload may be removed next."""
     status, failure = status_of(task), state.failure
+    task.remove_condition(BLOCKED)
     is_last = failure is None or spends_last_retry(task, status.workload, failure)
     if status.workload:
         # The last one stays for its logs, if nothing of it runs.

@@ -10,6 +10,7 @@ from trimtab.controller import Controller, Watch
 from trimtab.controller.settings import Part
 from trimtab.features import Feature, Shared, token_review
 from trimtab.features.children import component_watch
+from trimtab.features.refused_pods import JOBS_OF_JOBSETS, REFUSALS
 from trimtab.features.trainjob import progress, runtime_finalizer, stock
 from trimtab.features.trainjob.admission import webhooks
 from trimtab.features.trainjob.reconciler import TrainJobReconciler
@@ -29,6 +30,8 @@ def _parts(shared: Shared) -> list[Part]:
         reads=[
             *(runtime.kind for runtime in registry.runtimes),
             PriorityClass,
+            REFUSALS,
+            JOBS_OF_JOBSETS,
             *([progress.WEBHOOKS] if reports else []),
         ],
         rules=[expiry, *([token_review.RULE] if reports else [])],

@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 from trimtab.apis import Resource
 from trimtab.apis.trainer.v1alpha1 import TrainJob
 from trimtab.controller import Context
+from trimtab.features.refused_pods import BLOCKED
 
-BLOCKED = "Blocked"
 DEADLINE_EXCEEDED = "DeadlineExceeded"
 _SUSPENDED = "Suspended"
 # On the workload. It holds the time of the condition `Suspended` while that is hidden.

@@ -4,8 +4,9 @@ from trimtab.apis.trainer.v1alpha1 import DEFAULT_CONTROLLER, TrainJob
 from trimtab.controller import Context, Result
 from trimtab.controller.errors import BadRequest, Forbidden, Invalid, KindNotServed, NotOwned
 from trimtab.features.children import apply_components, expire, seconds_left, soonest
+from trimtab.features.refused_pods import BLOCKED, refusal, report_refusal
 from trimtab.features.trainjob import building, conditions, progress, snapshot
-from trimtab.features.trainjob.conditions import BLOCKED, block, fail, has_timed_out
+from trimtab.features.trainjob.conditions import block, fail, has_timed_out
 from trimtab.features.trainjob.workload import Workload, apply_workload
 from trimtab.runtimes import InvalidTrainJob, Runtime, RuntimeRegistry, annotations
 
@@ -36,12 +37,13 @@ class TrainJobReconciler:
         if not job.end:
             conditions.hide_resumption(job, live)
             return soonest(left)
+        job.remove_condition(BLOCKED)
         return soonest(await _release(job, workload, ctx), await _expire(job, kind, ctx))
 
     async def _run(self, job: TrainJob, workload: Workload | None, ctx: Context) -> None:
         is_running = workload and not workload.is_suspended and not job.spec.suspend
         if workload and (is_running or workload.live.metadata.deletion_timestamp):
-            job.remove_condition(BLOCKED)
+            report_refusal(job, await refusal(workload.live, ctx) if is_running else "", ctx)
             if is_running and workload.lacks_patches_of(job):
                 message = "spec.runtimePatches changed, and will apply when the job is suspended"
                 ctx.event("RuntimePatchesDeferred", message, warning=True)

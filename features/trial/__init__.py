@@ -11,6 +11,7 @@ from trimtab.controller import ConfigError, Controller, Key, Watch
 from trimtab.controller.settings import Part
 from trimtab.features import Feature, Rendering, Shared, Summary
 from trimtab.features.ownership import DEFINITION_METADATA, standing_in
+from trimtab.features.refused_pods import BLOCKED, JOBS_OF_JOBSETS, REFUSALS, reported_refusal
 from trimtab.features.summary import trouble
 from trimtab.features.trial.reconciler import KILL, TrialReconciler
 from trimtab.plugins.providers import ProviderRegistry
@@ -32,7 +33,7 @@ def _parts(shared: Shared) -> list[Part]:
         Watch(Trial, when=lambda old, new: _orders(old) != _orders(new)),
         standing_in(TrialReconciler(registry, shared.image).reconcile),
         owns=[Watch(untyped(kind), labels=UID_LABEL, optional=True) for kind in registry.kinds],
-        reads=[DEFINITION_METADATA],
+        reads=[DEFINITION_METADATA, REFUSALS, JOBS_OF_JOBSETS],
         watches=[Watch(Pod, labels=UID_LABEL, keys=_trial_of)],
         rules=[PolicyRule(api_groups=[""], resources=["pods/log"], verbs=["get"])],
         workers=_WORKERS,
@@ -69,9 +70,9 @@ def _summarize(trial: Resource) -> Summary:
     point = ((each.name, each.value) for each in trial.spec.parameter_assignments)
     shown = [f"{k}={f'{float(v):.4g}' if is_number(v) and '.' in v else v}" for k, v in point]
     return Summary(
-        state=state_of(trial),
+        state=BLOCKED if reported_refusal(trial) else state_of(trial),
         progress=" ".join(shown),
-        why=trouble(trial, ["Failed", "MetricsUnavailable"]),
+        why=trouble(trial, ["Failed", "MetricsUnavailable", BLOCKED]),
         metrics={objective.objective_metric_name: [float(value)]} if value else {},
         rank=badness(objective, result) if result else None,
     )

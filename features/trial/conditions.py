@@ -4,6 +4,7 @@ from datetime import datetime
 
 from trimtab.apis.katib.v1beta1 import Status
 from trimtab.apis.kubeflow.v1 import JobCondition
+from trimtab.features.refused_pods import BLOCKED
 
 _LONGEST_MESSAGE = 2048
 
@@ -30,6 +31,7 @@ def begin(status: Status, kind: str, now: datetime) -> None:
 
 
 def finish(status: Status, kind: str, type: str, reason: str, message: str, now: datetime) -> None:
+    status.conditions = [each for each in status.conditions if each.type != BLOCKED]
     mark(status, "Running", f"{kind}Running", f"the {kind} has ended", now, true=False)
     mark(status, type, reason, message, now)
     status.completion_time = now

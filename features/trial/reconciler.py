@@ -8,6 +8,7 @@ from trimtab.apis.katib.v1beta1 import Trial, TrialStatus
 from trimtab.controller import Context, Result
 from trimtab.controller.errors import BadRequest, Forbidden, Invalid, KindNotServed, NotOwned
 from trimtab.features.children import is_refusal, remove, seconds_left, soonest
+from trimtab.features.refused_pods import BLOCKED, refusal, report_refusal
 from trimtab.features.trial.conditions import begin, finish, mark
 from trimtab.features.trial.reading import Reading, read_metrics
 from trimtab.plugins.pod_problems import pod_problems
@@ -68,6 +69,7 @@ class TrialReconciler:
             await _end(trial, "EarlyStopped", "TrialEarlyStopped", "it meets its rules", ctx)
         else:
             _note_running(trial, trouble or reading.trouble, ctx)
+            report_refusal(trial, await refusal(live, ctx) if live else "", ctx)
             usual = _WITH_RULES_SECONDS if trial.spec.early_stopping_rules else _POLL_SECONDS
             return 0 if reading.has_more else usual
         return None
@@ -76,6 +78,7 @@ class TrialReconciler:
         status = _status(job.trial)
         # What a job that was deleted had reported is not the next one's.
         status.observation = status.collection = None
+        job.trial.remove_condition(BLOCKED)
         await ctx.save_status()
         try:
             await ctx.apply(job.build(self._image), create_only=True)

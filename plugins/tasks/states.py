@@ -32,6 +32,8 @@ class State:
     failure: Failure | None = None
     is_held: bool = False
     """A queue has suspended it."""
+    is_refused: bool = False
+    """The server refuses its pods, and `message` says why."""
 
 
 def users_fault(reason: str, message: str, *, permanent: bool = False) -> State:
@@ -83,7 +85,8 @@ def _jobset(jobset: JobSet) -> State:
     if (status := jobset.status) is None:
         return State("Initializing")
     jobs = [e.active + e.ready + e.succeeded + e.failed for e in status.replicated_jobs_status]
-    runs = any(jobs) or status.restarts or any(e.status == "True" for e in status.conditions)
+    has_begun = any(e.status == "True" and e.type != "Blocked" for e in status.conditions)
+    runs = any(jobs) or status.restarts or has_begun
     return State("Running" if runs else "Initializing")
 
 
