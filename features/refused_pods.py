@@ -1,6 +1,6 @@
-"""Tells why a Job's pods are refused: by a pod security level, a quota, a webhook and so on.
+"""Tells why a workload's pods are refused: by a pod security level, a quota, a webhook and so on.
 
-Kubernetes says so only in the Job's `FailedCreate` Events. Only those Events are cached, and a job
+For a Job, Kubernetes says so only in `FailedCreate` Events. No other Events are cached, and a job
 that has none costs one look into that cache.
 """
 
@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from itertools import accumulate
 
 from trimtab.apis import Resource
+from trimtab.apis.apps.v1 import Deployment
 from trimtab.apis.batch.v1 import Job
 from trimtab.apis.conditions import first_true
 from trimtab.apis.core.v1 import Event
@@ -49,9 +50,14 @@ JOBS_OF_JOBSETS = Watch(Job, labels=NAME_LABEL)
 async def refusal(workload: Resource, ctx: Context) -> str:
     """Why pods that the workload needs now are refused, or an empty text.
 
-    A Job or a JobSet is judged by Events, whoever runs it. Any other kind is taken at its word.
-    A change of the answer causes another run.
+    A Job or a JobSet is judged by Events, whoever runs it, and any other kind by its conditions.
+    A change of the Events causes another run.
     """
+    if _is(workload, Deployment):
+        failure = first_true(workload, "ReplicaFailure")
+        if failure is None or failure.reason != "FailedCreate":
+            return ""
+        return _message(f"Deployment {workload.name}", failure.message)
     if not (_is(workload, Job) or _is(workload, JobSet)):
         return reported_refusal(workload)
     events = sorted(await ctx.client.list(Event, fields={_INDEX: workload.name}), key=_order)
@@ -59,8 +65,7 @@ async def refusal(workload: Resource, ctx: Context) -> str:
     for (name, uid), event in sorted(latest.items()):
         job = await _job_of(workload, name, ctx)
         if job and job.metadata.uid == uid and await _still_holds(event, job, ctx):
-            why = _PREAMBLE.sub("", event.message or "", count=1)
-            return f"a pod of Job {name} is refused: {why}"[:_LONGEST_MESSAGE]
+            return _message(f"Job {name}", event.message or "")
     return ""
 
 
@@ -78,6 +83,10 @@ def report_refusal(obj: Resource, message: str, ctx: Context) -> None:
     if message != reported_refusal(obj):
         ctx.event(PODS_REFUSED, message, warning=True)
     obj.set_condition(BLOCKED, True, PODS_REFUSED, message, now=ctx.now())
+
+
+def _message(owner: str, error: str) -> str:
+    return f"a pod of {owner} is refused: {_PREAMBLE.sub('', error, count=1)}"[:_LONGEST_MESSAGE]
 
 
 def _is(obj: Resource, kind: type[Resource]) -> bool:
@@ -99,7 +108,7 @@ async def _job_of(workload: Resource, name: str, ctx: Context) -> Job | None:
 
 
 async def _still_holds(event: Event, job: Job, ctx: Context) -> bool:
-    """An Event stays for an hour after its cause is gone, and is renewed while the cause lasts."""
+    """An Event is renewed while its cause lasts, but also stays for an hour after that."""
     time, started = event.last_timestamp or _NEVER, job.status.start_time
     # A Job that is resumed gets a new start time.
     if not (_lacks_pods(job) and started and started <= time):

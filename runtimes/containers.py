@@ -86,6 +86,15 @@ def helper(main: Container, name: str, command: list[str]) -> Container:
     return made
 
 
+def stoppable_shell(script: str, *arguments: str) -> list[str]:
+    """A command that runs a shell script, and ends at once on SIGTERM.
+
+    The first process of a container gets only the signals that it handles, and a shell handles
+    none while a command runs in the foreground.
+    """
+    return ["sh", "-c", f'trap "exit 143" TERM; {{ {script}; }} & wait $!', "sh", *arguments]
+
+
 def wait_for_host(pod: PodSpec, main: Container, name: str, host: str) -> None:
     """Keep the pod from starting until `host` resolves."""
-    pod.init_containers.append(helper(main, name, ["sh", "-c", _WAIT, "sh", host]))
+    pod.init_containers.append(helper(main, name, stoppable_shell(_WAIT, host)))

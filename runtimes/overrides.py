@@ -6,6 +6,7 @@ from trimtab.apis.core.v1 import Container, EnvFromSource, SecretEnvSource
 from trimtab.apis.trainer.v1alpha1 import ANCESTOR_LABEL, Initializer, InitializerSource
 from trimtab.runtimes.containers import set_env, upsert_env
 from trimtab.runtimes.info import DATASET_INITIALIZER, MODEL_INITIALIZER, TRAINER, Info, PodSet
+from trimtab.runtimes.security import allow_root
 
 # Kubernetes' limit for an Indexed Job.
 MOST_PODS = 100_000
@@ -32,6 +33,8 @@ def apply(info: Info) -> None:
     for _, ancestor, source in _initializers(info):
         if initializer := info.pod_set(ancestor):
             _set_up_initializer(initializer.container, source)
+    for initializer in filter(None, map(info.pod_set, (DATASET_INITIALIZER, MODEL_INITIALIZER))):
+        allow_root(initializer.template.spec, initializer.container)
     if trainer := info.pod_set(TRAINER):
         _set_up_trainer(info, trainer)
 

@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from trimtab.apis import Resource, Schema
-from trimtab.apis.core.v1 import EnvVar, PodTemplateSpec, ResourceRequirements
+from trimtab.apis.core.v1 import EnvVar, PodTemplateSpec, ResourceRequirements, SecurityContext
 
 
 class HeadGroupSpec(Schema):
@@ -26,6 +26,7 @@ class AutoscalerOptions(Schema):
     image: str | None = None
     env: list[EnvVar] = []
     resources: ResourceRequirements | None = None
+    security_context: SecurityContext | None = None
 
 
 class RayClusterSpec(Schema):
@@ -40,6 +41,7 @@ class RayJobSpec(Schema):
     ray_cluster_spec: RayClusterSpec | None = None
     runtime_env_yaml: Annotated[str | None, Field(alias="runtimeEnvYAML")] = None
     submission_mode: str | None = None
+    submitter_pod_template: PodTemplateSpec | None = None
     shutdown_after_job_finishes: bool | None = None
     ttl_seconds_after_finished: int | None = None
     suspend: bool | None = None

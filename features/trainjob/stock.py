@@ -15,14 +15,16 @@ _HASH = "trimtab.dev/stock-hash"
 
 def controller(image: str) -> Controller[Any]:
     stock = {each.name: each for each in stock_runtimes(image)}
-    for each in stock.values():
-        each.metadata.annotations[_HASH] = template_hash(each.to_dict())
 
     async def reconcile(key: Key, ctx: Context) -> None:
-        if (wanted := stock.get(key.name)) is None:
+        if key.name not in stock:
             return
-        live, digest = await ctx.client.find(type(wanted), key.name), wanted.metadata.annotations
-        if live and live.metadata.annotations.get(_HASH) in (None, digest[_HASH]):
+        wanted = stock[key.name].model_copy(deep=True)
+        if await _is_openshift(ctx):
+            _leave_ids_open(wanted)
+        digest = wanted.metadata.annotations[_HASH] = template_hash(wanted.to_dict())
+        live = await ctx.client.find(type(wanted), key.name)
+        if live and live.metadata.annotations.get(_HASH) in (None, digest):
             return
         try:
             await ctx.client.apply(wanted)
@@ -42,3 +44,19 @@ def controller(image: str) -> Controller[Any]:
     return Controller.by_key(
         ClusterTrainingRuntime, reconcile, name="stock-runtimes", sources=[names], rules=[create]
     )
+
+
+async def _is_openshift(ctx: Context) -> bool:
+    groups = (await ctx.client.request("GET", "/apis"))["groups"]
+    return any(each["name"] == "security.openshift.io" for each in groups)
+
+
+def _leave_ids_open(runtime: ClusterTrainingRuntime) -> None:
+    """OpenShift assigns the user and the volumes' group, and refuses a pod that names others."""
+    for replicated in runtime.spec.template.spec.replicated_jobs:
+        pod = replicated.template.spec.template.spec
+        if pod.security_context:
+            pod.security_context.fs_group = None
+        for container in pod.containers:
+            if container.security_context:
+                container.security_context.run_as_user = None

@@ -7,7 +7,7 @@ from trimtab.apis import ObjectMeta
 from trimtab.apis.core.v1 import ConfigMapVolumeSource, Container, PodSpec, Volume
 from trimtab.plugins.mpi.hosts import DIRECTORY
 from trimtab.plugins.mpi.keys import mount_key
-from trimtab.runtimes.containers import helper, mount, set_env
+from trimtab.runtimes.containers import helper, mount, set_env, stoppable_shell
 
 # The name under which training-operator's MPIJobs know their remote shell.
 _CLIENT, _SERVER = "kubexec.sh", "sshd.sh"
@@ -46,7 +46,7 @@ def connect(
         },
     )
     if workers:
-        waiter = helper(container, "wait-for-workers", ["sh", "-c", _WAIT, "sh", *workers])
+        waiter = helper(container, "wait-for-workers", stoppable_shell(_WAIT, *workers))
         _mount(job, config_map, pod, waiter)
         pod.init_containers.append(waiter)
 

@@ -1,6 +1,8 @@
 #!/bin/sh
 # Lets the job's launcher in. A command given as arguments runs meanwhile.
 set -e
+# The first process of a container gets only the signals that it handles.
+trap 'exit 143' TERM
 
 give_up() {
     echo "$1" | tee /dev/termination-log >&2

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from trimtab.apis import Quantity
 from trimtab.apis.batch.v1 import JobSpec, PodFailurePolicy
-from trimtab.apis.core.v1 import Capabilities, Container, SecurityContext
+from trimtab.apis.core.v1 import Capabilities, Container, PodSpec, SecurityContext
 from trimtab.apis.flyte.clustered import ClusteredTaskSpec, ClusterFailurePolicy, TorchRuntime
 from trimtab.apis.jobset.v1alpha2 import (
     NAME_LABEL,
@@ -28,6 +28,7 @@ from trimtab.runtimes.containers import (
     set_missing_env,
     wait_for_host,
 )
+from trimtab.runtimes.security import effective
 
 # Flyte's launcher works out rank 0's address from it.
 _ROLE = "workers"
@@ -70,7 +71,7 @@ def _build(spec: ClusteredTaskSpec, attempt: Attempt) -> Plan:
         wait_for_host(pod.spec, main, "wait-for-rank-0", head)
         set_missing_env(main, {"PET_RDZV_CONF": _PATIENCE})
     if spec.interconnect != "TCP":
-        _connect(main, attempt.settings.devices[spec.interconnect.lower()])
+        _connect(pod.spec, main, attempt.settings.devices[spec.interconnect.lower()])
         set_missing_env(main, _FABRIC_ENV[spec.interconnect])
     if least < spec.replicas:
         pod.metadata.labels[EXPENDABLE] = "true"
@@ -119,13 +120,16 @@ def _set_variables(
     main.env += [each for each in own if each.name not in ours]
 
 
-def _connect(main: Container, device: str) -> None:
+def _connect(pod: PodSpec, main: Container, device: str) -> None:
     requests, limits = main.resources.requests, main.resources.limits
     requests[device] = limits[device] = limits.get(device) or requests.get(device) or Quantity(1)
     # RDMA pins the memory that it uses.
     security = main.security_context = main.security_context or SecurityContext()
     security.capabilities = security.capabilities or Capabilities()
-    if "IPC_LOCK" not in security.capabilities.add:
+    # The level `restricted` forbids the capability, and only root's processes would get it anyway.
+    is_non_root = effective(pod.security_context, security, "run_as_non_root")
+    is_restricted = is_non_root and "ALL" in security.capabilities.drop
+    if not is_restricted and "IPC_LOCK" not in security.capabilities.add:
         security.capabilities.add.append("IPC_LOCK")
 
 

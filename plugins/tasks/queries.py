@@ -11,6 +11,7 @@ from trimtab.plugins.tasks.attempt import Attempt
 from trimtab.plugins.tasks.plugin import Plan, TaskPlugin
 from trimtab.plugins.tasks.pods import repurpose
 from trimtab.runtimes.containers import mount
+from trimtab.runtimes.security import restricted
 
 REQUEST_VERSION = 1
 # The exit code for a server that could not be reached, and so was sent nothing: EX_TEMPFAIL.
@@ -72,6 +73,7 @@ def _job(attempt: Attempt, engine: str, endpoint: str, request: Mapping[str, Any
     pod = attempt.pod("query")
     main = repurpose(pod, "query", ["trimtab", "query", f"{_DIRECTORY}/{_FILE}"])
     main.image = attempt.settings.image
+    main.security_context = restricted(pod.spec.security_context, main.security_context)
     volume = Volume(name="trimtab-query", config_map=ConfigMapVolumeSource(name=attempt.name))
     mount(pod.spec, main, volume, _DIRECTORY, read_only=True)
     # The rule only gives that failure a reason of its own.

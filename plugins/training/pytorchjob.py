@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
-from trimtab.apis.core.v1 import PodTemplateSpec
+from trimtab.apis.core.v1 import Container, PodTemplateSpec, SecurityContext
 from trimtab.apis.kubeflow.v1 import (
     ElasticPolicy,
     PyTorchJob,
@@ -22,6 +22,7 @@ from trimtab.runtimes.containers import env_value
 from trimtab.runtimes.errors import in_runtime, refuse
 from trimtab.runtimes.framework import target_name
 from trimtab.runtimes.info import MAIN_CONTAINERS, NODE, TRAINER
+from trimtab.runtimes.security import allow_root, effective
 
 # The operator sets these, from the PyTorchJob's spec.
 _OPERATORS_ENV = {*torch.RESERVED, *elastic.RESERVED}
@@ -142,10 +143,21 @@ def _template(info: Info, trainer: PodSet) -> PodTemplateSpec:
             pytorch.PORT_NAME if is_rendezvous and is_free else f"port-{port.container_port}"
         )
     for initializer in (each for each in info.pod_sets if each is not trainer):
-        pod.init_containers.append(initializer.container)
+        pod.init_containers.append(moved := _with_pods_identity(initializer))
+        allow_root(pod, moved)
         known = {volume.name for volume in pod.volumes}
         pod.volumes += [e for e in initializer.template.spec.volumes if e.name not in known]
     return template
+
+
+def _with_pods_identity(initializer: PodSet) -> Container:
+    """The initializer's container, with the security settings of the pod that it leaves."""
+    container, pod = initializer.container, initializer.template.spec.security_context
+    for field in ("run_as_non_root", "run_as_user", "run_as_group", "seccomp_profile"):
+        if (value := effective(pod, container.security_context, field)) is not None:
+            container.security_context = container.security_context or SecurityContext()
+            setattr(container.security_context, field, value)
+    return container
 
 
 def _retries(info: Info, trainer: PodSet) -> int:

@@ -6,9 +6,11 @@ from pathlib import PurePosixPath
 from typing import Any, Literal
 
 from trimtab.apis import Schema
+from trimtab.apis.core.v1 import PodSecurityContext, SecurityContext
 from trimtab.apis.katib.v1beta1 import FileSystemPath, MetricsCollector, MetricsSource
 from trimtab.plugins.trials.lines import JsonLines, TextLines
 from trimtab.runtimes.containers import literal
+from trimtab.runtimes.security import restricted
 
 # Katib's clients look for a log under this name.
 SIDECAR = "metrics-logger-and-collector"
@@ -100,7 +102,15 @@ def add_sidecar(pod: dict[str, Any], main: dict[str, Any], source: Source, image
         | {"periodSeconds": 1, "timeoutSeconds": 5, "failureThreshold": 300},
         "resources": _RESOURCES,
         "volumeMounts": [max(covering, key=lambda each: len(each["mountPath"]))],
+        "securityContext": _security(pod, main),
     }
-    if security := main.get("securityContext"):
-        sidecar["securityContext"] = security | {"readOnlyRootFilesystem": False}
     pod["initContainers"] = [*(pod.get("initContainers") or ()), sidecar]
+
+
+def _security(pod: dict[str, Any], main: dict[str, Any]) -> dict[str, Any]:
+    """The sidecar runs as the user that `main` names, so that it can read what `main` writes."""
+    shared = PodSecurityContext.from_dict(pod.get("securityContext") or {})
+    security = restricted(shared, SecurityContext.from_dict(main.get("securityContext") or {}))
+    # It has to write READY_FILE.
+    security.read_only_root_filesystem = False
+    return security.to_dict()

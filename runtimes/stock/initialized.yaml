@@ -41,6 +41,7 @@ spec:
               template:
                 spec:
                   restartPolicy: Never
+                  # A new volume belongs to root, and this group is what lets the pod write to it.
                   securityContext: &writer
                     fsGroup: 65532
                     fsGroupChangePolicy: OnRootMismatch
@@ -50,6 +51,11 @@ spec:
                       command: [trimtab, download, dataset]
                       env:
                         - {name: STORAGE_URI, value: $dataset}
+                      securityContext: &restricted
+                        runAsNonRoot: true
+                        allowPrivilegeEscalation: false
+                        capabilities: {drop: [ALL]}
+                        seccompProfile: {type: RuntimeDefault}
                       terminationMessagePolicy: FallbackToLogsOnError
                       volumeMounts: &workspace
                         - {name: initializer, mountPath: /workspace}
@@ -71,6 +77,7 @@ spec:
                       command: [trimtab, download, model]
                       env:
                         - {name: STORAGE_URI, value: $model}
+                      securityContext: *restricted
                       terminationMessagePolicy: FallbackToLogsOnError
                       volumeMounts: *workspace
         - name: node

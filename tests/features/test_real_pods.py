@@ -6,6 +6,7 @@ from contextlib import aclosing
 
 import pytest
 
+from tests.features.restricted import run_the_examples, see_refusals_come_and_go
 from tests.features.support import install_features, names, new_namespace
 from tests.local.support import trimtab_command
 from tests.training import DIGITS, pod_patch, train_job
@@ -152,3 +153,11 @@ async def test_deleting_a_job_removes_all_its_children(client, manager, tmp_path
     for kind, name in children:
         await client.wait_until_gone(kind, name)
     assert [name for kind in kinds for name in await names(client, kind)] == []
+
+
+async def test_the_restricted_examples_run_in_a_restricted_namespace(client, manager):
+    await run_the_examples(client)
+
+
+async def test_each_kind_says_that_its_pods_are_refused_until_they_are_not(client, manager):
+    await see_refusals_come_and_go(client)

@@ -12,6 +12,10 @@ from trimtab.plugins.tasks.pods import extend, lay_over, primary, repurpose
 from trimtab.runtimes.containers import pod_field, set_env, set_missing_env
 
 CLUSTER = "spec.custom.rayCluster"
+SUBMITTER_RESOURCES = {
+    "requests": {"cpu": "100m", "memory": "256Mi"},
+    "limits": {"cpu": "1", "memory": "1Gi"},
+}
 OWN_ADDRESS = "$MY_POD_IP"
 _PARAMETERS = {"node-ip-address": OWN_ADDRESS, "disable-usage-stats": "true"}
 _OF_THE_HEAD = {"include-dashboard": "true", "dashboard-host": "0.0.0.0"}

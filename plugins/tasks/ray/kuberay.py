@@ -5,7 +5,16 @@ import re
 import shlex
 from typing import Any
 
-from trimtab.apis.core.v1 import EnvVar, ExecAction, Lifecycle, LifecycleHandler
+from trimtab.apis.core.v1 import (
+    Container,
+    EnvVar,
+    ExecAction,
+    Lifecycle,
+    LifecycleHandler,
+    PodSpec,
+    PodTemplateSpec,
+    ResourceRequirements,
+)
 from trimtab.apis.flyte import ray as flyte
 from trimtab.apis.ray.v1 import (
     AutoscalerOptions,
@@ -51,7 +60,35 @@ def ray_job(task: flyte.RayTask, runtime_env: dict[str, Any], attempt: Attempt) 
             autoscaler_options=_options(cluster.autoscaler_options),
         ),
     )
+    _share_security(spec)
     return RayJob(metadata=attempt.metadata(), spec=spec)
+
+
+def _share_security(spec: RayJobSpec) -> None:
+    """KubeRay's submitter and autoscaler run the head's image, but without its security context."""
+    cluster = spec.ray_cluster_spec
+    assert cluster
+    head = cluster.head_group_spec.template.model_copy(deep=True)
+    if (security := primary(head).security_context) is None:
+        return
+    if cluster.enable_in_tree_autoscaling:
+        cluster.autoscaler_options = cluster.autoscaler_options or AutoscalerOptions()
+        cluster.autoscaler_options.security_context = security
+    if spec.submission_mode == "K8sJobMode":
+        # KubeRay fills in the command.
+        submitter = Container(
+            name="ray-job-submitter",
+            image=primary(head).image,
+            resources=ResourceRequirements.from_dict(groups.SUBMITTER_RESOURCES),
+            security_context=security,
+        )
+        pod = PodSpec(
+            containers=[submitter],
+            restart_policy="Never",
+            security_context=head.spec.security_context,
+            image_pull_secrets=head.spec.image_pull_secrets,
+        )
+        spec.submitter_pod_template = PodTemplateSpec(spec=pod)
 
 
 def _head(group: groups.Group) -> HeadGroupSpec:

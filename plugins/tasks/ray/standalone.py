@@ -16,10 +16,6 @@ from trimtab.runtimes.containers import literal, set_env
 
 # The other options that are true or false are bare flags.
 _TAKE_A_BOOLEAN = ("include-dashboard", "include-log-monitor", "log-color")
-_OF_THE_SUBMITTER = {
-    "requests": {"cpu": "100m", "memory": "256Mi"},
-    "limits": {"cpu": "1", "memory": "1Gi"},
-}
 
 
 def jobset(task: RayTask, runtime_env: dict[str, Any], attempt: Attempt) -> JobSet:
@@ -66,7 +62,7 @@ def _submitter(
     words = [*primary(pod).command, *primary(pod).args]
     main = repurpose(pod, "ray-submit", ["python", "-c", literal(script)])
     main.image, main.args = primary(head.pod).image, words
-    main.resources = ResourceRequirements.from_dict(_OF_THE_SUBMITTER)
+    main.resources = ResourceRequirements.from_dict(groups.SUBMITTER_RESOURCES)
     set_env(main, {"RAY_ADDRESS": address, "JOB_RUNTIME_ENV": literal(json.dumps(runtime_env))})
     pod.spec.containers = [main]
     return pod

@@ -7,13 +7,17 @@ import asyncio
 import json
 import os
 import shlex
+import signal
 import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from ray.job_submission import JobSubmissionClient
+# The first process of a container gets only the signals that it handles. Ray is slow to import.
+signal.signal(signal.SIGTERM, lambda number, _: os._exit(128 + number))
+
+from ray.job_submission import JobSubmissionClient  # noqa: E402
 
 _PATIENCE_SECONDS = 120
 

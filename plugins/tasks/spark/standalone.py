@@ -15,7 +15,11 @@ from trimtab.runtimes.containers import literal, pod_field, set_env
 _PORT = 7077
 _OWN_ADDRESS = "$(SPARK_LOCAL_IP)"
 # Apache's images do not have Spark on the PATH. The shell reads no word that follows.
-_FIND_SPARK = ["sh", "-c", 'PATH="$PATH:${SPARK_HOME:-/opt/spark}/bin" exec "$@"', "sh"]
+# It stays to pass SIGTERM on: as a container's first process, Spark's scripts would ignore it.
+_LAUNCH = (
+    "trap 'kill $!; wait $!; exit $?' TERM; "
+    'PATH="$PATH:${SPARK_HOME:-/opt/spark}/bin" "$@" & wait $!'
+)
 _DEPLOY = "org.apache.spark.deploy"
 _NEEDS_THE_OPERATOR = re.compile(
     r"spark\.(kubernetes\.(?!(driver|executor)\.(request|limit)\.cores$).*|batchScheduler)"
@@ -70,7 +74,7 @@ def jobset(task: SparkTask, attempt: Attempt) -> JobSet:
 
 def _run(pod: PodTemplateSpec, program: str, *arguments: str) -> None:
     main = primary(pod)
-    main.command, main.args = [*_FIND_SPARK, program], list(arguments)
+    main.command, main.args = ["sh", "-c", _LAUNCH, "sh", program], list(arguments)
     set_env(main, {"SPARK_LOCAL_IP": pod_field("status.podIP")})
 
 

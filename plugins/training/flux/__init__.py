@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from importlib.resources import files
 
 from trimtab.apis import Resource
-from trimtab.apis.core.v1 import ConfigMap, Container, Secret, Volume
+from trimtab.apis.core.v1 import ConfigMap, Container, PodSpec, Secret, SecurityContext, Volume
 from trimtab.apis.trainer.v1alpha1 import FluxPolicy
 from trimtab.plugins.resources import gpus
 from trimtab.plugins.training import nodes
@@ -15,6 +15,7 @@ from trimtab.runtimes import Info, PodSet
 from trimtab.runtimes.containers import env_value, mount, upsert_env
 from trimtab.runtimes.errors import in_runtime
 from trimtab.runtimes.info import TRAINER
+from trimtab.runtimes.security import effective
 
 _INSTALLER = "flux-installer"
 _SCRIPTS, _INSTALLED = "/etc/flux-config", "/mnt/flux"
@@ -73,6 +74,7 @@ def _install(info: Info, trainer: PodSet) -> None:
         name=_INSTALLER,
         image=_setting(trainer, "FLUX_VIEW_IMAGE"),
         command=["/bin/bash", f"{_SCRIPTS}/init.sh"],
+        security_context=_installers_security(pod, trainer.container),
     )
     pod.init_containers.append(installer)
     curve = {"secretName": f"{info.job.name}-{_SECRET}", "defaultMode": 0o400}
@@ -85,6 +87,15 @@ def _install(info: Info, trainer: PodSet) -> None:
         volume = Volume.from_dict({"name": name, **source})
         for container in (trainer.container, *([installer] * (path in (_INSTALLED, _SCRIPTS)))):
             mount(pod, container, volume, path, read_only=volume.empty_dir is None)
+
+
+def _installers_security(pod: PodSpec, main: Container) -> SecurityContext | None:
+    """The trainer's, so that the installer meets any pod security level that the trainer meets."""
+    security = main.model_copy(deep=True).security_context
+    if security and not effective(pod.security_context, security, "run_as_user"):
+        # The view image's own user may be root, and the kubelet would then refuse to start it.
+        security.run_as_non_root = None
+    return security
 
 
 def _hosts(info: Info, trainer: PodSet) -> str:

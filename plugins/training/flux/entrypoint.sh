@@ -1,11 +1,14 @@
 #!/bin/bash
 # Starts this pod's Flux broker. The lead broker runs the arguments as a job on all pods.
 set -eu
+# The first process of a container gets only the signals that it handles, and a shell handles none
+# while a command runs in the foreground. So what takes long runs in the background.
+trap 'kill $(jobs -p) 2>/dev/null || true; wait; exit 143' TERM
 source /etc/flux-config/job.env
 view=/mnt/flux/view
 state=/mnt/flux/state
 
-cp -Rf /mnt/flux/software/. /opt/software
+cp -Rf /mnt/flux/software/. /opt/software & wait $!
 # Last on each path, so that the image's own programs and libraries win.
 export PATH="$PATH:$view/bin"
 for packages in "$view"/lib/python3*/site-packages; do
@@ -24,7 +27,7 @@ broker=(flux broker --config-path="$state/config" -Srundir="$state/run" -Sstated
 
 if [ "$HOSTNAME" != "$lead" ]; then
     # A broker exits with 0 only when the lead has ended the instance.
-    until "${broker[@]}"; do sleep 15; done
+    until "${broker[@]}" & wait $!; do sleep 15 & wait $!; done
 elif [ $# -eq 0 ]; then
     exec "${broker[@]}" sleep infinity
 else
