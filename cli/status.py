@@ -4,6 +4,7 @@ import asyncio
 import json
 import sys
 from contextlib import aclosing, suppress
+from dataclasses import asdict
 from enum import StrEnum
 from typing import Annotated
 
@@ -38,12 +39,17 @@ def status(
     from trimtab.cli import status_text
     from trimtab.controller import Client
     from trimtab.controller.logs import configure_logs
+    from trimtab.features.report import Lack
     from trimtab.ops.status.survey import Survey
     from trimtab.ops.status.tree import Node
 
-    def drawn(nodes: list[Node], where: str | None) -> str:
+    def drawn(nodes: list[Node], lacks: list[Lack], where: str | None) -> str:
         if output == Output.json:
-            return json.dumps({"items": [e.to_dict() for e in nodes]}, indent=None if watch else 2)
+            view = {"items": [e.to_dict() for e in nodes], "lacks": [*map(asdict, lacks)]}
+            return json.dumps(view, indent=None if watch else 2)
+        return "\n\n".join(filter(None, [jobs(nodes, where), status_text.lacks(lacks)]))
+
+    def jobs(nodes: list[Node], where: str | None) -> str:
         if not nodes:
             return f"{subject} is gone." if subject else f"No jobs in {where or 'any namespace'}."
         if subject:
@@ -60,8 +66,11 @@ def status(
                         typer.echo(
                             f"You may not list {', '.join(sorted(set(survey.hidden)))}.", err=True
                         )
-                    if (now := [each.to_dict() for each in nodes]) != last:
-                        _show(drawn(nodes, where), is_redrawn=watch and output == Output.text)
+                    if last is None and survey.report_problem:
+                        typer.echo(f"warning: {survey.report_problem}", err=True)
+                    if (now := ([each.to_dict() for each in nodes], survey.lacks)) != last:
+                        text = drawn(nodes, survey.lacks, where)
+                        _show(text, is_redrawn=watch and output == Output.text)
                     if not watch:
                         return
                     last = now

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
+from trimtab.features.report import Lack
 from trimtab.ops.status.tree import Node
 
 _BARS = "▁▂▃▄▅▆▇█"
@@ -23,6 +24,10 @@ def table(jobs: Sequence[Node], *, namespaces: bool) -> str:
 
 def tree(root: Node) -> str:
     return "\n".join(map(_plain, _lines(root, root.cause)))
+
+
+def lacks(found: Sequence[Lack]) -> str:
+    return "\n".join(_plain(str(each)) for each in found)
 
 
 def sparkline(values: Sequence[float]) -> str:

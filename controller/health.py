@@ -28,4 +28,5 @@ def unsynced_informers(mirrors: Collection[Mirror]) -> str:
 
 
 def _problems(mirrors: Iterable[Mirror]) -> str:
-    return "; ".join(f"{m}: {m.error or 'not listed yet'}" for m in mirrors if not m.is_absent)
+    needed = (mirror for mirror in mirrors if not (mirror.is_absent or mirror.refusal))
+    return "; ".join(f"{mirror}: {mirror.error or 'not listed yet'}" for mirror in needed)

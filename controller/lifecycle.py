@@ -93,9 +93,17 @@ class Lifecycle:
             "informers": partial(health.dead_informers, mirrors, self._clock)
         }
         ready: dict[str, health.Check] = {"caches": partial(health.unsynced_informers, mirrors)}
+        if supervisor := self._settings.supervisor:
+            for mirror in mirrors:
+                mirror.on_refusal = supervisor.review
+            supervisor.attach(self._operation)
+            self._start(supervisor.run(self._client))
         # Before the caches: listing a kind may need its conversion webhook.
-        if self._settings.webhooks:
+        if self._settings.webhooks or self._settings.unmade:
             ready["webhooks"] = await self._serve_webhooks()
+        elif supervisor:
+            # Not with webhooks: the API server refuses their objects while no replica is ready.
+            ready["features"] = supervisor.problem
         if is_on(self._settings.health_address) or is_on(self._settings.metrics_address):
             await self._serve_probes(live, ready)
         self._start(self._run_cache())
@@ -160,6 +168,8 @@ class Lifecycle:
             tasks.create_task(self._operation.run_controllers(self._unsharded))
             for service in self._settings.services:
                 tasks.create_task(_awaiting(service(self._client)))
+            if self._settings.supervisor:
+                tasks.create_task(self._settings.supervisor.lead(self._client))
 
     async def _announce(self, started: asyncio.Event) -> None:
         await self._operation.answered()

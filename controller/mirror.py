@@ -7,7 +7,7 @@ from contextlib import aclosing
 import structlog
 
 from trimtab.controller.connection import Connection
-from trimtab.controller.errors import KindNotServed, TrimtabError, is_outage
+from trimtab.controller.errors import Forbidden, KindNotServed, ServerError, TrimtabError, is_outage
 from trimtab.controller.ledger import Ledger
 from trimtab.controller.listwatch import ListWatch, Scope
 from trimtab.controller.outage import OutageLog
@@ -38,6 +38,10 @@ class Mirror:
         self.failing_since = 0.0
         # Nobody needs the kind to exist.
         self.optional = True
+        # Only a supervised manager sets it. It must stop those who cannot work without the kind.
+        self.on_refusal: Callable[[], None] | None = None
+        # With `on_refusal`: why the server, though it is up, does not let the kind be read.
+        self.refusal: TrimtabError | None = None
         self._clock = connection.clock
         self._outage = outage
         self._outage_at = float("-inf")
@@ -51,7 +55,8 @@ class Mirror:
 
     @property
     def is_absent(self) -> bool:
-        return self.optional and isinstance(self.error, KindNotServed)
+        """Whether the server has no such kind, and no controller that runs needs it."""
+        return (self.optional or bool(self.refusal)) and isinstance(self.error, KindNotServed)
 
     async def run(self) -> None:
         waiting: list[asyncio.Event] = []
@@ -90,7 +95,8 @@ class Mirror:
                 self.answered.set()
                 # A store that holds nothing cannot be behind.
                 is_fresh = not self.error or isinstance(self.error, KindNotServed)
-                while waiting and (is_fresh or not self.synced.is_set()):
+                # Nobody reads a refused kind before the list that was asked for has been made.
+                while waiting and (is_fresh or self.refusal or not self.synced.is_set()):
                     waiting.pop().set()
 
     def _deliver(self, changes: list[Change]) -> None:
@@ -101,7 +107,7 @@ class Mirror:
         self.synced.set()
         self.synced_or_unserved.set()
         if self.error:
-            self.error = None
+            self.error = self.refusal = None
             if self._complaint:
                 log.info("the watch works now", kind=str(self))
             self._complaint = None
@@ -122,5 +128,10 @@ class Mirror:
         # A server that has just started knows neither its roles nor its CRDs for a moment.
         elif type(error) is not self._complaint and (is_lasting or not self.synced.is_set()):
             self._complaint = type(error)
+            # A kind that was never listed gets a 500 while its conversion webhook is down.
+            is_broken = isinstance(error, ServerError) and not self.synced.is_set()
+            if self.on_refusal and (is_broken or isinstance(error, Forbidden | KindNotServed)):
+                self.refusal = error
+                self.on_refusal()
             say = log.info if self.is_absent else log.warning
             say("cannot watch; will keep trying", kind=str(self), error=str(error))

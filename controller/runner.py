@@ -2,7 +2,7 @@
 
 import asyncio
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -61,6 +61,7 @@ class Runner:
         self._cache, self._recorder, self._namespace = cache, recorder, namespace
         self._clock = cache.connection.clock
         self._primary = cache.mirrors_for(controller._primary)
+        self._needs = [(each, m) for each in controller._cached for m in cache.mirrors_for(each)]
         self._tracked = {m for watch in controller._reads for m in cache.mirrors_for(watch)}
         self._owns = [model_of(watch) for watch in controller._owns]
         self._new_limiter = controller._rate_limiter or default_limiter
@@ -76,6 +77,9 @@ class Runner:
         self._next_denial_log = float("-inf")
         self._may_work = asyncio.Event()
         self._may_work.set()
+        self._is_paused = self._is_held = False
+        # The keys whose last run lacked a role or a package, and their errors.
+        self.lacking: dict[Key, BaseException] = {}
         self._workers: list[asyncio.Task[None]] = []
         # For each, what ends its run.
         self.running: dict[Key, asyncio.Timeout] = {}
@@ -91,9 +95,8 @@ class Runner:
         return not self.running and not (self._may_work.is_set() and self.queue._ready)
 
     async def run(self) -> None:
-        for watch in self.controller._cached:
-            for mirror in self._cache.mirrors_for(watch):
-                await (mirror.synced_or_unserved if watch.optional else mirror.synced).wait()
+        for watch, mirror in self._needs:
+            await (mirror.synced_or_unserved if watch.optional else mirror.synced).wait()
         is_ours = self.shards.is_open_for if self.shards else None
         self._replay = subscribe(
             self.controller, self._cache, self._tracker, self._inbox.add, is_ours
@@ -132,11 +135,32 @@ class Runner:
         return len(lost)
 
     def pause(self) -> None:
+        self._is_paused = True
         self._may_work.clear()
 
     def resume(self) -> None:
-        self._may_work.set()
+        self._is_paused = False
+        self.hold(self._is_held)
         self.resume_stalled()
+
+    def hold(self, is_held: bool) -> None:
+        """A supervisor's own `pause` and `resume`, which an election's do not undo."""
+        self._is_held = is_held
+        if not (is_held or self._is_paused):
+            self._may_work.set()
+        elif not self.queue._is_shut_down:
+            self._may_work.clear()
+
+    def refusals(self) -> Iterator[errors.TrimtabError]:
+        """Why the server does not let it read kinds that it cannot work without."""
+        for watch, mirror in self._needs:
+            is_spared = watch.optional and isinstance(mirror.refusal, errors.KindNotServed)
+            if mirror.refusal and not is_spared:
+                yield mirror.refusal
+
+    @property
+    def primary_refusal(self) -> errors.TrimtabError | None:
+        return next(filter(None, (mirror.refusal for mirror in self._primary)), None)
 
     def resume_stalled(self) -> None:
         """An outage is over, so the keys that it failed need not sit out their backoff."""
@@ -182,6 +206,7 @@ class Runner:
 
     def _pass_over(self, key: Key) -> None:
         self._inbox.drop(key)
+        self.lacking.pop(key, None)
         self._tracker.forget(key)
         self.queue.forget(key)
         # Any other is either cached, and so replayed at a handover, or has nothing to run for.
@@ -205,6 +230,12 @@ class Runner:
                 raise asyncio.CancelledError from raised
             error = raised
         self._metrics.seconds.observe(self._clock.monotonic() - began)
+        if error and (isinstance(error, ImportError) or errors.lacks_a_role(error)):
+            # A copy, since the error's traceback would keep the whole run in memory.
+            kind = ImportError if isinstance(error, ImportError) else errors.Forbidden
+            self.lacking[key] = kind(str(error))
+        elif self.lacking:
+            self.lacking.pop(key, None)
         if error is None:
             self._succeed(key, result)
             if was_stalled and ctx._cached.writes:

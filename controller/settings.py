@@ -11,6 +11,7 @@ from trimtab.apis import Resource
 from trimtab.controller.client import Client
 from trimtab.controller.controller import Controller, check_name
 from trimtab.controller.errors import ConfigError
+from trimtab.controller.supervision import Supervisor
 from trimtab.controller.watches import check_names
 from trimtab.controller.webhooks.admission import Mutator, Validator
 from trimtab.controller.webhooks.conversion import Converter
@@ -48,6 +49,10 @@ class Settings:
     webhook_certificates: str | Path | None
     crds: Sequence[type[Resource] | Resource] | None
     rules: "Sequence[PolicyRule]"
+    supervisor: Supervisor | None = None
+    unmade: str = ""
+    """Why the cluster may call admission webhooks that are not among `webhooks`. With a reason
+    here, such calls are admitted."""
 
     def __post_init__(self) -> None:
         check_name(self.name)

@@ -7,12 +7,21 @@ survives too, but then no longer matches.
 import hashlib
 import json
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 from trimtab.apis import PartialObjectMetadata, Resource, crd
 from trimtab.apis.apiextensions.v1 import CustomResourceDefinition
 from trimtab.apis.kinds import R
-from trimtab.controller import Admission, Context, Denied, TerminalError, Validator
+from trimtab.controller import (
+    Admission,
+    Client,
+    Context,
+    Denied,
+    TerminalError,
+    TrimtabError,
+    Validator,
+)
+from trimtab.controller.webhooks.admission import Json
 
 T = TypeVar("T")
 
@@ -34,23 +43,33 @@ def is_ours(definition: CustomResourceDefinition) -> bool:
     return definition.metadata.annotations.get(_HASH) == _schema_hash(definition)
 
 
+def is_signed(metadata: bytes) -> bool:
+    """Whether a CRD with this JSON may be ours. Only its schema can tell for sure."""
+    return f'"{_HASH}"'.encode() in metadata
+
+
 def standing_in(
     reconcile: Callable[[R, Context], Awaitable[T]],
 ) -> Callable[[R, Context], Awaitable[T | None]]:
     """Run `reconcile` only while the CRD of its kind is ours."""
-    # Watching only metadata keeps every other CRD's schema out of memory.
-    verdicts: dict[str | None, bool] = {}
+    return StandIn(reconcile)
 
-    async def guarded(obj: R, ctx: Context) -> T | None:
-        name = obj.resource_type.crd_name
+
+class StandIn(Generic[T, R]):
+    def __init__(self, reconcile: Callable[[R, Context], Awaitable[T]]) -> None:
+        self._reconcile = reconcile
+        self.verdicts: dict[str | None, bool] = {}
+        """Whether the CRD is ours, by each of its resource versions that a run has met."""
+
+    async def __call__(self, obj: R, ctx: Context) -> T | None:
+        name, verdicts = obj.resource_type.crd_name, self.verdicts
+        # Watching only metadata keeps every other CRD's schema out of memory.
         version = (await ctx.client.get(DEFINITION_METADATA, name)).metadata.resource_version
         if version not in verdicts:
             verdicts[version] = is_ours(await ctx.client.get(CustomResourceDefinition, name))
             if not verdicts[version]:
                 ctx.log.info("leaving this kind to the operator that installed it", crd=name)
-        return await reconcile(obj, ctx) if verdicts[version] else None
-
-    return guarded
+        return await self._reconcile(obj, ctx) if verdicts[version] else None
 
 
 def stand_in_validator(kind: type[R], check: Callable[[R], object]) -> Validator[R]:
@@ -65,11 +84,25 @@ def stand_in_validator(kind: type[R], check: Callable[[R], object]) -> Validator
         try:
             check(obj)
         except TerminalError as error:
-            name = kind.resource_type.crd_name
-            if is_ours(await admission.client.get(CustomResourceDefinition, name)):
-                raise Denied(str(error)) from None
+            raise Denied(str(error)) from None
 
-    return Validator(kind, validate, fail_open=True)
+    return _StandInValidator(kind, validate, fail_open=True)
+
+
+class _StandInValidator(Validator[R]):
+    async def _answer(self, review: Json, client: Client) -> Json:
+        """Another operator's object is admitted, also one that does not even fit our model."""
+        answer = await super()._answer(review, client)
+        if not answer["response"]["allowed"] and not await self._is_ours(client):
+            answer["response"] = {"uid": answer["response"]["uid"], "allowed": True}
+        return answer
+
+    async def _is_ours(self, client: Client) -> bool:
+        try:
+            name = self._kind.resource_type.crd_name
+            return is_ours(await client.get(CustomResourceDefinition, name))
+        except TrimtabError:
+            return False
 
 
 def _schema_hash(definition: CustomResourceDefinition) -> str:

@@ -39,12 +39,31 @@ class Feature:
     """
     summarize: Callable[[Resource], Summary | None] = from_conditions
     """How an object of those kinds fares, or `None` for one that is no job."""
+    requires: Sequence[str] = ()
+    """The names of features that must run in the same manager. It stands aside while one of them
+    is absent, or serves none of its kinds.
+    """
 
 
 def load_features(names: Sequence[str] | None = None) -> list[Feature]:
     """The named features, or all that are installed, in the order of their names."""
     installed = entry_points(group=_ENTRY_POINTS)
     return [installed[name].load() for name in feature_names(names)]
+
+
+def try_features(names: Sequence[str] | None = None) -> dict[str, Feature | Exception]:
+    """As `load_features` but by name, and with the error in place of one that cannot be loaded."""
+    installed = entry_points(group=_ENTRY_POINTS)
+    found: dict[str, Feature | Exception] = {}
+    for name in feature_names(names):
+        try:
+            loaded = installed[name].load()
+        except Exception as error:
+            found[name] = error
+        else:
+            problem = f"the entry point {installed[name].value} is no Feature"
+            found[name] = loaded if isinstance(loaded, Feature) else ConfigError(problem)
+    return found
 
 
 def feature_names(names: Sequence[str] | None = None) -> list[str]:

@@ -21,6 +21,7 @@ def _sum(metric: str, by: str) -> str:
 # The title, how the metric is summed up, the metric, the label that splits it, and the unit.
 PANELS = [
     ("Leader", _sum, "leader_election_master_status", "pod", "none"),
+    ("Features that stand aside", _sum, "trimtab_feature_standing_aside", "feature", "none"),
     ("Reconciles", _rate, "controller_runtime_reconcile_total", "controller", "ops"),
     ("Failed reconciles", _rate, "controller_runtime_reconcile_errors_total", "controller", "ops"),
     ("Reconcile time, p99", _p99, "controller_runtime_reconcile_time_seconds", "controller", "s"),

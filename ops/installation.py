@@ -16,7 +16,7 @@ from trimtab.apis.core.v1 import (
     Volume,
 )
 from trimtab.apis.policy.v1 import PodDisruptionBudget
-from trimtab.apis.rbac.v1 import Subject
+from trimtab.apis.rbac.v1 import PolicyRule, Subject
 from trimtab.apis.trainer.v1alpha1 import TrainJob
 from trimtab.controller import Controller, Converter, Manager, Mutator, Validator
 from trimtab.controller.manifests import bound_role
@@ -26,6 +26,7 @@ from trimtab.features import Feature, Shared
 from trimtab.features.edge.settings import DEFAULT_NAMESPACE, EdgeSettings
 from trimtab.features.ownership import signed_definition
 from trimtab.features.registry import feature_names, load_features
+from trimtab.features.report import REPORT
 from trimtab.features.shared import MANAGER
 from trimtab.ops import agents
 from trimtab.ops.manager import edge_flags
@@ -103,6 +104,7 @@ class Installation:
             elif isinstance(each, Namespace) and self.has_agents:
                 # The agents need host paths and a host port.
                 each.metadata.labels["pod-security.kubernetes.io/enforce"] = "privileged"
+        objects += self._report_rights()
         return _labelled([*objects, self._disruption_budget(), self._metrics_service()])
 
     def feature_objects(self, name: str) -> list[Resource]:
@@ -181,6 +183,22 @@ class Installation:
             label_selector=LabelSelector(match_labels=PODS),
         )
         pod.topology_spread_constraints = [spread]
+
+    def _report_rights(self) -> list[Resource]:
+        """The manager writes what its features lack, and anyone's `trimtab status` reads it."""
+        account = Subject(kind="ServiceAccount", name=MANAGER, namespace=self.namespace)
+        anyone = Subject(kind="Group", name="system:authenticated")
+        objects: list[Resource] = []
+        for role, subject, verbs in (
+            ("writer", account, ["create", "get", "patch"]),
+            ("reader", anyone, ["get"]),
+        ):
+            rule = PolicyRule(
+                api_groups=[""], resources=["configmaps"], resource_names=[REPORT], verbs=verbs
+            )
+            metadata = ObjectMeta(name=f"{REPORT}-{role}", namespace=self.namespace)
+            objects += bound_role(metadata, [rule], subject)
+        return objects
 
     def _disruption_budget(self) -> PodDisruptionBudget:
         spec = {

@@ -208,6 +208,13 @@ class Mutator(AdmissionHook[R]):
         return {"patchType": "JSONPatch", "patch": patch}
 
 
+def unchecked(review: Json, why: str) -> Json:
+    """The answer to an AdmissionReview that admits the request and tells the user `why`."""
+    warning = f"admitted unchecked: {why}"
+    response = {"uid": review["request"]["uid"], "allowed": True, "warnings": [warning]}
+    return {"apiVersion": review["apiVersion"], "kind": review["kind"], "response": response}
+
+
 def _json_patch(path: str, sent: Json, before: Json, after: Json) -> Iterator[Json]:
     """Only what the function changed, so that the rest stays as the user wrote it."""
     for name in sorted(before.keys() | after.keys()):

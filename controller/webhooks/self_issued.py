@@ -1,7 +1,7 @@
 """Keeps a self-issued webhook certificate, and makes the API server trust it."""
 
 import base64
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Collection, Iterator
 from typing import Any
 
 from trimtab.apis import Resource
@@ -22,13 +22,17 @@ _CHECK_SECONDS = 3600
 
 
 class SelfIssued:
-    def __init__(self, settings: Settings, namespace: str) -> None:
+    """`registered` are kinds of configuration to keep even if `settings` has no such webhook."""
+
+    def __init__(
+        self, settings: Settings, namespace: str, registered: Collection[type[Resource]] = ()
+    ) -> None:
         self._name, self._hosts = settings.name, settings.webhook_hosts(namespace)
         self._secret = Key(namespace, settings.webhook_secret)
         self._trusting: list[tuple[type[Resource], str]] = [
             (kind, settings.name)
             for hook_type, kind in CONFIGURATIONS.items()
-            if any(isinstance(hook, hook_type) for hook in settings.webhooks)
+            if kind in registered or any(isinstance(hook, hook_type) for hook in settings.webhooks)
         ]
         self._trusting += [
             (CustomResourceDefinition, hook._definition)

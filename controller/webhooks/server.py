@@ -10,17 +10,22 @@ import msgspec
 import structlog
 from aiohttp import web
 
+from trimtab.apis import Resource
 from trimtab.controller.client import Client
-from trimtab.controller.errors import ConfigError
+from trimtab.controller.errors import ConfigError, Forbidden, TrimtabError
 from trimtab.controller.listening import listening
 from trimtab.controller.metrics import Metrics
 from trimtab.controller.operation import Operation
 from trimtab.controller.pki import KeyPair
 from trimtab.controller.settings import Settings, Webhook
 from trimtab.controller.tls import load_key_pair
+from trimtab.controller.webhooks.admission import AdmissionHook, Json, unchecked
+from trimtab.controller.webhooks.configuration import CONFIGURATIONS
 from trimtab.controller.webhooks.self_issued import SelfIssued
 
 REREAD_SECONDS: float = 10
+_MALFORMED = (msgspec.DecodeError, KeyError, TypeError, AttributeError)
+_NO_REVIEW = "the body is no review from an API server"
 
 log = structlog.get_logger()
 
@@ -49,6 +54,8 @@ class WebhookServer:
         front.sni_callback = choose
         routes = [web.post(h._path, partial(self._handle, h)) for h in self._settings.webhooks]
         routes += [web.post(r.path, partial(r.answer, self._client)) for r in self._settings.routes]
+        if self._settings.unmade:
+            routes.append(web.post("/{verb:validate|mutate}/{rest:.+}", self._admit))
         return listening("webhooks", self._settings.webhook_address, routes, front)
 
     def problem(self) -> str:
@@ -74,7 +81,9 @@ class WebhookServer:
                 last_problem = str(error)
 
     async def _issue_own(self) -> None:
-        controller = SelfIssued(self._settings, self._client.namespace).controller(self._use)
+        registered = await self._registered() if self._settings.unmade else []
+        issued = SelfIssued(self._settings, self._client.namespace, registered)
+        controller = issued.controller(self._use)
         operation = Operation(self._client, [controller], metrics=self._metrics)
         operation.runners[0].on_outcome = lambda _: self.answered.set()
         async with asyncio.TaskGroup() as tasks:
@@ -83,6 +92,21 @@ class WebhookServer:
             await operation.answered()
             if not all(mirror.synced.is_set() for mirror in operation.cache.mirrors.values()):
                 self.answered.set()
+
+    async def _registered(self) -> list[type[Resource]]:
+        """The kinds of webhook configuration that the manager has the right to read its own of."""
+        kinds = []
+        for kind in CONFIGURATIONS.values():
+            while kind not in kinds:
+                try:
+                    await self._client.find(kind, self._settings.name)
+                    kinds.append(kind)
+                except Forbidden:
+                    break
+                except TrimtabError as error:
+                    log.warning("cannot read a webhook configuration", error=str(error))
+                    await self._client._connection.clock.sleep(REREAD_SECONDS)
+        return kinds
 
     def _read(self, folder: Path) -> None:
         self._reads.inc()
@@ -101,16 +125,29 @@ class WebhookServer:
         load_key_pair(tls, pair.certificate, pair.key)
         self._pair, self._tls = pair, tls
 
+    async def _answer(self, hook: Webhook, review: Json) -> Json:
+        supervisor = self._settings.supervisor
+        if supervisor and isinstance(hook, AdmissionHook) and (why := supervisor.excuse(hook)):
+            return unchecked(review, why)
+        return await hook._answer(review, self._client)
+
+    async def _admit(self, request: web.Request) -> web.Response:
+        try:
+            answer = unchecked(msgspec.json.decode(await request.read()), self._settings.unmade)
+        except _MALFORMED:
+            return web.Response(status=400, text=_NO_REVIEW)
+        return web.json_response(answer)
+
     async def _handle(self, hook: Webhook, request: web.Request) -> web.Response:
         metrics, prefix, path = self._metrics, "controller_runtime_webhook", hook._path
         in_flight = metrics.gauge(f"{prefix}_requests_in_flight", "Requests now.", webhook=path)
         latency = metrics.histogram(f"{prefix}_latency_seconds", "Time to answer.", webhook=path)
         with in_flight.track_inprogress(), latency.time():
             try:
-                answer = await hook._answer(msgspec.json.decode(await request.read()), self._client)
+                answer = await self._answer(hook, msgspec.json.decode(await request.read()))
                 response = web.json_response(body=msgspec.json.encode(answer))
-            except (msgspec.DecodeError, KeyError, TypeError, AttributeError):
-                response = web.Response(status=400, text="the body is no review from an API server")
+            except _MALFORMED:
+                response = web.Response(status=400, text=_NO_REVIEW)
         code = str(response.status)
         metrics.counter(f"{prefix}_requests_total", "Requests.", webhook=path, code=code).inc()
         return response

@@ -22,7 +22,8 @@ def download(what: What, directory: Path, environment: Mapping[str, str]) -> str
     try:
         count = sources[scheme](Request(what, location.strip("/"), directory, settings))
     except ImportError as error:
-        raise Hopeless(f"{error}; install trimtab[initializers]") from None
+        needs = "trimtab's full image, not the slim one, or the extra trimtab[initializers]"
+        raise Hopeless(f"{scheme}:// needs {needs}: {error}") from None
     if not count:
         raise Hopeless(f"{uri} has no file that the patterns let through")
     return f"downloaded {count} files from {uri} to {directory}"

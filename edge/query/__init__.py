@@ -28,4 +28,5 @@ def run(file: Path, environment: Mapping[str, str]) -> None:
     try:
         engine.run(request, Login(user or request["user"], password, token))
     except ImportError as error:
-        raise QueryFailed(f"{error}; install trimtab[tasks]") from None
+        needs = "trimtab's full image, not the slim one, or the extra trimtab[tasks]"
+        raise QueryFailed(f"{request['engine']} queries need {needs}: {error}") from None

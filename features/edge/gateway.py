@@ -15,6 +15,7 @@ from trimtab.apis.core.v1 import ConfigMap
 from trimtab.apis.schema import describe
 from trimtab.controller import Client, Key, TrimtabError
 from trimtab.controller.certificates import current_files
+from trimtab.controller.errors import lacks_a_role
 from trimtab.controller.listening import listening
 from trimtab.controller.tls import load_key_pair
 from trimtab.edge import protocol
@@ -71,6 +72,8 @@ class Gateway:
                 if not published or published.data != trusted:
                     await client.apply(ConfigMap(metadata=metadata, data=trusted), force=True)
             except TrimtabError as error:
+                if lacks_a_role(error):
+                    raise  # The manager reports the missing right, and starts the gateway again.
                 log.warning("cannot keep the certificate for agents", error=str(error))
                 await asyncio.sleep(_RETRY_SECONDS)
             else:

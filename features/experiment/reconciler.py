@@ -125,7 +125,8 @@ def _next_point(experiment: Experiment, trials: list[Trial]) -> dict[str, str]:
         ]
         return next_point(experiment.spec, past, experiment.metadata.uid or "")
     except ImportError as error:
-        raise TerminalError(f"spec.algorithm: {error}; the manager needs trimtab[tuning]") from None
+        needs = "trimtab's full image, not the slim one, or the extra trimtab[tuning]"
+        raise TerminalError(f"spec.algorithm: the manager needs {needs}: {error}") from None
 
 
 def _is_read_by_its_job(trial: Trial) -> bool:

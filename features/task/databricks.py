@@ -3,6 +3,7 @@
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from importlib.util import find_spec
 from typing import Any
 
 from trimtab.apis.core.v1 import Secret
@@ -16,6 +17,10 @@ from trimtab.plugins.tasks.states import State, state_of_run, systems_fault
 
 _RUNS = "/api/2.1/jobs/runs"
 _THREADS, _REQUEST_SECONDS, _RETRY_SECONDS = 8, 15, 2
+_NO_SDK = (
+    "the manager lacks databricks-sdk: it needs trimtab's full image, not the slim one, "
+    "or the extra trimtab[tasks]"
+)
 
 
 class Unavailable(TrimtabError):
@@ -95,12 +100,18 @@ class Databricks:
         )
 
 
+def check_sdk() -> None:
+    """Raises `Refused`: waiting would not bring a package."""
+    if not (find_spec("databricks") and find_spec("databricks.sdk")):
+        raise Refused(_NO_SDK)
+
+
 def _send(host: str, token: str, method: str, action: str, data: dict[str, Any]) -> dict[str, Any]:
     try:
         from databricks.sdk import errors
         from databricks.sdk.core import ApiClient
     except ImportError:
-        raise NoAccess("the manager lacks databricks-sdk: install trimtab[tasks]") from None
+        raise NoAccess(_NO_SDK) from None
     config = _config_class()(
         host=host,
         token=token,

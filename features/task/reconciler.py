@@ -12,7 +12,7 @@ from trimtab.controller.errors import Forbidden, KindNotServed, NotOwned
 from trimtab.features.children import seconds_left, soonest
 from trimtab.features.refused_pods import BLOCKED
 from trimtab.features.task import in_cluster
-from trimtab.features.task.databricks import Databricks, NoAccess, Refused, Unavailable
+from trimtab.features.task.databricks import Databricks, NoAccess, Refused, Unavailable, check_sdk
 from trimtab.features.task.status import end_attempt, note_progress, note_warnings, status_of
 from trimtab.plugins.tasks import Attempt, Plan
 from trimtab.plugins.tasks.plugin import Submission, plan
@@ -85,6 +85,9 @@ class TaskReconciler:
         try:
             planned = plan(attempt)
             if isinstance(planned.workload, Submission):
+                if not status.workload:
+                    # A run that another manager may have submitted is waited for instead.
+                    check_sdk()
                 # With none there is no attempt yet, and so nothing to cancel.
                 await self._databricks.token(task, ctx)
             note_warnings(task, attempt.warnings, ctx)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from trimtab.apis import Resource
 from trimtab.apis.core.v1 import Event, Pod
 from trimtab.controller import ApiError, Client, Forbidden, Informer, KindNotServed, TrimtabError
+from trimtab.features.report import Lack, read_lacks
 from trimtab.ops.documents import shown
 from trimtab.ops.status import built_in
 from trimtab.ops.status.tree import Node, jobs_among, nodes_of, summarizers
@@ -27,6 +28,10 @@ class Survey:
         self._history: dict[tuple[str | None, str], list[float]] = {}
         self.hidden: list[str] = []
         """The kinds that the user may not list."""
+        self.lacks: list[Lack] = []
+        """What the manager's features lack, as of the latest view."""
+        self.report_problem = ""
+        """Why the manager's report could not be read."""
 
     async def follow(self) -> AsyncGenerator[list[Node]]:
         """Now, and after each change."""
@@ -34,6 +39,7 @@ class Survey:
         async with AsyncExitStack() as stack:
             started = await asyncio.gather(*(self._inform(kind, stack) for kind in self._kinds))
             informers = [each for each in started if each]
+            await self._read_report()
             if not any(started[: -len(built_in.KINDS)]):
                 problem = "this cluster has no trimtab CRD; `trimtab install` adds them"
                 if self.hidden:
@@ -49,6 +55,15 @@ class Survey:
                 is_first = False
                 await changed.wait()
                 await asyncio.sleep(_REDRAW_SECONDS)
+                await self._read_report()
+
+    async def _read_report(self) -> None:
+        try:
+            lacks, self.report_problem = await read_lacks(self._client) or [], ""
+        except TrimtabError as error:
+            # The jobs are worth showing all the same.
+            lacks, self.report_problem = [], str(error)
+        self.lacks = lacks
 
     async def _inform(
         self, kind: type[Resource], stack: AsyncExitStack

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from trimtab.apis import Resource
-from trimtab.features.registry import load_features
+from trimtab.features.registry import Feature, try_features
 from trimtab.features.summary import Summary
 from trimtab.ops.status import built_in
 
@@ -68,7 +68,8 @@ class Node:
 
 def summarizers() -> dict[type[Resource], Summarize]:
     """For each kind that may be in a tree."""
-    ours = {kind: each.summarize for each in load_features() for kind in each.kinds}
+    features = [each for each in try_features().values() if isinstance(each, Feature)]
+    ours = {kind: each.summarize for each in features for kind in each.kinds}
     jobs = {kind: ours[kind] for kind in ours if "status" in kind.model_fields}
     return jobs | dict.fromkeys(built_in.KINDS, built_in.summarize)
 

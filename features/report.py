@@ -1,0 +1,115 @@
+"""The ConfigMap in which the manager says what its features lack."""
+
+import json
+import socket
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import msgspec
+
+from trimtab.apis import ObjectMeta
+from trimtab.apis.core.v1 import ConfigMap
+from trimtab.controller import Client, Forbidden, TrimtabError
+from trimtab.features.edge.settings import DEFAULT_NAMESPACE
+from trimtab.features.shared import MANAGER
+
+# The ConfigMap's name. It is in the manager's namespace.
+REPORT = f"{MANAGER}-features"
+_KEY, _VERSION = "report.json", 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lack:
+    """Why a feature does not serve some kinds."""
+
+    feature: str
+    kinds: tuple[str, ...] = ()
+    """Each as `Kind.group`. None means the whole feature."""
+    reason: str
+    """One word, for programs."""
+    message: str
+
+    def __str__(self) -> str:
+        kinds = f" for {', '.join(self.kinds)}" if self.kinds else ""
+        return f"The feature {self.feature} stands aside{kinds}: {self.message}"
+
+
+async def publish(client: Client, lacks: Sequence[Lack]) -> None:
+    # In a pod, the host's name is the pod's.
+    report = {"version": _VERSION, "replica": socket.gethostname(), "lacks": [*map(asdict, lacks)]}
+    data = {_KEY: json.dumps(report, indent=2)}
+    stored = await client.find(ConfigMap, REPORT)
+    if not stored or stored.data != data:
+        await client.apply(ConfigMap(metadata=ObjectMeta(name=REPORT), data=data), force=True)
+
+
+async def read_lacks(
+    client: Client,
+    namespace: str | None = None,
+    *,
+    written_by: Collection[str] = (),
+    timeout: float = 60,
+) -> list[Lack] | None:
+    """What the manager last reported, or `None` if this user can find no report.
+
+    `namespace` is the manager's; without it, the report is searched for. With `written_by`, wait
+    up to `timeout` for a report from a pod of one of those names: after an upgrade, the old
+    leader's report stays until a new replica leads. Raises `TrimtabError` for a report that
+    cannot be understood or does not come.
+    """
+    if written_by:
+        stored: ConfigMap | None = await _wait(client, namespace, written_by, timeout)
+    else:
+        stored = await (_find(client, namespace) if namespace else _search(client))
+    if stored is None:
+        return None
+    report, subject = _content(stored), f"the ConfigMap {stored.namespace}/{REPORT}"
+    if report.get("version") != _VERSION:
+        fix = "use the trimtab of the manager's release"
+        raise TrimtabError(f"{subject} holds no report of version {_VERSION}; {fix}")
+    try:
+        return msgspec.convert(report.get("lacks"), list[Lack])
+    except msgspec.ValidationError as error:
+        raise TrimtabError(f"{subject} holds a malformed report: {error}") from None
+
+
+async def _wait(
+    client: Client, namespace: str | None, replicas: Collection[str], timeout: float
+) -> ConfigMap:
+    def is_current(stored: ConfigMap) -> bool:
+        return str(_content(stored).get("replica")) in replicas
+
+    namespace = namespace or DEFAULT_NAMESPACE
+    try:
+        return await client.wait_for(
+            ConfigMap, REPORT, is_current, namespace=namespace, timeout=timeout
+        )
+    except TimeoutError:
+        problem = f"the manager has not said what it serves after {timeout:g} s"
+        raise TrimtabError(f"{problem}; see the log of its pods in {namespace}") from None
+
+
+async def _find(client: Client, namespace: str) -> ConfigMap | None:
+    with suppress(Forbidden):
+        return await client.find(ConfigMap, REPORT, namespace=namespace)
+    return None
+
+
+async def _search(client: Client) -> ConfigMap | None:
+    if usual := await _find(client, DEFAULT_NAMESPACE):
+        return usual
+    try:
+        found = await client.list(ConfigMap, all_namespaces=True, fields={"metadata.name": REPORT})
+    except Forbidden:
+        return await _find(client, client.namespace)
+    # A manager that once ran from somebody's shell may have left an older report.
+    return max(found, key=lambda each: str(each.metadata.creation_timestamp), default=None)
+
+
+def _content(stored: ConfigMap) -> dict[str, Any]:
+    try:
+        return msgspec.json.decode(stored.data.get(_KEY, ""), type=dict[str, Any])
+    except msgspec.DecodeError:
+        return {}

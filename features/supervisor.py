@@ -1,0 +1,245 @@
+"""Has each feature that lacks something stand aside and say why, while the others serve.
+
+The unit is the controller, so a feature that lacks one kind still serves its other kinds.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+import structlog
+
+from trimtab.apis import Resource
+from trimtab.controller import Client, Controller, Forbidden, Key, KindNotServed, TrimtabError
+from trimtab.controller.entry import Entry
+from trimtab.controller.operation import Operation
+from trimtab.controller.runner import Runner
+from trimtab.controller.settings import Part, Service
+from trimtab.controller.webhooks.admission import AdmissionHook
+from trimtab.features.ownership import DEFINITION_METADATA, StandIn, is_signed
+from trimtab.features.report import Lack, publish
+
+_LEFT, _CRD, _RIGHTS = "LeftToOperator", "MissingCRD", "Forbidden"
+_PACKAGE, _FEATURE, _FAILED = "MissingPackage", "MissingFeature", "Failed"
+_REVIEW_SECONDS, _RETRY_SECONDS = 0.5, 5
+# How soon a report that somebody deleted or edited is put back.
+_REPUBLISH_SECONDS = 300
+_LONGEST_MESSAGE = 500
+
+log = structlog.get_logger()
+
+
+class Why(NamedTuple):
+    reason: str
+    message: str
+
+    @classmethod
+    def of(cls, error: BaseException) -> "Why":
+        text = " ".join(str(error).split())[:_LONGEST_MESSAGE]
+        if isinstance(error, ImportError):
+            return cls(_PACKAGE, f"the manager's image or environment lacks a package: {text}")
+        if isinstance(error, KindNotServed):
+            return cls(_CRD, text)
+        if isinstance(error, Forbidden):
+            # Without the object's name: any user may read the report, and all objects fail alike.
+            return cls(_RIGHTS, text.rpartition(" is forbidden: ")[2])
+        is_explained = isinstance(error, TrimtabError)
+        return cls(_FAILED, text if is_explained else f"{type(error).__name__}: {text}")
+
+
+@dataclass(kw_only=True)
+class Member:
+    """A feature in one manager."""
+
+    parts: Sequence[Part] = ()
+    requires: Sequence[str] = ()
+    error: Exception | None = None
+    """What kept it from being loaded, or its parts from being made."""
+    failed_services: dict[Service, Why] = field(default_factory=dict)
+
+
+class FeatureSupervisor:
+    """A `Supervisor` for the features of one manager, by name."""
+
+    def __init__(self, members: Mapping[str, Member]) -> None:
+        self._members = members
+        self._lacks: list[Lack] = []
+        self._may_serve: set[str] = set()
+        self._excuses: dict[object, str] = {}
+        self._is_informed = False
+
+    @property
+    def unmade(self) -> str:
+        names = [name for name, member in self._members.items() if member.error]
+        return f"trimtab could not start the feature {', '.join(names)}" if names else ""
+
+    def excuse(self, hook: AdmissionHook[Any]) -> str:
+        return self._excuses.get(hook, "")
+
+    def problem(self) -> str:
+        if not self._is_informed:
+            return "not every kind has been tried yet"
+        self.review()
+        return "" if any(map(self._is_of_use, self._members)) else "; ".join(map(str, self._lacks))
+
+    def supervised(self, name: str, service: Service) -> Service:
+        """`service`, which now waits for the features that it requires and may fail alone."""
+        return partial(self._keep_running, name, service)
+
+    def attach(self, operation: Operation) -> None:
+        self._operation, self._is_informed, self._lacks = operation, False, []
+        self._clock = operation.cache.connection.clock
+        self._runners = {each.controller: each for each in operation.runners}
+        mirrors = operation.cache.mirrors.values()
+        self._definitions = [e.source.store for e in mirrors if e.scope.kind is DEFINITION_METADATA]
+        help = "Whether a feature leaves some or all of its kinds unserved, for this reason."
+        for name, member in self._members.items():
+            member.failed_services.clear()
+            if member.error:
+                log.error("a feature could not be started", feature=name, exc_info=member.error)
+            for reason in (_LEFT, _CRD, _RIGHTS, _PACKAGE, _FEATURE, _FAILED):
+                labels = {"feature": name, "reason": reason}
+                gauge = operation.metrics.gauge("trimtab_feature_standing_aside", help, **labels)
+                gauge.set_function(partial(self._stands_aside, name, reason))
+        self.review()
+
+    async def run(self, client: Client) -> None:
+        await self._operation.answered()
+        self._is_informed = True
+        while True:
+            self.review()
+            await self._clock.sleep(_REVIEW_SECONDS)
+
+    async def lead(self, client: Client) -> None:
+        published, due, complaint = None, 0.0, ""
+        while True:
+            lacks, seconds = self._lacks, _REVIEW_SECONDS
+            if self._is_informed and (lacks != published or self._clock.monotonic() >= due):
+                try:
+                    await publish(client, lacks)
+                except TrimtabError as error:
+                    if complaint != str(error):
+                        log.warning("cannot publish what the features lack", error=str(error))
+                    complaint, seconds = str(error), _RETRY_SECONDS
+                else:
+                    published, complaint = lacks, ""
+                    due = self._clock.monotonic() + _REPUBLISH_SECONDS
+            await self._clock.sleep(seconds)
+
+    def review(self) -> None:
+        self._may_serve, self._excuses = set(), {}
+        lacks = [lack for name in self._members for lack in self._review_feature(name)]
+        # Until each kind has been tried, the reasons are incomplete and would only mislead.
+        if not self._is_informed:
+            return
+        for lack in self._lacks:
+            if lack not in lacks:
+                log.info("a lack has ended", feature=lack.feature, was=lack.message)
+        for lack in lacks:
+            if lack not in self._lacks:
+                say = log.info if lack.reason == _LEFT else log.warning
+                fields = {"kinds": list(lack.kinds), "reason": lack.reason, "why": lack.message}
+                say("a feature stands aside", feature=lack.feature, **fields)
+        self._lacks = lacks
+
+    def _review_feature(self, name: str) -> list[Lack]:
+        """Holds or releases the feature's runners, and excuses its webhooks."""
+        member, whole = self._members[name], self._whole_lack(name)
+        may_serve = not whole and (self._is_informed or not member.requires)
+        if may_serve:
+            self._may_serve.add(name)
+        whys: dict[str, Why] = {}
+        held: dict[str, Why] = {}
+        for runner in self._runners_of(name):
+            kind, refusal = _title(runner.controller._kind), self._refusal(runner)
+            runner.hold(bool(refusal) or not may_serve)
+            if refusal:
+                held.setdefault(kind, refusal)
+            # A run that lacked a right or a package is retried: only that shows the lack's end.
+            failure = next(map(Why.of, runner.lacking.values()), None)
+            if why := self._left_to_operator(runner) or refusal or failure:
+                whys.setdefault(kind, why)
+        for hook in (part for part in member.parts if isinstance(part, AdmissionHook)):
+            if whole or _title(hook._kind) in held:
+                self._excuses[hook] = f"trimtab's feature {name} stands aside"
+        kinds: defaultdict[Why, list[str]] = defaultdict(list)
+        for kind, why in whys.items():
+            kinds[why].append(kind)
+        found = {whole: []} if whole else kinds | {e: [] for e in member.failed_services.values()}
+        return [
+            Lack(feature=name, kinds=tuple(titles), reason=why.reason, message=why.message)
+            for why, titles in found.items()
+        ]
+
+    def _whole_lack(self, name: str, dependents: tuple[str, ...] = ()) -> Why | None:
+        member = self._members[name]
+        if member.error:
+            return Why.of(member.error)
+        for required in member.requires:
+            if required not in self._members:
+                problem = "which is not installed or not among the manager's --features"
+                return Why(_FEATURE, f"it requires the feature {required}, {problem}")
+            # Features may require each other.
+            if required not in dependents and not self._is_of_use(required, (*dependents, name)):
+                return Why(_FEATURE, f"it requires the feature {required}, which stands aside")
+        return None
+
+    def _is_of_use(self, name: str, dependents: tuple[str, ...] = ()) -> bool:
+        """Whether some kind of the feature is served, by it or by the kind's own operator."""
+        if self._whole_lack(name, dependents):
+            return False
+        if not (runners := self._runners_of(name)):
+            return not self._members[name].failed_services
+        return any(self._left_to_operator(each) or not self._refusal(each) for each in runners)
+
+    def _runners_of(self, name: str) -> list[Runner]:
+        parts = self._members[name].parts
+        return [self._runners[part] for part in parts if isinstance(part, Controller)]
+
+    def _refusal(self, runner: Runner) -> Why | None:
+        return next(map(Why.of, runner.refusals()), None)
+
+    def _left_to_operator(self, runner: Runner) -> Why | None:
+        stand_in, own = runner.controller._reconcile, runner.controller._kind.resource_type
+        if not isinstance(stand_in, StandIn):
+            return None
+        for entry in self._definitions_named(own.crd_name):
+            if not is_signed(entry.json) or stand_in.verdicts.get(entry.resource_version) is False:
+                message = "another operator installed the CRD"
+                if isinstance(runner.primary_refusal, KindNotServed):
+                    message += f", which does not serve {own.api_version}"
+                return Why(_LEFT, message)
+        return None
+
+    def _definitions_named(self, name: str) -> Iterator[Entry]:
+        return filter(None, (store.entries.get(Key("", name)) for store in self._definitions))
+
+    def _stands_aside(self, name: str, reason: str) -> bool:
+        return any((lack.feature, lack.reason) == (name, reason) for lack in self._lacks)
+
+    async def _keep_running(self, name: str, service: Service, client: Client) -> None:
+        failed = self._members[name].failed_services
+        while True:
+            while name not in self._may_serve:
+                await self._clock.sleep(_REVIEW_SECONDS)
+            # A service counts as mended once it has run for a while, so that no report flickers.
+            mending = self._clock.call_later(_RETRY_SECONDS, partial(failed.pop, service, None))
+            try:
+                await service(client)
+            except Exception as error:
+                if failed.get(service) != Why.of(error):
+                    log.exception("a feature's service failed; will restart it", feature=name)
+                failed[service] = Why.of(error)
+            else:
+                failed.pop(service, None)
+                return
+            finally:
+                mending.cancel()
+            await self._clock.sleep(_RETRY_SECONDS)
+
+
+def _title(kind: type[Resource]) -> str:
+    own = kind.resource_type
+    return f"{own.kind}.{own.group}".rstrip(".")
