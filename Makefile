@@ -4,7 +4,8 @@ FOLDERS := apis controller runtimes plugins edge features local ops cli
 # Pods cannot store bytecode, so each would compile scikit-learn anew. Unlike pip, this uses all cores.
 COMPILE := -$(BIN)/python -m compileall -qq -j0 -x '/tests/'
 
-.PHONY: demo test test-slow test-engines test-cluster test-upgrade chaos bench lint format generate lock clean
+.PHONY: demo test test-slow test-engines test-cluster test-upgrade test-lowest
+.PHONY: chaos bench lint format generate lock clean
 
 demo: .venv/installed
 	$(BIN)/trimtab demo
@@ -23,6 +24,9 @@ test-cluster: .venv/installed
 
 test-upgrade: .venv/installed
 	$(BIN)/python -m tests.cluster --upgrade
+
+test-lowest: .venv-lowest/installed
+	.venv-lowest/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(QUICK_TESTS)
 
 chaos: .venv/installed
 	$(BIN)/python -m tests.chaos
@@ -51,7 +55,7 @@ lock:
 		--all-extras --group dev pyproject.toml -o requirements-dev.txt
 
 clean:
-	rm -rf .venv build *.egg-info .mypy_cache .pytest_cache .ruff_cache .hypothesis
+	rm -rf .venv .venv-lowest build *.egg-info .mypy_cache .pytest_cache .ruff_cache .hypothesis
 
 .venv/dependencies: requirements-dev.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "trimtab needs Python 3.11 or later: try make PYTHON=python3.11")'
@@ -65,4 +69,12 @@ clean:
 	$(COMPILE) $(FOLDERS)
 	mkdir -p .venv/src/trimtab
 	for folder in $(FOLDERS); do ln -sfn ../../../$$folder .venv/src/trimtab/$$folder; done
+	touch $@
+
+.venv-lowest/installed: pyproject.toml hack/lowest_versions.py
+	$(PYTHON) -m venv --clear .venv-lowest
+	$(PYTHON) hack/lowest_versions.py > .venv-lowest/requirements.txt
+	.venv-lowest/bin/pip install --quiet --no-compile -r .venv-lowest/requirements.txt
+	.venv-lowest/bin/pip install --quiet --no-deps --no-build-isolation --editable .
+	-.venv-lowest/bin/python -m compileall -qq -j0 -x '/tests/' .venv-lowest/lib
 	touch $@
