@@ -21,7 +21,10 @@ INT32_MAX = 2**31 - 1
 def _in_utc(moment: datetime) -> datetime:
     if moment.tzinfo is None:
         raise ValueError("the time has no time zone")
-    return moment.astimezone(UTC)
+    try:
+        return moment.astimezone(UTC)
+    except OverflowError:
+        raise ValueError("in UTC, the time is outside the years 1 to 9999") from None
 
 
 def _whole_seconds(moment: datetime) -> datetime:

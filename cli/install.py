@@ -15,10 +15,14 @@ _FIELD_MANAGER = "trimtab-install"
 
 def install(
     features: options.Features = None,
-    image: options.Image = "trimtab:latest",
+    image: Annotated[
+        str | None,
+        typer.Option(help="An image that has trimtab installed. Only a local cluster needs none."),
+    ] = None,
     install_namespace: options.InstallNamespace = "trimtab-system",
     namespace: options.Namespaces = None,
     shards: options.Shards = 0,
+    webhook_port: options.WebhookPort = 9443,
     trainjob_progress: options.Progress = False,
     stock_runtimes: options.StockRuntimes = True,
     allowed_root: options.AllowedRoots = None,
@@ -29,28 +33,37 @@ def install(
     timeout: Timeout = 300,
 ) -> None:
     """Put the manager into a cluster, or upgrade it, and wait until it serves."""
-    from trimtab.controller import Client
+    from trimtab.features.report import Lack
+    from trimtab.ops.connecting import connect
     from trimtab.ops.install import install
     from trimtab.ops.installation import Installation
+    from trimtab.ops.preflight import preflight
+    from trimtab.runtimes.containers import DEFAULT_IMAGE
 
     installation = Installation(
         features=features or (),
-        image=image,
+        image=image or DEFAULT_IMAGE,
         namespace=install_namespace,
         serves=namespace or (),
         shards=shards,
+        webhook_port=webhook_port,
         trainjob_progress=trainjob_progress,
         stock_runtimes=stock_runtimes,
         edge=options.edge_settings(allowed_root, image_hub),
         flags=settings or (),
     )
 
-    async def run() -> None:
-        async with Client(kubeconfig, context=context, field_manager=_FIELD_MANAGER) as client:
-            await install(client, installation, timeout, typer.echo)
+    async def run() -> list[Lack]:
+        async with connect(kubeconfig, context, field_manager=_FIELD_MANAGER) as client:
+            plan = await preflight(client, installation, has_image=bool(image))
+            options.announce(client)
+            typer.echo("\n".join(plan))
+            return await install(client, installation, timeout, typer.echo)
 
-    asyncio.run(run())
-    typer.echo(f"trimtab is ready, with {', '.join(installation.chosen)}.")
+    lacks = asyncio.run(run())
+    for lack in lacks:
+        typer.echo(lack)
+    typer.echo(f"trimtab is ready, with {', '.join(installation.serving(lacks)) or 'no feature'}.")
 
 
 def uninstall(
@@ -62,8 +75,8 @@ def uninstall(
     timeout: Timeout = 300,
 ) -> None:
     """Remove the manager and the agents. Users' objects, CRDs and namespaces stay."""
-    from trimtab.controller import Client
-    from trimtab.ops.install import uninstall
+    from trimtab.ops.connecting import connect
+    from trimtab.ops.install import refuse_local, uninstall
 
     removed = []
 
@@ -72,7 +85,9 @@ def uninstall(
         typer.echo(line)
 
     async def run() -> None:
-        async with Client(kubeconfig, context=context) as client:
+        async with connect(kubeconfig, context) as client:
+            await refuse_local(client)
+            options.announce(client)
             await uninstall(client, crds=crds, timeout=timeout, tell=tell)
 
     asyncio.run(run())

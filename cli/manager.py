@@ -71,7 +71,7 @@ def manager(
         typer.Option(help="A file of settings.", is_eager=True, callback=_take_settings),
     ] = None,
     features: options.Features = None,
-    kubeconfig: options.Kubeconfig = None,
+    kubeconfig: options.ManagersKubeconfig = None,
     context: options.KubeContext = None,
     namespace: options.Namespaces = None,
     leader_elect: Annotated[bool, typer.Option(help="Work only while holding the Lease.")] = False,

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 if TYPE_CHECKING:
+    from trimtab.controller import Client
     from trimtab.features.edge.settings import EdgeSettings
 
 
@@ -64,7 +65,18 @@ def _check_roots(roots: list[str] | None) -> list[str] | None:
         raise typer.BadParameter(str(error)) from None
 
 
+def _check_webhook_port(port: int) -> int:
+    from trimtab.ops.agents import PORT
+
+    if port in (8080, 8081, PORT):
+        raise typer.BadParameter(f"the manager serves something else on {port}")
+    return port
+
+
 Kubeconfig = Annotated[
+    Path | None, typer.Option(show_default="$KUBECONFIG, ~/.kube/config, then the pod's account")
+]
+ManagersKubeconfig = Annotated[
     Path | None, typer.Option(show_default="$KUBECONFIG, the pod's account, then ~/.kube/config")
 ]
 KubeContext = Annotated[str | None, typer.Option(help="The kubeconfig's context to use.")]
@@ -98,6 +110,16 @@ WebhookUrl = Annotated[
         callback=_check_url,
     ),
 ]
+WebhookPort = Annotated[
+    int,
+    typer.Option(
+        metavar="PORT",
+        min=1024,
+        max=65535,
+        help="The port of the manager's pods that the API server calls.",
+        callback=_check_webhook_port,
+    ),
+]
 TrialKinds = Annotated[
     list[str] | None,
     typer.Option(
@@ -125,6 +147,13 @@ ImageHub = Annotated[
         metavar="TYPE[:VERSION]=IMAGE", help="The image for a workerSpec. May be repeated."
     ),
 ]
+
+
+def announce(client: "Client") -> None:
+    """For a command that changes a cluster. On standard error, as scripts read the rest."""
+    from trimtab.ops.connecting import cluster_name
+
+    typer.echo(f"Using {cluster_name(client)}.", err=True)
 
 
 def edge_settings(roots: list[str] | None, hub: list[str] | None, **more: Any) -> "EdgeSettings":

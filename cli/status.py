@@ -37,9 +37,9 @@ def status(
 ) -> None:
     """List the jobs, or draw one down to its pods, and say why it waits or has failed."""
     from trimtab.cli import status_text
-    from trimtab.controller import Client
     from trimtab.controller.logs import configure_logs
     from trimtab.features.report import Lack
+    from trimtab.ops.connecting import connect
     from trimtab.ops.status.survey import Survey
     from trimtab.ops.status.tree import Node
 
@@ -57,7 +57,7 @@ def status(
         return status_text.table(nodes, namespaces=all_namespaces)
 
     async def run() -> None:
-        async with Client(kubeconfig, context=context) as client:
+        async with connect(kubeconfig, context) as client:
             where = None if all_namespaces else namespace or client.namespace
             survey, last = Survey(client, where, subject), None
             async with aclosing(survey.follow()) as views:

@@ -3,8 +3,6 @@
 import asyncio
 import base64
 import binascii
-import math
-import os
 import ssl
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -14,6 +12,7 @@ from urllib.parse import quote
 
 import structlog
 
+from trimtab.controller.auth_provider import provider_token
 from trimtab.controller.clock import Clock
 from trimtab.controller.errors import ConfigError
 from trimtab.controller.exec_plugin import run_plugin
@@ -79,11 +78,9 @@ class Credentials:
                 answer.client_certificate_data.encode(),
                 answer.client_key_data.encode(),
             )
-            seconds = math.inf
-            if expiry := answer.expiration_timestamp:
-                seconds = (expiry - self._clock.now()).total_seconds() - _EXPIRY_MARGIN
+            seconds = answer.seconds_left(self._clock.now()) - _EXPIRY_MARGIN
         elif "auth-provider" in user:
-            token = await _provider_token(self._target)
+            token = await provider_token(self._target, self._clock.now())
         certificates, old = (authority, certificate, key), self._identity
         tls = old.tls if old and old.certificates == certificates else self._tls(*certificates)
         headers = [*_authorization(user, token.strip()), *_impersonation(user)]
@@ -145,18 +142,3 @@ def _impersonation(user: Mapping[str, Any]) -> list[tuple[str, str]]:
     for name, values in user.get("as-user-extra", {}).items():
         headers += [(f"Impersonate-Extra-{quote(name, safe='')}", value) for value in values]
     return headers
-
-
-async def _provider_token(target: Target) -> str:
-    """An OIDC token. The loader refreshes an expired one, and saves it as kubectl does."""
-    # On use: importing it takes 40 MiB.
-    from kubernetes_asyncio.client import Configuration
-    from kubernetes_asyncio.config import load_kube_config
-
-    loaded = Configuration()
-    files = os.pathsep.join(map(str, target.files))
-    try:
-        await load_kube_config(files, target.context, client_configuration=loaded)
-        return str(loaded.api_key["BearerToken"]).removeprefix("Bearer ")
-    except Exception as error:
-        raise ConfigError(f"the kubeconfig's auth-provider gave no token: {error}") from error

@@ -135,7 +135,7 @@ def _read(path: Path) -> dict[str, Any]:
         document = _typed(next(yaml.load_all(content, yaml.BaseLoader), None) or {})
     except OSError as error:
         raise ConfigError(f"cannot read kubeconfig {path}: {error.strerror}") from None
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, ValueError) as error:
         # Not the error's own text, which quotes a line that may hold a credential.
         mark = getattr(error, "problem_mark", None)
         line = f", line {mark.line + 1}," if mark else ""
@@ -148,10 +148,24 @@ def _read(path: Path) -> dict[str, Any]:
 def _typed(value: Any, key: str = "") -> Any:
     if isinstance(value, dict):
         absent = ("", "~", "null")
-        return {name: _typed(item, name) for name, item in value.items() if item not in absent}
+        return {name: _typed(e, name) for name, e in _merged(value).items() if e not in absent}
     if isinstance(value, list):
         return [_typed(item) for item in value]
     return value.lower() in ("true", "yes", "on") if key in _FLAG_FIELDS else value
+
+
+def _merged(mapping: Any) -> dict[str, Any]:
+    """With the keys that `<<` brings in. As in kubectl, they replace those written before it."""
+    if not isinstance(mapping, dict):
+        raise ValueError("<< takes a mapping or a list of mappings")
+    merged: dict[str, Any] = {}
+    for name, item in mapping.items():
+        if name != "<<":
+            merged[name] = item
+            continue
+        for each in reversed(item) if isinstance(item, list) else [item]:
+            merged |= _merged(each)
+    return merged
 
 
 def _entries(document: Mapping[str, Any], section: str, path: Path) -> dict[str, dict[str, Any]]:

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from trimtab.apis import ObjectMeta
+from trimtab.apis import ObjectMeta, Resource
 from trimtab.apis.core.v1 import ConfigMap
 from trimtab.controller import Client, Forbidden, TrimtabError
 from trimtab.features.edge.settings import DEFAULT_NAMESPACE
@@ -36,6 +36,15 @@ class Lack:
         return f"The feature {self.feature} stands aside{kinds}: {self.message}"
 
 
+def title(kind: type[Resource]) -> str:
+    own = kind.resource_type
+    return f"{own.kind}.{own.group}".rstrip(".")
+
+
+def is_unserved(kind: type[Resource], lacks: Sequence[Lack]) -> bool:
+    return any(title(kind) in each.kinds for each in lacks)
+
+
 async def publish(client: Client, lacks: Sequence[Lack]) -> None:
     # In a pod, the host's name is the pod's.
     report = {"version": _VERSION, "replica": socket.gethostname(), "lacks": [*map(asdict, lacks)]}
@@ -45,26 +54,33 @@ async def publish(client: Client, lacks: Sequence[Lack]) -> None:
         await client.apply(ConfigMap(metadata=ObjectMeta(name=REPORT), data=data), force=True)
 
 
-async def read_lacks(
-    client: Client,
-    namespace: str | None = None,
-    *,
-    written_by: Collection[str] = (),
-    timeout: float = 60,
-) -> list[Lack] | None:
-    """What the manager last reported, or `None` if this user can find no report.
+async def read_lacks(client: Client) -> list[Lack]:
+    """What the manager last reported, if this user can find its report."""
+    stored = await _search(client)
+    return _lacks_in(stored) if stored else []
 
-    `namespace` is the manager's; without it, the report is searched for. With `written_by`, wait
-    up to `timeout` for a report from a pod of one of those names: after an upgrade, the old
-    leader's report stays until a new replica leads. Raises `TrimtabError` for a report that
-    cannot be understood or does not come.
-    """
-    if written_by:
-        stored: ConfigMap | None = await _wait(client, namespace, written_by, timeout)
-    else:
-        stored = await (_find(client, namespace) if namespace else _search(client))
-    if stored is None:
-        return None
+
+async def wait_for_lacks(
+    client: Client, namespace: str, replicas: Collection[str], timeout: float
+) -> list[Lack]:
+    """What one of these pods reports. An old leader's report stays until a new replica leads."""
+
+    def is_current(stored: ConfigMap) -> bool:
+        return str(_content(stored).get("replica")) in replicas
+
+    try:
+        return _lacks_in(
+            await client.wait_for(
+                ConfigMap, REPORT, is_current, namespace=namespace, timeout=timeout
+            )
+        )
+    except TimeoutError:
+        problem = f"the manager has not said what it serves after {timeout:g} s"
+        fix = "check that its image is of this command's release, and see its log"
+        raise TrimtabError(f"{problem}; {fix}") from None
+
+
+def _lacks_in(stored: ConfigMap) -> list[Lack]:
     report, subject = _content(stored), f"the ConfigMap {stored.namespace}/{REPORT}"
     if report.get("version") != _VERSION:
         fix = "use the trimtab of the manager's release"
@@ -73,22 +89,6 @@ async def read_lacks(
         return msgspec.convert(report.get("lacks"), list[Lack])
     except msgspec.ValidationError as error:
         raise TrimtabError(f"{subject} holds a malformed report: {error}") from None
-
-
-async def _wait(
-    client: Client, namespace: str | None, replicas: Collection[str], timeout: float
-) -> ConfigMap:
-    def is_current(stored: ConfigMap) -> bool:
-        return str(_content(stored).get("replica")) in replicas
-
-    namespace = namespace or DEFAULT_NAMESPACE
-    try:
-        return await client.wait_for(
-            ConfigMap, REPORT, is_current, namespace=namespace, timeout=timeout
-        )
-    except TimeoutError:
-        problem = f"the manager has not said what it serves after {timeout:g} s"
-        raise TrimtabError(f"{problem}; see the log of its pods in {namespace}") from None
 
 
 async def _find(client: Client, namespace: str) -> ConfigMap | None:

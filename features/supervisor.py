@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 import structlog
 
-from trimtab.apis import Resource
 from trimtab.controller import Client, Controller, Forbidden, Key, KindNotServed, TrimtabError
 from trimtab.controller.entry import Entry
 from trimtab.controller.operation import Operation
@@ -19,7 +18,7 @@ from trimtab.controller.runner import Runner
 from trimtab.controller.settings import Part, Service
 from trimtab.controller.webhooks.admission import AdmissionHook
 from trimtab.features.ownership import DEFINITION_METADATA, StandIn, is_signed
-from trimtab.features.report import Lack, publish
+from trimtab.features.report import Lack, publish, title
 
 _LEFT, _CRD, _RIGHTS = "LeftToOperator", "MissingCRD", "Forbidden"
 _PACKAGE, _FEATURE, _FAILED = "MissingPackage", "MissingFeature", "Failed"
@@ -153,7 +152,7 @@ class FeatureSupervisor:
         whys: dict[str, Why] = {}
         held: dict[str, Why] = {}
         for runner in self._runners_of(name):
-            kind, refusal = _title(runner.controller._kind), self._refusal(runner)
+            kind, refusal = title(runner.controller._kind), self._refusal(runner)
             runner.hold(bool(refusal) or not may_serve)
             if refusal:
                 held.setdefault(kind, refusal)
@@ -162,12 +161,14 @@ class FeatureSupervisor:
             if why := self._left_to_operator(runner) or refusal or failure:
                 whys.setdefault(kind, why)
         for hook in (part for part in member.parts if isinstance(part, AdmissionHook)):
-            if whole or _title(hook._kind) in held:
+            if whole or title(hook._kind) in held:
                 self._excuses[hook] = f"trimtab's feature {name} stands aside"
         kinds: defaultdict[Why, list[str]] = defaultdict(list)
         for kind, why in whys.items():
             kinds[why].append(kind)
-        found = {whole: []} if whole else kinds | {e: [] for e in member.failed_services.values()}
+        for failed in member.failed_services.values():
+            kinds[failed] = []
+        found: Mapping[Why, list[str]] = {whole: []} if whole else kinds
         return [
             Lack(feature=name, kinds=tuple(titles), reason=why.reason, message=why.message)
             for why, titles in found.items()
@@ -238,8 +239,3 @@ class FeatureSupervisor:
             finally:
                 mending.cancel()
             await self._clock.sleep(_RETRY_SECONDS)
-
-
-def _title(kind: type[Resource]) -> str:
-    own = kind.resource_type
-    return f"{own.kind}.{own.group}".rstrip(".")

@@ -1,6 +1,5 @@
 """The objects that put the edge agents into a cluster, and let the manager hear them."""
 
-
 from trimtab.apis import ObjectMeta, Resource
 from trimtab.apis.apps.v1 import DaemonSet
 from trimtab.apis.core.v1 import Service, ServiceAccount, ServicePort, ServiceSpec
@@ -76,6 +75,7 @@ def _daemon_set(settings: EdgeSettings) -> DaemonSet:
             "allowPrivilegeEscalation": False,
             "capabilities": {"drop": ["ALL"], "add": ["CHOWN", "DAC_OVERRIDE", "FOWNER"]},
         },
+        "terminationMessagePolicy": "FallbackToLogsOnError",
         "volumeMounts": mounts,
     }
     labels = {"app.kubernetes.io/name": AGENT}

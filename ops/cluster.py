@@ -23,9 +23,9 @@ from trimtab.local import LocalCluster
 from trimtab.local.addresses import HOST_LOOPBACK, NODES
 from trimtab.ops.agents import agent_objects, gateway_service
 from trimtab.ops.definitions import install_definitions
-from trimtab.ops.install import wait_for_webhooks
 from trimtab.ops.installation import METRICS, Installation
 from trimtab.ops.manager import edge_flags
+from trimtab.ops.rollout import wait_for_webhooks
 from trimtab.ops.trainer_version import version_objects
 
 _TRIMTAB = [sys.executable, "-P", "-m", "trimtab.cli"]

@@ -16,8 +16,8 @@ from trimtab.runtimes.stock import stock_runtimes
 
 async def apply_definitions(
     client: Client, definitions: Sequence[CustomResourceDefinition]
-) -> list[str]:
-    """Return, once the kinds are served, the names of those that are another's and so were left."""
+) -> None:
+    """Return once the kinds are served. A CRD that another operator installed is left alone."""
     # At once, because the server takes most of a second over a schema with pods in it.
     applied = await asyncio.gather(*(_apply(client, each) for each in definitions))
     ours = [each for each, is_applied in zip(definitions, applied, strict=True) if is_applied]
@@ -27,7 +27,6 @@ async def apply_definitions(
         )
         # Discovery lists a kind a moment after its CRD is `Established`.
         await until_done(partial(client.find, kind, "any"), KindNotServed)
-    return [e.name for e, is_applied in zip(definitions, applied, strict=True) if not is_applied]
 
 
 async def install_definitions(client: Client) -> None:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import partial
 from typing import TypeAlias
 
-from trimtab.apis import ObjectMeta, PartialObjectMetadata, Resource
+from trimtab.apis import PartialObjectMetadata, Resource
 from trimtab.apis.admissionregistration.v1 import (
     MutatingWebhookConfiguration,
     ValidatingWebhookConfiguration,
@@ -21,33 +21,28 @@ from trimtab.apis.rbac.v1 import ClusterRole, ClusterRoleBinding, Role, RoleBind
 from trimtab.apis.task.v1alpha1 import Task
 from trimtab.apis.trainer.v1alpha1 import (
     ClusterTrainingRuntime,
-    RuntimeRef,
     TrainingRuntime,
-    TrainJob,
-    TrainJobSpec,
 )
 from trimtab.controller import (
     Client,
     Conflict,
-    Forbidden,
     KindNotServed,
     NotFound,
-    ServerError,
     TrimtabError,
 )
 from trimtab.controller.shards import is_lease_of_shards
-from trimtab.features.edge.observing import is_rolled_out
 from trimtab.features.edge.settings import GATEWAY
 from trimtab.features.finalizers import set_finalizer
 from trimtab.features.ownership import is_ours
 from trimtab.features.registry import load_features
+from trimtab.features.report import REPORT, Lack, wait_for_lacks
 from trimtab.features.shared import MANAGER
 from trimtab.features.task import in_cluster
 from trimtab.features.trainjob.runtime_finalizer import FINALIZER
+from trimtab.ops import rollout
 from trimtab.ops.definitions import apply_definitions
 from trimtab.ops.installation import INSTALLED, PODS, Installation
 from trimtab.ops.polling import until_done
-from trimtab.plugins.pod_problems import pod_problems
 from trimtab.plugins.tasks import states
 from trimtab.runtimes.stock import stock_runtimes
 
@@ -58,40 +53,46 @@ _WEBHOOKS = (MutatingWebhookConfiguration, ValidatingWebhookConfiguration)
 _WORKLOADS = (DaemonSet, Deployment)
 _OTHERS = (PodDisruptionBudget, Service, ConfigMap, ServiceAccount)
 _RIGHTS = (RoleBinding, Role, ClusterRoleBinding, ClusterRole)
+PARTS = (*_WEBHOOKS, *_WORKLOADS, *_OTHERS, *_RIGHTS)
 
 
-async def install(client: Client, installation: Installation, timeout: float, tell: Tell) -> None:
-    """Return once the manager serves. What an earlier installation had beyond this one goes."""
-    await _refuse_local(client)
-    homes = await _homes(client)
-    for name in await apply_definitions(client, installation.definitions()):
-        tell(f"left the CRD {name} to the operator that installed it")
+async def install(
+    client: Client, installation: Installation, timeout: float, tell: Tell
+) -> list[Lack]:
+    """Return, once the manager and its agents serve, what its features lack.
+
+    What an earlier installation had beyond this one goes.
+    """
+    homes, objects = await _homes(client), installation.objects()
+    [manager] = [each for each in objects if isinstance(each, Deployment)]
+    agents = next((each for each in objects if isinstance(each, DaemonSet)), None)
+    await apply_definitions(client, installation.definitions())
     await _stop_rivals(client, installation, timeout, tell)
-    applied = [await _apply(client, each) for each in installation.objects()]
+    await rollout.retry_stuck_pods(client, manager)
+    applied = [await _apply(client, each) for each in objects if each is not agents]
     tell(f"applied {len(applied)} objects; waiting for the manager in {installation.namespace}")
-    await _wait_for_manager(client, installation.namespace, timeout)
-    had_trainjobs = await _has_trainjobs(client)
-    kept = {each.metadata.uid for each in applied}
-    for kind in (*_WEBHOOKS, *_WORKLOADS, *_OTHERS, *_RIGHTS):
-        await _remove(
-            client, [e for e in await _parts(client, kind) if e.metadata.uid not in kept], tell
-        )
-    for namespace in homes - {installation.namespace}:
-        await _remove(client, await _made_by_manager(client, namespace), tell)
-    if installation.has_trainjobs and installation.stock_runtimes:
-        for runtime in stock_runtimes():
-            await client.wait_for(ClusterTrainingRuntime, runtime.name, timeout=timeout)
-    if installation.has_trainjobs:
-        await wait_for_webhooks(client, next(iter(installation.serves), installation.namespace))
-    elif had_trainjobs:
-        await _release_runtimes(client)
-    if "task" not in installation.chosen:
-        await _release_tasks(client)
+    await rollout.wait_for_manager(client, manager, timeout)
+    if agents:
+        # Only now, so that an image that does not work stops no agent that does.
+        await rollout.retry_stuck_pods(client, agents)
+        applied.append(await _apply(client, agents))
+    await _prune(client, installation, applied, homes, tell)
+    if any(isinstance(each, _WEBHOOKS) for each in objects):
+        await rollout.prove_webhooks(client, installation, timeout)
+    if agents:
+        tell("waiting for the agents")
+        if away := await rollout.wait_for_agents(client, agents, timeout):
+            tell(f"these nodes are not ready, and get their agents later: {', '.join(away)}")
+    replicas = [pod.name for pod in await rollout.pods_of(client, manager)]
+    lacks = await wait_for_lacks(client, installation.namespace, replicas, timeout)
+    has_runtimes = not any(each.feature == "trainjob" for each in lacks)
+    if installation.has_trainjobs and installation.stock_runtimes and has_runtimes:
+        await _wait_for_runtimes(client, timeout)
+    return lacks
 
 
 async def uninstall(client: Client, *, crds: bool, timeout: float, tell: Tell) -> None:
     """With `crds`, also trimtab's own CRDs, and so every object of their kinds."""
-    await _refuse_local(client)
     namespaces = await _homes(client)
     for kind in (*_WEBHOOKS, *_WORKLOADS):
         await _remove(client, await _parts(client, kind), tell)
@@ -112,24 +113,40 @@ async def uninstall(client: Client, *, crds: bool, timeout: float, tell: Tell) -
         await asyncio.gather(*(_wait_until_gone(client, each, timeout) for each in ours))
 
 
-async def wait_for_webhooks(client: Client, namespace: str) -> None:
-    """Nothing tells when the API server has come to reach and trust them, but a refusal."""
-    metadata = ObjectMeta(generate_name="probe-", namespace=namespace)
-    job = TrainJob(metadata=metadata, spec=TrainJobSpec(runtime_ref=RuntimeRef(name="probe")))
-    with suppress(Forbidden):
-        await until_done(lambda: client.create(job, dry_run=True), ServerError)
-
-
-async def _refuse_local(client: Client) -> None:
+async def refuse_local(client: Client) -> None:
     """A Service of ours with no selector leads to a manager that is in no pod."""
     if any(not each.spec.selector for each in await _parts(client, Service)):
         raise TrimtabError("this cluster's manager runs outside it: `trimtab up` started both")
 
 
+async def _prune(
+    client: Client, installation: Installation, kept: list[Resource], homes: set[str], tell: Tell
+) -> None:
+    had_trainjobs, uids = await _has_trainjobs(client), {each.metadata.uid for each in kept}
+    for kind in PARTS:
+        parts = await _parts(client, kind)
+        await _remove(client, [each for each in parts if each.metadata.uid not in uids], tell)
+    for namespace in homes - {installation.namespace}:
+        await _remove(client, await _made_by_manager(client, namespace), tell)
+    if had_trainjobs and not installation.has_trainjobs:
+        await _release_runtimes(client)
+    if "task" not in installation.chosen:
+        await _release_tasks(client)
+
+
+async def _wait_for_runtimes(client: Client, timeout: float) -> None:
+    for runtime in stock_runtimes():
+        try:
+            await client.wait_for(ClusterTrainingRuntime, runtime.name, timeout=timeout)
+        except TimeoutError:
+            problem = f"the manager has not made the runtime {runtime.name} after {timeout:g} s"
+            raise TrimtabError(f"{problem}; its log says why") from None
+
+
 async def _stop_rivals(
     client: Client, installation: Installation, timeout: float, tell: Tell
 ) -> None:
-    """Those whose Leases the new replicas would not heed, and so would work beside."""
+    """Stop old replicas that use other Leases, so that old and new never write together."""
     for old in await _parts(client, Deployment):
         # Not its flags: a variable or a file of settings may have given it shards.
         had_shards = any(each.name != MANAGER for each in await _leases(client, old.namespace))
@@ -155,6 +172,7 @@ async def _leases(client: Client, namespace: str) -> list[Resource]:
 
 async def _made_by_manager(client: Client, namespace: str) -> list[Resource]:
     made = [(Secret, f"{MANAGER}-webhook-tls"), (Secret, GATEWAY), (ConfigMap, GATEWAY)]
+    made.append((ConfigMap, REPORT))
     found = [await client.find(kind, name, namespace=namespace) for kind, name in made]
     return [*filter(None, found), *await _leases(client, namespace)]
 
@@ -169,18 +187,6 @@ async def _apply(client: Client, obj: Resource) -> Resource:
         ):
             await client.patch(live, {"webhooks": kept})
     return live
-
-
-async def _wait_for_manager(client: Client, namespace: str, timeout: float) -> None:
-    try:
-        await client.wait_for(
-            Deployment, MANAGER, is_rolled_out, namespace=namespace, timeout=timeout
-        )
-    except TimeoutError:
-        pods = await client.list(Pod, namespace=namespace, labels=PODS)
-        whys = [f"pod {pod.name} {why}" for pod in pods for why in pod_problems(pod)]
-        why = "; ".join(whys) or f"see `kubectl -n {namespace} describe deployment {MANAGER}`"
-        raise TrimtabError(f"the manager is not ready after {timeout:g} s: {why}") from None
 
 
 async def _wait_until_gone(client: Client, obj: Resource, timeout: float) -> None:

@@ -26,7 +26,7 @@ from trimtab.features import Feature, Shared
 from trimtab.features.edge.settings import DEFAULT_NAMESPACE, EdgeSettings
 from trimtab.features.ownership import signed_definition
 from trimtab.features.registry import feature_names, load_features
-from trimtab.features.report import REPORT
+from trimtab.features.report import REPORT, Lack, is_unserved
 from trimtab.features.shared import MANAGER
 from trimtab.ops import agents
 from trimtab.ops.manager import edge_flags
@@ -54,6 +54,7 @@ class Installation:
     serves: Sequence[str] = ()
     shards: int = 0
     webhook_url: str | None = None
+    webhook_port: int = 9443
     trainjob_progress: bool = False
     stock_runtimes: bool = True
     edge: EdgeSettings = field(default_factory=EdgeSettings)
@@ -70,6 +71,15 @@ class Installation:
     @property
     def has_trainjobs(self) -> bool:
         return any(TrainJob in each.kinds for each in self.chosen.values())
+
+    def serving(self, lacks: Sequence[Lack]) -> list[str]:
+        """The features that serve at least one of their kinds."""
+        return [
+            name
+            for name, feature in self.chosen.items()
+            if not any(each.feature == name and not each.kinds for each in lacks)
+            and not (feature.kinds and all(is_unserved(kind, lacks) for kind in feature.kinds))
+        ]
 
     def definitions(self) -> list[CustomResourceDefinition]:
         signed = [signed_definition(kind) for each in self.chosen.values() for kind in each.kinds]
@@ -101,6 +111,9 @@ class Installation:
         for each in objects:
             if isinstance(each, Deployment):
                 self._harden(each)
+            elif isinstance(each, Service):
+                # By name, so that old and new replicas both answer while the port is being changed.
+                each.spec.ports[0].target_port = "webhooks"
             elif isinstance(each, Namespace) and self.has_agents:
                 # The agents need host paths and a host port.
                 each.metadata.labels["pod-security.kubernetes.io/enforce"] = "privileged"
@@ -158,6 +171,7 @@ class Installation:
             namespaces=self.serves,
             shards=self.shards,
             webhook_url=self.webhook_url,
+            webhook_address=f":{self.webhook_port}",
             crds=crds,
         )
 
@@ -167,7 +181,10 @@ class Installation:
         [container] = pod.containers
         # A variable and not a flag, so that kustomize's `images` can change it.
         set_env(container, {"TRIMTAB_IMAGE": self.image})
-        assert container.security_context
+        assert container.security_context and pod.security_context
+        # The image names a user. OpenShift assigns another, and refuses a pod that names its own.
+        pod.security_context.run_as_user = None
+        container.termination_message_policy = "FallbackToLogsOnError"
         container.security_context.read_only_root_filesystem = True
         # Python's ssl takes keys only from files.
         scratch = Volume(name="tmp", empty_dir=EmptyDirVolumeSource(medium="Memory"))

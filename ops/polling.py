@@ -4,12 +4,16 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 
-_PATIENCE_SECONDS, _POLL_SECONDS = 60, 0.05
+PATIENCE_SECONDS, _POLL_SECONDS = 60, 0.05
 
 
-async def until_done(attempt: Callable[[], Awaitable[object]], *passing: type[Exception]) -> None:
-    """Try again while it raises one of `passing`. After a minute, let that through."""
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+async def until_done(
+    attempt: Callable[[], Awaitable[object]],
+    *passing: type[Exception],
+    patience: float = PATIENCE_SECONDS,
+) -> None:
+    """Try again while it raises one of `passing`. After `patience` seconds, let that through."""
+    deadline = time.monotonic() + patience
     while True:
         try:
             await attempt()

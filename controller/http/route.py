@@ -16,6 +16,8 @@ from trimtab.controller.http.wire import Wire
 
 _CONNECT_SECONDS = 10
 _NEXT_ADDRESS_SECONDS = 0.25
+# As client-go has it.
+_KEEP_ALIVE_SECONDS = 30
 
 
 class Route:
@@ -93,6 +95,15 @@ def _http_url(text: str, what: str) -> URL:
     return url
 
 
+def _keep_alive(connected: socket.socket) -> None:
+    """Load balancers and NATs drop an idle connection without a word, as under a quiet log."""
+    connected.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    # macOS calls the time before the first probe TCP_KEEPALIVE.
+    for name in ("TCP_KEEPIDLE", "TCP_KEEPALIVE", "TCP_KEEPINTVL"):
+        if option := getattr(socket, name, None):
+            connected.setsockopt(socket.IPPROTO_TCP, option, _KEEP_ALIVE_SECONDS)
+
+
 async def _dial(url: URL, tls: ssl.SSLContext | None, server_name: str | None) -> Wire:
     loop, place = asyncio.get_running_loop(), (url.raw_host, url.port)
     try:
@@ -106,6 +117,7 @@ async def _dial(url: URL, tls: ssl.SSLContext | None, server_name: str | None) -
     if url.scheme == "http":
         tls = server_name = None
     try:
+        _keep_alive(connected)
         made = await loop.create_connection(
             Wire, sock=connected, ssl=tls, server_hostname=server_name
         )

@@ -1,5 +1,11 @@
 """Downloads from the Hugging Face Hub, or from the mirror in `HF_ENDPOINT`."""
 
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
 from trimtab.edge.initializer.request import Hopeless, Request
 
 # A repository often has the same weights in several formats.
@@ -7,6 +13,31 @@ _MODEL_FILES = ["*.json", "*.safetensors", "*.model", "*.txt", "*.jinja"]
 
 
 def download(request: Request) -> int:
+    with _own_caches(request.directory):
+        return _download(request)
+
+
+@contextmanager
+def _own_caches(directory: Path) -> Iterator[None]:
+    """Of a pod's folders, only the one that it downloads to is sure to be writable.
+
+    The hub's client reads these variables when it is imported. The user's own settings stay.
+    """
+    names = [] if "HF_HOME" in os.environ else ["HF_HUB_CACHE", "HF_XET_CACHE"]
+    names = [name for name in names if name not in os.environ]
+    directory.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(
+        prefix=".caches-", dir=directory, ignore_cleanup_errors=True
+    ) as caches:
+        os.environ.update(dict.fromkeys(names, caches))
+        try:
+            yield
+        finally:
+            for name in names:
+                del os.environ[name]
+
+
+def _download(request: Request) -> int:
     from huggingface_hub import HfApi, errors, snapshot_download
     from huggingface_hub.utils import filter_repo_objects  # type: ignore[attr-defined]
 

@@ -77,7 +77,7 @@ def unbuffered(workload: W) -> W:
     """Or a running worker's log would be empty, and a crashed one's would be out of order."""
     for container in workload.spec.template.spec.containers:
         if not _is_unbuffered(container):
-            container.env = [EnvVar(name=_UNBUFFERED, value="1"), *container.env]
+            container.env.insert(0, EnvVar(name=_UNBUFFERED, value="1"))
     return workload
 
 

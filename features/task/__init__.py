@@ -71,7 +71,7 @@ def _summarize(task: Resource) -> Summary:
     assert isinstance(task, Task)
     if (status := task.status) is None:
         return Summary(state="Pending", why=trouble(task))
-    state = "Suspended" if task.spec.suspend and not task.end else status.phase or "Queued"
+    state: str = "Suspended" if task.spec.suspend and not task.end else status.phase or "Queued"
     state = BLOCKED if task.has_condition(BLOCKED) else state
     progress = f"attempt {status.attempts}" if status.attempts else ""
     return Summary(state=state, progress=progress, why=status.message or trouble(task))

@@ -59,11 +59,10 @@ class Survey:
 
     async def _read_report(self) -> None:
         try:
-            lacks, self.report_problem = await read_lacks(self._client) or [], ""
+            self.lacks, self.report_problem = await read_lacks(self._client), ""
         except TrimtabError as error:
             # The jobs are worth showing all the same.
-            lacks, self.report_problem = [], str(error)
-        self.lacks = lacks
+            self.lacks, self.report_problem = [], str(error)
 
     async def _inform(
         self, kind: type[Resource], stack: AsyncExitStack

@@ -1,11 +1,19 @@
 """Finding a cluster and signing in to it."""
 
+import base64
 import json
+import os
+import socket
+import subprocess
 import sys
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from functools import partial
+from ssl import PROTOCOL_TLS_SERVER, SSLContext
 
 import pytest
 import yaml
+from aiohttp import web
 from yarl import URL
 
 from tests.controller.proxy import write_kubeconfig
@@ -14,9 +22,15 @@ from trimtab.apis.authentication.v1 import SelfSubjectReview
 from trimtab.apis.core.v1 import ServiceAccount
 from trimtab.controller import Client, ConfigError, ConnectionFailed, Unauthorized, kubeconfig
 from trimtab.controller import client as client_module
+from trimtab.controller.auth_provider import provider_token
+from trimtab.controller.http import route
 from trimtab.controller.http.proxies import proxy_from_environment
-from trimtab.controller.pki import new_authority
+from trimtab.controller.listening import listening
+from trimtab.controller.pki import issue, new_authority
+from trimtab.controller.testing.binaries import binary
+from trimtab.controller.testing.ports import free_ports
 from trimtab.controller.testing.virtual_clock import VirtualClock
+from trimtab.controller.tls import load_key_pair
 
 
 async def who(client):
@@ -121,6 +135,115 @@ async def test_an_oidc_token_that_is_still_good_is_sent(signing_in, token_of):
     settings |= {"idp-issuer-url": "https://127.0.0.1:1", "refresh-token": "x"}
     async with signing_in({"auth-provider": {"name": "oidc", "config": settings}}) as client:
         assert await who(client) == "person"
+
+
+def id_token(expiry):
+    """Its claims have both characters in which URL-safe base64 differs."""
+    claims = base64.urlsafe_b64encode(json.dumps({"name": "???>>>", "exp": expiry}).encode())
+    assert {*"-_"} <= {*claims.decode()}
+    return f"e30.{claims.decode().rstrip('=')}.e30"
+
+
+@pytest.mark.parametrize("is_trusted", [True, False])
+async def test_an_expired_oidc_token_is_refreshed_at_a_trusted_issuer(tmp_path, is_trusted):
+    authority, [port], fresh, forms = new_authority("issuer"), free_ports(1), id_token(2**32), []
+    pair, tls = issue(authority, "issuer", hosts=["127.0.0.1"]), SSLContext(PROTOCOL_TLS_SERVER)
+    load_key_pair(tls, pair.certificate, pair.key)
+    issuer = f"https://127.0.0.1:{port}"
+
+    async def answer(request):
+        forms.append(dict(await request.post()))
+        return web.json_response({"token_endpoint": issuer, "id_token": fresh})
+
+    settings = {"id-token": id_token(1), "client-id": "cli", "refresh-token": "lasting"}
+    settings |= {"idp-issuer-url": issuer}
+    if is_trusted:
+        settings["idp-certificate-authority-data"] = base64.b64encode(
+            authority.certificate
+        ).decode()
+    user = {"auth-provider": {"name": "oidc", "config": settings}}
+    file = write_kubeconfig(tmp_path / "config", "https://127.0.0.1:1", user)
+    token = partial(provider_token, kubeconfig.find_target(file, None), datetime.now(UTC))
+    async with listening("issuer", f"127.0.0.1:{port}", [web.route("*", "/{_:.*}", answer)], tls):
+        if not is_trusted:
+            with pytest.raises(ConfigError, match="CERTIFICATE_VERIFY_FAILED"):
+                await token()
+            return
+        assert [await token(), await token()] == [fresh, fresh]
+    asked = {"grant_type": "refresh_token", "refresh_token": "lasting", "client_id": "cli"}
+    assert forms == [{}, asked]
+    assert "lasting" in file.read_text()
+
+
+@pytest.mark.parametrize("expiry", ["9999-12-31T23:59:59-08:00", "0001-01-01T00:00:00Z", None])
+async def test_a_plugins_token_that_never_expires_is_asked_for_once(
+    signing_in, token_of, tmp_path, expiry
+):
+    answer = tmp_path / "answer"
+    status = {"token": await token_of("person"), "expirationTimestamp": expiry}
+    answer.write_text(json.dumps({"status": status}))
+    async with signing_in(plugin(f"print(open({str(answer)!r}).read())")) as client:
+        assert await who(client) == "person"
+        answer.write_text(json.dumps({"status": {"token": "another"}}))
+        assert await who(client) == "person"
+
+
+@pytest.mark.parametrize(
+    ("mode", "has_terminal", "told"),
+    [
+        ("Always", True, "True typed"),
+        ("IfAvailable", True, "True typed"),
+        ("IfAvailable", False, "False"),
+        ("Never", True, "False"),
+        ("Always", False, "interactiveMode Always, and so needs a terminal"),
+        ("always", True, "not 'always'"),
+    ],
+)
+def test_a_plugin_may_ask_at_the_terminal_as_its_mode_says(mode, has_terminal, told):
+    code = """if True:
+        import json, os, sys
+        asks = json.loads(os.environ["KUBERNETES_EXEC_INFO"])["spec"]["interactive"]
+        print(json.dumps({"status": {"token": f"{asks} {sys.stdin.readline()}"}}))"""
+    entry = plugin(code, interactiveMode=mode)["exec"]
+    program = f"""if True:
+        import asyncio
+        from trimtab.controller.exec_plugin import run_plugin
+        print(asyncio.run(run_plugin({entry}, {{}}, b"")).token)"""
+    keys, stdin = os.openpty() if has_terminal else reversed(os.pipe())
+    with os.fdopen(keys, "wb", 0) as keyboard, os.fdopen(stdin) as source:
+        keyboard.write(b"typed\n")
+        done = subprocess.run([sys.executable, "-c", program], stdin=source, capture_output=True)
+    assert (done.stdout + done.stderr).decode().strip().endswith(told)
+
+
+@pytest.mark.parametrize(
+    "context",
+    [
+        "{<<: *a, namespace: own}",
+        "{namespace: own, <<: *a}",
+        "{<<: [*a, *b]}",
+        "{<<: [*b, *a]}",
+        "{<<: {<<: *b}}",
+    ],
+)
+def test_merge_keys_mean_what_they_mean_to_kubectl(tmp_path, context):
+    (file := tmp_path / "config").write_text(f"""
+        clusters: [{{name: c, cluster: {{server: "https://127.0.0.1:1"}}}}]
+        current-context: merged
+        contexts:
+        - {{name: a, context: &a {{cluster: c, namespace: first}}}}
+        - {{name: b, context: &b {{cluster: c, namespace: second}}}}
+        - {{name: merged, context: {context}}}""")
+    view = ["config", "view", "--minify", "-ojsonpath={..namespace}", "--kubeconfig", file]
+    assert Client(file).namespace == subprocess.check_output([binary("kubectl"), *view], text=True)
+
+
+async def test_connections_are_kept_alive_by_the_kernel(plane):
+    wire = await route._dial(URL(plane.url).with_scheme("http"), None, None)
+    with closing(wire.transport) as transport:
+        option = transport.get_extra_info("socket").getsockopt
+        assert option(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
+        assert option(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL) == 30
 
 
 async def test_impersonation(plane, signing_in):

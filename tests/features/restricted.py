@@ -19,7 +19,9 @@ EXAMPLES = Path(__file__).parents[2] / "examples/restricted"
 
 async def enforce(client, level):
     labels = {"pod-security.kubernetes.io/enforce": level}
-    await client.patch(await client.get(Namespace, client.namespace), {"metadata": {"labels": labels}})
+    await client.patch(
+        await client.get(Namespace, client.namespace), {"metadata": {"labels": labels}}
+    )
 
 
 async def ends_well(client, job):

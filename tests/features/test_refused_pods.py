@@ -70,10 +70,14 @@ async def test_an_earlier_job_of_the_same_name_does_not_count(cluster):
 async def test_a_refusal_before_the_last_resume_does_not_count(cluster):
     await record(cluster, 1)
     assert await blocked(cluster) == REFUSED
-    await cluster.client.patch(await cluster.client.get(TrainJob, "job"), {"spec": {"suspend": True}})
+    await cluster.client.patch(
+        await cluster.client.get(TrainJob, "job"), {"spec": {"suspend": True}}
+    )
     assert await blocked(cluster) is None
     await set_job_status(cluster.client, "job-node-0", active=0)
-    await cluster.client.patch(await cluster.client.get(TrainJob, "job"), {"spec": {"suspend": False}})
+    await cluster.client.patch(
+        await cluster.client.get(TrainJob, "job"), {"spec": {"suspend": False}}
+    )
     await cluster.settle()
     await set_job_status(cluster.client, "job-node-0", startTime="2026-01-01T00:02:00Z")
     assert await blocked(cluster) is None

@@ -41,7 +41,8 @@ async def admit(client):
     await client.patch(await client.get(Namespace, client.namespace), RESTRICTED)
 
     async def admit(built):
-        assert (pods := pods_in(built))
+        pods = pods_in(built)
+        assert pods
         for spec in pods:
             for container in (*spec.init_containers, *spec.containers):
                 # The JobSet's controller adds the volumes of claims.

@@ -38,7 +38,7 @@ from trimtab.controller import Client, ConfigError, Controller, Forbidden, Serve
 from trimtab.controller.testing import ControlPlane, FakeCluster
 from trimtab.features import Feature
 from trimtab.features.edge.settings import EdgeSettings
-from trimtab.features.report import REPORT, read_lacks
+from trimtab.features.report import REPORT, read_lacks, wait_for_lacks
 from trimtab.ops.installation import Installation
 from trimtab.ops.manager import build_manager
 from trimtab.ops.status.survey import Survey
@@ -139,13 +139,12 @@ def provide(monkeypatch):
 
 async def reported(client, *expected):
     """The messages, once the report has just those features, kinds and reasons."""
-    lacks = None
+    lacks = await wait_for_lacks(client, HOME, [socket.gethostname()], 30)
 
     async def has_them():
-        nonlocal lacks
-        lacks = await read_lacks(client, HOME)
-        found = [(each.feature, *each.kinds, each.reason) for each in lacks or ()]
-        return lacks is not None and sorted(found) == sorted(expected)
+        lacks[:] = await read_lacks(client)
+        found = [(each.feature, *each.kinds, each.reason) for each in lacks]
+        return sorted(found) == sorted(expected)
 
     try:
         await eventually(has_them, timeout=30)
@@ -220,7 +219,7 @@ async def test_a_feature_without_its_rights_blocks_nothing_and_serves_when_they_
     try:
         async with manager("jobset", "trainjob"):
             await eventually(lambda: is_ready(probes))
-            lacks = await read_lacks(client, written_by=[socket.gethostname()])
+            lacks = await wait_for_lacks(client, HOME, [socket.gethostname()], 30)
             assert {(each.feature, each.reason) for each in lacks} == {("trainjob", "Forbidden")}
             [lack] = [each for each in lacks if "TrainJob.trainer.kubeflow.org" in each.kinds]
             assert 'cannot list resource "trainjobs"' in lack.message
@@ -375,7 +374,7 @@ def test_a_wrong_flag_still_stops_the_manager():
 )
 async def test_a_report_that_is_not_understood_is_not_taken_for_good_news(text, problem):
     async with FakeCluster() as cluster:
-        assert await read_lacks(cluster.client) is None
+        assert await read_lacks(cluster.client) == []
         report = ConfigMap(metadata=ObjectMeta(name=REPORT), data={"report.json": text})
         await cluster.client.create(report)
         with pytest.raises(TrimtabError, match=problem):

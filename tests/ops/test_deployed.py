@@ -32,8 +32,8 @@ from trimtab.controller import Client, Forbidden
 from trimtab.local import LocalCluster
 from trimtab.ops.demo import federated, incremental, joint_inference
 from trimtab.ops.demo.scene import Scene
-from trimtab.ops.install import wait_for_webhooks
 from trimtab.ops.installation import PODS
+from trimtab.ops.rollout import wait_for_webhooks
 
 HOME = "trimtab-system"
 STOCK = {"name": "torch-distributed"}
