@@ -1,7 +1,6 @@
-"""The ConfigMap in which the manager says what its features lack."""
+"""The ConfigMap in which the manager says which features it runs, and what they lack."""
 
 import json
-import socket
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -17,6 +16,8 @@ from trimtab.features.shared import MANAGER
 
 # The ConfigMap's name. It is in the manager's namespace.
 REPORT = f"{MANAGER}-features"
+# The one reason that is no fault.
+LEFT = "LeftToOperator"
 _KEY, _VERSION = "report.json", 1
 
 
@@ -36,6 +37,16 @@ class Lack:
         return f"The feature {self.feature} stands aside{kinds}: {self.message}"
 
 
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    replica: str
+    """The host that wrote it, which in a cluster is a pod."""
+    image: str
+    """What the manager runs in the pods that need trimtab."""
+    features: list[str]
+    lacks: list[Lack]
+
+
 def title(kind: type[Resource]) -> str:
     own = kind.resource_type
     return f"{own.kind}.{own.group}".rstrip(".")
@@ -45,19 +56,22 @@ def is_unserved(kind: type[Resource], lacks: Sequence[Lack]) -> bool:
     return any(title(kind) in each.kinds for each in lacks)
 
 
-async def publish(client: Client, lacks: Sequence[Lack]) -> None:
-    # In a pod, the host's name is the pod's.
-    report = {"version": _VERSION, "replica": socket.gethostname(), "lacks": [*map(asdict, lacks)]}
-    data = {_KEY: json.dumps(report, indent=2)}
+async def publish(client: Client, report: Report) -> None:
+    data = {_KEY: json.dumps({"version": _VERSION} | asdict(report), indent=2)}
     stored = await client.find(ConfigMap, REPORT)
     if not stored or stored.data != data:
         await client.apply(ConfigMap(metadata=ObjectMeta(name=REPORT), data=data), force=True)
 
 
-async def read_lacks(client: Client) -> list[Lack]:
-    """What the manager last reported, if this user can find its report."""
+async def read_report(client: Client) -> Report | None:
+    """`None` if this user can find none."""
     stored = await _search(client)
-    return _lacks_in(stored) if stored else []
+    return _report_in(stored) if stored else None
+
+
+async def read_lacks(client: Client) -> list[Lack]:
+    report = await read_report(client)
+    return report.lacks if report else []
 
 
 async def wait_for_lacks(
@@ -69,24 +83,23 @@ async def wait_for_lacks(
         return str(_content(stored).get("replica")) in replicas
 
     try:
-        return _lacks_in(
-            await client.wait_for(
-                ConfigMap, REPORT, is_current, namespace=namespace, timeout=timeout
-            )
+        stored = await client.wait_for(
+            ConfigMap, REPORT, is_current, namespace=namespace, timeout=timeout
         )
     except TimeoutError:
         problem = f"the manager has not said what it serves after {timeout:g} s"
         fix = "check that its image is of this command's release, and see its log"
         raise TrimtabError(f"{problem}; {fix}") from None
+    return _report_in(stored).lacks
 
 
-def _lacks_in(stored: ConfigMap) -> list[Lack]:
+def _report_in(stored: ConfigMap) -> Report:
     report, subject = _content(stored), f"the ConfigMap {stored.namespace}/{REPORT}"
     if report.get("version") != _VERSION:
         fix = "use the trimtab of the manager's release"
         raise TrimtabError(f"{subject} holds no report of version {_VERSION}; {fix}")
     try:
-        return msgspec.convert(report.get("lacks"), list[Lack])
+        return msgspec.convert(report, Report)
     except msgspec.ValidationError as error:
         raise TrimtabError(f"{subject} holds a malformed report: {error}") from None
 

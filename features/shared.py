@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 # Of the manager's Deployment, Lease, account and webhook configurations.
 MANAGER = "trimtab"
+FULL_IMAGE = "trimtab's full image, not the slim one"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,6 +3,7 @@
 The unit is the controller, so a feature that lacks one kind still serves its other kinds.
 """
 
+import socket
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -18,9 +19,9 @@ from trimtab.controller.runner import Runner
 from trimtab.controller.settings import Part, Service
 from trimtab.controller.webhooks.admission import AdmissionHook
 from trimtab.features.ownership import DEFINITION_METADATA, StandIn, is_signed
-from trimtab.features.report import Lack, publish, title
+from trimtab.features.report import LEFT, Lack, Report, publish, title
 
-_LEFT, _CRD, _RIGHTS = "LeftToOperator", "MissingCRD", "Forbidden"
+_CRD, _RIGHTS = "MissingCRD", "Forbidden"
 _PACKAGE, _FEATURE, _FAILED = "MissingPackage", "MissingFeature", "Failed"
 _REVIEW_SECONDS, _RETRY_SECONDS = 0.5, 5
 # How soon a report that somebody deleted or edited is put back.
@@ -62,8 +63,8 @@ class Member:
 class FeatureSupervisor:
     """A `Supervisor` for the features of one manager, by name."""
 
-    def __init__(self, members: Mapping[str, Member]) -> None:
-        self._members = members
+    def __init__(self, members: Mapping[str, Member], image: str) -> None:
+        self._members, self._image = members, image
         self._lacks: list[Lack] = []
         self._may_serve: set[str] = set()
         self._excuses: dict[object, str] = {}
@@ -98,7 +99,7 @@ class FeatureSupervisor:
             member.failed_services.clear()
             if member.error:
                 log.error("a feature could not be started", feature=name, exc_info=member.error)
-            for reason in (_LEFT, _CRD, _RIGHTS, _PACKAGE, _FEATURE, _FAILED):
+            for reason in (LEFT, _CRD, _RIGHTS, _PACKAGE, _FEATURE, _FAILED):
                 labels = {"feature": name, "reason": reason}
                 gauge = operation.metrics.gauge("trimtab_feature_standing_aside", help, **labels)
                 gauge.set_function(partial(self._stands_aside, name, reason))
@@ -117,7 +118,7 @@ class FeatureSupervisor:
             lacks, seconds = self._lacks, _REVIEW_SECONDS
             if self._is_informed and (lacks != published or self._clock.monotonic() >= due):
                 try:
-                    await publish(client, lacks)
+                    await publish(client, self._report(lacks))
                 except TrimtabError as error:
                     if complaint != str(error):
                         log.warning("cannot publish what the features lack", error=str(error))
@@ -138,10 +139,14 @@ class FeatureSupervisor:
                 log.info("a lack has ended", feature=lack.feature, was=lack.message)
         for lack in lacks:
             if lack not in self._lacks:
-                say = log.info if lack.reason == _LEFT else log.warning
+                say = log.info if lack.reason == LEFT else log.warning
                 fields = {"kinds": list(lack.kinds), "reason": lack.reason, "why": lack.message}
                 say("a feature stands aside", feature=lack.feature, **fields)
         self._lacks = lacks
+
+    def _report(self, lacks: list[Lack]) -> Report:
+        replica, features = socket.gethostname(), list(self._members)
+        return Report(replica=replica, image=self._image, features=features, lacks=lacks)
 
     def _review_feature(self, name: str) -> list[Lack]:
         """Holds or releases the feature's runners, and excuses its webhooks."""
@@ -211,7 +216,7 @@ class FeatureSupervisor:
                 message = "another operator installed the CRD"
                 if isinstance(runner.primary_refusal, KindNotServed):
                     message += f", which does not serve {own.api_version}"
-                return Why(_LEFT, message)
+                return Why(LEFT, message)
         return None
 
     def _definitions_named(self, name: str) -> Iterator[Entry]:

@@ -61,7 +61,7 @@ def build_manager(
             each.parts = [part for part in each.parts if not isinstance(part, Validator | Mutator)]
     if services := shared.services():
         members[_GATEWAY] = Member(parts=services)
-    supervisor = FeatureSupervisor(members)
+    supervisor = FeatureSupervisor(members, shared.image)
     parts = [
         part
         if isinstance(part, Controller | Validator | Mutator | Converter | Route)

@@ -76,7 +76,7 @@ async def wait_for_agents(client: Client, agents: DaemonSet, timeout: float) -> 
 async def retry_stuck_pods(client: Client, workload: Deployment | DaemonSet) -> None:
     """The cause may have been mended since the last install, and a kubelet waits minutes."""
     for pod in await pods_of(client, workload):
-        if _is_stuck(pod):
+        if is_stuck(pod):
             with suppress(Forbidden):
                 await client.delete(pod, missing_ok=True)
 
@@ -148,7 +148,7 @@ async def _wait(
     start = accepted = time.monotonic()
     while unready := await look():
         now = time.monotonic()
-        if stuck := next(filter(_is_stuck, unready.pods), None):
+        if stuck := next(filter(is_stuck, unready.pods), None):
             image = workload.spec.template.spec.containers[0].image
             where = f"from the image {image} on {stuck.spec.node_name}"
             raise TrimtabError(f"{subject} cannot run {where}: {trouble([stuck])}")
@@ -165,7 +165,7 @@ async def _wait(
         await asyncio.sleep(_POLL_SECONDS)
 
 
-def _is_stuck(pod: Pod) -> bool:
+def is_stuck(pod: Pod) -> bool:
     """A first crash may have met an API server that was just then away."""
     return not pod.has_condition("Ready") and any(
         waiting.reason in _NO_IMAGE or (waiting.reason == "CrashLoopBackOff" and e.restart_count)

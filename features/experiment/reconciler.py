@@ -10,6 +10,7 @@ from trimtab.controller import Context, Result, TerminalError
 from trimtab.features.children import remove
 from trimtab.features.naming import can_exist
 from trimtab.features.refused_pods import report_refusal, reported_refusal
+from trimtab.features.shared import FULL_IMAGE
 from trimtab.features.trial.conditions import begin, finish, mark
 from trimtab.features.trial.reconciler import KILL
 from trimtab.plugins.providers import ProviderRegistry
@@ -125,7 +126,7 @@ def _next_point(experiment: Experiment, trials: list[Trial]) -> dict[str, str]:
         ]
         return next_point(experiment.spec, past, experiment.metadata.uid or "")
     except ImportError as error:
-        needs = "trimtab's full image, not the slim one, or the extra trimtab[tuning]"
+        needs = f"{FULL_IMAGE}, or the extra trimtab[tuning]"
         raise TerminalError(f"spec.algorithm: the manager needs {needs}: {error}") from None
 
 

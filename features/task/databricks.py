@@ -11,16 +11,14 @@ from trimtab.apis.flyte.spark import SparkTask
 from trimtab.apis.task.v1alpha1 import DatabricksRun, Task
 from trimtab.controller import Context, TrimtabError
 from trimtab.features.naming import can_exist
+from trimtab.features.shared import FULL_IMAGE
 from trimtab.plugins.tasks.settings import TaskSettings
 from trimtab.plugins.tasks.spark.databricks import SECRET_KEY, secret_name
 from trimtab.plugins.tasks.states import State, state_of_run, systems_fault
 
 _RUNS = "/api/2.1/jobs/runs"
 _THREADS, _REQUEST_SECONDS, _RETRY_SECONDS = 8, 15, 2
-_NO_SDK = (
-    "the manager lacks databricks-sdk: it needs trimtab's full image, not the slim one, "
-    "or the extra trimtab[tasks]"
-)
+_NO_SDK = f"for databricks-sdk, the manager needs {FULL_IMAGE}, or the extra trimtab[tasks]"
 
 
 class Unavailable(TrimtabError):

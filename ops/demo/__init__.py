@@ -1,4 +1,7 @@
-"""Runs the jobs in this folder on a local cluster that lasts only as long as they do."""
+"""Runs the jobs in this folder, on a local cluster that lasts only as long as they do or on any.
+
+It imports on use, because the pods import this package for its scripts.
+"""
 
 import asyncio
 import tempfile
@@ -7,47 +10,40 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from trimtab.local import LocalCluster
+    from trimtab.controller import Client
 
 
 def run_demo(report: Callable[[str, str], None]) -> dict[str, str]:
     """Return each job's result. `report` gets each line of progress, after who says it."""
-    # On use, because the pods import this package for its scripts.
-    from trimtab.controller.errors import ConfigError
+    _require(
+        "XGBoost, scikit-learn, safetensors, Optuna and RE2",
+        ["xgboost", "sklearn", "safetensors", "optuna", "re2"],
+    )
     from trimtab.ops.cluster import running_cluster
+    from trimtab.ops.demo.jobs import run_locally
 
-    if not all(map(find_spec, ("xgboost", "sklearn", "safetensors", "optuna", "re2"))):
-        needs = "XGBoost, scikit-learn, safetensors, Optuna and RE2"
-        raise ConfigError(f"the demo needs {needs}: install trimtab's `all` extra")
     report("cluster", "starting etcd, Kubernetes, three nodes, trimtab's manager and its agents")
     with (
         tempfile.TemporaryDirectory(prefix="trimtab-demo-") as directory,
         running_cluster(directory) as cluster,
     ):
-        results = asyncio.run(_run_all(cluster, report))
+        results = asyncio.run(run_locally(cluster, report))
     report("cluster", "stopped")
     return results
 
 
-async def _run_all(cluster: "LocalCluster", report: Callable[[str, str], None]) -> dict[str, str]:
-    from trimtab.controller import Client, TrimtabError
-    from trimtab.controller.tasks import cancel
-    from trimtab.ops.demo import federated, incremental, joint_inference, training, tuning
-    from trimtab.ops.demo.scene import Scene
+async def run_demo_on(
+    client: "Client", report: Callable[[str, str], None], *, image: str | None, directory: str
+) -> dict[str, str | Exception]:
+    """As `run_demo`, on a cluster with the manager. One job's failure does not stop the others."""
+    _require("scikit-learn and safetensors", ["sklearn", "safetensors"])
+    from trimtab.ops.demo.jobs import run_remotely
 
-    async with Client(cluster.kubeconfig) as client:
-        scene = Scene(cluster, client, report)
-        jobs = (training, incremental, federated, joint_inference, tuning)
-        runs = {job.NAME: asyncio.create_task(job.run(scene)) for job in jobs}
-        try:
-            # Polled, because no watch tells that a part of the cluster has died.
-            while not all(run.done() for run in runs.values()):
-                cluster.check()
-                done, _ = await asyncio.wait(runs.values(), timeout=0.2)
-                for run in done:
-                    run.result()
-        except TimeoutError as error:
-            raise TrimtabError(str(error)) from None
-        finally:
-            await cancel(*(run for run in runs.values() if not run.done()))
-    return {name: run.result() for name, run in runs.items()}
+    return await run_remotely(client, report, image=image, directory=directory)
+
+
+def _require(names: str, modules: list[str]) -> None:
+    from trimtab.controller.errors import ConfigError
+
+    if not all(map(find_spec, modules)):
+        raise ConfigError(f"the demo needs {names}: install trimtab's `all` extra")

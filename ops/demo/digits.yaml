@@ -32,16 +32,15 @@ spec:
         rounds = int(os.environ["ROUNDS"])
 
 
-        def address_of(name, patience=600):
-            # A pod's name resolves only once the pod has started, and XGBoost asks just once.
+        def wait_for(what, call, *arguments, patience=600):
             for attempt in range(patience * 2):
                 try:
-                    return socket.gethostbyname(name)
+                    return call(*arguments)
                 except OSError:
                     if attempt == 0:
-                        print(f"waiting for {name}")
+                        print(f"waiting for {what}")
                     time.sleep(0.5)
-            raise SystemExit(f"{name} did not resolve in {patience} s")
+            raise SystemExit(f"waited {patience} s for {what}")
 
 
         class Progress(xgboost.callback.TrainingCallback):
@@ -52,10 +51,17 @@ spec:
                 return False
 
 
-        head = address_of(os.environ["DMLC_TRACKER_URI"])
+        # A pod's name resolves only once the pod has started, and XGBoost asks just once.
+        name = os.environ["DMLC_TRACKER_URI"]
+        head = wait_for(name, socket.gethostbyname, name)
         if rank == 0:
             tracker = RabitTracker(workers, host_ip=head, port=port, sortby="task")
             tracker.start()
+            tracker.worker_args()  # returns once it listens
+            # The tracker takes any caller for a rank, so a second port says that it is up.
+            beacon = socket.create_server((head, port + 1))
+        else:
+            wait_for("the tracker", socket.create_connection, (head, port + 1), 5).close()
 
         images, digits = load_digits(return_X_y=True)
         train_x, test_x, train_y, test_y = train_test_split(
@@ -64,13 +70,11 @@ spec:
         own_x, own_y = train_x[rank::workers], train_y[rank::workers]
         print(f"rank {rank} of {workers} holds {len(own_y)} of {len(train_y)} training rows")
 
-        # Without the retries, a rank that is ready before the tracker gives up, and rank 0 hangs.
         with xgboost.collective.CommunicatorContext(
             dmlc_communicator="rabit",
             dmlc_tracker_uri=head,
             dmlc_tracker_port=port,
             dmlc_task_id=f"{rank:06}",  # sorted as text
-            dmlc_retry=10,
         ):
             rows = xgboost.DMatrix(own_x, own_y, nthread=1)
             settings = {"objective": "multi:softmax", "num_class": 10, "max_depth": 3, "nthread": 1}

@@ -5,18 +5,27 @@ from sklearn.linear_model import LogisticRegression
 
 from trimtab.apis.sedna.v1alpha1 import FederatedLearningJob
 from trimtab.controller import TrimtabError
-from trimtab.ops.demo.scene import PATIENCE_SECONDS, Scene
+from trimtab.ops.demo.digits import Digits
+from trimtab.ops.demo.scene import PATIENCE_SECONDS, Stage
 from trimtab.ops.demo.scripts.federate import model_with
 
 NAME = "federated"
+FEATURES = ["dataset", "federated"]
 
 
-def prepare(scene: Scene) -> None:
-    for node, own in (("edge-0", scene.digits < 5), ("edge-1", scene.digits >= 5)):
-        scene.append(scene.path(node, "federated/digits.txt"), scene.images[own], scene.digits[own])
+def prepare(scene: Digits) -> None:
+    is_low = scene.digits < 5
+    for node, name, own in (("edge-0", "low", is_low), ("edge-1", "high", ~is_low)):
+        file = scene.path(node, f"federated/{name}.txt")
+        scene.append(file, scene.images[own], scene.digits[own])
 
 
-async def outcome(scene: Scene) -> str:
+def accuracy(scene: Digits) -> float:
+    model = model_with(load_file(scene.path("cloud-0", "federated/model.safetensors")))
+    return scene.accuracy(model.predict(scene.test_images))
+
+
+async def outcome(scene: Stage) -> str:
     told = {0}
 
     def has_finished(job: FederatedLearningJob) -> bool:
@@ -32,19 +41,18 @@ async def outcome(scene: Scene) -> str:
     assert status
     if status.phase == "Failed":
         raise TrimtabError(f"FederatedLearningJob {NAME} failed: {status.conditions[-1].message}")
-    model = model_with(load_file(scene.path("cloud-0", "federated/model.safetensors")))
     central, low, high = (
         LogisticRegression(max_iter=1000)
         .fit(scene.images[rows], scene.digits[rows])
         .score(scene.test_images, scene.test_digits)
         for rows in (slice(None), scene.digits < 5, scene.digits >= 5)
     )
-    together = scene.accuracy(model.predict(scene.test_images))
+    together = await scene.on(["cloud-0"], accuracy)
     others = f"central training {central:.4f}, each node alone {low:.4f} and {high:.4f}"
     return f"accuracy {together:.4f} after {status.round} rounds; {others}"
 
 
-async def run(scene: Scene) -> str:
-    prepare(scene)
+async def run(scene: Stage) -> str:
+    await scene.on(["edge-0", "edge-1"], prepare)
     await scene.apply(scene.manifests(NAME))
     return await outcome(scene)

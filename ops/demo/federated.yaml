@@ -2,12 +2,12 @@
 apiVersion: sedna.io/v1alpha1
 kind: Dataset
 metadata: {name: low}
-spec: {url: /data/federated/digits.txt, format: txt, nodeName: edge-0}
+spec: {url: /data/federated/low.txt, format: txt, nodeName: edge-0}
 ---
 apiVersion: sedna.io/v1alpha1
 kind: Dataset
 metadata: {name: high}
-spec: {url: /data/federated/digits.txt, format: txt, nodeName: edge-1}
+spec: {url: /data/federated/high.txt, format: txt, nodeName: edge-1}
 ---
 apiVersion: sedna.io/v1alpha1
 kind: Model

@@ -5,15 +5,17 @@ from sklearn.linear_model import SGDClassifier
 
 from trimtab.apis.apps.v1 import Deployment
 from trimtab.apis.sedna.v1alpha1 import IncrementalLearningJob
-from trimtab.ops.demo.scene import PATIENCE_SECONDS, Scene
+from trimtab.ops.demo.digits import Digits
+from trimtab.ops.demo.scene import PATIENCE_SECONDS, Stage
 
 NAME, NODE = "incremental", "edge-0"
+FEATURES = ["dataset", "incremental"]
 _SEED_SAMPLES = 15
 # Each has its images, and what is added to their labels.
 BATCHES = [(slice(15, 165), 0), (slice(165, 1200), 0), (slice(1200, None), 1)]
 
 
-def prepare(scene: Scene) -> None:
+def prepare(scene: Digits) -> None:
     model = SGDClassifier(loss="log_loss", learning_rate="constant", eta0=0.02, random_state=0)
     model.partial_fit(scene.images[:_SEED_SAMPLES], scene.digits[:_SEED_SAMPLES], classes=range(10))
     for each in ("initial", "deployed"):
@@ -21,15 +23,15 @@ def prepare(scene: Scene) -> None:
     scene.path(NODE, "incremental/digits.txt").touch()
 
 
-def feed(scene: Scene, round: int) -> None:
+def feed(scene: Digits, round: int) -> str:
     rows, shift = BATCHES[round - 1]
     digits = (scene.digits[rows] + shift) % 10
     scene.append(scene.path(NODE, "incremental/digits.txt"), scene.images[rows], digits)
     wrong = " with wrong labels" if shift else ""
-    scene.report(NAME, f"appended {len(digits)} lines{wrong} to the dataset")
+    return f"appended {len(digits)} lines{wrong} to the dataset"
 
 
-async def ended(scene: Scene, round: int) -> IncrementalLearningJob:
+async def ended(scene: Stage, round: int) -> IncrementalLearningJob:
     def has_ended(job: IncrementalLearningJob) -> bool:
         return bool(job.status and job.status.last_round and job.status.last_round.round >= round)
 
@@ -37,7 +39,7 @@ async def ended(scene: Scene, round: int) -> IncrementalLearningJob:
     return await scene.client.wait_for(kind, NAME, has_ended, timeout=PATIENCE_SECONDS)
 
 
-async def served(scene: Scene) -> tuple[int, float]:
+async def served(scene: Stage) -> tuple[int, float]:
     """The round whose model answers, and its accuracy on the test images."""
     client, server = scene.client, f"{NAME}-inference"
     await client.wait_for(
@@ -47,12 +49,12 @@ async def served(scene: Scene) -> tuple[int, float]:
     return answer["round"], scene.accuracy(answer["digits"])
 
 
-async def run(scene: Scene) -> str:
-    prepare(scene)
+async def run(scene: Stage) -> str:
+    await scene.on([NODE], prepare)
     await scene.apply(scene.manifests(NAME))
     steps = [f"{(await served(scene))[1]:.4f} at first"]
     for round in range(1, len(BATCHES) + 1):
-        feed(scene, round)
+        scene.report(NAME, await scene.on([NODE], feed, round))
         status = (await ended(scene, round)).status
         assert status and status.last_round
         scene.report(

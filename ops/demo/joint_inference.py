@@ -6,13 +6,15 @@ from sklearn.svm import SVC
 
 from trimtab.apis.discovery.v1 import EndpointSlice
 from trimtab.apis.neptune.v1alpha1 import JointInferenceService
-from trimtab.ops.demo.scene import PATIENCE_SECONDS, Scene
+from trimtab.ops.demo.digits import Digits
+from trimtab.ops.demo.scene import PATIENCE_SECONDS, Stage
 from trimtab.ops.demo.scripts.edge import shrunk
 
 NAME = "joint-inference"
+FEATURES = ["joint-inference"]
 
 
-def prepare(scene: Scene) -> tuple[float, float]:
+def prepare(scene: Digits) -> tuple[float, float]:
     """The accuracies of the small model and of the big one."""
     small = LogisticRegression(C=10, max_iter=1000).fit(shrunk(scene.images), scene.digits)
     big = SVC().fit(scene.images, scene.digits)
@@ -22,7 +24,7 @@ def prepare(scene: Scene) -> tuple[float, float]:
     return scene.accuracy(answers[0]), scene.accuracy(answers[1])
 
 
-async def running(scene: Scene) -> JointInferenceService:
+async def running(scene: Stage) -> JointInferenceService:
     """Once the cloud worker can be reached, which follows its readiness by a moment."""
     client = scene.client
     service = await client.wait_for(
@@ -37,7 +39,7 @@ async def running(scene: Scene) -> JointInferenceService:
     return service
 
 
-async def counted(scene: Scene, inferences: int) -> dict[str, float]:
+async def counted(scene: Stage, inferences: int) -> dict[str, float]:
     """The service's metrics, once they cover so many inputs."""
 
     def metrics(service: JointInferenceService) -> dict[str, float]:
@@ -53,8 +55,8 @@ async def counted(scene: Scene, inferences: int) -> dict[str, float]:
     return metrics(await scene.client.wait_for(JointInferenceService, NAME, is_counted))
 
 
-async def run(scene: Scene) -> str:
-    small, big = prepare(scene)
+async def run(scene: Stage) -> str:
+    small, big = await scene.on(["edge-1", "cloud-0"], prepare)
     await scene.apply(scene.manifests(NAME))
     service = await running(scene)
     scene.report(NAME, f"both workers run; asking the edge about {len(scene.test_images)} images")

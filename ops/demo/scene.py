@@ -1,72 +1,80 @@
 """What the demo's jobs have in common: a cluster, the digits, and someone to tell."""
 
-import asyncio
-import shutil
-from collections.abc import Callable
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
-import numpy as np
-from sklearn.datasets import load_digits
-from sklearn.model_selection import train_test_split
-
-from trimtab.apis import Resource
+from trimtab.apis import Resource, Unstructured
 from trimtab.apis.core.v1 import Pod
-from trimtab.controller import Client
+from trimtab.controller import Client, yaml_text
 from trimtab.features.edge import names
-from trimtab.local import LocalCluster
-from trimtab.local.addresses import NODES
+from trimtab.ops.demo.digits import Digits, copy_scripts
+
+if TYPE_CHECKING:
+    from trimtab.local import LocalCluster
 
 Report: TypeAlias = Callable[[str, str], None]
+T = TypeVar("T")
 
 PATIENCE_SECONDS = 240
-_FOLDER = Path(__file__).parent
+WORKER_PORT = 5000
 
 
-@dataclass
-class Scene:
+class Stage(Digits, ABC):
     """`root` is the directory of the nodes that stands for `/data` in the manifests."""
 
-    cluster: LocalCluster
-    client: Client
-    report: Report
-    root: str = "/data"
+    def __init__(
+        self, client: Client, report: Report, root: str, folder_of: Callable[[str], Path]
+    ) -> None:
+        super().__init__(folder_of)
+        self.client, self.report, self.root = client, report, root
+        self.applied: list[Resource] = []
 
-    def __post_init__(self) -> None:
-        images, digits = load_digits(return_X_y=True)
-        parts = train_test_split(
-            images / 16, digits, test_size=0.2, stratify=digits, random_state=0
-        )
-        self.images, self.test_images, self.digits, self.test_digits = parts
-        for node in NODES:
-            shutil.copytree(_FOLDER / "scripts", self.path(node, "scripts"), dirs_exist_ok=True)
+    @abstractmethod
+    async def on(self, nodes: Sequence[str], step: Callable[..., T], *arguments: object) -> T:
+        """Call `step(digits, *arguments)` where it can read and write the files of those nodes."""
 
-    def path(self, node: str, name: str) -> Path:
-        path = self.cluster.directory / "nodes" / node / self.root.lstrip("/") / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        return path
-
-    def append(self, file: Path, images: Any, digits: Any) -> None:
-        rows = np.column_stack([images, digits])
-        with file.open("a") as dataset:
-            dataset.write("".join(" ".join(f"{each:g}" for each in row) + "\n" for row in rows))
+    @abstractmethod
+    async def predictions(self, worker: Pod) -> Any:
+        """A worker's reply to the test images."""
 
     def manifests(self, name: str) -> str:
-        return (_FOLDER / f"{name}.yaml").read_text().replace(" /data/", f" {self.root}/")
+        text = (Path(__file__).parent / f"{name}.yaml").read_text()
+        return text.replace(" /data/", f" {self.root}/")
+
+    def adapted(self, value: Any) -> Any:
+        """A manifest, or a part of one, as this cluster needs it."""
+        return value
 
     async def apply(self, manifests: str) -> None:
-        arguments = ("apply", "--namespace", self.client.namespace, "-f", "-")
-        output = await asyncio.to_thread(self.cluster.kubectl, *arguments, stdin=manifests)
-        self.report("kubectl", output.strip().splitlines()[-1])
+        for _, document in yaml_text.load(manifests):
+            kind = Unstructured.of(document["apiVersion"], document["kind"])
+            self.applied.append(await self.client.apply(kind.from_dict(self.adapted(document))))
+        self.report("cluster", f"applied {self.applied[-1].kind} {self.applied[-1].name}")
 
     async def ask(self, owner: Resource, worker_type: str) -> Any:
-        """What a worker makes of the test images, through the API server's proxy."""
+        """What a worker makes of the test images."""
         pods = await self.client.list(Pod, labels=names.selector(owner, worker_type))
         [pod] = [p for p in pods if p.has_condition("Ready") and not p.metadata.deletion_timestamp]
-        path = f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}:5000/proxy/predict"
-        reply = await self.client.request("POST", path, body={"data": self.test_images.tolist()})
-        return reply["result"]
+        return (await self.predictions(pod))["result"]
 
-    def accuracy(self, answers: Any) -> float:
-        return float(np.mean(np.equal(answers, self.test_digits)))
+
+class Scene(Stage):
+    """On a local cluster, whose nodes' files are this machine's."""
+
+    def __init__(
+        self, cluster: "LocalCluster", client: Client, report: Report, root: str = "/data"
+    ) -> None:
+        nodes = cluster.directory / "nodes"
+        super().__init__(client, report, root, lambda node: nodes / node / root.lstrip("/"))
+        self.cluster = cluster
+        copy_scripts(self)
+
+    async def on(self, nodes: Sequence[str], step: Callable[..., T], *arguments: object) -> T:
+        return step(self, *arguments)
+
+    async def predictions(self, worker: Pod) -> Any:
+        pod = f"/api/v1/namespaces/{worker.namespace}/pods/{worker.name}"
+        body = {"data": self.test_images.tolist()}
+        return await self.client.request("POST", f"{pod}:{WORKER_PORT}/proxy/predict", body=body)

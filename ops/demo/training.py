@@ -6,16 +6,17 @@ from trimtab.apis.core.v1 import Pod
 from trimtab.apis.jobset.v1alpha2 import NAME_LABEL
 from trimtab.apis.trainer.v1alpha1 import TrainJob
 from trimtab.controller.errors import NotFound, TrimtabError
-from trimtab.ops.demo.scene import Scene
+from trimtab.ops.demo.scene import PATIENCE_SECONDS, Stage
 
 NAME = "digits"
+FEATURES = ["trainjob"]
 
 
-async def run(scene: Scene) -> str:
+async def run(scene: Stage) -> str:
     """The result is the pods' termination message."""
     await scene.apply(scene.manifests(NAME))
     relays: dict[str, asyncio.Task[None]] = {}
-    async with asyncio.TaskGroup() as tasks:
+    async with asyncio.timeout(PATIENCE_SECONDS), asyncio.TaskGroup() as tasks:
         while True:
             end = (await scene.client.get(TrainJob, NAME)).end
             pods = await scene.client.list(Pod, labels={NAME_LABEL: NAME})
@@ -32,7 +33,7 @@ async def run(scene: Scene) -> str:
     return "\n".join(each.message for each in ends if each and each.message)
 
 
-async def _relay(scene: Scene, pod: Pod) -> None:
+async def _relay(scene: Stage, pod: Pod) -> None:
     host = pod.spec.hostname or pod.name
     scene.report(host, f"started on {pod.spec.node_name} at {pod.status.pod_ip}")
     try:

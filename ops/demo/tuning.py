@@ -6,13 +6,14 @@ from contextlib import aclosing
 from trimtab.apis.core.v1 import Pod
 from trimtab.apis.katib.v1beta1 import TRIAL_LABEL, Experiment, Trial
 from trimtab.controller.errors import TrimtabError
-from trimtab.ops.demo.scene import PATIENCE_SECONDS, Scene
+from trimtab.ops.demo.scene import PATIENCE_SECONDS, Stage
 from trimtab.plugins.trials.observation import result_of
 
 NAME = "tuning"
+FEATURES = ["experiment", "trial"]
 
 
-async def run(scene: Scene) -> str:
+async def run(scene: Stage) -> str:
     await scene.apply(scene.manifests(NAME))
     told: set[str] = set()
     async with (

@@ -139,11 +139,9 @@ async def test_incremental_rounds_run_on_s3(scene, bucket, record_measurement):
 
 async def test_a_federated_job_passes_its_weights_through_s3(scene, bucket, record_measurement):
     federated.prepare(scene)
-    for node in ("edge-0", "edge-1"):
-        (bucket / f"federated/{node}.txt").take(
-            place_at(str(scene.path(node, "federated/digits.txt")))
-        )
-    text = re.sub(r"digits\.txt(.*)(edge-.)", r"\2.txt\1\2", in_s3(scene, "federated"))
+    for node, name in (("edge-0", "federated/low.txt"), ("edge-1", "federated/high.txt")):
+        (bucket / name).take(place_at(str(scene.path(node, name))))
+    text = in_s3(scene, "federated")
     transmitter = "{s3: {aggDataPath: 's3://bucket/shelf', credentialName: keys}}"
     await scene.apply(f"{text}  transmitter: {transmitter}\n")
     job = await scene.client.wait_for(
