@@ -12,6 +12,7 @@ from trimtab.features import Feature, Rendering, Shared
 from trimtab.features.edge import summaries
 from trimtab.features.edge.controllers import edge_controllers
 from trimtab.features.edge.groups import GROUPS
+from trimtab.features.edge.hindrances import HINDRANCES
 from trimtab.features.edge.settings import ANYWHERE
 from trimtab.features.edge.tokens import Tokens
 from trimtab.features.edge.workloads import JOBS, PODS, SECRETS, SERVICES
@@ -32,7 +33,7 @@ def _controllers(shared: Shared) -> list[Controller[Any]]:
             f"{group.name}-federated",
             reconcile=partial(reconcile, shared.edge),
             owns=[JOBS, SERVICES, SECRETS],
-            reads=reads,
+            reads=[*reads, *HINDRANCES],
             send=partial(messages.send, shared.edge),
             receive=messages.receive,
             link_reads=[*reads, JOBS, SECRETS],

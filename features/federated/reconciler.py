@@ -16,6 +16,7 @@ from trimtab.edge.agent.datasets import NOT_READABLE
 from trimtab.edge.protocol import WORKER_ID
 from trimtab.features.edge import observing
 from trimtab.features.edge.blocked import DEGRADED, Blocked, shortened, show
+from trimtab.features.edge.hindrances import hindrance
 from trimtab.features.edge.history import appended
 from trimtab.features.edge.settings import EdgeSettings
 from trimtab.features.edge.tokens import Tokens
@@ -58,7 +59,7 @@ async def reconcile(
     children = [each for each in await ctx.children(Job) if not each.metadata.deletion_timestamp]
     if not job.is_finished:
         jobs = {observing.role_of(each): each for each in children}
-        result = _observe(job, status, jobs, await observing.pods_of(job, ctx), ctx)
+        result = await _observe(job, status, jobs, await observing.pods_of(job, ctx), ctx)
     if job.is_finished:
         await ctx.save_status()
         for each in filter(_is_active, children):
@@ -111,7 +112,7 @@ def _is_our_user(trainer: Job, settings: EdgeSettings) -> bool:
     return not users and all(each.image == settings.image for each in pod.containers)
 
 
-def _observe(
+async def _observe(
     job: FederatedLearningJob,
     status: FederatedLearningJobStatus,
     jobs: Mapping[str, Job],
@@ -137,6 +138,7 @@ def _observe(
     else:
         newest = [pod for role in jobs for pod in observing.in_role(pods, role)[:1]]
         trouble = next(iter(failures.values()), None) or observing.trouble(newest)
+        trouble = trouble or await hindrance(jobs.values(), newest, ctx)
         show(job, DEGRADED, "WorkerFailing", trouble, ctx)
     return None
 

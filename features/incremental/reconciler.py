@@ -9,6 +9,7 @@ from trimtab.apis.edge.v1alpha1 import IncrementalLearningJob, IncrementalLearni
 from trimtab.controller import Context, Result
 from trimtab.features.edge import observing
 from trimtab.features.edge.blocked import DEGRADED, show
+from trimtab.features.edge.hindrances import hindrance, unmounted
 from trimtab.features.edge.settings import EdgeSettings
 from trimtab.features.edge.tokens import Tokens
 from trimtab.features.edge.workloads import run_job, run_server
@@ -30,7 +31,9 @@ async def reconcile(
     plan.check_workers()
     tokens = await Tokens.issue(job, [INFERENCE, *plan.stage_roles], ctx)
     server, pods = await run_server(plan.server(tokens), ctx), await observing.pods_of(job, ctx)
-    show(job, DEGRADED, "ServerFailing", observing.deployment_trouble(server, pods), ctx)
+    trouble = observing.deployment_trouble(server, pods)
+    trouble = trouble or await unmounted(observing.in_role(pods, INFERENCE), ctx)
+    show(job, DEGRADED, "ServerFailing", trouble, ctx)
     for each in await ctx.children(Job):
         if observing.role_of(each) not in plan.stage_roles and not each.metadata.deletion_timestamp:
             await ctx.client.delete(each, missing_ok=True)
@@ -85,7 +88,7 @@ async def _follow_worker(plan: Plan, tokens: Tokens, pods: Sequence[Pod], ctx: C
     elif job and job.has_condition("Complete"):
         stages.explain(status, ctx, "AwaitingReport", "the worker has ended; waiting for its agent")
     else:
-        trouble = observing.trouble(pods)
+        trouble = observing.trouble(pods) or await hindrance([job] if job else [], pods, ctx)
         stages.explain(status, ctx, trouble and "WorkerFailing", trouble)
 
 

@@ -13,6 +13,7 @@ from trimtab.features import Feature, Rendering, Shared
 from trimtab.features.edge import summaries
 from trimtab.features.edge.controllers import edge_controllers
 from trimtab.features.edge.groups import GROUPS
+from trimtab.features.edge.hindrances import MOUNT_FAILURES
 from trimtab.features.edge.names import MANAGED
 from trimtab.features.edge.settings import ANYWHERE
 from trimtab.features.edge.tokens import Tokens
@@ -32,7 +33,7 @@ def _controllers(shared: Shared) -> list[Controller[Any]]:
             f"{group.name}-joint-inference",
             reconcile=partial(reconcile, shared.edge),
             owns=[DEPLOYMENTS, SERVICES, SECRETS, autoscalers],
-            reads=[group.model, Uncached(Secret), PODS],
+            reads=[group.model, Uncached(Secret), PODS, MOUNT_FAILURES],
             send=messages.send,
             receive=messages.receive,
             link_reads=[PODS, SECRETS],

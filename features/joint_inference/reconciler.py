@@ -12,6 +12,7 @@ from trimtab.apis.edge.v1alpha1 import (
 from trimtab.controller import Context
 from trimtab.features.edge import observing
 from trimtab.features.edge.blocked import BLOCKED, shortened
+from trimtab.features.edge.hindrances import unmounted
 from trimtab.features.edge.references import gather
 from trimtab.features.edge.settings import EdgeSettings
 from trimtab.features.edge.tokens import Tokens
@@ -39,7 +40,9 @@ async def _observe(
     pods = await observing.pods_of(service, ctx)
     available = [role for role, each in deployments.items() if each.status.available_replicas]
     troubles = {
-        role: observing.deployment_trouble(each, pods) for role, each in deployments.items()
+        role: observing.deployment_trouble(each, pods)
+        or await unmounted(observing.in_role(pods, role), ctx)
+        for role, each in deployments.items()
     }
     missing = [role for role in (EDGE, CLOUD) if role not in available]
     status.active, status.failed = len(available), sum(bool(troubles.get(each)) for each in missing)

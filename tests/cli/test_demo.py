@@ -61,6 +61,19 @@ def test_the_best_trial_is_the_best_of_all_and_has_its_pods_value(output, figure
     assert best > 0.95
 
 
+def test_the_accuracies_are_those_of_the_docs(output):
+    """To one test image in 360, as libraries and processors differ in their last bits."""
+    expected = {"digits": 0.9639, "incremental": 0.9528, "federated": 0.9611}
+    expected |= {"joint-inference": 0.9778}
+    found = {
+        job: float(re.findall(r"0\.\d{4}", line)[-1 if job == "incremental" else 0])
+        for job, line in re.findall(r"^([\w-]+): (.*)", output, re.M)
+        if job in expected
+    }
+    assert found == pytest.approx(expected, abs=0.003)
+    assert "WARNING" not in output
+
+
 def test_it_leaves_nothing(output, scratch):
     assert not processes_naming(scratch)
     assert not list(scratch.iterdir())

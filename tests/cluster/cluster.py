@@ -132,6 +132,9 @@ class _ControlPlane(ControlPlane):
             "--kubelet-preferred-address-types=InternalIP",
             # No kube-proxy runs here to take it to a webhook's Service.
             "--enable-aggregator-routing",
+            # With these a test assigns uids, as OpenShift does.
+            "--feature-gates=MutatingAdmissionPolicy=true",
+            "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
         ]
         super().__init__(directory, apiserver_flags=flags, controllers=True)
         self.url = self.url.replace("127.0.0.1", ADDRESS)

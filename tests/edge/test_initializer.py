@@ -43,6 +43,12 @@ async def test_the_wanted_files_arrive(download, tmp_path, what, uri, env, expec
     assert downloaded(tmp_path / "to") == expected
 
 
+async def test_a_file_in_xet_arrives_with_a_home_that_cannot_be_written(download, tmp_path):
+    done = await download("model", "hf://lab/tiny", HOME="/dev/null")
+    assert (done.returncode, "Ignored error" in done.stderr) == (0, False), done.stderr
+    assert downloaded(tmp_path / "to") == {"config.json": b"{}", "model.safetensors": b"new"}
+
+
 @pytest.mark.parametrize(
     ("uri", "env", "message"),
     [

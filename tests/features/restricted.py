@@ -1,5 +1,6 @@
 """Jobs in a `restricted` namespace of a local cluster that has a manager."""
 
+import json
 from pathlib import Path
 
 from tests.kubeflow_jobs import kubeflow_job, role
@@ -34,10 +35,11 @@ async def ends_well(client, job):
     return job
 
 
-async def run_the_examples(client):
+async def run_the_examples(client, image="trimtab:latest"):
     await enforce(client, "restricted")
     kinds = {each.__name__: each for each in (TrainJob, Experiment, Task)}
-    bodies = [each.body for each in read_documents([EXAMPLES])]
+    text = json.dumps([each.body for each in read_documents([EXAMPLES])])
+    bodies = json.loads(text.replace("trimtab:latest", image))
     jobs = [await client.create(kinds.pop(e["kind"]).from_dict(e, strict=True)) for e in bodies]
     assert not kinds
     for job in jobs:

@@ -1,0 +1,137 @@
+"""Training jobs, Tasks and Experiments on real nodes, and how our programs stop there."""
+
+import asyncio
+import json
+
+import pytest
+
+from tests.cluster.cluster import ADDRESS, WORK
+from tests.cluster.images import FULL, SLIM
+from tests.cluster.support import HOME, EdgeJobs, log_of
+from tests.controller.support import eventually
+from tests.edge.hub import serving_hub
+from tests.edge.support import numbered
+from tests.features.restricted import EXAMPLES, ends_well, enforce, run_the_examples
+from tests.kubeflow_jobs import kubeflow_job, role
+from tests.training import train_job
+from trimtab.apis import Unstructured
+from trimtab.apis.core.v1 import Pod
+from trimtab.apis.kubeflow.v1 import PyTorchJob
+from trimtab.ops.documents import read_documents
+
+pytestmark = [pytest.mark.cluster, pytest.mark.usefixtures("installed")]
+
+# The image has no PyTorch, so this meets at the address where its ranks would.
+MEETING = """
+import os, socket, time
+rank, address = os.environ["RANK"], (os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"]))
+if rank == "0":
+    print("met rank", socket.create_server(("", address[1])).accept()[0].recv(9).decode())
+while rank != "0":
+    try:
+        socket.create_connection(address).send(rank.encode())
+        break
+    except OSError:
+        time.sleep(0.2)
+"""
+
+
+def test_the_slim_image_takes_at_most_400_mb(record_measurement):
+    sizes = json.loads((WORK / "sizes.json").read_text())
+    record_measurement(", ".join(f"{name}: {size / 1e6:.0f} MB" for name, size in sizes.items()))
+    assert sizes[SLIM] <= 400e6
+
+
+async def test_a_trainjob_a_task_and_a_file_collector_run_in_a_restricted_namespace(client):
+    await run_the_examples(client, FULL)
+
+
+async def test_a_pytorchjobs_ranks_meet_across_nodes(cluster, client):
+    container = {"image": FULL, "command": ["python", "-c", MEETING]}
+    roles = {
+        name: role(1, container=container, pod={"nodeName": node.name})
+        for name, node in zip(("Master", "Worker"), cluster.nodes, strict=True)
+    }
+    await ends_well(client, await client.create(kubeflow_job(PyTorchJob, roles)))
+    [master] = [each for each in await client.list(Pod) if "master" in each.name]
+    assert await log_of(client, master) == ["met rank 1"]
+
+
+async def test_initializers_fill_a_volume_from_xet_in_a_restricted_namespace(cluster, client):
+    await enforce(client, "restricted")
+    node, folder = cluster.nodes[0], f"/var/{client.namespace}"
+    node.path(folder).mkdir()
+    host = {"key": "kubernetes.io/hostname", "operator": "In", "values": [node.name]}
+    spec = {
+        "capacity": {"storage": "20Gi"},
+        "accessModes": ["ReadWriteOnce"],
+        "local": {"path": folder},
+        "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [host]}]}},
+    }
+    volume = Unstructured.of("v1", "PersistentVolume")
+    await client.create(volume.from_dict({"metadata": {"name": client.namespace}, "spec": spec}))
+    repositories = {
+        "models/lab/tiny": {"model.safetensors": b"weights"},
+        "datasets/lab/rows": {"rows.csv": b"1,2"},
+    }
+    [example] = read_documents([EXAMPLES / "trainjob.yaml"])
+    async with serving_hub(repositories, host=ADDRESS) as port:
+        env = [{"name": "HF_ENDPOINT", "value": f"http://{ADDRESS}:{port}"}]
+        env.append({"name": "HF_HUB_DISABLE_TELEMETRY", "value": "1"})
+        # As in an image that sets none.
+        env.append({"name": "HOME", "value": "/"})
+        files = ["/workspace/model/model.safetensors", "/workspace/dataset/rows.csv"]
+        job = train_job(
+            runtimeRef={"name": "torch-initialized"},
+            initializer={
+                "model": {"storageUri": "hf://lab/tiny", "env": env},
+                "dataset": {"storageUri": "hf://lab/rows", "env": env},
+            },
+            trainer={"image": FULL, "command": ["cat", *files]},
+            runtimePatches=example.body["spec"]["runtimePatches"],
+        )
+        await ends_well(client, await client.create(job))
+    [trainer] = [each for each in await client.list(Pod) if "-node-" in each.name]
+    assert await log_of(client, trainer) == ["weights1,2"]
+
+
+async def test_each_of_our_programs_ends_on_sigterm_and_is_not_killed(cluster, client):
+    jobs = EdgeJobs(cluster, client)
+    await jobs.start_incremental()
+    await jobs.start_federated()
+    jobs.file("set.txt", numbered(0, 10))
+    callers = []
+    # It answers nobody, so each of its callers is sure to be at work.
+    async with await asyncio.start_server(lambda _, each: callers.append(each), ADDRESS) as server:
+        endpoint = f"http://{ADDRESS}:{server.sockets[0].getsockname()[1]}"
+        env = {"HF_ENDPOINT": endpoint, "STORAGE_URI": "hf://a/b", "SOURCE": f"{endpoint}/a"}
+        env["HF_HUB_DISABLE_TELEMETRY"] = "1"
+        for name, command in (
+            ("download", "trimtab download model --to /tmp/a"),
+            ("fetch", "python -m trimtab.edge.fetch model /tmp/a"),
+        ):
+            container = {"name": name, "image": FULL, "command": command.split()}
+            container["env"] = [{"name": key, "value": value} for key, value in env.items()]
+            body = {"metadata": {"name": name}, "spec": {"containers": [container]}}
+            await client.create(Pod.from_dict(body))
+        await eventually(lambda: len({e.get_extra_info("peername")[0] for e in callers}) == 2, 120)
+        await eventually(lambda: {"job-train-1", "job-inference-0"} <= {*jobs.arrivals()}, 120)
+        await jobs.federated_has_paused()
+        ours = {e.spec.containers[0].name: e for e in await client.list(Pod, namespace=HOME)}
+        pods = [*await client.list(Pod), *ours.values()]
+        codes = await asyncio.gather(*(exit_code_on_deletion(client, each) for each in pods))
+        for each in callers:
+            each.close()
+    assert len(pods) == 9
+    assert [pod.name for pod, code in zip(pods, codes, strict=True) if code not in (0, 143)] == []
+
+
+async def exit_code_on_deletion(client, pod):
+    def end_of(pod):
+        return next((each.state.terminated for each in pod.status.container_statuses), None)
+
+    await client.patch(pod, {"metadata": {"finalizers": ["example.com/wait"]}}, type="strategic")
+    await client.delete(pod)
+    ended = await client.wait_for(Pod, pod.name, end_of, namespace=pod.namespace, timeout=90)
+    await client.patch(pod, {"metadata": {"finalizers": None}})
+    return end_of(ended).exit_code
