@@ -4,6 +4,9 @@ FOLDERS := apis controller runtimes plugins edge features local ops cli
 # Pods cannot store bytecode, so each would compile scikit-learn anew. Unlike pip, this uses all cores.
 COMPILE := -$(BIN)/python -m compileall -qq -j0 -x '/tests/'
 
+# One of each kind of use of each dependency, and no local cluster.
+QUICK_TESTS := tests/apis tests/controller tests/runtimes tests/plugins tests/edge tests/cli/test_commands.py tests/cli/test_settings.py
+
 .PHONY: demo test test-slow test-engines test-cluster test-upgrade test-lowest
 .PHONY: chaos bench lint format generate lock clean
 

@@ -18,11 +18,11 @@ _TIMEOUT_SECONDS = 30
 
 async def provider_token(target: Target, now: datetime) -> str:
     """An expired token is refreshed, and the new one saved to the kubeconfig as kubectl does."""
-    # On use: importing it takes 40 MiB.
-    from kubernetes_asyncio.client import Configuration
-    from kubernetes_asyncio.config.kube_config import KubeConfigLoader, KubeConfigMerger
-
     try:
+        # On use: importing it takes 40 MiB.
+        from kubernetes_asyncio.client import Configuration
+        from kubernetes_asyncio.config.kube_config import KubeConfigLoader, KubeConfigMerger
+
         files: Any = KubeConfigMerger(os.pathsep.join(map(str, target.files)))
         loader: Any = KubeConfigLoader(
             files.config, target.context, config_persister=lambda _: files.save_changes()

@@ -33,7 +33,7 @@ FULL = "trimtab's full image, not the slim one, or the extra trimtab[%s]"
 def absent_modules():
     present, waiting = set(), list(SLIM)
     while waiting:
-        if (name := canonicalize_name(waiting.pop())) not in present:
+        if (name := canonicalize_name(waiting.pop())) not in (*present, "kubernetes-asyncio"):
             present.add(name)
             with suppress(PackageNotFoundError):
                 needs = map(Requirement, requires(name) or ())

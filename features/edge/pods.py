@@ -21,6 +21,7 @@ from trimtab.features.edge.tokens import Tokens
 from trimtab.runtimes.containers import pod_field
 
 _HOST_PREFIX, _DOWNLOADS, _CODE = "/home/data", "/downloads", "/home/work"
+FETCH = ["python", "-m", "trimtab.edge.fetch"]
 _READY_PORT = 7365
 _VARIABLE = re.compile(r"[-._a-zA-Z][-._a-zA-Z0-9]*")
 
@@ -182,7 +183,7 @@ class WorkerPod:
             Container(
                 name=f"fetch-{number}",
                 image=self._settings.image,
-                command=["python", "-m", "trimtab.edge.fetch"],
+                command=list(FETCH),
                 args=[_escaped(each) for each in arguments],
                 env=variables,
                 resources=core.ResourceRequirements(requests=requests),

@@ -14,6 +14,7 @@ from trimtab.apis.core.v1 import (
     EnvVar,
     Pod,
     PodSecurityContext,
+    PodSpec,
     PodTemplateSpec,
     Secret,
     Service,
@@ -23,6 +24,7 @@ from trimtab.apis.core.v1 import (
 from trimtab.controller import Context, Watch
 from trimtab.edge.protocol import WORKER_ID
 from trimtab.features.edge import names, observing
+from trimtab.features.edge.pods import FETCH
 from trimtab.features.edge.settings import EdgeSettings
 from trimtab.features.template_hash import TEMPLATE_HASH, template_hash
 
@@ -101,8 +103,14 @@ async def run_job(plan: P, build: Callable[[P], Job], ctx: Context) -> Job | Non
 
 
 async def run_server(wanted: Deployment, ctx: Context) -> Deployment:
-    """One from a release that left output buffered stays so: a change would replace its pods."""
+    """Apply it, without those changes of an upgrade for which a server need not be disturbed."""
     live = await ctx.client.find(Deployment, wanted.name)
+    pod = wanted.spec.template.spec
+    if live and live.status.available_replicas and _needs_nodes_port(pod):
+        # Its pod would have to stop before the next could start.
+        images = {each.name: each.image for each in live.spec.template.spec.init_containers}
+        for container in (each for each in pod.init_containers if each.command == FETCH):
+            container.image = images.get(container.name, container.image)
     if not live or all(map(_is_unbuffered, live.spec.template.spec.containers)):
         wanted = unbuffered(wanted)
     return await ctx.apply(wanted)
@@ -116,7 +124,7 @@ def new_deployment(
     # An old pod goes only once the new one is ready, unless both would need the node's port.
     surge = apps.RollingUpdateDeployment(max_surge=1, max_unavailable=0)
     strategy = apps.DeploymentStrategy(type="RollingUpdate", rolling_update=surge)
-    if pod.host_network or any(port.host_port for each in pod.containers for port in each.ports):
+    if _needs_nodes_port(pod):
         surge.max_surge, surge.max_unavailable = 0, 1
     worker_type = template.metadata.labels[names.label(owner, "worker-type")]
     spec = apps.DeploymentSpec(
@@ -141,6 +149,10 @@ def new_service(owner: Resource, worker_type: str, port: int) -> Service:
 
 def address_of(service: Service) -> str:
     return f"{service.name}.{service.namespace}" if service.namespace else service.name
+
+
+def _needs_nodes_port(pod: PodSpec) -> bool:
+    return bool(pod.host_network) or any(p.host_port for e in pod.containers for p in e.ports)
 
 
 def _is_unbuffered(container: Container) -> bool:

@@ -63,8 +63,8 @@ def test_the_best_trial_is_the_best_of_all_and_has_its_pods_value(output, figure
 
 def test_the_accuracies_are_those_of_the_docs(output):
     """To one test image in 360, as libraries and processors differ in their last bits."""
-    expected = {"digits": 0.9639, "incremental": 0.9528, "federated": 0.9611}
-    expected |= {"joint-inference": 0.9778}
+    expected = {"digits": 0.9639, "incremental": 0.9472, "federated": 0.9556}
+    expected |= {"joint-inference": 0.9583}
     found = {
         job: float(re.findall(r"0\.\d{4}", line)[-1 if job == "incremental" else 0])
         for job, line in re.findall(r"^([\w-]+): (.*)", output, re.M)

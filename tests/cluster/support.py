@@ -116,5 +116,11 @@ class EdgeJobs:
     async def federated_has_paused(self):
         await eventually(lambda: not (self.code / "paused").read_text(), timeout=180)
 
+    def let_go(self):
+        """Let both jobs go on, the incremental one for two rounds."""
+        for gate in (f"job-{role}-{n}" for role in ("train", "eval", "inference") for n in (1, 2)):
+            self.file(f"code/{gate}")
+        (self.code / "wanted").unlink()
+
     def federated_accuracy(self):
         return federated.accuracy(Digits(lambda _: self.path("")))

@@ -33,9 +33,7 @@ async def test_nothing_is_lost_or_trained_twice_when_a_kubelet_stops_in_mid_roun
 
     with kubelet_stopped(cluster, jobs.second):
         jobs.file("set.txt", numbered(10, 20))
-        for gate in (f"job-{role}-{n}" for role in ("train", "eval", "inference") for n in (1, 2)):
-            jobs.file(f"code/{gate}")
-        (jobs.code / "wanted").unlink()
+        jobs.let_go()
         await eventually(jobs.path("out/train/1/m.pb").exists)
 
     ended = (await jobs.incremental_when(lambda status: status.round == 3)).status.last_round
@@ -60,7 +58,9 @@ async def test_nothing_is_lost_or_trained_twice_when_a_kubelet_stops_in_mid_roun
 async def test_a_dataset_that_workers_cannot_read_is_not_ready_until_they_can(client, jobs):
     file = jobs.file("set.txt", numbered(0, 3), mode=0o600)
     await jobs.create(objects.dataset())
-    dataset = await client.wait_for(Dataset, "set", lambda e: e.status and e.condition("Ready"))
+    dataset = await client.wait_for(
+        Dataset, "set", lambda e: e.status and e.status.number_of_samples
+    )
     ready = dataset.condition("Ready")
     assert (ready.status, ready.reason) == ("False", "NotReadable")
     assert f"cannot read {jobs.root}/set.txt: it has mode 600" in ready.message
