@@ -7,7 +7,7 @@ COMPILE := -$(BIN)/python -m compileall -qq -j0 -x '/tests/'
 # One of each kind of use of each dependency, and no local cluster.
 QUICK_TESTS := tests/apis tests/controller tests/runtimes tests/plugins tests/edge tests/cli/test_commands.py tests/cli/test_settings.py
 
-.PHONY: demo test test-slow test-engines test-cluster test-upgrade test-lowest
+.PHONY: demo test test-slow test-engines test-cluster test-upgrade test-lowest test-oldest
 .PHONY: chaos bench lint format generate lock clean
 
 demo: .venv/installed
@@ -30,6 +30,10 @@ test-upgrade: .venv/installed
 
 test-lowest: .venv-lowest/installed
 	.venv-lowest/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(QUICK_TESTS)
+
+test-oldest: .venv/installed
+	assets=$$($(BIN)/python -m hack.oldest_kubernetes) && KUBEBUILDER_ASSETS=$$assets \
+		$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile tests/features tests/ops tests/cli
 
 chaos: .venv/installed
 	$(BIN)/python -m tests.chaos

@@ -50,7 +50,8 @@ def _daemon_set(settings: EdgeSettings) -> DaemonSet:
     ]
     mounts = [
         {"name": "credentials", "mountPath": _CREDENTIALS},
-        {"name": "host", "mountPath": _HOST},
+        # Unless it follows the node's mounts, it keeps other pods' volumes from being detached.
+        {"name": "host", "mountPath": _HOST, "mountPropagation": "HostToContainer"},
     ]
     port = protocol.WORKER_PORT
     container = {

@@ -21,6 +21,7 @@ from trimtab.controller import (
     TrimtabError,
 )
 from trimtab.controller.errors import lacks_a_role
+from trimtab.edge.protocol import WORKER_ID
 from trimtab.features.edge.observing import is_rolled_out, trouble
 from trimtab.features.shared import MANAGER
 from trimtab.ops.installation import Installation
@@ -46,6 +47,11 @@ async def wait_for_manager(client: Client, manager: Deployment, timeout: float) 
         if is_rolled_out(live):
             return None
         pods = [e for e in await pods_of(client, manager) if not e.has_condition("Ready")]
+        security = manager.spec.template.spec.security_context
+        if security and not security.run_as_user and "runAsNonRoot" in (trouble(pods) or ""):
+            # The user's own image names root or no uid, so the pod has to name one.
+            security.run_as_user = WORKER_ID
+            await client.apply(manager, force=True)
         failure = first_true(live, "ReplicaFailure")
         return _Unready(pods, failure.message if failure else None)
 

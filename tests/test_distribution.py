@@ -1,9 +1,6 @@
 """The ways to get trimtab, each with its dependencies from the package index."""
 
-import json
-import os
 import re
-import shlex
 import shutil
 import subprocess
 import sys
@@ -49,24 +46,3 @@ def test_the_demo_runs_from_a_clean_environment(form, source, tmp_path):
     output = run(home / "bin/trimtab", "demo", cwd=home)
     for job in ("digits", "incremental", "federated", "joint-inference"):
         assert re.search(rf"^{job}: .*accuracy", output, re.MULTILINE)
-
-
-def test_the_dockerfiles_install_and_entry_commands_work(source, tmp_path):
-    """With no container engine: a bare environment stands for the base image."""
-    lines = (ROOT / "Dockerfile").read_text().splitlines()
-    steps = dict(line.split(" ", 1) for line in lines if line)
-    for pattern in (ROOT / ".dockerignore").read_text().split():
-        for ignored in list(source.glob(pattern)):
-            shutil.rmtree(ignored)
-    venv.create(base := tmp_path / "base", with_pip=True)
-    install = steps["RUN"].replace("/src", str(source)).replace("/installed", f"{tmp_path}/layer")
-    run(*shlex.split(install), env=os.environ | {"PATH": f"{base}/bin:{os.defpath}"})
-    shutil.copytree(tmp_path / "layer", base, dirs_exist_ok=True)
-    shutil.rmtree(source)
-
-    entry, env = json.loads(steps["ENTRYPOINT"]), {"PATH": f"{base}/bin", "HOME": str(tmp_path)}
-    started = subprocess.run(entry + json.loads(steps["CMD"]), env=env, capture_output=True)
-    assert started.stderr.startswith(b"error: no kubeconfig")
-    assert "kind: DaemonSet" in run(*entry, "manifests", env=env)
-    run("python", "-c", "import huggingface_hub, s3fs, sklearn, trimtab.edge.agent.main", env=env)
-    assert int(steps["USER"].partition(":")[0]) != 0

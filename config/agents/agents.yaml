@@ -129,6 +129,11 @@ spec:
         - containerPort: 7364
           hostPort: 7364
           name: workers
+        readinessProbe:
+          httpGet:
+            path: /readyz
+            port: 7364
+          periodSeconds: 2
         resources:
           requests:
             cpu: 20m
@@ -137,7 +142,9 @@ spec:
           allowPrivilegeEscalation: false
           capabilities:
             add:
+            - CHOWN
             - DAC_OVERRIDE
+            - FOWNER
             drop:
             - ALL
           runAsUser: 0
@@ -146,19 +153,15 @@ spec:
           periodSeconds: 1
           tcpSocket:
             port: 7364
+        terminationMessagePolicy: FallbackToLogsOnError
         volumeMounts:
         - mountPath: /var/run/trimtab
           name: credentials
-        - mountPath: /rootfs/data
-          name: host-0
-        - mountPath: /rootfs/model
-          name: host-1
-        - mountPath: /rootfs/models
-          name: host-2
-        - mountPath: /rootfs/output
-          name: host-3
-        - mountPath: /rootfs/var/lib/trimtab
-          name: host-4
+        - mountPath: /rootfs
+          mountPropagation: HostToContainer
+          name: host
+      nodeSelector:
+        kubernetes.io/os: linux
       serviceAccountName: trimtab-agent
       tolerations:
       - operator: Exists
@@ -173,22 +176,10 @@ spec:
           - configMap:
               name: trimtab-edge
       - hostPath:
-          path: /data
-          type: DirectoryOrCreate
-        name: host-0
-      - hostPath:
-          path: /model
-          type: DirectoryOrCreate
-        name: host-1
-      - hostPath:
-          path: /models
-          type: DirectoryOrCreate
-        name: host-2
-      - hostPath:
-          path: /output
-          type: DirectoryOrCreate
-        name: host-3
-      - hostPath:
-          path: /var/lib/trimtab
-          type: DirectoryOrCreate
-        name: host-4
+          path: /
+          type: Directory
+        name: host
+  updateStrategy:
+    rollingUpdate:
+      maxUnavailable: 100%
+    type: RollingUpdate

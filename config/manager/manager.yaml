@@ -172,13 +172,13 @@ spec:
             drop:
             - ALL
           readOnlyRootFilesystem: true
+        terminationMessagePolicy: FallbackToLogsOnError
         volumeMounts:
         - mountPath: /tmp
           name: tmp
       enableServiceLinks: false
       securityContext:
         runAsNonRoot: true
-        runAsUser: 65532
         seccompProfile:
           type: RuntimeDefault
       serviceAccountName: trimtab
@@ -205,7 +205,7 @@ metadata:
 spec:
   ports:
   - port: 443
-    targetPort: 9443
+    targetPort: webhooks
   selector:
     app.kubernetes.io/name: trimtab
 ---
@@ -224,6 +224,73 @@ metadata:
     trimtab.dev/installed: 'true'
   name: trimtab
 webhooks: []
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    trimtab.dev/installed: 'true'
+  name: trimtab-features-writer
+  namespace: trimtab-system
+rules:
+- apiGroups:
+  - ''
+  resourceNames:
+  - trimtab-features
+  resources:
+  - configmaps
+  verbs:
+  - create
+  - get
+  - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    trimtab.dev/installed: 'true'
+  name: trimtab-features-writer
+  namespace: trimtab-system
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: trimtab-features-writer
+subjects:
+- kind: ServiceAccount
+  name: trimtab
+  namespace: trimtab-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    trimtab.dev/installed: 'true'
+  name: trimtab-features-reader
+  namespace: trimtab-system
+rules:
+- apiGroups:
+  - ''
+  resourceNames:
+  - trimtab-features
+  resources:
+  - configmaps
+  verbs:
+  - get
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    trimtab.dev/installed: 'true'
+  name: trimtab-features-reader
+  namespace: trimtab-system
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: trimtab-features-reader
+subjects:
+- kind: Group
+  name: system:authenticated
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

@@ -278,6 +278,14 @@ spec:
                     value: ''
                   image: trimtab:latest
                   name: dataset-initializer
+                  securityContext:
+                    allowPrivilegeEscalation: false
+                    capabilities:
+                      drop:
+                      - ALL
+                    runAsNonRoot: true
+                    seccompProfile:
+                      type: RuntimeDefault
                   terminationMessagePolicy: FallbackToLogsOnError
                   volumeMounts:
                   - mountPath: /workspace
@@ -312,6 +320,14 @@ spec:
                     value: ''
                   image: trimtab:latest
                   name: model-initializer
+                  securityContext:
+                    allowPrivilegeEscalation: false
+                    capabilities:
+                      drop:
+                      - ALL
+                    runAsNonRoot: true
+                    seccompProfile:
+                      type: RuntimeDefault
                   terminationMessagePolicy: FallbackToLogsOnError
                   volumeMounts:
                   - mountPath: /workspace
@@ -401,6 +417,14 @@ spec:
                     value: hf://tatsu-lab/alpaca
                   image: trimtab:latest
                   name: dataset-initializer
+                  securityContext:
+                    allowPrivilegeEscalation: false
+                    capabilities:
+                      drop:
+                      - ALL
+                    runAsNonRoot: true
+                    seccompProfile:
+                      type: RuntimeDefault
                   terminationMessagePolicy: FallbackToLogsOnError
                   volumeMounts:
                   - mountPath: /workspace
@@ -435,6 +459,14 @@ spec:
                     value: hf://meta-llama/Llama-3.2-1B-Instruct
                   image: trimtab:latest
                   name: model-initializer
+                  securityContext:
+                    allowPrivilegeEscalation: false
+                    capabilities:
+                      drop:
+                      - ALL
+                    runAsNonRoot: true
+                    seccompProfile:
+                      type: RuntimeDefault
                   terminationMessagePolicy: FallbackToLogsOnError
                   volumeMounts:
                   - mountPath: /workspace
@@ -531,6 +563,14 @@ spec:
                     value: hf://tatsu-lab/alpaca
                   image: trimtab:latest
                   name: dataset-initializer
+                  securityContext:
+                    allowPrivilegeEscalation: false
+                    capabilities:
+                      drop:
+                      - ALL
+                    runAsNonRoot: true
+                    seccompProfile:
+                      type: RuntimeDefault
                   terminationMessagePolicy: FallbackToLogsOnError
                   volumeMounts:
                   - mountPath: /workspace
@@ -565,6 +605,14 @@ spec:
                     value: hf://meta-llama/Llama-3.2-3B-Instruct
                   image: trimtab:latest
                   name: model-initializer
+                  securityContext:
+                    allowPrivilegeEscalation: false
+                    capabilities:
+                      drop:
+                      - ALL
+                    runAsNonRoot: true
+                    seccompProfile:
+                      type: RuntimeDefault
                   terminationMessagePolicy: FallbackToLogsOnError
                   volumeMounts:
                   - mountPath: /workspace
@@ -661,6 +709,14 @@ spec:
                     value: hf://tatsu-lab/alpaca
                   image: trimtab:latest
                   name: dataset-initializer
+                  securityContext:
+                    allowPrivilegeEscalation: false
+                    capabilities:
+                      drop:
+                      - ALL
+                    runAsNonRoot: true
+                    seccompProfile:
+                      type: RuntimeDefault
                   terminationMessagePolicy: FallbackToLogsOnError
                   volumeMounts:
                   - mountPath: /workspace
@@ -695,6 +751,14 @@ spec:
                     value: hf://Qwen/Qwen2.5-1.5B-Instruct
                   image: trimtab:latest
                   name: model-initializer
+                  securityContext:
+                    allowPrivilegeEscalation: false
+                    capabilities:
+                      drop:
+                      - ALL
+                    runAsNonRoot: true
+                    seccompProfile:
+                      type: RuntimeDefault
                   terminationMessagePolicy: FallbackToLogsOnError
                   volumeMounts:
                   - mountPath: /workspace

@@ -57,15 +57,18 @@ def test_manifests_for_one_namespace_grant_jobs_only_there():
     assert "--namespace=team" in deployment["spec"]["template"]["spec"]["containers"][0]["args"]
 
 
-def test_the_agents_come_with_an_edge_feature_and_mount_only_what_is_allowed():
+def test_the_agents_come_with_an_edge_feature_and_start_where_a_root_is_absent():
     def printed(*flags):
         objects = yaml.load_all(output_of("manifests", *flags), yaml.CSafeLoader)
         return {each["kind"]: each.get("spec", {}).get("template") for each in objects}
 
     assert "DaemonSet" not in printed("--features=jobset")
     pods = printed("--features=dataset", "--allowed-root=/srv/ml/", "--image-hub=*=ours")
-    paths = [each["hostPath"]["path"] for each in pods["DaemonSet"]["spec"]["volumes"][1:]]
-    assert paths == ["/srv/ml", "/var/lib/trimtab"]
+    agent = pods["DaemonSet"]["spec"]
+    assert [each["hostPath"] for each in agent["volumes"][1:]] == [
+        {"path": "/", "type": "Directory"}
+    ]
+    assert agent["containers"][0]["args"][-1] == "--allowed-root=/srv/ml"
     command = pods["Deployment"]["spec"]["containers"][0]["args"]
     assert command[-2:] == ["--allowed-root=/srv/ml", "--image-hub=*=ours"]
 

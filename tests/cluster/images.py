@@ -16,7 +16,7 @@ PROJECT = Path(__file__).parents[2]
 RELEASE = "e0fe5c1"
 # None is `latest`, which a kubelet would try to pull.
 FULL, SLIM = "localhost/trimtab:full", "localhost/trimtab:slim"
-RELEASED = f"localhost/trimtab:{RELEASE}"
+AS_ROOT, RELEASED = "localhost/trimtab:root", f"localhost/trimtab:{RELEASE}"
 _PATH = "/usr/local/bin:/usr/local/sbin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
@@ -51,6 +51,9 @@ def build_all(work, say, *, released):
         run("git", "-C", PROJECT, "archive", "-o", work / "released.tar", RELEASE)
         run("tar", "-C", source, "-xf", work / "released.tar")
         builder.build(source, RELEASED)
+        (own := work / "own").mkdir()
+        (own / "Dockerfile").write_text(f"FROM {SLIM}\nUSER root\n")
+        builder.build(own, AS_ROOT)
     (work / "sizes.json").write_text(json.dumps(sizes))
 
 

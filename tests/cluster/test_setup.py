@@ -9,7 +9,7 @@ import pytest
 
 from tests.cli.support import output_of, refusal_of, trimtab
 from tests.cluster.cluster import ADDRESS, HERE
-from tests.cluster.images import FULL, SLIM
+from tests.cluster.images import AS_ROOT, FULL, SLIM
 from tests.cluster.support import HOME, ON_CLUSTER, install, kubelet_stopped
 from tests.features.restricted import ends_well
 from tests.features.test_supervisor import foreign
@@ -90,6 +90,12 @@ def test_a_firewall_before_the_webhooks_is_named_with_the_setting_that_gets_past
         assert "cannot call its webhooks on port 9443" in problem
         assert "--webhook-port" in problem
         install("--webhook-port=10250", image=SLIM)
+
+
+@pytest.mark.slow
+def test_the_manager_is_not_root_in_an_image_whose_user_is(cluster):
+    install(image=AS_ROOT)
+    assert cluster.kubectl("exec", "-n", HOME, "deploy/trimtab", "--", "id", "-u") == "65532\n"
 
 
 @pytest.mark.slow

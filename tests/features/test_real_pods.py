@@ -85,14 +85,14 @@ async def test_xgboost_waits_for_a_late_rank_0(client, cluster, manager, tmp_pat
         # First rank 0 has no address, and then it has one where nothing listens.
         assert await anext(lines) == "waiting for digits-node-0-0.digits"
         await client.patch(head, {"spec": {"schedulingGates": None}})
-        while "Retrying connection" not in await anext(lines):
-            pass
+        assert await anext(lines) == "waiting for the tracker"
     (tmp_path / "go").touch()
 
     job = await client.wait_for(TrainJob, "digits", lambda job: job.end, timeout=180)
     assert job.end.type == "Complete"
     assert (await client.get(JobSet, "digits")).status.restarts == 0
     logs = [cluster.kubectl("logs", "-n", client.namespace, pod.name) for pod in (head, worker)]
+    assert "WARNING" not in "".join(logs)
     # Alone, ranks with other rows would have other losses.
     first, second = (re.findall(r"round .*|held-out .*", log) for log in logs)
     assert first == second != []

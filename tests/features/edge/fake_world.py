@@ -15,6 +15,7 @@ from trimtab.edge.protocol import Hello, Report
 from trimtab.edge.storage import Host
 from trimtab.edge.tokens import token_hash
 from trimtab.features import Shared
+from trimtab.features.edge.settings import EdgeSettings
 from trimtab.features.registry import load_features
 
 NODES = ("cloud-0", "edge-0", "edge-1")
@@ -71,12 +72,13 @@ class Features:
     """Makes the controllers anew for each life of the manager, and remembers their hub."""
 
     def __init__(self, *names):
+        self.image = Shared().image
         self._features = load_features(["dataset", *names])
         kinds = [kind for each in self._features for kind in each.kinds]
         self.crds = [light_definition(k) for k in kinds if k.resource_type.group == "sedna.io"]
 
     def __call__(self):
-        shared = Shared()
+        shared = Shared(edge=EdgeSettings(image=self.image))
         self.hub = shared.hub
         made = [part for each in self._features for part in each.factory(shared)]
         return [part for part in made if part.name.startswith("sedna")]

@@ -77,6 +77,29 @@ async def test_an_edit_replaces_the_worker_and_a_deleted_one_returns(live):
     )
 
 
+async def test_an_upgrade_stops_no_training_and_no_server_on_a_port_of_the_node(world, monkeypatch):
+    on_node = objects.worker(hostNetwork=True)
+    inputs = [*objects.incremental_inputs()[:2], objects.model("served", url="s3://bucket/m.pb")]
+    train = objects.script(frameworkType="sklearn")
+    await world.create(*inputs, objects.incremental(trainSpec=train, deploySpec=on_node))
+    Cycle(world).feed()
+    training = await world.until(Job, "job-train-1")
+    await world.set_available("job-inference")
+    server = await world.until(Deployment, "job-inference")
+    assert server.spec.template.spec.init_containers[0].image == FEATURES.image
+
+    monkeypatch.setattr(FEATURES, "image", "trimtab:next")
+    await world.cluster.restart()
+    assert (await world.until(Job, "job-train-1")).metadata == training.metadata
+    assert (await world.until(Deployment, "job-inference")).spec == server.spec
+
+    # Those that fail may be mended by the new image.
+    await world.crash_pod(Job, "job-train-1", "a bug")
+    await world.set_available("job-inference", 0)
+    await world.until(Deployment, "job-inference", lambda live: "trimtab:next" in str(live.spec))
+    await world.until(Job, "job-train-1", lambda live: "trimtab:next" in str(live.spec))
+
+
 async def test_history_and_children_stay_bounded_over_many_rounds(world):
     cycle = await started(world)
     for round in range(1, 8):

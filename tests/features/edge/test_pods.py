@@ -32,6 +32,13 @@ def joint_children(name="service", **changes):
     return children(service, objects.joint_inputs(), SETTINGS, Tokens(service))
 
 
+def test_a_workers_output_is_unbuffered_and_it_may_write_as_any_user():
+    own = {"securityContext": {"runAsUser": 7, "supplementalGroups": [8]}}
+    pod = train_pod(trainSpec=worker(**own))
+    assert variables(pod.containers[0])["PYTHONUNBUFFERED"] == "1"
+    assert pod.security_context.to_dict() == {"runAsUser": 7, "supplementalGroups": [8, 65532]}
+
+
 def test_a_worker_spec_becomes_a_pod_and_its_text_stays_text():
     parameters = [{"key": "batch_size", "value": "$(WORKER_TOKEN) $$"}, {"key": "a=b", "value": ""}]
     pod = train_pod(trainSpec=script(parameters=parameters, scriptBootFile="-c"))
