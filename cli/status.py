@@ -66,8 +66,8 @@ def status(
                         typer.echo(
                             f"You may not list {', '.join(sorted(set(survey.hidden)))}.", err=True
                         )
-                    if last is None and survey.report_problem:
-                        typer.echo(f"warning: {survey.report_problem}", err=True)
+                    for warning in survey.warnings if last is None else ():
+                        typer.echo(f"warning: {status_text.plain(warning)}", err=True)
                     if (now := ([each.to_dict() for each in nodes], survey.lacks)) != last:
                         text = drawn(nodes, survey.lacks, where)
                         _show(text, is_redrawn=watch and output == Output.text)

@@ -17,17 +17,17 @@ def table(jobs: Sequence[Node], *, namespaces: bool) -> str:
         rows.append(
             [job.obj.namespace, job.title, job.summary.state, progress, _age(job), job.cause]
         )
-    rows = [[_plain(cell) for cell in row[not namespaces :]] for row in rows]
+    rows = [[plain(cell) for cell in row[not namespaces :]] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
 def tree(root: Node) -> str:
-    return "\n".join(map(_plain, _lines(root, root.cause)))
+    return "\n".join(map(plain, _lines(root, root.cause)))
 
 
 def lacks(found: Sequence[Lack]) -> str:
-    return "\n".join(_plain(str(each)) for each in found)
+    return "\n".join(plain(str(each)) for each in found)
 
 
 def sparkline(values: Sequence[float]) -> str:
@@ -72,6 +72,6 @@ def _age(node: Node) -> str:
     return next((f"{seconds // n}{unit}" for n, unit in units if seconds >= 2 * n), f"{seconds}s")
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
     """A pod's output must not move the cursor, retitle the window or fake a line."""
     return "".join(c if c.isprintable() else " " if c.isspace() else "\ufffd" for c in text)

@@ -143,7 +143,8 @@ def api_error(action: str, code: int, body: bytes) -> ApiError:
 
 def lacks_a_role(error: BaseException) -> bool:
     """Whether RBAC refused it. Only the text tells that from a refusal by admission."""
-    return isinstance(error, Forbidden) and 'is forbidden: User "' in str(error)
+    signs = ('is forbidden: User "', "a resource you can't set finalizers on")
+    return isinstance(error, Forbidden) and any(each in str(error) for each in signs)
 
 
 def is_outage(error: BaseException) -> bool:

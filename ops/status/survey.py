@@ -1,13 +1,21 @@
 """Reads from a cluster what the trees are made of."""
 
 import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterator
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 
 from trimtab.apis import Resource
 from trimtab.apis.core.v1 import Event, Pod
-from trimtab.controller import ApiError, Client, Forbidden, Informer, KindNotServed, TrimtabError
+from trimtab.controller import (
+    ApiError,
+    Client,
+    Forbidden,
+    Informer,
+    KindNotServed,
+    ModelMismatch,
+    TrimtabError,
+)
 from trimtab.features.report import Lack, read_lacks
 from trimtab.ops.documents import shown
 from trimtab.ops.status import built_in
@@ -30,8 +38,8 @@ class Survey:
         """The kinds that the user may not list."""
         self.lacks: list[Lack] = []
         """What the manager's features lack, as of the latest view."""
-        self.report_problem = ""
-        """Why the manager's report could not be read."""
+        self.warnings: list[str] = []
+        """What the latest view leaves out because it could not be read."""
 
     async def follow(self) -> AsyncGenerator[list[Node]]:
         """Now, and after each change."""
@@ -39,30 +47,40 @@ class Survey:
         async with AsyncExitStack() as stack:
             started = await asyncio.gather(*(self._inform(kind, stack) for kind in self._kinds))
             informers = [each for each in started if each]
-            await self._read_report()
             if not any(started[: -len(built_in.KINDS)]):
                 problem = "this cluster has no trimtab CRD; `trimtab install` adds them"
                 if self.hidden:
                     problem = f"this user may not list {self.hidden[0]}"
                 raise TrimtabError(f"there are no jobs to show: {problem}")
             for informer in informers:
-                informer.subscribe(lambda *_: changed.set())
+                informer._mirror.listeners.append(lambda _: changed.set())
             is_first = True
             while True:
                 changed.clear()
-                nodes = nodes_of((obj for each in informers for obj in each.list()), self._kinds)
+                self.warnings = []
+                await self._read_report()
+                nodes = nodes_of(self._objects(informers), self._kinds)
                 yield await self._explained(self._chosen(nodes, must_exist=is_first))
                 is_first = False
                 await changed.wait()
                 await asyncio.sleep(_REDRAW_SECONDS)
-                await self._read_report()
+
+    def _objects(self, informers: list[Informer[Resource]]) -> Iterator[Resource]:
+        """One that does not fit our model, as under another operator's CRD, hides no other."""
+        for informer in informers:
+            for entry in informer._store.entries.values():
+                try:
+                    yield entry.decode(informer._kind)
+                except ModelMismatch as error:
+                    self.warnings.append(str(error))
 
     async def _read_report(self) -> None:
         try:
-            self.lacks, self.report_problem = await read_lacks(self._client), ""
+            self.lacks = await read_lacks(self._client)
         except TrimtabError as error:
             # The jobs are worth showing all the same.
-            self.lacks, self.report_problem = [], str(error)
+            self.lacks = []
+            self.warnings.append(str(error))
 
     async def _inform(
         self, kind: type[Resource], stack: AsyncExitStack
