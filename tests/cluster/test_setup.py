@@ -63,7 +63,7 @@ def test_uninstall_leaves_what_the_docs_say(cluster, installed):
     assert "pod/" not in cluster.kubectl("get", "pods", "-oname", "-n", HOME)
     for node in cluster.nodes:
         state = {each.name for each in node.path("/var/lib/trimtab").iterdir()}
-        assert {"agent.db"} <= state <= {"agent.db", "agent.db-wal", "agent.db-shm", "hot-update"}
+        assert {"agent.db"} <= state <= {"agent.db", "agent.db-journal", "hot-update"}
         assert [each for each in ("model", "models") if node.path(each).exists()] == []
 
 
