@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 from typing import Any, get_args, get_origin
 
+from trimtab.apis.json_text import printable
 from trimtab.apis.meta.v1 import Condition
 from trimtab.apis.schema import Schema
 
@@ -43,7 +44,7 @@ def put(
         type=type,
         status=status,
         reason=reason,
-        message=message[:_LONGEST_MESSAGE],
+        message=printable(message)[:_LONGEST_MESSAGE],
         observed_generation=generation,
         last_transition_time=since or now or datetime.now(UTC),
     )

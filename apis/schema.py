@@ -11,10 +11,14 @@ from pydantic.fields import FieldInfo
 from pydantic_core import CoreSchema, to_json
 
 from trimtab.apis.interop import is_foreign, without_foreign
+from trimtab.apis.json_text import has_more_maps_than
 from trimtab.apis.markers import Atomic, Marker, Rule
 
 _SCALARS = frozenset({type(None), str, int, bool, float, bytes, datetime})
 _COLLECTIONS = (list, tuple, dict)
+# Listing a problem takes a kilobyte, and two bytes of input can be one.
+_MOST_PROBLEMS = 20_000
+_MOST_DESCRIBED = 20
 
 
 def camel_case(name: str) -> str:
@@ -44,6 +48,8 @@ class Schema(BaseModel):
     )
 
     _markers: ClassVar[tuple[Marker, ...]] = ()
+    # As a model, a map of two bytes takes nearly a kilobyte.
+    _most_maps: ClassVar[int | None] = 50_000
 
     def __init_subclass__(cls, *, rules: Sequence[Rule] = (), atomic: bool = False) -> None:
         super().__init_subclass__()
@@ -77,12 +83,20 @@ class Schema(BaseModel):
     @classmethod
     def from_json(cls, data: bytes | str, *, strict: bool = False) -> Self:
         """As `from_dict`, from JSON text."""
+        text = data.encode(errors="replace") if isinstance(data, str) else data
+        if cls._most_maps and has_more_maps_than(text, cls._most_maps):
+            raise _refusal(cls, f"it holds more than {cls._most_maps:,} maps, which is the limit")
         options: dict[str, Any] = {"strict": True, "extra": "forbid"} if strict else {}
         validate: Callable[..., Self] = cls.__pydantic_validator__.validate_json
         try:
             return validate(data, by_name=False, **options)
         except ValidationError as error:
-            nulls = [each["loc"] for each in error.errors() if each["input"] is None]
+            if error.error_count() > _MOST_PROBLEMS:
+                raise _refusal(cls, f"{error.error_count():,} of its fields are wrong") from None
+            problems = error.errors(include_url=False)
+            if problems[0]["type"] == "json_invalid" and "recursion limit" in problems[0]["msg"]:
+                raise _refusal(cls, "it is nested more than 200 deep, which is the limit") from None
+            nulls = [each["loc"] for each in problems if each["input"] is None]
             if not nulls:
                 raise
         # Go writes an empty list or map as null, and in YAML a key with no value is one.
@@ -111,8 +125,11 @@ class Schema(BaseModel):
 
 
 def describe(error: ValidationError) -> str:
-    """One line that names each wrong field by its path, and quotes no value."""
-    return "; ".join(problems_of(error))
+    """One line that names the wrong fields by their paths, and quotes no value."""
+    problems = problems_of(error)
+    if rest := problems[_MOST_DESCRIBED:]:
+        problems[_MOST_DESCRIBED:] = [f"and {len(rest):,} more"]
+    return "; ".join(problems)
 
 
 def problems_of(error: ValidationError) -> list[str]:
@@ -123,6 +140,12 @@ def problems_of(error: ValidationError) -> list[str]:
         text = text.removeprefix("Value error, ")
         problems.append(f"{path.removeprefix('.')}: {text}" if path else text)
     return problems
+
+
+def _refusal(model: type[Schema], problem: str) -> ValidationError:
+    return ValidationError.from_exception_data(
+        model.__name__, [{"type": "value_error", "input": "", "ctx": {"error": problem}}]
+    )
 
 
 def _also_foreign(validate: Callable[[Any], object], value: Any) -> None:

@@ -1,6 +1,5 @@
 """Objects whose kind has no model, and objects cut down to their metadata."""
 
-import json
 import types
 from functools import cache
 from typing import TYPE_CHECKING, Any, Self, cast
@@ -8,6 +7,11 @@ from typing import TYPE_CHECKING, Any, Self, cast
 from pydantic import BaseModel, ConfigDict
 
 from trimtab.apis.resource import Resource, resource_type
+from trimtab.apis.schema import Schema
+
+
+class _AnyObject(Schema):
+    _most_maps = None
 
 
 class Unstructured(Resource):
@@ -15,6 +19,8 @@ class Unstructured(Resource):
 
     `Unstructured.of(api_version, kind)` is the class to pass where a kind is asked for.
     """
+
+    _most_maps = None
 
     def __new__(cls, /, **fields: Any) -> Self:
         return super().__new__(cls._class_for(fields))
@@ -34,7 +40,7 @@ class Unstructured(Resource):
     @classmethod
     def from_json(cls, data: bytes | str, *, strict: bool = False) -> Self:
         if cls is Unstructured:
-            return cls._class_for(json.loads(data)).from_json(data)
+            return cls._class_for(_AnyObject.from_json(data).model_extra).from_json(data)
         return super().from_json(data)
 
     @classmethod

@@ -8,7 +8,7 @@ import msgspec
 
 from trimtab.apis import Resource
 from trimtab.controller.connection import Call, Connection
-from trimtab.controller.entry import Entry, Key, read_entry
+from trimtab.controller.entry import Entry, Key, read_entry, reader
 from trimtab.controller.ledger import can_stand_for
 from trimtab.controller.listwatch import Scope
 from trimtab.controller.mirror import Mirror
@@ -27,6 +27,9 @@ class _Reply(msgspec.Struct):
     metadata: _Deletion = msgspec.field(default_factory=_Deletion)
     kind: str = ""
     details: Any = None
+
+
+_read_deletion = reader(_Reply)
 
 
 class Written(msgspec.Struct, frozen=True):
@@ -136,7 +139,7 @@ def _read_reply(call: Call, json: bytes) -> Written:
     entry = read_entry(json)
     if entry.key.name and not entry.deleting:
         return Written(gone_uid=entry.uid) if call.verb == "delete" else Written(entry)
-    reply = msgspec.json.decode(json, type=_Reply)
+    reply = _read_deletion(json)
     if reply.kind == "Status" and not entry.key.name:
         return Written(gone_uid=(reply.details or {}).get("uid", ""))
     is_gone = reply.metadata.deletion_grace_period_seconds == 0 and not reply.metadata.finalizers

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from trimtab.apis import Resource
+from trimtab.apis import ObjectMeta, Resource
 from trimtab.apis.kinds import R
 from trimtab.controller.cache import same_kind
 from trimtab.controller.cached_client import CachedClient
@@ -44,6 +44,7 @@ class Children:
             except Conflict:
                 if (live := await self._client.live_entry(kind, key)) is None:
                     raise
+        await self._client._paced(live.json)
         controller = live.controller
         is_ours = controller is not None and controller.uid == self._owner.uid
         if not is_ours and (controller or not adopt):
@@ -74,7 +75,7 @@ class Children:
                 # One that another controller made for the same owner is not ours to judge.
                 was_applied = self._client.field_manager in (entry.applied or {})
                 if was_applied and not entry.deleting and entry.uid not in self._wanted_uids:
-                    await self._client.delete(entry.decode(kind), missing_ok=True)
+                    await self._client.delete(_named(kind, entry), missing_ok=True)
 
     def _check_declared(self, kind: type[Resource]) -> None:
         if kind not in self._owns and not any(same_kind(kind, owned) for owned in self._owns):
@@ -145,3 +146,9 @@ class Children:
         else:
             reason = "has no controller; delete it, or apply with `adopt=True`"
         return NotOwned(f"{kind.resource_type.kind} {live.key} exists and {reason}")
+
+
+def _named(kind: type[Resource], entry: Entry) -> Resource:
+    """Enough to delete it by, which a child that does not fit its model has too."""
+    metadata = ObjectMeta(namespace=entry.key.namespace, name=entry.key.name, uid=entry.uid)
+    return kind.model_construct(metadata=metadata)

@@ -19,10 +19,11 @@ from trimtab.apis.kinds import R, as_kind, as_resource
 from trimtab.apis.selectors import Labels
 from trimtab.controller.clock import Clock, timestamp
 from trimtab.controller.connection import Call, Connection
-from trimtab.controller.entry import Key, decode
+from trimtab.controller.entry import Entry, Key, decode
 from trimtab.controller.errors import (
     Conflict,
     Expired,
+    ModelMismatch,
     NotFound,
     ServerError,
     TrimtabError,
@@ -31,6 +32,7 @@ from trimtab.controller.errors import (
 from trimtab.controller.http.transport import HttpTransport
 from trimtab.controller.kubeconfig import Target, find_target
 from trimtab.controller.listwatch import PAGE_SIZE, Fields, ListWatch, Scope, field_selector, pages
+from trimtab.controller.sieve import Sieve, fitting
 from trimtab.controller.store import Change
 from trimtab.controller.transport import JSON, Request, text_lines
 
@@ -44,6 +46,8 @@ PATCH_TYPES = {
 }
 APPLY = "application/apply-patch+yaml"
 _LONGEST_LINE = 1 << 20
+# Reads from the cache never wait, so other tasks get a turn after this much JSON is handled.
+_BYTES_PER_TURN = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,7 @@ class Client:
 
     # A client over another's connection, or over the fake, has none.
     _target: Target | None = None
+    _handled = 0
 
     def __init__(
         self,
@@ -110,7 +115,8 @@ class Client:
     ) -> R:
         """Raises `NotFound`."""
         model: type[R] = as_kind(kind)
-        return decode(model, await self._get(model, await self._key(model, name, namespace)))
+        json = await self._get(model, await self._key(model, name, namespace))
+        return decode(model, await self._paced(json))
 
     async def find(
         self, kind: type[R] | type[Foreign], name: str, *, namespace: str | None = None
@@ -130,10 +136,14 @@ class Client:
         labels: Labels = None,
         fields: Fields = None,
     ) -> builtins.list[R]:
-        """Every match, from one snapshot. `labels` and `fields` are selectors or mappings."""
+        """Every match, from one snapshot. `labels` and `fields` are selectors or mappings.
+
+        An object that does not fit the model is logged and left out.
+        """
         model: type[R] = as_kind(kind)
         scope = await self._scope(model, namespace, all_namespaces, labels, fields)
-        return [decode(model, item) for item in await self._list(scope)]
+        found = [fitting(model, await self._paced(item)) for item in await self._list(scope)]
+        return [obj for obj in found if obj is not None]
 
     async def create(self, obj: R | Foreign, *, dry_run: bool = False) -> R:
         ours: R = as_resource(obj)
@@ -227,17 +237,17 @@ class Client:
         labels: Labels = None,
         fields: Fields = None,
     ) -> AsyncGenerator[WatchEvent[R]]:
-        """Yield `ADDED` for what exists, then each change. Once begun, it outlasts outages."""
+        """Yield `ADDED` for what exists, then each change. Once begun, it outlasts outages.
+
+        A state that does not fit the model is logged and skipped.
+        """
         model: type[R] = as_kind(kind)
+        sieve = Sieve(model)
         scope = await self._scope(model, namespace, all_namespaces, labels, fields)
         async with aclosing(self._changes(scope)) as batches:
             async for changes in batches:
-                for change in changes:
-                    obj = change.entry.decode(model)
-                    if change.new is None:
-                        yield WatchEvent("DELETED", obj)
-                    else:
-                        yield WatchEvent("MODIFIED" if change.old else "ADDED", obj)
+                for old, obj, is_gone in filter(None, map(sieve.sift, changes)):
+                    yield WatchEvent("DELETED" if is_gone else "MODIFIED" if old else "ADDED", obj)
 
     async def wait_for(
         self,
@@ -254,9 +264,11 @@ class Client:
         """
         model: type[R] = as_kind(kind)
         test = (lambda o: o.has_condition(condition)) if isinstance(condition, str) else condition
-        found = await self._wait(model, name, namespace, timeout, lambda o: o and test(o))
+        found = await self._wait(
+            model, name, namespace, timeout, lambda entry: entry and test(entry.decode(model))
+        )
         assert found is not None
-        return found
+        return found.decode(model)
 
     async def wait_until_gone(
         self,
@@ -267,7 +279,7 @@ class Client:
         timeout: float | None = 60,
     ) -> None:
         """Return once no object has that name. Raises `TimeoutError`."""
-        await self._wait(as_kind(kind), name, namespace, timeout, lambda obj: obj is None)
+        await self._wait(as_kind(kind), name, namespace, timeout, lambda entry: entry is None)
 
     async def logs(
         self,
@@ -319,6 +331,15 @@ class Client:
             return msgspec.json.decode(reply)
         except (msgspec.DecodeError, UnicodeDecodeError):
             return reply.decode(errors="replace")
+        except RecursionError:
+            raise ModelMismatch(f"the reply to {method} {path} is nested too deeply") from None
+
+    async def _paced(self, json: bytes) -> bytes:
+        self._handled += len(json)
+        if self._handled > _BYTES_PER_TURN:
+            self._handled = 0
+            await asyncio.sleep(0)
+        return json
 
     # The client of a reconcile overrides these three, to use the cache.
 
@@ -384,21 +405,21 @@ class Client:
 
     async def _wait(
         self,
-        kind: type[R],
+        kind: type[Resource],
         name: str,
         namespace: str | None,
         timeout: float | None,
-        is_done: Callable[[R | None], object],
-    ) -> R | None:
+        is_done: Callable[[Entry | None], object],
+    ) -> Entry | None:
         scope = await self._scope(kind, namespace, False, None, {"metadata.name": name})
-        obj: R | None = None
+        obj: Entry | None = None
         try:
             async with asyncio.timeout(timeout) as limit, aclosing(self._changes(scope)) as batches:
                 async for changes in batches:
                     if not changes and is_done(obj):
                         break
                     for change in changes:
-                        obj = change.new.decode(kind) if change.new else None
+                        obj = change.new
                         if is_done(obj):
                             return obj
         except TimeoutError:

@@ -17,7 +17,7 @@ from trimtab.apis.kinds import Kind, R, as_kind, as_resource
 from trimtab.controller.cached_client import CachedClient
 from trimtab.controller.children import Children
 from trimtab.controller.client import Client
-from trimtab.controller.entry import Entry, Key
+from trimtab.controller.entry import Entry, Key, decode
 from trimtab.controller.errors import NotFound
 from trimtab.controller.events import Recorder, Topic
 from trimtab.controller.subject import Subject
@@ -92,7 +92,8 @@ class Context:
     async def children(self, kind: type[R] | type[Foreign]) -> list[R]:
         """The objects of `kind` that this object controls, sorted by name."""
         model: type[R] = as_kind(kind)
-        return [entry.decode(model) for entry in await self._family().entries(model)]
+        entries = await self._family().entries(model)
+        return [decode(model, await self._cached._paced(entry.json)) for entry in entries]
 
     async def prune(self, *kinds: Kind) -> None:
         """Delete the children that earlier runs applied and this run has not, so call it last.

@@ -32,6 +32,7 @@ class _Options(TypedDict, total=False):
     sources: Sequence[Source]
     rules: "Sequence[PolicyRule]"
     workers: int
+    workers_per_namespace: int | None
     timeout: float | None
     resync: float | None
     rate_limiter: Callable[[], RateLimiter]
@@ -49,7 +50,9 @@ class Controller(Generic[R]):
       under the name `finalizer`. To keep it waiting, raise or return a `requeue_after`.
     - `rules`: RBAC beyond what those declarations give.
     - `name`: for logs, metrics and field ownership; by default the kind's, in lower case.
-    - `workers`: how many objects run at once. `timeout`: seconds until a run is cancelled.
+    - `workers`: how many objects run at once. Namespaces take turns, and `workers_per_namespace`
+      keeps one of them from holding all workers.
+    - `timeout`: seconds until a run is cancelled.
     - `resync`: seconds between runs of all objects, with no change at all.
     - `rate_limiter`: makes the limiter that spaces retries.
     - `sharded`: whether a manager with `shards` divides its keys. If not, the leader runs them all.
@@ -69,6 +72,7 @@ class Controller(Generic[R]):
         finalizer: str | None = None,
         rules: "Sequence[PolicyRule]" = (),
         workers: int = 4,
+        workers_per_namespace: int | None = None,
         timeout: float | None = None,
         resync: float | None = _TEN_HOURS,
         rate_limiter: Callable[[], RateLimiter] | None = None,
@@ -87,6 +91,7 @@ class Controller(Generic[R]):
         self._uncached = [each for each in reads if isinstance(each, Uncached)]
         self._watches, self._sources, self._rules = list(watches), list(sources), list(rules)
         self._workers, self._timeout, self._resync = workers, timeout, resync
+        self._workers_per_namespace = workers_per_namespace
         self._rate_limiter, self._sharded = rate_limiter, sharded
         if finalizer and not finalize:
             raise ValueError("a `finalizer` needs a `finalize` function")
@@ -120,7 +125,7 @@ class Controller(Generic[R]):
         for function in filter(None, (self._reconcile, self._finalize)):
             check_async(function)
         check_name(self.name)
-        for argument in ("workers", "timeout", "resync"):
+        for argument in ("workers", "workers_per_namespace", "timeout", "resync"):
             value = getattr(self, f"_{argument}")
             if value is not None and value <= 0:
                 raise ValueError(f"{argument} must be above 0, not {value}")

@@ -1,15 +1,22 @@
 """An object as the cache holds it: its JSON, and the few fields that the machinery reads."""
 
 import sys
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import msgspec
 from pydantic import ValidationError
 
+from trimtab.apis.json_text import cut_below
 from trimtab.apis.kinds import R
 from trimtab.apis.schema import describe
+from trimtab.controller.containment import text_of
 from trimtab.controller.errors import ModelMismatch
 
+T = TypeVar("T")
+
+# Deeper than any model reads, so what was cut is never taken for a whole object and written back.
+DEEPEST = 256
 APPLIED_HASH = "trimtab.dev/applied-hash"
 _APPLIED_HASH_BYTES = APPLIED_HASH.encode()
 
@@ -82,11 +89,24 @@ class _ManagedFields(msgspec.Struct, rename="camel"):
     fields_v1: msgspec.Raw = msgspec.Raw(b"{}")
 
 
-_read_object = msgspec.json.Decoder(dict[str, Any]).decode
-_split = msgspec.json.Decoder(Parts).decode
+def reader(shape: type[T]) -> Callable[[bytes], T]:
+    """Reads JSON that holds stored objects. The server lets those nest deeper than Python can."""
+    read = msgspec.json.Decoder(shape).decode
+
+    def read_any_depth(json: bytes) -> T:
+        try:
+            return read(json)
+        except RecursionError:
+            return read(cut_below(bytes(json), DEEPEST))
+
+    return read_any_depth
+
+
+_read_object = reader(dict[str, Any])
+_split = reader(Parts)
 _encode = msgspec.json.Encoder().encode
 _read_metadata = msgspec.json.Decoder(_Metadata).decode
-_read_managed_fields = msgspec.json.Decoder(list[_ManagedFields] | None).decode
+_read_managed_fields = reader(list[_ManagedFields] | None)  # type: ignore[arg-type, var-annotated]
 
 
 def read_entry(json: bytes) -> Entry:
@@ -123,9 +143,11 @@ def entry_of(parts: Parts) -> Entry:
 def decode(kind: type[R], json: bytes) -> R:
     try:
         return kind.from_json(json)
-    except ValidationError as error:
+    except Exception as error:
+        # pydantic lets through what a model's own validator raises, unless it is a ValueError.
+        why = describe(error) if isinstance(error, ValidationError) else text_of(error, typed=True)
         subject = f"{kind.resource_type.kind} {read_entry(json).key}"
-        raise ModelMismatch(f"{subject} does not fit its model: {describe(error)}") from None
+        raise ModelMismatch(f"{subject} does not fit its model: {why}") from None
 
 
 def has_reached(version: str, wanted: str) -> bool:

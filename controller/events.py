@@ -10,11 +10,12 @@ from typing import Any
 import structlog
 
 from trimtab.apis import Resource, Unstructured
+from trimtab.apis.json_text import printable
 from trimtab.controller.client import PATCH_TYPES
 from trimtab.controller.clock import timestamp
 from trimtab.controller.connection import Call, Connection
 from trimtab.controller.entry import Key
-from trimtab.controller.errors import AlreadyExists, NotFound, TrimtabError, is_outage
+from trimtab.controller.errors import AlreadyExists, NotFound, is_outage
 
 _MOST_QUEUED = 1000
 _MOST_TOPICS = 4096
@@ -74,7 +75,7 @@ class Recorder:
 
     def record(self, topic: Topic, message: str) -> None:
         history, now = self._history(topic), self._clock.now()
-        slot = message = message[:_LONGEST_MESSAGE]
+        slot = message = printable(message)[:_LONGEST_MESSAGE]
         if slot not in history.series and len(history.series) >= _DISTINCT_MESSAGES:
             slot, message = _MERGED, _MERGED + message
         if slot not in history.series:
@@ -120,13 +121,13 @@ class Recorder:
                     return  # Its namespace is gone.
                 # An earlier try did arrive, or the Event has expired.
                 series.exists = not series.exists
-            except TrimtabError as error:
+            except Exception as error:
                 if not is_outage(error):
                     self._complain(error)
                     return
                 await self._clock.sleep(_RETRY_SECONDS)
 
-    def _complain(self, error: TrimtabError) -> None:
+    def _complain(self, error: Exception) -> None:
         if "being terminated" not in str(error) and self._last_refusal != type(error).__name__:
             self._last_refusal = type(error).__name__
             log.warning("cannot record events", error=str(error))
@@ -149,7 +150,7 @@ class Recorder:
                 "kind": "Event",
                 "metadata": {"name": series.name},
                 "involvedObject": {k: v for k, v in (about | topic.key._asdict()).items() if v},
-                "reason": topic.reason,
+                "reason": printable(topic.reason),
                 "type": "Warning" if topic.warning else "Normal",
                 "firstTimestamp": timestamp(series.first),
                 "source": {"component": topic.source},

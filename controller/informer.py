@@ -12,11 +12,13 @@ from trimtab.apis.interop import Foreign
 from trimtab.apis.kinds import R, as_kind
 from trimtab.apis.selectors import Labels
 from trimtab.controller.client import Client
+from trimtab.controller.containment import report
 from trimtab.controller.entry import Key
 from trimtab.controller.listwatch import Fields, Scope, field_selector
 from trimtab.controller.mirror import Mirror
 from trimtab.controller.outage import OutageLog
 from trimtab.controller.query import Query, typed_indexers
+from trimtab.controller.sieve import Sieve, Sifted, fitting
 from trimtab.controller.store import Change
 from trimtab.controller.tasks import cancel
 
@@ -28,6 +30,7 @@ class Informer(Generic[R]):
 
     It raises if that list fails, and from then on outlasts outages. It covers the whole cluster
     unless given a `namespace`. Every object that it hands out is the receiver's own copy.
+    An object that does not fit the model is logged and left out; only `find` raises for it.
     """
 
     def __init__(
@@ -72,12 +75,17 @@ class Informer(Generic[R]):
         if asyncio.iscoroutinefunction(handler):
             raise TypeError("a handler is a plain function; let it add a key to a WorkQueue")
 
+        sieve = Sieve(self._kind)
+
         def listener(change: Change) -> None:
             try:
-                old, new = (e.decode(self._kind) if e else None for e in (change.old, change.new))
-                handler(old, new)
-            except Exception:
-                log.exception("cannot handle a change", object=str(change.entry.key))
+                match sieve.sift(change):
+                    case Sifted(_, last, is_gone=True):
+                        handler(last, None)
+                    case Sifted(old, new):
+                        handler(old.decode(self._kind) if old else None, new)
+            except BaseException as error:
+                report(log, "cannot handle a change", error, object=str(change.entry.key))
 
         for entry in [*self._store.entries.values()]:
             listener(Change(None, entry, initial=True))
@@ -94,4 +102,4 @@ class Informer(Generic[R]):
         scope = Scope(self._kind, namespace or "", Selector(labels), field_selector(fields))
         query = Query.of(scope, self._indexers)
         found = sorted(filter(query.matches, query.candidates(self._store)), key=lambda e: e.key)
-        return [entry.decode(self._kind) for entry in found]
+        return [obj for entry in found if (obj := fitting(self._kind, entry.json)) is not None]

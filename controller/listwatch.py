@@ -10,7 +10,7 @@ import msgspec
 
 from trimtab.apis import Resource, Selector
 from trimtab.controller.connection import Call, Connection
-from trimtab.controller.entry import Parts, entry_of
+from trimtab.controller.entry import Parts, entry_of, reader
 from trimtab.controller.errors import ApiError, ConnectionFailed, Expired, TrimtabError, api_error
 from trimtab.controller.store import Change, Store
 from trimtab.controller.transport import lines
@@ -63,8 +63,8 @@ class _Event(msgspec.Struct):
     object: Parts
 
 
-_read_page = msgspec.json.Decoder(_Page).decode
-_read_event = msgspec.json.Decoder(_Event).decode
+_read_page = reader(_Page)
+_read_event = reader(_Event)
 
 
 async def pages(

@@ -8,9 +8,11 @@ from typing import Any
 import structlog
 
 from trimtab.apis import Resource, Selector
+from trimtab.controller.containment import report
 from trimtab.controller.entry import Entry, Key
 from trimtab.controller.errors import ConfigError
 from trimtab.controller.listwatch import Scope
+from trimtab.controller.sieve import fitting
 from trimtab.controller.store import Indexer, Store, by_label, by_namespace
 
 _EQUALITY = re.compile(r"([^=!,]+)==?((?:\\.|[^\\,])*)(?:,|$)")
@@ -71,11 +73,12 @@ def typed_indexers(
     def typed(name: str) -> Indexer:
         def indexer(entry: Entry) -> Iterable[Hashable]:
             try:
-                values = indexes[name](entry.decode(kind))
-                return [values] if isinstance(values, str) else list(values)
-            except Exception:
+                obj = fitting(kind, entry.json)
+                values = () if obj is None else indexes[name](obj)
+                return [values] if isinstance(values, str) else set(values)
+            except BaseException as error:
                 # One odd object must not stop the watch of its kind.
-                log.exception("cannot index an object", index=name, object=str(entry.key))
+                report(log, "cannot index an object", error, index=name, object=str(entry.key))
                 return ()
 
         return indexer

@@ -1,5 +1,6 @@
 """How long a key waits before it is tried again."""
 
+from collections import defaultdict
 from collections.abc import Hashable
 from typing import Protocol
 
@@ -52,3 +53,13 @@ class SlowestOf:
 
 def default_limiter() -> RateLimiter:
     return SlowestOf(ExponentialBackoff(), TokenBucket())
+
+
+class PerNamespace:
+    """A default limiter for each namespace, so that the failures in one delay no other's retry."""
+
+    def __init__(self) -> None:
+        self._limiters = defaultdict[str, RateLimiter](default_limiter)
+
+    def delay(self, key: Hashable, failures: int, now: float) -> float:
+        return self._limiters[getattr(key, "namespace", "")].delay(key, failures, now)

@@ -4,11 +4,18 @@ import inspect
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+import msgspec
+from msgspec.structs import replace
+
+from trimtab.apis import PartialObjectMetadata
+from trimtab.apis.json_text import cut_below
 from trimtab.controller.context import NO_REQUEUE, Context, Result
 from trimtab.controller.controller import Controller
 from trimtab.controller.entry import Entry
 from trimtab.controller.errors import ModelMismatch, NotFound, TerminalError
 from trimtab.controller.subject import Subject
+
+_READABLE_DEPTH = 199
 
 
 async def reconcile(controller: Controller[Any], entry: Entry | None, ctx: Context) -> Result:
@@ -31,15 +38,32 @@ async def reconcile(controller: Controller[Any], entry: Entry | None, ctx: Conte
 
 
 async def _reconcile_object(controller: Controller[Any], entry: Entry, ctx: Context) -> Result:
+    if entry.deleting:
+        return await _finalize(controller, entry, ctx)
     subject = _open(entry, ctx)
-    if entry.deleting and controller._finalize:
-        result = await _call_and_save(controller._finalize, subject, ctx)
-        if result.requeue_after is None:
-            await subject.set_finalizer(controller._finalizer, present=False)
-        return result
     if controller._finalize and not _holds_finalizer(controller, entry):
         subject = _open(await subject.set_finalizer(controller._finalizer, present=True), ctx)
     return await _call_and_save(controller._reconcile, subject, ctx)
+
+
+async def _finalize(controller: Controller[Any], entry: Entry, ctx: Context) -> Result:
+    assert controller._finalize
+    result = NO_REQUEUE
+    try:
+        # What lies too deep to be read is no reason to skip the cleanup.
+        subject = _open(replace(entry, json=cut_below(entry.json, _READABLE_DEPTH)), ctx)
+    except ModelMismatch as error:
+        # With defaults in place of the wrong fields, it might destroy what they meant to keep.
+        ctx.log.error("the object is deleted without its cleanup", error=str(error))
+        ctx.event("NotFinalized", f"deleted without its cleanup: {error}", warning=True)
+        metadata = msgspec.json.encode({"metadata": entry.to_dict()["metadata"]})
+        bare = PartialObjectMetadata.of(controller._kind)
+        subject = Subject(ctx._cached, bare, replace(entry, json=metadata))
+    else:
+        result = await _call_and_save(controller._finalize, subject, ctx)
+    if result.requeue_after is None:
+        await subject.set_finalizer(controller._finalizer, present=False)
+    return result
 
 
 def _holds_finalizer(controller: Controller[Any], entry: Entry) -> bool:
@@ -89,6 +113,13 @@ async def _call(
 
 
 def is_terminal(error: BaseException | None) -> bool:
-    if isinstance(error, BaseExceptionGroup):
-        return all(map(is_terminal, error.exceptions))
-    return error is not None and (isinstance(error, TerminalError) or is_terminal(error.__cause__))
+    """Whether a `TerminalError` caused it, or each of its members. Causes may form a cycle."""
+    pending: list[tuple[BaseException | None, frozenset[int]]] = [(error, frozenset())]
+    while pending:
+        each, effects = pending.pop()
+        if each is None or id(each) in effects:
+            return False
+        if not isinstance(each, TerminalError):
+            causes = each.exceptions if isinstance(each, BaseExceptionGroup) else [each.__cause__]
+            pending += [(cause, effects | {id(each)}) for cause in causes]
+    return True

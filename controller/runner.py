@@ -5,6 +5,7 @@ import random
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import structlog
@@ -12,6 +13,7 @@ import structlog
 from trimtab.controller import errors
 from trimtab.controller.cache import Cache, View, get_from
 from trimtab.controller.cached_client import CachedClient
+from trimtab.controller.containment import caught, report, text_of
 from trimtab.controller.context import NO_REQUEUE, Context, Result
 from trimtab.controller.controller import Controller, Source
 from trimtab.controller.diagnostics import RewriteDetector, timing_steps
@@ -19,7 +21,7 @@ from trimtab.controller.entry import Key
 from trimtab.controller.events import Recorder
 from trimtab.controller.inbox import LOW_PRIORITY, Inbox
 from trimtab.controller.metrics import ControllerMetrics, Metrics, QueueMetrics
-from trimtab.controller.ratelimit import ExponentialBackoff, default_limiter
+from trimtab.controller.ratelimit import ExponentialBackoff, PerNamespace
 from trimtab.controller.reconciling import is_terminal, reconcile
 from trimtab.controller.shards import Shards
 from trimtab.controller.tasks import expire
@@ -29,7 +31,7 @@ from trimtab.controller.watches import model_of
 from trimtab.controller.workqueue import WorkQueue
 
 _QUIET_CONFLICTS = 10
-_DENIAL_QUIET_SECONDS = 10
+_DENIAL_QUIET_SECONDS = _LAST_RESORT_SECONDS = 10
 _SOURCE_BACKOFF = ExponentialBackoff(1, 60)
 # Errors that the object's author can mend, and so should see.
 _WORTH_AN_EVENT = (errors.ModelMismatch, errors.NotOwned, errors.TerminalError)
@@ -64,9 +66,10 @@ class Runner:
         self._needs = [(each, m) for each in controller._cached for m in cache.mirrors_for(each)]
         self._tracked = {m for watch in controller._reads for m in cache.mirrors_for(watch)}
         self._owns = [model_of(watch) for watch in controller._owns]
-        self._new_limiter = controller._rate_limiter or default_limiter
+        self._new_limiter = controller._rate_limiter or PerNamespace
         self.queue = WorkQueue[Key](rate_limiter=self._new_limiter())
         self.queue._clock = self._clock
+        self.queue._share(attrgetter("namespace"), controller._workers_per_namespace)
         self.queue._observer = QueueMetrics(metrics, controller.name, self.queue, [0, LOW_PRIORITY])
         self._metrics = ControllerMetrics(metrics, controller.name, controller._workers)
         self._metrics.active.set_function(lambda: len(self.running))
@@ -182,16 +185,17 @@ class Runner:
 
     async def _follow(self, source: Source) -> None:
         failures, trigger = 0, Trigger(f"the source {getattr(source, '__name__', '')}".strip())
-        while True:
-            try:
-                async for key in source():
-                    self._inbox.add(as_key(key), trigger)
-                    failures = 0
-                return
-            except Exception:
-                log.exception("a source failed; will restart it", controller=self.controller.name)
-                await self._clock.sleep(_SOURCE_BACKOFF.delay(source, failures, 0))
-                failures += 1
+
+        async def read() -> None:
+            nonlocal failures
+            async for key in source():
+                self._inbox.add(as_key(key), trigger)
+                failures = 0
+
+        while (error := await caught(read())) is not None:
+            report(log, "a source failed; will restart it", error, controller=self.controller.name)
+            await self._clock.sleep(_SOURCE_BACKOFF.delay(source, failures, 0))
+            failures += 1
 
     async def _work(self) -> None:
         async for key in self.queue:
@@ -219,38 +223,33 @@ class Runner:
         was_stalled = key in self._stalled
         self._stalled.pop(key, None)
         ctx = self._context(key, partial(explain, triggers))
-        began, result, error = self._clock.monotonic(), NO_REQUEUE, None
+        began = self._clock.monotonic()
         if self.shards:
             self.shards.fence_for(key)
-        try:
-            result = await self._attempt(ctx)
-        except (Exception, asyncio.CancelledError) as raised:
-            # Awaiting some cancelled task raises that too, and must not end the worker.
-            if (task := asyncio.current_task()) and task.cancelling():
-                raise asyncio.CancelledError from raised
-            error = raised
+        end = await caught(self._attempt(ctx))
+        result, error = (end, None) if isinstance(end, Result) else (NO_REQUEUE, end)
         self._metrics.seconds.observe(self._clock.monotonic() - began)
-        if error and (isinstance(error, ImportError) or errors.lacks_a_role(error)):
-            # A copy, since the error's traceback would keep the whole run in memory.
-            kind = ImportError if isinstance(error, ImportError) else errors.Forbidden
-            self.lacking[key] = kind(str(error))
-        elif self.lacking:
-            self.lacking.pop(key, None)
-        if error is None:
-            self._succeed(key, result)
-            if was_stalled and ctx._cached.writes:
-                self.resume_stalled()
-            if ctx._cached.writes:
-                self._rewrites.inspect(triggers, echoes, ctx)
-        else:
-            self._fail(key, error, ctx)
+        self.lacking.pop(key, None)
+        try:
+            if error is None:
+                self._succeed(key, result)
+                if was_stalled and ctx._cached.writes:
+                    self.resume_stalled()
+                if ctx._cached.writes:
+                    self._rewrites.inspect(triggers, echoes, ctx)
+            else:
+                self._fail(key, error, ctx)
+        except BaseException as second:
+            # The rate limiter, the log's processors and the result are the user's too.
+            report(ctx.log, "cannot handle the end of a run", second)
+            self.queue.add(key, after=_LAST_RESORT_SECONDS)
         self._inbox.finish(key, ctx._cached.writes, failed=error is not None)
         if not ctx._uid:
             self._inbox.forget(key)
         if self.on_outcome:
             self.on_outcome(Outcome(self.controller.name, key, ctx.why, result, error))
         # Its traceback holds this frame, and so the whole run would wait for the collector.
-        del error
+        del end, error
 
     def _context(self, key: Key, why: Callable[[], str]) -> Context:
         name, track = self.controller.name, partial(self._tracker.note, key)
@@ -292,6 +291,11 @@ class Runner:
             self.queue.add(key, after=result.requeue_after)
 
     def _fail(self, key: Key, error: BaseException, ctx: Context) -> None:
+        text = text_of(error)
+        if isinstance(error, ImportError) or errors.lacks_a_role(error):
+            # A copy, since the error's traceback would keep the whole run in memory.
+            kind = ImportError if isinstance(error, ImportError) else errors.Forbidden
+            self.lacking[key] = kind(text)
         if isinstance(error, errors.Conflict) and self.queue.failures(key) < _QUIET_CONFLICTS:
             self._metrics.results["requeue"].inc()
             self.queue.retry(key)
@@ -299,10 +303,10 @@ class Runner:
         self._metrics.results["error"].inc()
         self._metrics.errors.inc()
         if isinstance(error, _WORTH_AN_EVENT) and ctx._uid:
-            ctx.event(type(error).__name__, str(error), warning=True)
+            ctx.event(type(error).__name__, text, warning=True)
         if is_terminal(error):
             self._metrics.terminal.inc()
-            ctx.log.error("the reconcile failed for good", error=str(error))
+            ctx.log.error("the reconcile failed for good", error=text)
             return
         delay = round(self.queue.retry(key), 3)
         if errors.is_outage(error):
@@ -314,9 +318,9 @@ class Runner:
             self._stalled[key] = None
             if self._clock.monotonic() >= self._next_denial_log:
                 self._next_denial_log = self._clock.monotonic() + _DENIAL_QUIET_SECONDS
-                ctx.log.error("the reconcile failed", error=str(error), retry_in=delay)
+                ctx.log.error("the reconcile failed", error=text, retry_in=delay)
         elif isinstance(error, errors.TrimtabError):
-            ctx.log.error("the reconcile failed", error=str(error), retry_in=delay)
+            ctx.log.error("the reconcile failed", error=text, retry_in=delay)
         else:
             self._metrics.panics.inc()
-            ctx.log.error("the reconcile failed", error=repr(error), retry_in=delay, exc_info=error)
+            report(ctx.log, "the reconcile failed", error, retry_in=delay)

@@ -8,11 +8,14 @@ import msgspec
 import structlog
 
 from trimtab.apis import Resource
+from trimtab.apis.json_text import printable
 from trimtab.controller.cache import Cache
+from trimtab.controller.containment import report
 from trimtab.controller.controller import Controller
 from trimtab.controller.entry import Key
 from trimtab.controller.errors import ModelMismatch
 from trimtab.controller.mirror import Mirror
+from trimtab.controller.sieve import fitting
 from trimtab.controller.store import Change
 from trimtab.controller.tracking import ReadTracker
 from trimtab.controller.watches import Watch
@@ -105,16 +108,18 @@ def _mapped(watch: Watch[Any], mirror: Mirror, change: Change) -> Iterable[Key]:
     keys: list[Key] = []
     for entry in filter(None, (change.old, change.new)):
         try:
-            keys += map(as_key, watch.keys(entry.decode(mirror.scope.kind)))
-        except Exception:
-            log.exception("cannot map a change to keys", kind=str(mirror), object=str(entry.key))
+            if (obj := fitting(mirror.scope.kind, entry.json)) is not None:
+                keys += map(as_key, watch.keys(obj))
+        except BaseException as error:
+            where = {"kind": str(mirror), "object": str(entry.key)}
+            report(log, "cannot map a change to keys", error, **where)
     return dict.fromkeys(keys)
 
 
 def as_key(value: object) -> Key:
     match value:
         case (str(namespace), str(name)):
-            return Key(namespace, name)
+            return Key(printable(namespace), printable(name))
     raise TypeError(f"expected Key(namespace, name), not {value!r}")
 
 
@@ -124,9 +129,9 @@ def _matters(watch: Watch[Any], kind: type[Resource], change: Change) -> bool:
     if not (watch.when and old and new) or old.deleting != new.deleting:
         return True
     try:
-        return watch.when(old.decode(kind), new.decode(kind))
+        return bool(watch.when(old.decode(kind), new.decode(kind)))
     except ModelMismatch:
         return True
-    except Exception:
-        log.exception("a predicate failed", kind=kind.resource_type.kind, object=str(new.key))
+    except BaseException as error:
+        report(log, "a predicate failed", error, kind=kind.resource_type.kind, object=str(new.key))
         return True

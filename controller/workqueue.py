@@ -2,8 +2,8 @@
 
 import asyncio
 import itertools
-from collections import OrderedDict
-from collections.abc import Hashable
+from collections import Counter, OrderedDict
+from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Generic, Self, TypeVar
 
@@ -52,9 +52,13 @@ class WorkQueue(Generic[K]):
         self._clock = Clock()
         self._observer = QueueObserver()
         self._waiting: dict[K, _Waiting] = {}
-        # By priority, the keys that a worker may take, each with its place in the order of arrival.
-        self._ready: dict[int, OrderedDict[K, int]] = {}
+        # By priority and group, the keys that are due, each with its place in the order of arrival.
+        # The group whose turn it is comes first.
+        self._ready: dict[int, OrderedDict[Hashable, OrderedDict[K, int]]] = {}
         self._held: dict[K, _Held] = {}
+        self._group_of: Callable[[K], Hashable] = lambda key: None
+        self._held_by_group = Counter[Hashable]()
+        self._most_per_group: int | None = None
         self._failures: dict[K, int] = {}
         self._arrivals = itertools.count()
         self._turns = itertools.count(1)
@@ -63,7 +67,7 @@ class WorkQueue(Generic[K]):
 
     def __len__(self) -> int:
         """How many keys are ready to be taken."""
-        return sum(map(len, self._ready.values()))
+        return sum(len(line) for groups in self._ready.values() for line in groups.values())
 
     def add(self, key: K, *, after: float = 0, priority: int | None = None) -> None:
         """With no `priority`, a held key keeps the one that it has, and any other gets 0."""
@@ -113,17 +117,19 @@ class WorkQueue(Generic[K]):
         if self._ready:
             # Or a worker whose runs never wait would hold the loop for as long as there are keys.
             await asyncio.sleep(0)
-        while not (self._ready or self._is_shut_down):
+        while not ((heads := self._heads()) or self._is_shut_down):
             self._changed.clear()
             await self._changed.wait()
         if self._is_shut_down:
             raise QueueShutDown("the queue is shut down")
-        priority = max(self._ready)
+        priority = max(heads)
         if next(self._turns) % FAIR_TURN == 0:
-            priority = min(self._ready, key=lambda level: next(iter(self._ready[level].values())))
-        key, now = next(iter(self._ready[priority])), self._clock.monotonic()
+            priority = min(heads, key=lambda level: heads[level][1])
+        key, now = heads[priority][0], self._clock.monotonic()
+        self._ready[priority].move_to_end(group := self._group_of(key))
         self._leave_line(key, priority)
         self._held[key] = _Held(priority, now)
+        self._held_by_group[group] += 1
         self._observer.taken(max(0.0, now - self._waiting.pop(key).due))
         return key
 
@@ -132,6 +138,11 @@ class WorkQueue(Generic[K]):
         if key not in self._held:
             raise ValueError(f"no worker holds {key}")
         self._observer.finished(self._clock.monotonic() - self._held.pop(key).since)
+        self._held_by_group[group := self._group_of(key)] -= 1
+        if not self._held_by_group[group]:
+            del self._held_by_group[group]
+        if self._most_per_group and self._ready:
+            self._changed.set()
         if key in self._waiting and self._waiting[key].timer is None:
             self._join_line(key)
 
@@ -154,6 +165,20 @@ class WorkQueue(Generic[K]):
         except QueueShutDown:
             raise StopAsyncIteration from None
 
+    def _share(self, group_of: Callable[[K], Hashable], most: int | None) -> None:
+        """Have groups of keys take turns, with at most so many of a group held at once."""
+        self._group_of, self._most_per_group = group_of, most
+
+    def _heads(self) -> dict[int, tuple[K, int]]:
+        """For each priority, the next key that may be taken, and its place."""
+        heads = {}
+        for priority, groups in self._ready.items():
+            for group, line in groups.items():
+                if self._held_by_group[group] != self._most_per_group:
+                    heads[priority] = next(iter(line.items()))
+                    break
+        return heads
+
     def _become_due(self, key: K) -> None:
         self._waiting[key].timer = None
         self._observer.added()
@@ -161,14 +186,15 @@ class WorkQueue(Generic[K]):
 
     def _join_line(self, key: K) -> None:
         if key not in self._held:
-            priority = self._waiting[key].priority
-            if priority not in self._ready:
-                self._ready[priority] = OrderedDict()
-            self._ready[priority][key] = next(self._arrivals)
+            groups = self._ready.setdefault(self._waiting[key].priority, OrderedDict())
+            groups.setdefault(self._group_of(key), OrderedDict())[key] = next(self._arrivals)
             self._changed.set()
 
     def _leave_line(self, key: K, priority: int) -> None:
         if key not in self._held:
-            del self._ready[priority][key]
-            if not self._ready[priority]:
+            groups, group = self._ready[priority], self._group_of(key)
+            del groups[group][key]
+            if not groups[group]:
+                del groups[group]
+            if not groups:
                 del self._ready[priority]

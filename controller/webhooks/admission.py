@@ -12,9 +12,11 @@ import structlog
 
 from trimtab.apis import Selector
 from trimtab.apis.interop import Foreign
+from trimtab.apis.json_text import printable
 from trimtab.apis.kinds import R, as_kind, as_resource
 from trimtab.apis.selectors import Labels
 from trimtab.controller.client import Client
+from trimtab.controller.containment import caught, report, text_of
 from trimtab.controller.controller import check_async, check_name
 from trimtab.controller.entry import decode
 from trimtab.controller.errors import ConfigError, Denied, ModelMismatch
@@ -48,7 +50,7 @@ class Admission(Generic[R]):
 
     def warn(self, text: str) -> None:
         """Show `text` to the user, whether or not the request is refused."""
-        self._warnings.append(text)
+        self._warnings.append(printable(text))
 
 
 class AdmissionHook(Generic[R]):
@@ -105,23 +107,36 @@ class AdmissionHook(Generic[R]):
         request = review["request"]
         admission = self._admission(request, client)
         response: Json = {"uid": request["uid"], "allowed": False}
-        try:
-            sent = request.get("object") or request["oldObject"]
-            obj = self._read(sent)
-            before = obj.to_dict()
-            await self._run(obj, admission)
-            response |= self._outcome(sent, before, obj) | {"allowed": True}
-        except (Denied, ModelMismatch) as error:
-            response["status"] = {"code": 403, "reason": "Forbidden", "message": str(error)}
-        except Exception as error:
-            log.exception("the webhook failed", webhook=self._path, object=request.get("name"))
+        end = await caught(self._judge(request.get("object") or request["oldObject"], admission))
+        if isinstance(end, dict):
+            response |= end | {"allowed": True}
+        elif isinstance(end, Denied | ModelMismatch):
+            response["status"] = {"code": 403, "reason": "Forbidden", "message": text_of(end)}
+        else:
+            report(log, "the webhook failed", end, webhook=self._path, object=request.get("name"))
             if self._fail_open:
                 response["allowed"] = True
             else:
-                response["status"] = {"code": 500, "message": f"the webhook failed: {error!r}"}
+                message = f"the webhook failed: {text_of(end, typed=True)}"
+                response["status"] = {"code": 500, "message": message}
         if admission._warnings:
             response["warnings"] = admission._warnings
         return {"apiVersion": review["apiVersion"], "kind": review["kind"], "response": response}
+
+    async def _judge(self, sent: Json, admission: Admission[R]) -> Json:
+        try:
+            obj = self._read(sent)
+        except ModelMismatch as error:
+            # One that was stored that way must be able to go, and so to lose its finalizers.
+            was_unfit = admission.operation == "UPDATE" and admission.old is None
+            is_leaving = was_unfit and sent["metadata"].get("deletionTimestamp")
+            if not (is_leaving or admission.operation == "DELETE"):
+                raise
+            admission.warn(f"admitted unchecked: {error}")
+            return {}
+        before = obj.to_dict()
+        await self._run(obj, admission)
+        return self._outcome(sent, before, obj)
 
     async def _run(self, obj: R, admission: Admission[R]) -> None:
         returned: object = await self._function(obj, admission)  # type: ignore[func-returns-value]

@@ -10,6 +10,7 @@ import structlog
 from trimtab.apis import Resource
 from trimtab.apis.kinds import R, as_kind
 from trimtab.controller.client import Client
+from trimtab.controller.containment import report, text_of
 from trimtab.controller.entry import decode
 from trimtab.controller.webhooks.admission import Json
 
@@ -67,11 +68,11 @@ class Converter(Generic[R]):
         try:
             wanted = request["desiredAPIVersion"]
             response["convertedObjects"] = [self._convert(o, wanted) for o in request["objects"]]
-        except Exception as error:
-            log.exception("the webhook failed", webhook=self._path)
+        except BaseException as error:
+            report(log, "the webhook failed", error, webhook=self._path)
             response["result"] = {
                 "status": "Failure",
-                "message": f"{type(error).__name__}: {error}",
+                "message": f"{type(error).__name__}: {text_of(error)}",
             }
         return {"apiVersion": review["apiVersion"], "kind": review["kind"], "response": response}
 

@@ -5,13 +5,16 @@ import ssl
 from contextlib import AbstractAsyncContextManager
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import structlog
 from aiohttp import web
 
 from trimtab.apis import Resource
+from trimtab.apis.json_text import cut_below
 from trimtab.controller.client import Client
+from trimtab.controller.entry import DEEPEST
 from trimtab.controller.errors import ConfigError, Forbidden, TrimtabError
 from trimtab.controller.listening import listening
 from trimtab.controller.metrics import Metrics
@@ -133,7 +136,7 @@ class WebhookServer:
 
     async def _admit(self, request: web.Request) -> web.Response:
         try:
-            answer = unchecked(msgspec.json.decode(await request.read()), self._settings.unmade)
+            answer = unchecked(await _review_of(request), self._settings.unmade)
         except _MALFORMED:
             return web.Response(status=400, text=_NO_REVIEW)
         return web.json_response(answer)
@@ -144,10 +147,14 @@ class WebhookServer:
         latency = metrics.histogram(f"{prefix}_latency_seconds", "Time to answer.", webhook=path)
         with in_flight.track_inprogress(), latency.time():
             try:
-                answer = await self._answer(hook, msgspec.json.decode(await request.read()))
+                answer = await self._answer(hook, await _review_of(request))
                 response = web.json_response(body=msgspec.json.encode(answer))
             except _MALFORMED:
                 response = web.Response(status=400, text=_NO_REVIEW)
         code = str(response.status)
         metrics.counter(f"{prefix}_requests_total", "Requests.", webhook=path, code=code).inc()
         return response
+
+
+async def _review_of(request: web.Request) -> Json:
+    return msgspec.json.decode(cut_below(await request.read(), DEEPEST), type=dict[str, Any])

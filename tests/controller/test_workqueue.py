@@ -4,6 +4,8 @@ import random
 import pytest
 
 from trimtab.controller import ExponentialBackoff, QueueShutDown, SlowestOf, TokenBucket, WorkQueue
+from trimtab.controller.entry import Key
+from trimtab.controller.ratelimit import PerNamespace
 from trimtab.controller.testing.virtual_clock import VirtualClock
 from trimtab.controller.workqueue import FAIR_TURN
 
@@ -119,3 +121,23 @@ def test_a_bucket_allows_a_burst_then_a_rate_and_refills():
     limiter = SlowestOf(TokenBucket(per_second=2, burst=3), ExponentialBackoff(0.1, 0.1))
     assert [limiter.delay(key, 0, now=0) for key in range(5)] == [0.1, 0.1, 0.1, 0.5, 1]
     assert limiter.delay("later", 0, now=60) == 0.1
+
+
+async def test_groups_take_turns_and_none_holds_more_than_its_share(queue):
+    queue._share(lambda key: key[0], 2)
+    for key in ("a1", "a2", "a3", "a4", "b1", "c1", "b2"):
+        queue.add(key)
+    assert [await queue.get() for _ in range(5)] == ["a1", "b1", "c1", "a2", "b2"]
+    waiting = asyncio.create_task(queue.get())
+    queue.add("d1")
+    assert await waiting == "d1"
+    waiting = asyncio.create_task(queue.get())
+    queue.done("a1")
+    assert await waiting == "a3"
+
+
+def test_the_failures_of_one_namespace_delay_no_others_retry():
+    limiter = PerNamespace()
+    delays = [limiter.delay(Key("flood", str(number)), 0, 0) for number in range(2000)]
+    assert delays[-1] > 100
+    assert limiter.delay(Key("quiet", "a"), 0, 0) == delays[0]
