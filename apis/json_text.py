@@ -27,9 +27,13 @@ def cut_below(json: bytes, levels: int) -> bytes:
     return b"".join([*kept, json[start:]])
 
 
-def has_more_maps_than(json: bytes, most: int) -> bool:
+def count_maps(json: bytes) -> int:
     """Those in `managedFields` do not count."""
-    return json.count(b"{") > most and _NO_PART.sub(b"", json).count(b"{") > most
+    return _NO_PART.sub(b"", json).count(b"{")
+
+
+def has_more_maps_than(json: bytes, most: int) -> bool:
+    return json.count(b"{") > most and count_maps(json) > most
 
 
 def printable(text: str) -> str:

@@ -20,7 +20,9 @@ _NANO = _DECIMAL["n"]
 _PATTERN = (
     r"^([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]{1,3}))?$"
 )
-_SYNTAX = re.compile(_PATTERN)
+# Possessive, which the server's patterns cannot be, so that a long number is passed only once.
+_SYNTAX = re.compile(_PATTERN.replace("[0-9]+", "[0-9]++"))
+_LONGEST = 4000
 
 
 @total_ordering
@@ -36,6 +38,8 @@ class Quantity:
     def __init__(self, amount: "str | int | float | Decimal | Quantity") -> None:
         self._text = str(amount).strip()
         self._value: Fraction | None = None
+        if len(self._text) > _LONGEST:
+            raise ValueError(f"a quantity has at most {_LONGEST} characters")
         if not _SYNTAX.match(self._text):
             raise ValueError(f"{amount!r} is not a quantity, such as 2, 500m or 1.5Gi")
 

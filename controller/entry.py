@@ -106,7 +106,7 @@ _read_object = reader(dict[str, Any])
 _split = reader(Parts)
 _encode = msgspec.json.Encoder().encode
 _read_metadata = msgspec.json.Decoder(_Metadata).decode
-_read_managed_fields = reader(list[_ManagedFields] | None)  # type: ignore[arg-type, var-annotated]
+_read_managed_fields = reader(list[_ManagedFields] | None)  # type: ignore[arg-type]
 
 
 def read_entry(json: bytes) -> Entry:

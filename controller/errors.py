@@ -125,20 +125,26 @@ _BY_CODE: Mapping[int, type[ApiError]] = {
 }
 
 
+class _Status(msgspec.Struct):
+    code: int = 500
+    reason: str = ""
+    message: str = ""
+    details: dict[str, Any] | None = None
+
+
 def api_error(action: str, code: int, body: bytes) -> ApiError:
     """Make the error for a refusal. Proxies and rate limiters answer in plain text."""
     try:
-        status = msgspec.json.decode(body, type=dict[str, Any])
-    except msgspec.DecodeError:
-        status = {}
-    code = code or status.get("code", 500)
-    reason = status.get("reason", "")
-    message = status.get("message") or body[:300].decode(errors="replace").strip()
+        status = msgspec.json.decode(body, type=_Status)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        status = _Status()
+    code, reason = code or status.code, status.reason
+    message = status.message or body[:300].decode(errors="replace").strip()
     error = _BY_CODE.get(code, ServerError if code >= 500 else ApiError)
     if reason == "AlreadyExists":
         error = AlreadyExists
     text = f"cannot {action}: {message or f'HTTP {code}'}"
-    return error(text, code=code, reason=reason, details=status.get("details"))
+    return error(text, code=code, reason=reason, details=status.details)
 
 
 def lacks_a_role(error: BaseException) -> bool:

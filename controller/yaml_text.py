@@ -21,7 +21,9 @@ _WORDS: dict[str, bool | None] = {
     for word in words.split()
     for spelling in (word, word.title(), word.upper())
 } | {"": None}
-_INTEGER = re.compile(r"[-+]?(0[xX][0-9a-fA-F]+|0[oO]?[0-7]+|0[bB][01]+|0|[1-9][0-9]{0,19})")
+_INTEGER = re.compile(
+    r"[-+]?(0[xX][0-9a-fA-F]{1,16}|0[oO]?[0-7]{1,22}|0[bB][01]{1,64}|0|[1-9][0-9]{0,19})"
+)
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
 _TAG = "tag:yaml.org,2002:"
@@ -31,7 +33,8 @@ _HINTS = [
     (r"^\s*//", "comments start with #, and JSON has none"),
     ("\xa0", "replace the no-break space with a plain one"),
 ]
-_MAX_VALUES = 1_000_000
+# What a value counts for beside its text, so that many small ones are limited too.
+_VALUE_BYTES = 16
 _MAX_DEPTH = 200
 
 
@@ -39,14 +42,18 @@ class YamlError(ValueError):
     """The text is no YAML that kubectl would take. The message starts with the line."""
 
 
-def load(text: str) -> Iterator[tuple[int, Any]]:
-    """Each document's first line and its value, which is `None` for an empty one."""
+def load(text: str, *, most_mib: int = 32) -> Iterator[tuple[int, Any]]:
+    """Each document's first line and its value, which is `None` for an empty one.
+
+    `most_mib` is for all documents together, with their aliases expanded.
+    """
     try:
         events = yaml.parse(text, _Parser)
+        reader = _Reader(events, most_mib)
         for event in events:
             if isinstance(event, yaml.DocumentStartEvent):
                 first = next(events)
-                yield _line(first), _Document(events).value(first, depth=0)
+                yield _line(first), reader.document(first)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         problem = " ".join(filter(None, [error.problem, error.context]))
@@ -63,24 +70,26 @@ def dump(documents: Iterable[Any]) -> str:
     return yaml.dump_all(documents, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1000)
 
 
-class _Document:
-    def __init__(self, events: Iterator[yaml.Event]) -> None:
-        self._events = events
-        self._anchors: dict[str, tuple[Any, int]] = {}
-        # With aliases expanded: a few lines of them can stand for billions of values.
-        self._size = 0
+class _Reader:
+    def __init__(self, events: Iterator[yaml.Event], most_mib: int) -> None:
+        self._events, self._most_mib = events, most_mib
+        # Each with its size and its levels, which an alias adds without being read again.
+        self._anchors: dict[str, tuple[Any, int, int]] = {}
+        self._size = self._deepest = 0
+
+    def document(self, first: yaml.Event) -> Any:
+        self._anchors.clear()
+        return self.value(first, depth=0)
 
     def value(self, event: Any, depth: int) -> Any:
-        if depth > _MAX_DEPTH or self._size > _MAX_VALUES:
-            raise _error(event, "the document is nested too deeply or expands to too much")
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 raise _error(event, f"*{event.anchor} names no anchor above it")
-            aliased, size = self._anchors[event.anchor]
-            self._size += size
+            aliased, size, levels = self._anchors[event.anchor]
+            self._count(event, size, depth + levels)
             return aliased
-        size_before = self._size
-        self._size += 1
+        size_before, deepest_before, self._deepest = self._size, self._deepest, 0
+        self._count(event, _VALUE_BYTES + len(getattr(event, "value", "")), depth)
         value: Any
         if isinstance(event, yaml.SequenceStartEvent):
             value = [self.value(item, depth + 1) for item in self._until(yaml.SequenceEndEvent)]
@@ -89,8 +98,16 @@ class _Document:
         else:
             value = _scalar(event)
         if event.anchor:
-            self._anchors[event.anchor] = value, self._size - size_before
+            self._anchors[event.anchor] = value, self._size - size_before, self._deepest - depth
+        self._deepest = max(self._deepest, deepest_before)
         return value
+
+    def _count(self, event: yaml.Event, size: int, depth: int) -> None:
+        self._size, self._deepest = self._size + size, max(self._deepest, depth)
+        if depth > _MAX_DEPTH:
+            raise _error(event, f"it is nested too deeply: at most {_MAX_DEPTH} levels are read")
+        if self._size > self._most_mib * 2**20:
+            raise _error(event, f"it expands to too much: at most {self._most_mib} MiB are read")
 
     def _mapping(self, depth: int) -> dict[str, Any]:
         mapping: dict[str, Any] = {}

@@ -6,7 +6,6 @@ from typing import Any
 
 from trimtab.apis import Resource
 from trimtab.controller import Context, Result, Watch
-from trimtab.controller.errors import BadRequest, Forbidden, Invalid
 
 # So that the manager caches its own Secrets and ConfigMaps, and not all of the cluster's.
 _LABEL = "trimtab.dev/component"
@@ -23,12 +22,6 @@ async def apply_components(components: Iterable[Resource], ctx: Context) -> None
         # One without the label is from the manager that began the job, and fits its pods.
         is_new = await ctx.client.find(type(each), each.name) is None
         await ctx.apply(each, create_only=is_new or bool(getattr(each, "immutable", False)))
-
-
-def is_refusal(error: Exception) -> bool:
-    """Whether the server will never take the object. A full quota is no such answer."""
-    is_denied = isinstance(error, Forbidden) and "admission webhook" in str(error)
-    return is_denied or isinstance(error, BadRequest | Invalid)
 
 
 def seconds_left(since: datetime | None, limit: int | None, ctx: Context) -> float | None:

@@ -16,8 +16,11 @@ from trimtab.apis.conditions import first_true
 from trimtab.apis.core.v1 import Event
 from trimtab.apis.jobset.v1alpha2 import NAME_LABEL, JobSet
 from trimtab.controller import Context, Watch
+from trimtab.features.refused_children import BLOCKED, CHILD_REFUSED
 
-BLOCKED, PODS_REFUSED = "Blocked", "PodsRefused"
+PODS_REFUSED = "PodsRefused"
+# The last is a TrainJob's word for a refused child.
+_REASONS = (PODS_REFUSED, CHILD_REFUSED, "TrainJobResourcesCreationFailed")
 _INDEX = "workload"
 _LONGEST_MESSAGE = 2000
 _NEVER = datetime.min.replace(tzinfo=UTC)
@@ -60,6 +63,8 @@ async def refusal(workload: Resource, ctx: Context) -> str:
         return _message(f"Deployment {workload.name}", failure.message)
     if not (_is(workload, Job) or _is(workload, JobSet)):
         return reported_refusal(workload)
+    if (blocked := first_true(workload, BLOCKED)) and blocked.reason == CHILD_REFUSED:
+        return blocked.message
     events = sorted(await ctx.client.list(Event, fields={_INDEX: workload.name}), key=_order)
     latest = {(e.involved_object.name or "", e.involved_object.uid or ""): e for e in events}
     for (name, uid), event in sorted(latest.items()):
@@ -70,9 +75,9 @@ async def refusal(workload: Resource, ctx: Context) -> str:
 
 
 def reported_refusal(obj: Resource) -> str:
-    """What `report_refusal` has put into the object's status, or an empty text."""
+    """What the object's status says of refused pods or children, or an empty text."""
     blocked = first_true(obj, BLOCKED)
-    return blocked.message if blocked and blocked.reason == PODS_REFUSED else ""
+    return blocked.message if blocked and blocked.reason in _REASONS else ""
 
 
 def report_refusal(obj: Resource, message: str, ctx: Context) -> None:

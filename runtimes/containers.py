@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from copy import deepcopy
 
 from trimtab.apis.core.v1 import (
     Container,
@@ -21,11 +22,13 @@ _WAIT = 'command -v getent >/dev/null || exit 0; until getent hosts "$1"; do sle
 
 def set_env(container: Container, values: Mapping[str, str | int | EnvVarSource]) -> None:
     """Add variables, or replace those of the same names."""
-    for name, value in values.items():
-        if isinstance(value, EnvVarSource):
-            upsert_env(container, [EnvVar(name=name, value_from=value)])
-        else:
-            upsert_env(container, [EnvVar(name=name, value=str(value))])
+    variables = [
+        EnvVar(name=name, value_from=value)
+        if isinstance(value, EnvVarSource)
+        else EnvVar(name=name, value=str(value))
+        for name, value in values.items()
+    ]
+    upsert_env(container, variables)
 
 
 def set_missing_env(container: Container, values: Mapping[str, str | int]) -> None:
@@ -35,12 +38,11 @@ def set_missing_env(container: Container, values: Mapping[str, str | int]) -> No
 
 def upsert_env(container: Container, variables: Iterable[EnvVar]) -> None:
     """A replaced variable keeps its place, since `$(NAME)` sees only those before it."""
+    env = container.env
+    places = {env[index].name: index for index in reversed(range(len(env)))}
     for variable in variables:
-        names = [each.name for each in container.env]
-        if variable.name in names:
-            container.env[names.index(variable.name)] = variable
-        else:
-            container.env.append(variable)
+        place = places.setdefault(variable.name, len(env))
+        env[place : place + 1] = [variable]
 
 
 def pod_field(path: str) -> EnvVarSource:
@@ -73,16 +75,15 @@ def mount(
 
 def helper(main: Container, name: str, command: list[str]) -> Container:
     """An init container that needs no other image, quota or rights than `main`."""
-    main = main.model_copy(deep=True)
     made = Container(
         name=name,
         image=main.image,
         image_pull_policy=main.image_pull_policy,
         command=command,
-        security_context=main.security_context,
+        security_context=deepcopy(main.security_context),
     )
     if main.resources.requests or main.resources.limits:
-        made.resources = main.resources
+        made.resources = deepcopy(main.resources)
     return made
 
 

@@ -1,17 +1,26 @@
 """How a build is refused."""
 
 from collections.abc import Iterable
+from itertools import islice
 
 from trimtab.apis.trainer.v1alpha1 import TrainJob
 from trimtab.controller.errors import TerminalError
+
+_MOST_LISTED = 30
 
 
 class InvalidTrainJob(TerminalError):
     """The job cannot run with its runtime. The text names each field at fault."""
 
 
+def listed(problems: Iterable[str]) -> str:
+    """The first of them, in one line. The others are not even looked for."""
+    first = list(islice(problems, _MOST_LISTED + 1))
+    return "; ".join([*first[:_MOST_LISTED], *["and more"] * (len(first) > _MOST_LISTED)])
+
+
 def refuse(problems: Iterable[str]) -> None:
-    if text := "; ".join(problems):
+    if text := listed(problems):
         raise InvalidTrainJob(text)
 
 

@@ -8,6 +8,7 @@ from typing import Any, Self
 from trimtab.apis import Resource
 from trimtab.apis.trainer.v1alpha1 import AnyRuntime
 from trimtab.runtimes import annotations, overrides
+from trimtab.runtimes.errors import refuse
 from trimtab.runtimes.info import Info
 from trimtab.runtimes.protocols import (
     ComponentBuilder,
@@ -69,6 +70,7 @@ class Framework:
         """The workload comes last."""
         for ml in self._ml:
             ml.enforce_ml_policy(info)
+        refuse(overrides.size_problems(info))
         overrides.apply(info)
         for gang in self._gang:
             gang.enforce_pod_group_policy(info)

@@ -24,9 +24,10 @@ def overlaid(base: Any, patch: Any, field: str = "") -> Any:
     if not (isinstance(base, list) and field in _MERGE_KEYS):
         return patch
     merged, key = list(base), _MERGE_KEYS[field]
+    places = {str(merged[index].get(key)): index for index in reversed(range(len(merged)))}
     for item in patch:
-        index = next((i for i, old in enumerate(merged) if old.get(key) == item.get(key)), None)
-        if index is None:
+        index = places.setdefault(str(item.get(key)), len(merged))
+        if index == len(merged):
             merged.append(item)
             continue
         old = merged[index]

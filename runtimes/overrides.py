@@ -12,6 +12,7 @@ from trimtab.runtimes.security import allow_root
 MOST_PODS = 100_000
 # As many as a TrainJob's status can count.
 _MOST_REPLICATED_JOBS = 100
+_LONGEST_ADDRESS = 253
 
 
 def problems(info: Info) -> Iterator[str]:
@@ -21,6 +22,13 @@ def problems(info: Info) -> Iterator[str]:
     for field, ancestor in needed:
         if not info.pod_set(ancestor):
             yield f"spec.{field}: the runtime has no job labelled {ANCESTOR_LABEL}: {ancestor}"
+    yield from size_problems(info)
+
+
+def size_problems(info: Info) -> Iterator[str]:
+    """It holds before the plugins have sized the pod sets, and must hold after that too."""
+    if any(len(info.jobset.pod_address(e.name, 0, 0)) > _LONGEST_ADDRESS for e in info.pod_sets):
+        yield f"spec.runtimeRef: a pod's DNS name has at most {_LONGEST_ADDRESS} characters"
     if (info.trainer.num_nodes or info.ml_policy.num_nodes or 1) > MOST_PODS:
         yield f"spec.trainer.numNodes: a Job has at most {MOST_PODS} pods"
     elif sum(each.count * each.replicated_job.replicas for each in info.pod_sets) > MOST_PODS:

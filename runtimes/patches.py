@@ -8,6 +8,8 @@ from trimtab.apis.trainer.v1alpha1 import JobSetTemplate, JobSetTemplatePatch, T
 from trimtab.runtimes.info import MAIN_CONTAINERS
 from trimtab.runtimes.merging import overlaid
 
+_MOST_PATCHES = 100
+
 
 def patched(template: JobSetTemplate, job: TrainJob) -> JobSetTemplate:
     """A copy of `template` with each patch applied in turn."""
@@ -19,6 +21,9 @@ def patched(template: JobSetTemplate, job: TrainJob) -> JobSetTemplate:
 
 def problems(template: JobSetTemplate, job: TrainJob) -> Iterator[str]:
     """Check before merging, which would add what a misspelled name does not find."""
+    if len(job.spec.runtime_patches) > _MOST_PATCHES:
+        yield f"spec.runtimePatches: a job may have at most {_MOST_PATCHES}"
+        return
     known = {each.name: each for each in template.spec.replicated_jobs}
     for path, patch in _patches(job):
         for replicated in patch.spec.replicated_jobs if patch.spec else []:
@@ -33,9 +38,10 @@ def problems(template: JobSetTemplate, job: TrainJob) -> Iterator[str]:
 def _container_problems(replicated: ReplicatedJob, patch: dict[str, Any]) -> Iterator[str]:
     pod = replicated.template.spec.template.spec
     for field, present in (("containers", pod.containers), ("initContainers", pod.init_containers)):
+        names = {each.name for each in present}
         for container in patch.get(field, []):
             name = container["name"]
-            if name not in [each.name for each in present]:
+            if name not in names:
                 yield f"the runtime's job {replicated.name!r} has no {name!r} among its {field}"
             elif container.get("env") and name in MAIN_CONTAINERS.values():
                 yield f"set the env of {name!r} under spec.trainer or spec.initializer"

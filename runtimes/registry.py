@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 from trimtab.apis import ObjectMeta, Resource
 from trimtab.apis.jobset.v1alpha2 import JobSet
@@ -35,7 +36,7 @@ class Runtime:
     def new_objects(self, job: TrainJob, runtime: AnyRuntime) -> list[Resource]:
         """What the job becomes, with its workload last. Raises `InvalidTrainJob`."""
         refuse(in_runtime(job, problem) for problem in self.problems(runtime))
-        refuse([*job_problems(job), *patches.problems(runtime.spec.template, job)])
+        refuse(chain(job_problems(job), patches.problems(runtime.spec.template, job)))
         info = _info(job.model_copy(deep=True), runtime.model_copy(deep=True))
         refuse(overrides.problems(info))
         refuse(self.framework.validate(info))

@@ -94,10 +94,11 @@ class Message(BaseModel):
                 # Without one spelling of a field, the other is read, and may be wrong too.
                 unreadable += problems_of(error)
                 data = _without(data, [each["loc"] for each in error.errors()])
-        blamed = [_place(each) for each in unreadable]
+        blamed = {_place(each) for each in unreadable}
+        above = {start for place in blamed for start in _starts(place)}
         found = [path + text for path, inner in message._parts("") for text in inner.problems()]
         # A field that could not be read is not also missing.
-        fresh = [e for e in found if not any(_overlap(_place(e), place) for place in blamed)]
+        fresh = [e for e in found if (p := _place(e)) not in above and not blamed & _starts(p)]
         return message, [*unreadable, *fresh]
 
     def problems(self) -> Iterator[str]:
@@ -128,9 +129,11 @@ def _without(data: dict[str, Any], locations: list[tuple[str | int, ...]]) -> di
     return data
 
 
-def _place(problem: str) -> list[str]:
-    return re.split(r"[.\[]", problem.partition(":")[0].replace("_", "").lower())
+def _place(problem: str) -> tuple[str, ...]:
+    return tuple(
+        re.split(r"[.\[]", problem.partition(":")[0].replace("_", "").lower(), maxsplit=20)
+    )
 
 
-def _overlap(one: list[str], other: list[str]) -> bool:
-    return all(a == b for a, b in zip(one, other, strict=False))
+def _starts(place: tuple[str, ...]) -> set[tuple[str, ...]]:
+    return {place[: length + 1] for length in range(len(place))}

@@ -1,7 +1,8 @@
 """What a JobSet must satisfy beyond its schema."""
 
 import re
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
@@ -16,6 +17,10 @@ _LABEL_LENGTH = 63
 _DOMAIN_AND_PATH = re.compile(r"[a-z0-9]([-.a-z0-9]*[a-z0-9])?/[-A-Za-z0-9/._~%!$&'()*+,;=:]+")
 _RULE_NAME = re.compile(r"[A-Za-z]([A-Za-z0-9_,:]{0,126}[A-Za-z0-9_])?")
 _POD_SUFFIX = "-xxxxx"
+_MOST_RULES = _MOST_PATTERNS = _MOST_CLAIMS = 100
+_LONGEST_PATTERN = 1024
+# Of CPU, for all patterns. An ordinary one takes a thousandth of it.
+_COMPILING_SECONDS = 0.5
 _FAILURE_REASONS = (
     "BackoffLimitExceeded",
     "DeadlineExceeded",
@@ -63,11 +68,15 @@ def _is_controller_name(name: str) -> bool:
 
 
 def message_matches(pattern: str, message: str) -> bool:
-    """Search with pydantic's engine, which like RE2 takes linear time. Python's `re` would let one
-    user's pattern stall the manager. Raises `SchemaError` for a bad pattern.
+    return matcher(pattern)(message)
+
+
+def matcher(pattern: str) -> Callable[[str], bool]:
+    """It searches with pydantic's engine, which like RE2 takes linear time. Python's `re` would
+    let one user's pattern stall the manager. Raises `SchemaError` for a bad pattern.
     """
     matching = core_schema.str_schema(pattern=pattern, regex_engine="rust-regex")
-    return SchemaValidator(matching).isinstance_python(message)
+    return SchemaValidator(matching).isinstance_python
 
 
 def _name_problems(jobset: JobSet) -> Iterator[str]:
@@ -104,8 +113,13 @@ def _replicated_job_problems(replicated: ReplicatedJob, earlier: set[str]) -> It
 
 def _failure_policy_problems(jobset: JobSet, names: set[str]) -> Iterator[str]:
     policy = jobset.spec.failure_policy
-    taken = set()
-    for index, rule in enumerate(policy.rules if policy else []):
+    rules, taken = policy.rules if policy else [], set()
+    patterns = sum(len(each.on_job_failure_message_patterns) for each in rules)
+    if len(rules) > _MOST_RULES or patterns > _MOST_PATTERNS:
+        yield f"spec.failurePolicy.rules: at most {_MOST_RULES}, with {_MOST_PATTERNS} patterns"
+        return
+    deadline = time.thread_time() + _COMPILING_SECONDS
+    for index, rule in enumerate(rules):
         path, name = f"spec.failurePolicy.rules[{index}]", rule.name or f"failurePolicyRule{index}"
         if not _RULE_NAME.fullmatch(name):
             yield f"{path}.name: must be a letter, then up to 127 letters, digits and _ , :"
@@ -120,10 +134,20 @@ def _failure_policy_problems(jobset: JobSet, names: set[str]) -> Iterator[str]:
                 known = ", ".join(_FAILURE_REASONS)
                 yield f"{path}.onJobFailureReasons: {reason!r} is none of {known}"
         for pattern in rule.on_job_failure_message_patterns:
-            try:
-                message_matches(pattern, "")
-            except SchemaError:
-                yield f"{path}.onJobFailureMessagePatterns: {pattern!r} is no regular expression"
+            if problem := _pattern_problem(pattern, deadline):
+                yield f"{path}.onJobFailureMessagePatterns: {problem}"
+
+
+def _pattern_problem(pattern: str, deadline: float) -> str | None:
+    if len(pattern) > _LONGEST_PATTERN:
+        return f"a pattern has at most {_LONGEST_PATTERN} characters"
+    if time.thread_time() > deadline:
+        return f"all patterns together must compile in {_COMPILING_SECONDS} s"
+    try:
+        matcher(pattern)
+    except SchemaError:
+        return f"{pattern!r} is no regular expression"
+    return None
 
 
 def _coordinator_problems(jobset: JobSet) -> Iterator[str]:
@@ -147,6 +171,8 @@ def _coordinator_problems(jobset: JobSet) -> Iterator[str]:
 
 
 def _claim_problems(jobset: JobSet) -> Iterator[str]:
+    if sum(len(each.templates) for each in jobset.spec.volume_claim_policies) > _MOST_CLAIMS:
+        yield f"spec.volumeClaimPolicies: at most {_MOST_CLAIMS} templates in all"
     pods = [each.template.spec.template.spec for each in jobset.spec.replicated_jobs]
     containers = [each for pod in pods for each in (*pod.init_containers, *pod.containers)]
     mounted = {mount.name for container in containers for mount in container.volume_mounts}

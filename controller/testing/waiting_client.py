@@ -2,8 +2,10 @@
 
 from collections.abc import Awaitable, Callable
 
-from trimtab.apis.kinds import R
+from trimtab.apis import Resource
 from trimtab.controller.client import Client
+from trimtab.controller.entry import Entry, Key, read_entry
+from trimtab.controller.errors import NotFound
 from trimtab.controller.testing.virtual_clock import VirtualClock
 
 
@@ -15,21 +17,28 @@ class WaitingClient(Client):
 
     async def _wait(
         self,
-        kind: type[R],
+        kind: type[Resource],
         name: str,
         namespace: str | None,
         timeout: float | None,
-        is_done: Callable[[R | None], object],
-    ) -> R | None:
+        is_done: Callable[[Entry | None], object],
+    ) -> Entry | None:
         await self._advance_to(self._clock.monotonic())
         if timeout is None:
             return await super()._wait(kind, name, namespace, timeout, is_done)
         deadline = self._clock.monotonic() + timeout
-        while not is_done(obj := await self.find(kind, name, namespace=namespace)):
+        key = await self._key(kind, name, namespace)
+        while not is_done(obj := await self._entry(kind, key)):
             if self._clock.monotonic() >= deadline:
-                subject = f"{kind.resource_type.kind} {await self._key(kind, name, namespace)}"
+                subject = f"{kind.resource_type.kind} {key}"
                 state = f"its status is {obj.to_dict().get('status')}" if obj else "it is missing"
                 raise TimeoutError(f"waited {timeout} virtual seconds for {subject}; {state}")
             due = self._clock.next_due()
             await self._advance_to(deadline if due is None else min(due, deadline))
         return obj
+
+    async def _entry(self, kind: type[Resource], key: Key) -> Entry | None:
+        try:
+            return read_entry(await self._get(kind, key))
+        except NotFound:
+            return None

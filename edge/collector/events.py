@@ -1,5 +1,6 @@
 """Reads the scalars in TensorFlow's event files: protobuf messages in TFRecord frames."""
 
+import math
 import struct
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
@@ -41,7 +42,7 @@ def _of_event(record: bytes) -> Iterator[Scalar]:
     for number, body in _fields(event.get(5, b"")):
         entry = dict(_fields(body)) if number == 1 else {}
         value = _shortest("<f", entry[2]) if 2 in entry else _of_tensor(entry.get(8, b""))
-        if value:
+        if value and math.isfinite(time):
             yield Scalar(entry[1].decode(errors="replace"), value, time)
 
 

@@ -5,8 +5,9 @@ from typing import Any
 
 from trimtab.apis import Resource
 from trimtab.apis.kinds import R
-from trimtab.controller import BadRequest, Context, Forbidden, Invalid, NotOwned, Result
-from trimtab.controller.errors import TerminalError
+from trimtab.controller import Context, Result
+from trimtab.controller.errors import TerminalError, TrimtabError
+from trimtab.features.refused_children import CHILD_REFUSED, is_refused
 
 BLOCKED, DEGRADED = "Blocked", "Degraded"
 _POLL_SECONDS, _LONGEST_MESSAGE = 5, 1000
@@ -29,10 +30,12 @@ def showing_blocks(
     async def shown(obj: R, ctx: Context) -> Result | None:
         try:
             result = await reconcile(obj, ctx)
-        except (BadRequest, Forbidden, Invalid, NotOwned) as error:
-            blocked = Blocked("ChildRefused", str(error), is_unwatched=True)
         except Blocked as error:
             blocked = error
+        except TrimtabError as error:
+            if not is_refused(error):
+                raise
+            blocked = Blocked(CHILD_REFUSED, str(error), is_unwatched=True)
         else:
             obj.remove_condition(BLOCKED)
             return result

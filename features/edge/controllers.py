@@ -10,6 +10,7 @@ from trimtab.controller.controller import Reconcile
 from trimtab.features.edge.blocked import showing_blocks
 from trimtab.features.edge.hub import Hub, Receive, Send
 from trimtab.features.ownership import DEFINITION_METADATA, standing_in
+from trimtab.features.sharing import WORKERS
 
 
 def edge_controllers(
@@ -30,7 +31,13 @@ def edge_controllers(
     return [
         # Beside its link, which writes the same status.
         Controller(
-            kind, guarded, name=name, owns=owns, reads=[DEFINITION_METADATA, *reads], sharded=False
+            kind,
+            guarded,
+            name=name,
+            owns=owns,
+            reads=[DEFINITION_METADATA, *reads],
+            sharded=False,
+            **WORKERS,
         ),
         hub.link(
             kind,

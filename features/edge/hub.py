@@ -22,6 +22,7 @@ from trimtab.edge.protocol import Assignment, Duty, Hello, Owner, Report, Upward
 from trimtab.features.edge.blocked import Blocked
 from trimtab.features.edge.session import Session, Topic
 from trimtab.features.ownership import DEFINITION_METADATA, standing_in
+from trimtab.features.sharing import WORKERS
 
 Assignments: TypeAlias = Mapping[str, Assignment]
 Send: TypeAlias = Callable[[R, Context], Awaitable[Assignments]]
@@ -66,6 +67,7 @@ class Hub:
             resync=_RESYNC_SECONDS,
             # The agents' connections end at the leader.
             sharded=False,
+            **WORKERS,
         )
 
     @contextmanager

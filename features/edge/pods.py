@@ -19,6 +19,7 @@ from trimtab.features.edge.references import KEYS, References, Source
 from trimtab.features.edge.settings import EdgeSettings
 from trimtab.features.edge.tokens import Tokens
 from trimtab.runtimes.containers import pod_field
+from trimtab.runtimes.sizes import ONE_OBJECT
 
 _HOST_PREFIX, _DOWNLOADS, _CODE = "/home/data", "/downloads", "/home/work"
 FETCH = ["python", "-m", "trimtab.edge.fetch"]
@@ -114,6 +115,11 @@ class WorkerPod:
         self._mount_directories()
         self._add_fetches()
         variables = [*_identity(tokens.owner, role, tokens), *self._variables]
+        added = [(each, len(spec.containers)) for each in (*variables, *self._mounts)]
+        for problem in ONE_OBJECT.problems(
+            f"{self._field}: the variables of its containers", added
+        ):
+            raise Blocked("InvalidSpec", problem)
         ours = {each.name for each in variables}
         for container in spec.containers:
             container.env = [each for each in container.env if each.name not in ours] + variables

@@ -9,7 +9,9 @@ from trimtab.controller.settings import Part
 from trimtab.features import Feature, Rendering, Shared, Summary, trial
 from trimtab.features.experiment.reconciler import NO_TEMPLATE, ExperimentReconciler
 from trimtab.features.ownership import DEFINITION_METADATA, stand_in_validator, standing_in
-from trimtab.features.refused_pods import BLOCKED, reported_refusal
+from trimtab.features.refused_children import BLOCKED
+from trimtab.features.refused_pods import reported_refusal
+from trimtab.features.sharing import WORKERS
 from trimtab.features.summary import from_conditions
 from trimtab.plugins.providers import ProviderRegistry
 from trimtab.plugins.trials.experiment import check, sample_trial, template_in
@@ -23,6 +25,7 @@ def _parts(shared: Shared) -> list[Part]:
         standing_in(ExperimentReconciler(registry).reconcile),
         owns=[Watch(Trial, when=lambda old, new: _news(old) != _news(new))],
         reads=[DEFINITION_METADATA, Uncached(ConfigMap)],
+        **WORKERS,
     )
 
     def validate(experiment: Experiment) -> None:

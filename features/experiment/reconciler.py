@@ -9,12 +9,14 @@ from trimtab.apis.katib.v1beta1 import EXPERIMENT_LABEL, Experiment, ExperimentS
 from trimtab.controller import Context, Result, TerminalError
 from trimtab.features.children import remove
 from trimtab.features.naming import can_exist
+from trimtab.features.refused_children import showing_refusals
 from trimtab.features.refused_pods import report_refusal, reported_refusal
 from trimtab.features.shared import FULL_IMAGE
 from trimtab.features.trial.conditions import begin, finish, mark
 from trimtab.features.trial.reconciler import KILL
 from trimtab.plugins.providers import ProviderRegistry
 from trimtab.plugins.trials.experiment import check, index_of, new_trial, template_in
+from trimtab.plugins.trials.limits import trial_problems
 from trimtab.plugins.trials.observation import result_of
 from trimtab.plugins.trials.progress import MAX_TRIALS_REACHED, Progress, Verdict
 
@@ -45,7 +47,8 @@ class ExperimentReconciler:
         try:
             check(experiment, experiment.spec.trial_template.trial_spec, self._registry)
             if not (verdict := progress.verdict):
-                result = await self._advance(experiment, everyone, trials, progress, ctx)
+                with showing_refusals(experiment, ctx):
+                    result = await self._advance(experiment, everyone, trials, progress, ctx)
         except TerminalError as error:
             verdict = Verdict("Failed", "ExperimentInvalid", str(error))
         if trials != progress.trials:
@@ -85,6 +88,9 @@ class ExperimentReconciler:
             "the Experiment is running",
             ctx.now(),
         )
+        if lacking > 0:
+            for problem in trial_problems(experiment, body, len(everyone) + 1):
+                raise TerminalError(problem)
         taken = set(map(index_of, everyone))
         free = (index for index in count() if index not in taken)
         for _ in range(min(lacking, _MOST_AT_ONCE)):

@@ -19,6 +19,8 @@ from trimtab.features.edge.workloads import Planner, address_of, new_job, new_se
 
 AGGREGATION = "aggregation"
 _PORT, _RETRIES = 7363, 6
+# Each is given some twenty variables.
+_MOST_CONTAINERS = 3000
 
 
 def _trainer_role(index: int) -> str:
@@ -46,6 +48,10 @@ class Plan(Planner):
         if quorum(job) > len(spec.training_workers):
             problem = f"it is {spec.quorum}, but there are {len(spec.training_workers)} trainers"
             raise Blocked("InvalidSpec", f"spec.quorum: {problem}")
+        templates = filter(None, (each.template for each in spec.training_workers))
+        if sum(len(each.spec.containers) for each in templates) > _MOST_CONTAINERS:
+            problem = f"all together may have at most {_MOST_CONTAINERS:,} containers"
+            raise Blocked("InvalidSpec", f"spec.trainingWorkers: {problem}")
         field = "spec.aggregationWorker.model"
         self.target = writable(field, found.model(field, spec.aggregation_worker.model)[1])
         self.pretrained: Source | None = None

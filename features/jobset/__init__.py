@@ -14,6 +14,7 @@ from trimtab.features.jobset import children, limits
 from trimtab.features.jobset.reconciler import reconcile
 from trimtab.features.ownership import DEFINITION_METADATA, stand_in_validator, standing_in
 from trimtab.features.refused_pods import REFUSALS
+from trimtab.features.sharing import WORKERS
 from trimtab.features.summary import Summary, from_conditions
 
 
@@ -24,11 +25,11 @@ def _parts(_: Shared) -> list[Part]:
         owns=[Job, Service, PersistentVolumeClaim],
         # A Service is shared by all JobSets with one subdomain, and may be another's.
         reads=[DEFINITION_METADATA, Service, REFUSALS],
-        workers=4,
         rules=[
             PolicyRule(api_groups=["batch"], resources=["jobs/status"], verbs=["patch"]),
             PolicyRule(api_groups=["jobset.x-k8s.io"], resources=["jobsets"], verbs=["delete"]),
         ],
+        **WORKERS,
     )
     return [controller, stand_in_validator(JobSet, limits.check)]
 

@@ -1,10 +1,10 @@
 """What a JobSet's live Jobs say about its current attempt."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from trimtab.apis import Condition
-from trimtab.apis.batch.v1 import Job
 from trimtab.apis.jobset.v1alpha2 import (
     LABEL_PREFIX,
     RESTART_LABEL,
@@ -12,12 +12,12 @@ from trimtab.apis.jobset.v1alpha2 import (
     ReplicatedJob,
     ReplicatedJobStatus,
 )
-from trimtab.features.jobset.children import is_outdated, restarts
+from trimtab.features.jobset.children import LiveJob, is_outdated, restarts
 
 
 @dataclass(frozen=True)
 class Failure:
-    job: Job
+    job: LiveJob
     condition: Condition
 
 
@@ -27,15 +27,17 @@ class Attempt:
     `previous` are those from before its last restart, or from before an edit that they cannot take.
     """
 
-    def __init__(self, jobset: JobSet, jobs: Iterable[Job]) -> None:
+    def __init__(self, jobset: JobSet, jobs: Iterable[LiveJob], *, is_valid: bool = True) -> None:
+        """Nothing is built from a JobSet that is not valid, as it may be past a limit."""
         self._jobset = jobset
-        self.previous: list[Job] = []
-        self.succeeded: list[Job] = []
-        self.unfinished: list[Job] = []
+        self._replicated = {each.name: each for each in jobset.spec.replicated_jobs}
+        self.previous: list[LiveJob] = []
+        self.succeeded: list[LiveJob] = []
+        self.unfinished: list[LiveJob] = []
         self.failures: list[Failure] = []
         for job in jobs:
             made_under = job.metadata.labels.get(RESTART_LABEL)
-            if made_under != str(restarts(jobset)) or is_outdated(jobset, job):
+            if made_under != str(restarts(jobset)) or (is_valid and self._is_outdated(job)):
                 self.previous.append(job)
             elif (failed := job.condition("Failed")) and failed.status == "True":
                 self.failures.append(Failure(job, failed))
@@ -44,40 +46,47 @@ class Attempt:
             else:
                 self.unfinished.append(job)
         self.failures.sort(key=lambda f: (str(f.condition.last_transition_time), f.job.name))
-        self.counts = {each.name: self._count(each.name) for each in jobset.spec.replicated_jobs}
+        self.counts = self._count()
 
-    def may_start(self, replicated: ReplicatedJob) -> bool:
-        """Whether all that it waits for has happened."""
-        spec = self._jobset.spec
-        awaited = [(each.name, each.status) for each in replicated.depends_on]
-        if self._jobset.starts_in_order and not spec.suspend:
-            names = [each.name for each in spec.replicated_jobs]
-            awaited += [(name, "Ready") for name in names[: names.index(replicated.name)]]
-        return all(self.has_reached(name, status) for name, status in awaited)
+    def startable(self) -> Iterator[ReplicatedJob]:
+        """Those for which all that they wait for has happened."""
+        is_in_order = self._jobset.starts_in_order and not self._jobset.spec.suspend
+        for name, replicated in self._replicated.items():
+            if all(self.has_reached(each.name, each.status) for each in replicated.depends_on):
+                yield replicated
+            if is_in_order and not self.has_reached(name, "Ready"):
+                return
 
     def has_reached(self, name: str, status: str) -> bool:
         """Whether all Jobs of a replicated job are `Complete`, or are `Ready` or past that."""
-        replicas = next(e.replicas for e in self._jobset.spec.replicated_jobs if e.name == name)
-        count = self.counts[name]
+        count, replicas = self.counts[name], self._replicated[name].replicas
         started = count.ready + count.failed if status == "Ready" else 0
         return count.succeeded + started >= replicas
 
-    def _count(self, name: str) -> ReplicatedJobStatus:
-        unfinished = [job for job in self.unfinished if replicated_job_of(job) == name]
-        return ReplicatedJobStatus(
-            name=name,
-            succeeded=sum(replicated_job_of(job) == name for job in self.succeeded),
-            failed=sum(replicated_job_of(each.job) == name for each in self.failures),
-            active=sum(bool(job.status.active) for job in unfinished),
-            suspended=sum(bool(job.spec.suspend) for job in unfinished),
-            ready=sum(map(_is_ready, unfinished)),
-        )
+    def _is_outdated(self, job: LiveJob) -> bool:
+        name = job.name.rpartition("-")[0].removeprefix(f"{self._jobset.name}-")
+        replicated = self._replicated.get(name)
+        return replicated is None or is_outdated(self._jobset, replicated, job)
+
+    def _count(self) -> dict[str, ReplicatedJobStatus]:
+        jobs: dict[str, Iterable[LiveJob]] = {
+            "succeeded": self.succeeded,
+            "failed": (each.job for each in self.failures),
+            "active": (job for job in self.unfinished if job.status.active),
+            "suspended": (job for job in self.unfinished if job.spec.suspend),
+            "ready": filter(_is_ready, self.unfinished),
+        }
+        counts = {state: Counter(map(replicated_job_of, each)) for state, each in jobs.items()}
+        return {
+            name: ReplicatedJobStatus(name=name, **{state: counts[state][name] for state in counts})
+            for name in self._replicated
+        }
 
 
-def replicated_job_of(job: Job) -> str:
+def replicated_job_of(job: LiveJob) -> str:
     return job.metadata.labels.get(f"{LABEL_PREFIX}replicatedjob-name", "")
 
 
-def _is_ready(job: Job) -> bool:
+def _is_ready(job: LiveJob) -> bool:
     needed = [count for count in (job.spec.parallelism, job.spec.completions) if count is not None]
     return (job.status.ready or 0) + (job.status.succeeded or 0) >= min(needed, default=1)

@@ -4,8 +4,10 @@ import hashlib
 from collections.abc import Iterator
 from typing import Any
 
-from trimtab.apis import ObjectMeta
-from trimtab.apis.batch.v1 import Job
+from pydantic import ConfigDict, Field
+
+from trimtab.apis import ObjectMeta, Resource, Schema
+from trimtab.apis.batch.v1 import Job, JobStatus
 from trimtab.apis.core.v1 import (
     PersistentVolumeClaim,
     PersistentVolumeClaimVolumeSource,
@@ -19,6 +21,21 @@ from trimtab.features.template_hash import TEMPLATE_HASH, template_hash
 
 # With a pod's labels and annotations, all that the server lets a suspended Job change.
 _PLACEMENT = ("node_selector", "tolerations", "scheduling_gates", "affinity")
+
+
+class _Counts(Schema):
+    model_config = ConfigDict(extra="ignore")
+
+    parallelism: int | None = None
+    completions: int | None = None
+    suspend: bool | None = None
+
+
+class LiveJob(Resource, group="batch", version="v1", kind="Job"):
+    """A Job without its template, which is nearly all of it. Each run reads all of a JobSet's."""
+
+    spec: _Counts
+    status: JobStatus = Field(default_factory=JobStatus)
 
 
 def restarts(jobset: JobSet) -> int:
@@ -45,16 +62,15 @@ def job(jobset: JobSet, replicated: ReplicatedJob, index: int) -> Job:
     return built
 
 
-def is_outdated(jobset: JobSet, live: Job) -> bool:
+def is_outdated(jobset: JobSet, replicated: ReplicatedJob, live: LiveJob) -> bool:
     """Whether an edit of the suspended JobSet dropped this Job, or asks what no patch can give."""
-    stem, _, index = live.name.rpartition("-")
-    by_stem = {f"{jobset.name}-{each.name}": each for each in jobset.spec.replicated_jobs}
-    if stem not in by_stem or not index.isdecimal() or int(index) >= by_stem[stem].replicas:
+    index = live.name.rpartition("-")[2]
+    if not index.isdecimal() or int(index) >= replicated.replicas:
         return True
     made_from = live.metadata.annotations.get(TEMPLATE_HASH)
     if not (made_from and live.spec.suspend):
         return False
-    return made_from != job(jobset, by_stem[stem], int(index)).metadata.annotations[TEMPLATE_HASH]
+    return made_from != job(jobset, replicated, int(index)).metadata.annotations[TEMPLATE_HASH]
 
 
 def service(jobset: JobSet) -> Service | None:

@@ -1,8 +1,13 @@
 """Why this controller cannot run a JobSet."""
 
+from collections.abc import Iterator
+from itertools import chain
+
 from trimtab.apis.jobset import validation
 from trimtab.apis.jobset.v1alpha2 import DEFAULT_CONTROLLER, JobSet
 from trimtab.controller import TerminalError
+from trimtab.runtimes.errors import listed
+from trimtab.runtimes.sizes import ALL_CHILDREN
 
 _EXCLUSIVE = "alpha.jobset.sigs.k8s.io/exclusive-topology"
 MOST_JOBS = 2000
@@ -11,23 +16,25 @@ _OPERATOR = "the JobSet operator (https://jobset.sigs.k8s.io)"
 
 def check(jobset: JobSet) -> None:
     """Raises `TerminalError` for what is invalid or only the JobSet operator can do."""
-    if jobset.spec.managed_by not in (None, DEFAULT_CONTROLLER):
-        found = "; ".join(validation.problems(jobset))
-    else:
-        found = problems(jobset)
-    if found:
+    is_ours = jobset.spec.managed_by in (None, DEFAULT_CONTROLLER)
+    if found := problems(jobset) if is_ours else listed(validation.problems(jobset)):
         raise TerminalError(found)
 
 
 def problems(jobset: JobSet) -> str:
     """The same, field by field. Empty if there is nothing."""
-    found = list(validation.problems(jobset))
-    policy = jobset.spec.failure_policy
+    return listed(chain(validation.problems(jobset), _beyond_us(jobset)))
+
+
+def _beyond_us(jobset: JobSet) -> Iterator[str]:
+    policy, replicated = jobset.spec.failure_policy, jobset.spec.replicated_jobs
     if policy and policy.restart_strategy == "InPlaceRestart":
-        found.append(f"spec.failurePolicy.restartStrategy: InPlaceRestart needs {_OPERATOR}")
-    if sum(each.replicas for each in jobset.spec.replicated_jobs) > MOST_JOBS:
-        found.append(f"spec.replicatedJobs: more than {MOST_JOBS} Jobs need {_OPERATOR}")
-    holders = [jobset.metadata, *(each.template.metadata for each in jobset.spec.replicated_jobs)]
+        yield f"spec.failurePolicy.restartStrategy: InPlaceRestart needs {_OPERATOR}"
+    if sum(max(each.replicas, 1) for each in replicated) > MOST_JOBS:
+        yield f"spec.replicatedJobs: more than {MOST_JOBS} Jobs need {_OPERATOR}"
+    else:
+        copies = ((each.template, each.replicas) for each in replicated)
+        yield from ALL_CHILDREN.problems("spec.replicatedJobs: all Jobs together", copies)
+    holders = [jobset.metadata, *(each.template.metadata for each in replicated)]
     if any(_EXCLUSIVE in metadata.annotations for metadata in holders):
-        found.append(f"metadata.annotations: {_EXCLUSIVE} needs {_OPERATOR}")
-    return "; ".join(found)
+        yield f"metadata.annotations: {_EXCLUSIVE} needs {_OPERATOR}"

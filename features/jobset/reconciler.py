@@ -4,6 +4,7 @@ A restart is nothing but a higher `status.restarts`, stored before any Job is to
 labelled with the count they were made under, so a crash at any point repeats no restart.
 """
 
+import asyncio
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -15,18 +16,19 @@ from trimtab.controller.errors import Forbidden, Invalid, NotOwned
 from trimtab.features.children import expire, remove, soonest
 from trimtab.features.jobset import children, limits
 from trimtab.features.jobset.attempt import Attempt
+from trimtab.features.jobset.children import LiveJob
 from trimtab.features.jobset.policies import End, Restart, verdict
-from trimtab.features.refused_pods import BLOCKED, refusal, report_refusal
+from trimtab.features.refused_children import BLOCKED, showing_refusals
+from trimtab.features.refused_pods import refusal, report_refusal
 
 
 async def reconcile(jobset: JobSet, ctx: Context) -> Result | None:
     is_ours = jobset.spec.managed_by in (None, DEFAULT_CONTROLLER)
     if jobset.metadata.deletion_timestamp or not is_ours:
         return None
-    jobs = await ctx.children(Job)
-    attempt = _recount(jobset, jobs)
+    jobs, problems = await ctx.children(LiveJob), limits.problems(jobset)
+    attempt = await _recount(jobset, jobs, is_valid=not problems)
     if not _status(jobset).terminal_state:
-        problems = limits.problems(jobset)
         outcome = End("Failed", "InvalidJobSet", problems) if problems else verdict(jobset, attempt)
         if isinstance(outcome, Restart):
             attempt = await _restart(jobset, jobs, outcome, ctx)
@@ -47,18 +49,22 @@ def _status(jobset: JobSet) -> JobSetStatus:
     return jobset.status
 
 
-def _recount(jobset: JobSet, jobs: list[Job]) -> Attempt:
-    attempt = Attempt(jobset, jobs)
+async def _recount(jobset: JobSet, jobs: list[LiveJob], *, is_valid: bool = True) -> Attempt:
+    if any(job.spec.suspend for job in jobs):
+        # Each of those is built anew, to be compared.
+        attempt = await asyncio.to_thread(Attempt, jobset, jobs, is_valid=is_valid)
+    else:
+        attempt = Attempt(jobset, jobs, is_valid=is_valid)
     _status(jobset).replicated_jobs_status = list(attempt.counts.values())
     return attempt
 
 
-async def _restart(jobset: JobSet, jobs: list[Job], restart: Restart, ctx: Context) -> Attempt:
+async def _restart(jobset: JobSet, jobs: list[LiveJob], restart: Restart, ctx: Context) -> Attempt:
     status = _status(jobset)
     status.restarts = (status.restarts or 0) + 1
     if restart.counts_towards_max:
         status.restarts_count_towards_max = (status.restarts_count_towards_max or 0) + 1
-    attempt = _recount(jobset, jobs)
+    attempt = await _recount(jobset, jobs)
     await ctx.save_status()
     ctx.event(restart.reason, restart.message, warning=True)
     return attempt
@@ -74,17 +80,18 @@ async def _end(jobset: JobSet, end: End, ctx: Context) -> None:
 
 async def _run(jobset: JobSet, attempt: Attempt, ctx: Context) -> End | None:
     await _delete(attempt.previous, ctx)
-    await _suspend_or_resume(jobset, attempt, ctx)
-    try:
-        with _reported_as("HeadlessServiceCreationFailed", ctx):
-            await _create_service(jobset, ctx)
-        with _reported_as("PVCCreationFailed", ctx):
-            await _create_claims(jobset, ctx)
-        with _reported_as("JobCreationFailed", ctx):
-            await _create_jobs(jobset, attempt, ctx)
-    except Invalid as error:
-        # Templates are immutable, so the server would refuse every retry too.
-        return End("Failed", "InvalidJobSet", str(error))
+    with showing_refusals(jobset, ctx):
+        await _suspend_or_resume(jobset, attempt, ctx)
+        try:
+            with _reported_as("HeadlessServiceCreationFailed", ctx):
+                await _create_service(jobset, ctx)
+            with _reported_as("PVCCreationFailed", ctx):
+                await _create_claims(jobset, ctx)
+            with _reported_as("JobCreationFailed", ctx):
+                await _create_jobs(jobset, attempt, ctx)
+        except Invalid as error:
+            # Templates are immutable, so the server would refuse every retry too.
+            return End("Failed", "InvalidJobSet", str(error))
     _report_progress(jobset, attempt, ctx)
     report_refusal(jobset, "" if jobset.spec.suspend else await refusal(jobset, ctx), ctx)
     return None
@@ -120,7 +127,7 @@ async def _create_jobs(jobset: JobSet, attempt: Attempt, ctx: Context) -> None:
     if attempt.previous and policy and policy.restart_strategy == "BlockingRecreate":
         return
     taken = {job.name for job in (*attempt.previous, *attempt.succeeded, *attempt.unfinished)}
-    for replicated in filter(attempt.may_start, jobset.spec.replicated_jobs):
+    for replicated in attempt.startable():
         for index in range(replicated.replicas):
             if jobset.job_name(replicated.name, index) not in taken:
                 await ctx.apply(children.job(jobset, replicated, index), create_only=True)
@@ -136,9 +143,10 @@ async def _suspend_or_resume(jobset: JobSet, attempt: Attempt, ctx: Context) -> 
     if any(job.status.active or job.status.terminating for job in suspended.values()):
         # A new pod would meet an old one with its name and rank.
         return
-    for replicated in filter(attempt.may_start, jobset.spec.replicated_jobs):
+    for replicated in attempt.startable():
         for index in range(replicated.replicas):
-            if live := suspended.get(jobset.job_name(replicated.name, index)):
+            if (name := jobset.job_name(replicated.name, index)) in suspended:
+                live = await ctx.client.get(Job, name)
                 await _resume(live, children.job(jobset, replicated, index), ctx)
 
 
@@ -168,6 +176,6 @@ def _report_progress(jobset: JobSet, attempt: Attempt, ctx: Context) -> None:
             note(f"StartupPolicy{step}", holds, f"InOrderStartupPolicy{step}", message)
 
 
-async def _delete(jobs: Iterable[Job], ctx: Context) -> None:
+async def _delete(jobs: Iterable[LiveJob], ctx: Context) -> None:
     for job in jobs:
         await remove(job, ctx)

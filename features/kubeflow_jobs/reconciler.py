@@ -1,19 +1,30 @@
-"""Keeps a job's JobSet, and judges by it when the job ends.
+"""Keeps a job's JobSets, of which most have one, and judges by them when the job ends.
 
-The JobSet has no success policy, so that pods outlive the job as its `cleanPodPolicy` says. A
-JobSet's templates cannot change, so a job that is suspended has none, and one that is scaled gets
-a new one.
+They have no success policy, so that pods outlive the job as its `cleanPodPolicy` says. A JobSet's
+templates cannot change, so a job that is suspended has none, and one that is scaled gets new ones.
 """
 
-from trimtab.apis.jobset.v1alpha2 import JobSet
-from trimtab.apis.kubeflow.v1 import DEFAULT_CONTROLLER, KubeflowJob
+import asyncio
+from collections.abc import Sequence
+
+from trimtab.apis import Resource
+from trimtab.apis.autoscaling.v2 import HorizontalPodAutoscaler
+from trimtab.apis.core.v1 import ConfigMap, Secret, Service
+from trimtab.apis.kubeflow.v1 import DEFAULT_CONTROLLER, KubeflowJob, MPIJob, PyTorchJob, TFJob
 from trimtab.controller import Context, Result, TerminalError
-from trimtab.controller.errors import Forbidden, Invalid, KindNotServed
+from trimtab.controller.errors import Invalid
 from trimtab.features.children import apply_components, expire, remove, seconds_left, soonest
+from trimtab.features.refused_children import showing_refusals
 from trimtab.features.refused_pods import refusal, report_refusal
 from trimtab.plugins.kubeflow_jobs.objects import new_objects
+from trimtab.plugins.kubeflow_jobs.parts import Part, belongs_to, joined, split
 from trimtab.plugins.kubeflow_jobs.status import halt, holds, note, status_of, update_status
 
+COMPONENTS: dict[type[KubeflowJob], Sequence[type[Resource]]] = {
+    PyTorchJob: [Service, HorizontalPodAutoscaler],
+    TFJob: [Service],
+    MPIJob: [Service, Secret, ConfigMap],
+}
 # Long enough for the workers of an elastic run to exit. One that is still there never joined.
 _STRAGGLER_SECONDS = 30
 
@@ -22,16 +33,18 @@ async def reconcile(job: KubeflowJob, ctx: Context) -> Result | None:
     policy = job.spec.run_policy
     if job.metadata.deletion_timestamp or policy.managed_by not in (None, DEFAULT_CONTROLLER):
         return None
-    jobset = next(iter(await ctx.children(JobSet)), None)
+    parts = await ctx.children(Part)
     had_ended = job.end is not None
     if not had_ended:
         note(job, "Created", f"{job.kind} {job.name} is created", ctx.now())
     # Pods that are being removed on purpose fail, and must not fail the job.
-    is_going = jobset is not None and jobset.metadata.deletion_timestamp is not None
-    update_status(job, None if is_going else jobset, ctx.now())
-    left = None if job.end else await _advance(job, jobset, ctx)
+    is_going = any(each.metadata.deletion_timestamp for each in parts)
+    update_status(job, None if is_going else joined(parts), ctx.now())
+    with showing_refusals(job, ctx):
+        left = None if job.end else await _advance(job, parts, ctx)
     runs = not (job.end or policy.suspend or is_going)
-    report_refusal(job, await refusal(jobset, ctx) if jobset and runs else "", ctx)
+    refusals = [await refusal(each, ctx) for each in parts if runs]
+    report_refusal(job, next(filter(None, refusals), ""), ctx)
     if not (end := job.end):
         return soonest(left)
     await ctx.save_status()
@@ -39,19 +52,18 @@ async def reconcile(job: KubeflowJob, ctx: Context) -> Result | None:
         ctx.event(end.reason, end.message, warning=end.type == "Failed")
     ended = status_of(job).completion_time
     return soonest(
-        await _clean_up(job, jobset, ctx),
+        await _clean_up(job, parts, ctx),
         await expire(job, ended, policy.ttl_seconds_after_finished, ctx),
     )
 
 
-async def _advance(job: KubeflowJob, jobset: JobSet | None, ctx: Context) -> float | None:
+async def _advance(job: KubeflowJob, parts: list[Part], ctx: Context) -> float | None:
     """Returns the seconds until its deadline."""
     policy, status = job.spec.run_policy, status_of(job)
     if policy.suspend:
         halt(job, "Suspended", "spec.runPolicy.suspend is set", ctx.now())
         status.start_time = None
-        if jobset:
-            await remove(jobset, ctx)
+        await _remove(parts, ctx)
         return None
     note(job, "Suspended", "the job was resumed", ctx.now(), true=False, why="Resumed")
     status.start_time = status.start_time or ctx.now()
@@ -60,40 +72,43 @@ async def _advance(job: KubeflowJob, jobset: JobSet | None, ctx: Context) -> flo
         halt(job, "Failed", "spec.runPolicy.activeDeadlineSeconds has passed", ctx.now())
         return None
     try:
-        await _run(job, jobset, ctx)
+        await _run(job, parts, ctx)
     except (TerminalError, Invalid) as error:
-        if jobset:
-            # A wrong edit is no reason to lose the run.
-            ctx.event(f"{job.kind}FailedValidation", str(error), warning=True)
-        else:
+        if not parts:
             halt(job, "Failed", str(error), ctx.now(), why="FailedValidation")
-    except (Forbidden, KindNotServed) as error:
-        ctx.event("FailedCreate", str(error), warning=True)
-        raise
+            return None
+        # A wrong edit is no reason to lose the run.
+        ctx.event(f"{job.kind}FailedValidation", str(error), warning=True)
+        if isinstance(error, Invalid):
+            raise
     return left
 
 
-async def _run(job: KubeflowJob, jobset: JobSet | None, ctx: Context) -> None:
-    components, wanted = new_objects(job)
-    if jobset and _pods(jobset) != _pods(wanted):
-        await remove(jobset, ctx)
-    elif not (jobset and jobset.metadata.deletion_timestamp):
+async def _run(job: KubeflowJob, parts: list[Part], ctx: Context) -> None:
+    # A thousand pods take long enough to hold up the other jobs.
+    components, whole = await asyncio.to_thread(new_objects, job)
+    if not all(belongs_to(each, whole) for each in parts):
+        await _remove(parts, ctx)
+    elif not any(each.metadata.deletion_timestamp for each in parts):
         await apply_components(components, ctx)
-        await ctx.apply(wanted, create_only=True)
-        await ctx.prune()
+        for lacking in await asyncio.to_thread(split, whole, parts):
+            await ctx.apply(lacking, create_only=True)
+        await ctx.prune(*COMPONENTS[type(job)])
 
 
-def _pods(jobset: JobSet) -> list[str]:
-    return [each.name for each in jobset.spec.replicated_jobs]
+async def _remove(parts: list[Part], ctx: Context) -> None:
+    for each in parts:
+        await remove(each, ctx)
 
 
-async def _clean_up(job: KubeflowJob, jobset: JobSet | None, ctx: Context) -> float | None:
+async def _clean_up(job: KubeflowJob, parts: list[Part], ctx: Context) -> float | None:
     """Returns the seconds until there is more to do."""
     policy = job.spec.run_policy.clean_pod_policy or getattr(job.spec, "clean_pod_policy", None)
     if policy == "All":
         await ctx.prune()
         return None
-    if not jobset or jobset.spec.suspend or (jobset.status and jobset.status.terminal_state):
+    running = [e for e in parts if not (e.spec.suspend or (e.status and e.status.terminal_state))]
+    if not running:
         return None
     if policy != "Running" and holds(job, "Succeeded"):
         patience = _STRAGGLER_SECONDS if getattr(job.spec, "elastic_policy", None) else None
@@ -101,5 +116,6 @@ async def _clean_up(job: KubeflowJob, jobset: JobSet | None, ctx: Context) -> fl
         if left is None or left > 0:
             return left
     # That removes the pods that still run, and keeps the others and their logs.
-    await ctx.client.patch(jobset, {"spec": {"suspend": True}})
+    for each in running:
+        await ctx.client.patch(each, {"spec": {"suspend": True}})
     return None

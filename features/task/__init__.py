@@ -12,7 +12,9 @@ from trimtab.controller.settings import Part
 from trimtab.features import Feature, Rendering, Shared, Summary
 from trimtab.features.children import component_watch
 from trimtab.features.ownership import DEFINITION_METADATA
-from trimtab.features.refused_pods import BLOCKED, JOBS_OF_JOBSETS, REFUSALS
+from trimtab.features.refused_children import BLOCKED
+from trimtab.features.refused_pods import JOBS_OF_JOBSETS, REFUSALS
+from trimtab.features.sharing import MORE_WORKERS
 from trimtab.features.summary import trouble
 from trimtab.features.task.in_cluster import FINALIZER
 from trimtab.features.task.reconciler import TaskReconciler
@@ -20,9 +22,6 @@ from trimtab.plugins.tasks.attempt import TASK, UID, Attempt
 from trimtab.plugins.tasks.plugin import Submission, plan
 from trimtab.plugins.tasks.settings import TaskSettings, workspace
 from trimtab.plugins.tasks.states import KINDS
-
-# More than a slow Databricks can keep busy.
-_WORKERS = 16
 
 
 def _parts(shared: Shared) -> list[Part]:
@@ -36,7 +35,7 @@ def _parts(shared: Shared) -> list[Part]:
         owns=[*workloads, component_watch(ConfigMap)],
         reads=[DEFINITION_METADATA, Uncached(Secret), REFUSALS, JOBS_OF_JOBSETS],
         watches=[Watch(Pod, labels=UID, keys=_task_of)],
-        workers=_WORKERS,
+        **MORE_WORKERS,
     )
     return [controller]
 

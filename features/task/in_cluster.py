@@ -11,9 +11,10 @@ from trimtab.apis.kubeflow.v1 import KubeflowJob
 from trimtab.apis.task.v1alpha1 import Task, Workload
 from trimtab.controller import Context
 from trimtab.controller.errors import ApiError, Forbidden, Invalid, KindNotServed, TerminalError
-from trimtab.features.children import apply_components, is_refusal, remove, seconds_left
+from trimtab.features.children import apply_components, remove, seconds_left
 from trimtab.features.finalizers import set_finalizer
 from trimtab.features.ownership import DEFINITION_METADATA
+from trimtab.features.refused_children import is_refused_for_good
 from trimtab.features.refused_pods import refusal
 from trimtab.features.task.status import status_of
 from trimtab.plugins.evictions import DISRUPTED
@@ -64,7 +65,7 @@ async def create(attempt: Attempt, plan: Plan, ctx: Context) -> None:
         plan.workload.metadata.finalizers = [FINALIZER]
         await ctx.apply(plan.workload, create_only=True)
     except ApiError as error:
-        if not is_refusal(error):
+        if not is_refused_for_good(error):
             raise
         await ctx.prune(ConfigMap)
         raise TerminalError(str(error)) from None

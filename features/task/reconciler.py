@@ -8,9 +8,9 @@ from dataclasses import replace
 
 from trimtab.apis.task.v1alpha1 import DatabricksRun, Task, Workload
 from trimtab.controller import Context, Result, TerminalError
-from trimtab.controller.errors import Forbidden, KindNotServed, NotOwned
+from trimtab.controller.errors import TrimtabError
 from trimtab.features.children import seconds_left, soonest
-from trimtab.features.refused_pods import BLOCKED
+from trimtab.features.refused_children import BLOCKED, is_refused
 from trimtab.features.task import in_cluster
 from trimtab.features.task.databricks import Databricks, NoAccess, Refused, Unavailable, check_sdk
 from trimtab.features.task.status import end_attempt, note_progress, note_warnings, status_of
@@ -99,7 +99,9 @@ class TaskReconciler:
             failed = users_fault(INVALID, str(error), permanent=True)
             await end_attempt(task, failed, ctx, has_stopped=True)
             return None
-        except (Forbidden, KindNotServed, NotOwned, Unavailable) as error:
+        except (TrimtabError, Unavailable) as error:
+            if not (isinstance(error, Unavailable) or is_refused(error)):
+                raise
             # Not raised: a growing backoff would let the timeout pass unnoticed.
             note_progress(task, State("Queued", str(error)), ctx)
             ctx.event("FailedCreate", str(error), warning=True)

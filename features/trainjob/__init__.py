@@ -11,6 +11,7 @@ from trimtab.controller.settings import Part
 from trimtab.features import Feature, Shared, token_review
 from trimtab.features.children import component_watch
 from trimtab.features.refused_pods import JOBS_OF_JOBSETS, REFUSALS
+from trimtab.features.sharing import WORKERS
 from trimtab.features.trainjob import progress, runtime_finalizer, stock
 from trimtab.features.trainjob.admission import webhooks
 from trimtab.features.trainjob.reconciler import TrainJobReconciler
@@ -27,6 +28,7 @@ def _parts(shared: Shared) -> list[Part]:
         TrainJob,
         TrainJobReconciler(registry, reports_progress=reports).reconcile,
         owns=[*workloads, *map(component_watch, registry.framework.components)],
+        **WORKERS,
         reads=[
             *(runtime.kind for runtime in registry.runtimes),
             PriorityClass,

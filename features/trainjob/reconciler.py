@@ -2,9 +2,10 @@
 
 from trimtab.apis.trainer.v1alpha1 import DEFAULT_CONTROLLER, TrainJob
 from trimtab.controller import Context, Result
-from trimtab.controller.errors import BadRequest, Forbidden, Invalid, KindNotServed, NotOwned
+from trimtab.controller.errors import Invalid, TrimtabError
 from trimtab.features.children import apply_components, expire, seconds_left, soonest
-from trimtab.features.refused_pods import BLOCKED, refusal, report_refusal
+from trimtab.features.refused_children import BLOCKED, is_refused
+from trimtab.features.refused_pods import refusal, report_refusal
 from trimtab.features.trainjob import building, conditions, progress, snapshot
 from trimtab.features.trainjob.conditions import block, fail, has_timed_out
 from trimtab.features.trainjob.workload import Workload, apply_workload
@@ -58,9 +59,10 @@ class TrainJobReconciler:
             else:
                 # Only a patch can have gone wrong since the start, and its author can put it right.
                 block(job, "InvalidTrainJob", str(error), ctx)
-        except (BadRequest, Forbidden, KindNotServed, NotOwned) as error:
-            block(job, "TrainJobResourcesCreationFailed", str(error), ctx)
-            await _suspend_anyway(job, workload, ctx)
+        except TrimtabError as error:
+            if is_refused(error):
+                block(job, "TrainJobResourcesCreationFailed", str(error), ctx)
+                await _suspend_anyway(job, workload, ctx)
             raise
         else:
             job.remove_condition(BLOCKED)

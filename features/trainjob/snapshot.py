@@ -33,7 +33,7 @@ def load(workload: Resource) -> AnyRuntime | None:
             case {"version": version, "spec": spec, **rest} if version == _VERSION:
                 return TrainingRuntime.from_dict({"metadata": rest, "spec": spec})
         why = f"it is not of version {_VERSION}; did a later trimtab write it?"
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         why = str(error)
     where = f"{workload.kind} {workload.name}"
     raise TerminalError(f"cannot read the annotation {ANNOTATION} of {where}: {why}")

@@ -11,7 +11,9 @@ from trimtab.controller import ConfigError, Controller, Key, Watch
 from trimtab.controller.settings import Part
 from trimtab.features import Feature, Rendering, Shared, Summary
 from trimtab.features.ownership import DEFINITION_METADATA, standing_in
-from trimtab.features.refused_pods import BLOCKED, JOBS_OF_JOBSETS, REFUSALS, reported_refusal
+from trimtab.features.refused_children import BLOCKED
+from trimtab.features.refused_pods import JOBS_OF_JOBSETS, REFUSALS, reported_refusal
+from trimtab.features.sharing import MORE_WORKERS
 from trimtab.features.summary import trouble
 from trimtab.features.trial.reconciler import KILL, TrialReconciler
 from trimtab.plugins.providers import ProviderRegistry
@@ -21,7 +23,6 @@ from trimtab.plugins.trials.observation import badness, result_of, value_of
 from trimtab.plugins.trials.progress import state_of
 from trimtab.runtimes.containers import DEFAULT_IMAGE
 
-_WORKERS = 8
 # Also ends the reading of a log that stalls.
 _TIMEOUT_SECONDS = 120
 
@@ -36,7 +37,7 @@ def _parts(shared: Shared) -> list[Part]:
         reads=[DEFINITION_METADATA, REFUSALS, JOBS_OF_JOBSETS],
         watches=[Watch(Pod, labels=UID_LABEL, keys=_trial_of)],
         rules=[PolicyRule(api_groups=[""], resources=["pods/log"], verbs=["get"])],
-        workers=_WORKERS,
+        **MORE_WORKERS,
         timeout=_TIMEOUT_SECONDS,
     )
     return [controller]

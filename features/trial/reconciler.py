@@ -6,9 +6,10 @@ from trimtab.apis import Resource
 from trimtab.apis.core.v1 import Pod
 from trimtab.apis.katib.v1beta1 import Trial, TrialStatus
 from trimtab.controller import Context, Result
-from trimtab.controller.errors import BadRequest, Forbidden, Invalid, KindNotServed, NotOwned
-from trimtab.features.children import is_refusal, remove, seconds_left, soonest
-from trimtab.features.refused_pods import BLOCKED, refusal, report_refusal
+from trimtab.controller.errors import ApiError, Invalid
+from trimtab.features.children import remove, seconds_left, soonest
+from trimtab.features.refused_children import is_refused_for_good, showing_refusals
+from trimtab.features.refused_pods import refusal, report_refusal
 from trimtab.features.trial.conditions import begin, finish, mark
 from trimtab.features.trial.reading import Reading, read_metrics
 from trimtab.plugins.pod_problems import pod_problems
@@ -78,17 +79,15 @@ class TrialReconciler:
         status = _status(job.trial)
         # What a job that was deleted had reported is not the next one's.
         status.observation = status.collection = None
-        job.trial.remove_condition(BLOCKED)
         await ctx.save_status()
         try:
-            await ctx.apply(job.build(self._image), create_only=True)
-        except (BadRequest, Invalid, Forbidden, KindNotServed, NotOwned) as error:
-            if is_refusal(error):
+            with showing_refusals(job.trial, ctx):
+                await ctx.apply(job.build(self._image), create_only=True)
+        except ApiError as error:
+            if is_refused_for_good(error):
                 raise InvalidTrial([f"spec.runSpec: {error}"]) from None
-            ctx.event("FailedCreate", str(error), warning=True)
-            mark(status, "Created", "TrialCreated", str(error), ctx.now())
-            await ctx.save_status()
             raise
+        report_refusal(job.trial, "", ctx)
         _note_running(job.trial, "", ctx)
         return _WITH_RULES_SECONDS
 

@@ -4,7 +4,6 @@ Each pod is a replicated job of its own. Only so can it have its own labels and 
 `RANK` of a worker or the `replica-index` label, which an Indexed Job cannot work out.
 """
 
-import json
 from typing import Any
 
 from trimtab.apis import ObjectMeta, Resource
@@ -19,14 +18,13 @@ from trimtab.plugins.kubeflow_jobs.mpi import MPIRoles
 from trimtab.plugins.kubeflow_jobs.pytorch import PyTorchRoles
 from trimtab.plugins.kubeflow_jobs.roles import WORKER, Replica, Roles
 from trimtab.plugins.kubeflow_jobs.tensorflow import TensorFlowRoles
+from trimtab.runtimes.errors import listed
 
 _ROLES: dict[type[KubeflowJob], type[Roles[Any]]] = {
     PyTorchJob: PyTorchRoles,
     TFJob: TensorFlowRoles,
     MPIJob: MPIRoles,
 }
-# etcd takes 1.5 MiB, which leaves room for the status.
-_LARGEST_JOBSET = 2**20
 
 
 def roles_of(job: KubeflowJob) -> Roles[Any]:
@@ -42,11 +40,16 @@ def role_labels(job: KubeflowJob, role: str) -> dict[str, str]:
     return {LABEL_PREFIX + key: value for key, value in labels.items()}
 
 
-def new_objects(job: KubeflowJob) -> tuple[list[Resource], JobSet]:
-    """What the pods need, and their JobSet. Raises `TerminalError`, naming each wrong field."""
-    roles = roles_of(job.model_copy(deep=True))
-    if problems := "; ".join(roles.problems()):
+def check(job: KubeflowJob) -> None:
+    """Raises `TerminalError`, naming each wrong field."""
+    if problems := listed(roles_of(job).problems()):
         raise TerminalError(problems)
+
+
+def new_objects(job: KubeflowJob) -> tuple[list[Resource], JobSet]:
+    """What the pods need, and a JobSet of them all, which may have to be split. It checks first."""
+    check(job)
+    roles = roles_of(job.model_copy(deep=True))
     replicas = roles.replicas()
     components = roles.set_up(replicas)
     spec = JobSetSpec(
@@ -54,11 +57,6 @@ def new_objects(job: KubeflowJob) -> tuple[list[Resource], JobSet]:
         replicated_jobs=[_replicated_job(roles, each) for each in replicas],
     )
     jobset = JobSet(metadata=ObjectMeta(name=job.name, namespace=job.metadata.namespace), spec=spec)
-    if len(json.dumps(jobset.to_dict())) > _LARGEST_JOBSET:
-        raise TerminalError(
-            f"spec.{roles.field}: the templates of all pods together exceed 1 MiB; "
-            "so large a job needs training-operator"
-        )
     return [*components, *(_service(job, each) for each in replicas)], jobset
 
 

@@ -1,6 +1,7 @@
 """What training-operator gives the pods of a PyTorchJob."""
 
 from collections.abc import Collection, Iterator, Sequence
+from typing import Any
 
 from trimtab.apis import ObjectMeta, Resource
 from trimtab.apis.autoscaling.v2 import (
@@ -36,23 +37,16 @@ class PyTorchRoles(Roles[PyTorchJob]):
         if elastic.n_proc_per_node is not None and self.job.spec.nproc_per_node is not None:
             yield "spec.elasticPolicy.nProcPerNode: must not be set with spec.nprocPerNode"
 
+    def copies(self) -> Iterator[tuple[Any, int]]:
+        yield from super().copies()
+        variables = [{"name": k, "value": v} for k, v in self._shared_env(_PORT, _PORT).items()]
+        for role, count in self.counts.items():
+            yield variables, count * len(self.specs[role].template.spec.containers)
+
     def set_up(self, replicas: Sequence[Replica]) -> list[Resource]:
         elastic = self.job.spec.elastic_policy
         ports = [each.named_port(CONTAINER, PORT_NAME, _PORT) for each in replicas]
-        processes = str(self.job.spec.nproc_per_node or (elastic and elastic.n_proc_per_node) or "")
-        shared: dict[str, str | int] = {
-            "PYTHONUNBUFFERED": 1,
-            "PET_NPROC_PER_NODE": processes or "auto",
-            "PET_NNODES": len(replicas),
-        }
-        if self.leader:
-            for prefix in ("", "PET_"):
-                shared |= {f"{prefix}MASTER_ADDR": replicas[0].host}
-                shared |= {f"{prefix}MASTER_PORT": ports[0]}
-            is_number = processes.isascii() and processes.isdecimal() and len(processes) < 10
-            shared["WORLD_SIZE"] = len(replicas) * (int(processes) if is_number else 1)
-        if elastic:
-            shared |= self._elastic_env(elastic, ports[-1])
+        shared = self._shared_env(ports[0], ports[-1])
         for rank, replica in enumerate(replicas):
             own = {"RANK": rank, "PET_NODE_RANK": rank} if self.leader else {}
             for container in replica.pod.containers:
@@ -66,6 +60,22 @@ class PyTorchRoles(Roles[PyTorchJob]):
         if self.job.spec.elastic_policy and not self.leader:
             return bool(succeeded)
         return super().has_succeeded(succeeded)
+
+    def _shared_env(self, masters_port: int, workers_port: int) -> dict[str, str | int]:
+        elastic, nodes = self.job.spec.elastic_policy, sum(self.counts.values())
+        processes = str(self.job.spec.nproc_per_node or (elastic and elastic.n_proc_per_node) or "")
+        shared: dict[str, str | int] = {
+            "PYTHONUNBUFFERED": 1,
+            "PET_NPROC_PER_NODE": processes or "auto",
+            "PET_NNODES": nodes,
+        }
+        if self.leader:
+            for prefix in ("", "PET_"):
+                shared |= {f"{prefix}MASTER_ADDR": self.host(_MASTER, 0)}
+                shared |= {f"{prefix}MASTER_PORT": masters_port}
+            is_number = processes.isascii() and processes.isdecimal() and len(processes) < 10
+            shared["WORLD_SIZE"] = nodes * (int(processes) if is_number else 1)
+        return shared | (self._elastic_env(elastic, workers_port) if elastic else {})
 
     def _bounds(self, elastic: ElasticPolicy) -> tuple[int, int]:
         either = elastic.max_replicas or elastic.min_replicas or self.counts.get(WORKER, 0)

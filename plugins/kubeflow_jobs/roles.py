@@ -2,15 +2,17 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
-from trimtab.apis import Resource
+from trimtab.apis import Resource, Schema
 from trimtab.apis.core.v1 import Container, PodSpec, PodTemplateSpec
 from trimtab.apis.jobset.validation import LABEL_RULE, is_label
 from trimtab.apis.kubeflow.v1 import KubeflowJob, ReplicaSpec
 from trimtab.runtimes.containers import open_port
+from trimtab.runtimes.sizes import ALL_CHILDREN
 
 J = TypeVar("J", bound=KubeflowJob)
+S = TypeVar("S", bound=Schema)
 
 WORKER = "Worker"
 _MOST_PODS = 1000
@@ -18,7 +20,7 @@ _MOST_PODS = 1000
 
 @dataclass
 class Replica:
-    """One pod. `template` is its own copy."""
+    """One pod. It shares its variables, volumes and so on with the others, but not their lists."""
 
     role: str
     index: int
@@ -82,7 +84,7 @@ class Roles(Generic[J]):
                 index,
                 self.host(role, index),
                 self.specs[role].restart_policy or self.restart_policy,
-                self.specs[role].template.model_copy(deep=True),
+                _own_copy(self.specs[role].template),
             )
             for role, count in self.counts.items()
             for index in range(count)
@@ -97,9 +99,16 @@ class Roles(Generic[J]):
             yield f"spec.{self.field}: needs at least one pod"
         if sum(self.counts.values()) > _MOST_PODS:
             yield f"spec.{self.field}: more than {_MOST_PODS} pods need training-operator"
+        else:
+            what = f"spec.{self.field}: all pods together"
+            yield from ALL_CHILDREN.problems(what, self.copies())
         for role, spec in self.specs.items():
             for problem in self._role_problems(role, spec):
                 yield f"spec.{self.field}.{role}{problem}"
+
+    def copies(self) -> Iterator[tuple[Any, int]]:
+        """What goes into many pods or containers, and into how many."""
+        return ((self.specs[role].template, count) for role, count in self.counts.items())
 
     def set_up(self, replicas: Sequence[Replica]) -> list[Resource]:
         """Give the pods what their framework needs. Returns the objects that this takes."""
@@ -129,6 +138,23 @@ class Roles(Generic[J]):
         for index, container in enumerate(containers):
             if not container.image:
                 yield f".template.spec.containers[{index}].image: must be set"
+
+
+def _own_copy(template: PodTemplateSpec) -> PodTemplateSpec:
+    """Only as deep as is changed for each pod."""
+    own = template.model_copy()
+    own.metadata, own.spec = _shell(template.metadata), _shell(template.spec)
+    own.spec.containers = list(map(_shell, own.spec.containers))
+    if own.spec.security_context:
+        own.spec.security_context = _shell(own.spec.security_context)
+    return own
+
+
+def _shell(model: S) -> S:
+    copy = model.model_copy()
+    # Past an assignment, which would have empty ones sent.
+    vars(copy).update({k: v.copy() for k, v in vars(model).items() if isinstance(v, list | dict)})
+    return copy
 
 
 def replica_name(role: str, index: int) -> str:

@@ -26,12 +26,19 @@ class TensorFlowRoles(Roles[TFJob]):
         if not (self.leader or self.counts.get(WORKER)):
             yield f"spec.{self.field}: needs a Chief or a Worker, or it could never end"
 
+    def copies(self) -> Iterator[tuple[Any, int]]:
+        yield from super().copies()
+        pods, is_sparse = sum(self.counts.values()), self.job.spec.enable_dynamic_worker
+        # Each pod's TF_CONFIG has the addresses of the others.
+        for role, count in self.counts.items():
+            if role == "PS" or not is_sparse:
+                yield self._address(self.host(role, count), _PORT), count * pods
+
     def set_up(self, replicas: Sequence[Replica]) -> list[Resource]:
         cluster: dict[str, list[str]] = {}
         for each in replicas:
             port = each.named_port(CONTAINER, _PORT_NAME, _PORT)
-            address = f"{each.host}.{self.job.namespace or 'default'}.svc:{port}"
-            cluster.setdefault(each.role.lower(), []).append(address)
+            cluster.setdefault(each.role.lower(), []).append(self._address(each.host, port))
         for each in replicas if len(replicas) > 1 else ():
             config = json.dumps(self._config(cluster, each), separators=(",", ":"))
             set_env(each.container(CONTAINER), {"TF_CONFIG": config})
@@ -41,6 +48,9 @@ class TensorFlowRoles(Roles[TFJob]):
         if self.leader or self.job.spec.success_policy == "AllWorkers":
             return super().has_succeeded(succeeded)
         return replica_name(WORKER, 0) in succeeded
+
+    def _address(self, host: str, port: int) -> str:
+        return f"{host}.{self.job.namespace or 'default'}.svc:{port}"
 
     def _config(self, cluster: dict[str, list[str]], replica: Replica) -> dict[str, Any]:
         role, index = replica.role.lower(), replica.index

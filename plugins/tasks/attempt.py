@@ -8,7 +8,9 @@ from dataclasses import dataclass, field
 from trimtab.apis import ObjectMeta
 from trimtab.apis.core.v1 import Container, PodTemplateSpec
 from trimtab.apis.task.v1alpha1 import Task
+from trimtab.controller.errors import TerminalError
 from trimtab.plugins.tasks.settings import TaskSettings
+from trimtab.runtimes.sizes import ONE_OBJECT
 
 # Labels of all that an attempt makes. The first is also an annotation of pods, with the whole name.
 TASK, UID, NUMBER = "trimtab.dev/task", "trimtab.dev/task-uid", "trimtab.dev/attempt"
@@ -58,6 +60,7 @@ class Attempt:
 
     def pod(self, role: str, *, expendable: bool = False) -> PodTemplateSpec:
         """A copy of the template, with the labels by which the attempt's pods are found."""
+        self.check_room(len(self.pods) + 1)
         pod = (self.task.spec.template or PodTemplateSpec()).model_copy(deep=True)
         pod.spec.containers = pod.spec.containers or [self.primary]
         pod.spec.restart_policy = "Never"
@@ -70,6 +73,12 @@ class Attempt:
             main.args = self.arguments()
         self.pods.append(pod)
         return pod
+
+    def check_room(self, roles: int) -> None:
+        """Raises `TerminalError` if no workload could hold that many copies of the template."""
+        copies = [(self.task.spec.template, roles), (self.task.metadata.labels, roles)]
+        for problem in ONE_OBJECT.problems("spec.template: its copies for all roles", copies):
+            raise TerminalError(problem)
 
     def arguments(self) -> list[str]:
         return [

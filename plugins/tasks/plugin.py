@@ -10,6 +10,7 @@ from trimtab.apis import Resource
 from trimtab.apis.flyte.message import Message
 from trimtab.controller.errors import TerminalError
 from trimtab.plugins.tasks.attempt import Attempt
+from trimtab.runtimes.errors import listed
 
 S = TypeVar("S", bound=Message)
 
@@ -70,7 +71,7 @@ def plan(attempt: Attempt) -> Plan:
     unknown = [f"spec.custom.{each}: unknown field, and ignored" for each in spec.unknown_fields()]
     problems = [*(f"spec.custom.{each}" for each in problems), *plugin.check(spec, attempt)]
     if problems:
-        raise TerminalError("; ".join([*problems, *unknown]))
+        raise TerminalError(listed([*problems, *unknown]))
     attempt.warnings += unknown
     if given.template and len(given.template.spec.containers) > 1:
         attempt.warnings.append(

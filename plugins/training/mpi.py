@@ -10,11 +10,13 @@ from trimtab.plugins.resources import gpus
 from trimtab.runtimes import Info, PodSet, set_env
 from trimtab.runtimes.annotations import START_SSHD
 from trimtab.runtimes.containers import mount, upsert_env
-from trimtab.runtimes.errors import in_runtime
+from trimtab.runtimes.errors import InvalidTrainJob, in_runtime
 from trimtab.runtimes.info import NODE, TRAINER
 
 _LAUNCHER = "launcher"
 _HOSTFILE = "mpi-hostfile"
+# A ConfigMap holds 1 MiB, and this one has two scripts too.
+_LARGEST_HOSTFILE = 1_000_000
 
 
 class MPI:
@@ -55,6 +57,10 @@ class MPI:
         names = (NODE, _LAUNCHER) if policy.run_launcher_as_node else (NODE,)
         members = [host for each in info.pod_sets if each.name in names for host in each.endpoints]
         data = {hosts.HOSTFILE: hosts.hostfile(members, _slots(info, policy))}
+        if (size := len(data[hosts.HOSTFILE])) > _LARGEST_HOSTFILE:
+            fitting = len(members) * _LARGEST_HOSTFILE // size
+            limit = f"at most {_LARGEST_HOSTFILE:,} bytes, or about {fitting:,} of this job's nodes"
+            raise InvalidTrainJob(f"spec.trainer.numNodes: MPI's hostfile holds {limit}")
         config = ConfigMap(metadata=info.child_metadata(_HOSTFILE), data=data)
         if info.annotation(START_SSHD) == "true":
             config.data.update(remote_shell.scripts())

@@ -136,12 +136,12 @@ def _template(info: Info, trainer: PodSet) -> PodTemplateSpec:
     main.name, pod.restart_policy = pytorch.CONTAINER, None
     main.env = [each for each in main.env if each.name not in _OPERATORS_ENV]
     # The operator puts them all into a Service, which the server refuses if one has no name.
+    is_free = all(each.name != pytorch.PORT_NAME for each in main.ports)
     for port in (each for each in main.ports if not each.name):
-        is_rendezvous = port.container_port == RENDEZVOUS_PORT
-        is_free = all(each.name != pytorch.PORT_NAME for each in main.ports)
-        port.name = (
-            pytorch.PORT_NAME if is_rendezvous and is_free else f"port-{port.container_port}"
-        )
+        if is_free and port.container_port == RENDEZVOUS_PORT:
+            port.name, is_free = pytorch.PORT_NAME, False
+        else:
+            port.name = f"port-{port.container_port}"
     for initializer in (each for each in info.pod_sets if each is not trainer):
         pod.init_containers.append(moved := _with_pods_identity(initializer))
         allow_root(pod, moved)

@@ -19,11 +19,12 @@ from trimtab.apis.katib.v1beta1 import (
 )
 from trimtab.controller.errors import TerminalError
 from trimtab.plugins.providers import ProviderRegistry
-from trimtab.plugins.trials import algorithms, collectors, space, template
+from trimtab.plugins.trials import algorithms, collectors, limits, space, template
 from trimtab.plugins.trials.job import InvalidTrial, TrialJob
 from trimtab.plugins.trials.observation import START_STEP, median_stop, stopping_rules
 from trimtab.plugins.trials.template import FIELD
 from trimtab.runtimes.annotations import number
+from trimtab.runtimes.errors import listed
 
 _NUMBER = "trimtab.dev/trial-number"
 _LONGEST_NAME, _LARGEST_GRID_AXIS = 40, 10_000
@@ -32,6 +33,8 @@ _LONGEST_NAME, _LARGEST_GRID_AXIS = 40, 10_000
 def check(experiment: Experiment, body: dict[str, Any] | None, registry: ProviderRegistry) -> None:
     """Raises `TerminalError`, naming each wrong field. `body` is its template, if at hand."""
     spec = experiment.spec
+    if too_large := listed(limits.problems(spec)):
+        raise TerminalError(too_large)
     found = [*_search_problems(spec), *_budget_problems(spec), *_source_problems(experiment)]
     found += collectors.problems(spec.metrics_collector_spec, "spec.metricsCollectorSpec")
     if not is_label(experiment.name) or len(experiment.name) > _LONGEST_NAME:
@@ -39,6 +42,9 @@ def check(experiment: Experiment, body: dict[str, Any] | None, registry: Provide
     if body is not None:
         names = [each.name for each in spec.parameters]
         found += template.problems(body, spec.trial_template.trial_parameters, names)
+    if body is not None and not found:
+        at_once = min(spec.parallel_trial_count, spec.max_trial_count or spec.parallel_trial_count)
+        found += limits.trial_problems(experiment, body, at_once)
     if body is not None and not found:
         try:
             TrialJob.of(sample_trial(experiment, body), registry).build("")
@@ -49,7 +55,7 @@ def check(experiment: Experiment, body: dict[str, Any] | None, registry: Provide
                 for e in error.problems
             ]
     if found:
-        raise TerminalError("; ".join(found))
+        raise TerminalError(listed(found))
 
 
 def template_in(experiment: Experiment, data: Mapping[str, str]) -> dict[str, Any] | None:

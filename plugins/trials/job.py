@@ -16,7 +16,10 @@ from trimtab.plugins.providers.provider import RUNNING, Json, state
 from trimtab.plugins.providers.registry import Unprovided
 from trimtab.plugins.trials import collectors
 from trimtab.plugins.trials.gjson import Expression
+from trimtab.plugins.trials.limits import MOST_METRICS
 from trimtab.plugins.trials.lines import is_number
+from trimtab.runtimes.errors import listed
+from trimtab.runtimes.sizes import ONE_OBJECT, as_json
 
 # A new Trial may have the name of one whose pods are still going.
 UID_LABEL = "trimtab.dev/trial-uid"
@@ -27,7 +30,7 @@ _expression = lru_cache(maxsize=64)(Expression)
 
 class InvalidTrial(TerminalError):
     def __init__(self, problems: list[str]) -> None:
-        super().__init__("; ".join(problems))
+        super().__init__(listed(problems))
         self.problems = problems
 
 
@@ -79,6 +82,10 @@ class TrialJob:
         _hold_back_clean_up(job.get("spec"))
         labels = trial.metadata.labels | trial.spec.labels | own
         env = {"KATIB_TRIAL_NAME": trial.name}
+        pods = as_json(job).count(b'"containers":')
+        what, added = "spec.runSpec: the labels and collectors of all pods", (labels, self.source)
+        if found := list(ONE_OBJECT.problems(what, [(each, pods) for each in added])):
+            raise InvalidTrial(found)
         try:
             additions = Additions(labels=labels, env=env, source=self.source, image=image)
             self.provider.mutate(trial, job, additions)
@@ -140,6 +147,10 @@ def _problems(trial: Trial) -> Iterator[str]:
         assert isinstance(metadata, dict)
         if metadata.get(field) not in (None, "", getattr(trial, field) or metadata.get(field)):
             yield f"spec.runSpec.metadata.{field}: must be left out; the job gets the Trial's"
+    further = len(spec.objective.additional_metric_names), len(spec.objective.metric_strategies) - 1
+    if max(*further, len(spec.early_stopping_rules)) > MOST_METRICS:
+        yield f"spec.objective: a Trial may have at most {MOST_METRICS} further metrics, and rules"
+        return
     for index, rule in enumerate(spec.early_stopping_rules):
         if rule.name not in spec.objective.metric_names or not is_number(rule.value):
             yield f"spec.earlyStoppingRules[{index}]: needs a metric of the objective, and a number"

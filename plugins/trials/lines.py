@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 _DEFAULT_FILTER = r"([\w|./-]+)\s*=\s*([+-]?\d*(?:\.\d+)?(?:[Ee][+-]?\d+)?)"
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([Ee][+-]?[0-9]+)?")
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)", re.ASCII)
-_LONGEST_VALUE = 64
+_LONGEST_VALUE, _LONGEST_FILTER = 64, 1024
 _MOST_FILTERS, _LARGEST_PROGRAM, _SECONDS_FOR_A_LINE = 16, 2000, 5
 
 
@@ -49,6 +49,8 @@ class TextLines:
     def __init__(self, names: Collection[str], filters: Sequence[str] = ()) -> None:
         if len(filters) > _MOST_FILTERS:
             raise ValueError(f"must have at most {_MOST_FILTERS} expressions")
+        if any(len(each) > _LONGEST_FILTER for each in filters):
+            raise ValueError(f"an expression has at most {_LONGEST_FILTER} characters")
         self._names, self._is_default = names, not filters
         self._filters = [_compiled(each) for each in filters or [_DEFAULT_FILTER]]
 
@@ -100,7 +102,7 @@ def _compiled(pattern: str) -> Any:
     except ImportError:
         raise ValueError("the manager lacks google-re2: install trimtab[tuning]") from None
     options = re2.Options()
-    options.log_errors = False
+    options.log_errors, options.max_mem = False, 2**20
     try:
         compiled = re2.compile(pattern, options)
     except re2.error as error:

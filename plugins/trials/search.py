@@ -62,8 +62,6 @@ def _sampler(
     """A sampler starts anew for each point, so most would repeat it with a `lasting` seed."""
     others: dict[str, Any] = {"independent_sampler": samplers.RandomSampler(fresh)}
     match name:
-        case "grid":
-            return samplers.BruteForceSampler(seed=fresh)
         case "tpe" | "multivariate-tpe":
             numbers = {key.lower(): int(value) for key, value in settings.items()}
             return samplers.TPESampler(
@@ -81,6 +79,7 @@ def _sampler(
             from trimtab.plugins.trials.gaussian import GaussianProcessSampler
 
             return GaussianProcessSampler(fresh, int(settings.get("n_initial_points", 10)))
+    # Also for a grid, since no point is taken twice.
     return samplers.RandomSampler(fresh)
 
 

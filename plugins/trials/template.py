@@ -2,11 +2,13 @@
 
 import re
 import uuid
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from trimtab.apis.katib.v1beta1 import TrialParameter
 from trimtab.controller import yaml_text
+from trimtab.runtimes.sizes import ONE_OBJECT, Copies
 
 FIELD = "spec.trialTemplate"
 _PLACEHOLDER = re.compile(r"\$\{trialParameters\.([^{}]*)\}")
@@ -26,7 +28,8 @@ def parse(text: str) -> dict[str, Any]:
     def show(text: str) -> str:
         return re.sub(rf"{mark}([0-9]+)x", lambda hidden: found[int(hidden[1])], text)
 
-    loaded = yaml_text.load(_PLACEHOLDER.sub(hide, text.removeprefix("\ufeff")))
+    hidden = _PLACEHOLDER.sub(hide, text.removeprefix("\ufeff"))
+    loaded = yaml_text.load(hidden, most_mib=ONE_OBJECT.mib)
     documents = [value for _, value in loaded if value is not None]
     if len(documents) != 1 or not isinstance(documents[0], dict):
         raise ValueError("must hold one object")
@@ -40,7 +43,8 @@ def problems(
     used: list[str] = []
     in_keys: list[str] = []
     _mapped(template, _noting(used), _noting(in_keys))
-    names, references = [each.name for each in declared], [each.reference for each in declared]
+    names, references = Counter(e.name for e in declared), Counter(e.reference for e in declared)
+    mentioned = {*used, *in_keys}
     if in_keys:
         yield f"{FIELD}: the placeholder {in_keys[0]!r} is in a field's name; it must be in a value"
     for name in sorted(set(used) - set(names)):
@@ -52,15 +56,25 @@ def problems(
         path = f"{FIELD}.trialParameters[{index}]"
         if not each.name or {"{", "}"} & set(each.name):
             yield f"{path}.name: must not be empty or have braces"
-        elif names.count(each.name) > 1 or references.count(each.reference) > 1:
+        elif names[each.name] > 1 or references[each.reference] > 1:
             yield f"{path}: another has its name or its reference"
-        elif each.name not in (*used, *in_keys):
+        elif each.name not in mentioned:
             yield f"{path}.name: the template does not use {each.name!r}"
         if (
             each.reference not in searched
             and _of_the_trial(each.reference, template, "", "") is None
         ):
             yield f"{path}.reference: {each.reference!r} is no parameter, nor in the template"
+
+
+def copies(
+    template: dict[str, Any], declared: Sequence[TrialParameter], point: Mapping[str, str]
+) -> Copies:
+    """What `filled` would put together."""
+    used: list[str] = []
+    _mapped(template, _noting(used), str)
+    values = _values(template, declared, point, "", "")
+    return [(template, 1), *((values[name], count) for name, count in Counter(used).items())]
 
 
 def filled(
@@ -71,17 +85,27 @@ def filled(
     namespace: str,
 ) -> dict[str, Any]:
     """For the Trial of that name. A value is never searched for placeholders itself."""
-    values = {
-        each.name: point[each.reference]
-        if each.reference in point
-        else _of_the_trial(each.reference, template, name, namespace) or ""
-        for each in declared
-    }
+    values = _values(template, declared, point, name, namespace)
     made: dict[str, Any] = _mapped(
         template, lambda text: _PLACEHOLDER.sub(lambda found: values[found[1]], text), str
     )
     # Which kind is made is the template's choice alone.
     return made | {key: template[key] for key in ("apiVersion", "kind") if key in template}
+
+
+def _values(
+    template: dict[str, Any],
+    declared: Sequence[TrialParameter],
+    point: Mapping[str, str],
+    name: str,
+    namespace: str,
+) -> dict[str, str]:
+    return {
+        each.name: point[each.reference]
+        if each.reference in point
+        else _of_the_trial(each.reference, template, name, namespace) or ""
+        for each in declared
+    }
 
 
 def _of_the_trial(

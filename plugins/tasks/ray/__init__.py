@@ -5,11 +5,12 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from trimtab.apis.flyte.ray import RayTask
+from trimtab.apis.flyte.ray import RayCluster, RayTask
 from trimtab.controller import yaml_text
 from trimtab.plugins.tasks.attempt import Attempt
 from trimtab.plugins.tasks.plugin import PRIMARY, Plan, TaskPlugin, needs_a_container
-from trimtab.plugins.tasks.ray import kuberay, standalone
+from trimtab.plugins.tasks.ray import groups, kuberay, standalone
+from trimtab.runtimes.sizes import ONE_OBJECT
 
 
 def _runtime_env(task: RayTask) -> dict[str, Any]:
@@ -17,7 +18,8 @@ def _runtime_env(task: RayTask) -> dict[str, Any]:
     field = "runtimeEnvYaml" if task.runtime_env_yaml.strip() else "runtimeEnv"
     try:
         if field == "runtimeEnvYaml":
-            value = next((each for _, each in yaml_text.load(task.runtime_env_yaml)), None)
+            documents = yaml_text.load(task.runtime_env_yaml, most_mib=ONE_OBJECT.mib)
+            value = next((each for _, each in documents), None)
         else:
             value = json.loads(base64.b64decode(task.runtime_env) or "null")
     except yaml_text.YamlError as error:
@@ -33,6 +35,7 @@ def _check(task: RayTask, attempt: Attempt) -> Iterator[str]:
     yield from needs_a_container(task, attempt)
     if attempt.primary.image and not (attempt.primary.command or attempt.primary.args):
         yield f"{PRIMARY}.command: it or args is required, as Ray's entrypoint"
+    yield from groups.problems(task.ray_cluster or RayCluster())
     try:
         _runtime_env(task)
     except ValueError as error:

@@ -1,6 +1,7 @@
 """A Ray cluster's groups of pods, as both ways to run it need them."""
 
 import shlex
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -19,6 +20,7 @@ SUBMITTER_RESOURCES = {
 OWN_ADDRESS = "$MY_POD_IP"
 _PARAMETERS = {"node-ip-address": OWN_ADDRESS, "disable-usage-stats": "true"}
 _OF_THE_HEAD = {"include-dashboard": "true", "dashboard-host": "0.0.0.0"}
+_MOST_GROUPS, _LONGEST_PARAMETERS = 100, 2**17
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,14 @@ class Group:
     most: int = 1
 
 
+def problems(cluster: RayCluster) -> Iterator[str]:
+    specs = [cluster.head_group_spec or HeadGroupSpec(), *cluster.worker_group_spec]
+    if len(cluster.worker_group_spec) > _MOST_GROUPS:
+        yield f"{CLUSTER}.workerGroupSpec: a cluster may have at most {_MOST_GROUPS} groups"
+    if sum(len(e) for spec in specs for e in spec.ray_start_params.values()) > _LONGEST_PARAMETERS:
+        yield f"{CLUSTER}: all rayStartParams have at most {_LONGEST_PARAMETERS:,} characters"
+
+
 def head(attempt: Attempt, cluster: RayCluster) -> Group:
     spec = cluster.head_group_spec or HeadGroupSpec()
     pod = _pod(attempt, attempt.pod("head"), "ray-head", spec, f"{CLUSTER}.headGroupSpec")
@@ -39,6 +49,7 @@ def head(attempt: Attempt, cluster: RayCluster) -> Group:
 
 
 def workers(attempt: Attempt, cluster: RayCluster) -> list[Group]:
+    attempt.check_room(len(attempt.pods) + len(cluster.worker_group_spec))
     return [_workers(attempt, spec, index) for index, spec in enumerate(cluster.worker_group_spec)]
 
 

@@ -36,7 +36,7 @@ _PORTS = {
     "dashboard-port": ("dashboard", 8265),
 }
 # A word that no shell changes, either bare or in the double quotes that its spaces earn it.
-_PLAIN = re.compile(r"[\w@%+=:,./-]+|[^$`\\\"]* [^$`\\\"]*", re.ASCII)
+_PLAIN = re.compile(r"[\w@%+=:,./-]+|[^$`\\\" ]* [^$`\\\"]*", re.ASCII)
 
 
 def ray_job(task: flyte.RayTask, runtime_env: dict[str, Any], attempt: Attempt) -> RayJob:
