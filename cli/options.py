@@ -136,7 +136,8 @@ AllowedRoots = Annotated[
     list[str] | None,
     typer.Option(
         metavar="PATH",
-        help="A directory of the nodes that edge jobs may use. May be repeated.",
+        help="A directory of the nodes that edge jobs may use, such as /data or /data/{namespace}. "
+        "May be repeated.",
         show_default="/data, /model, /models, /output",
         callback=_check_roots,
     ),

@@ -156,6 +156,8 @@ class Report(Schema):
 class Hello(Schema):
     held: list[Owner] = []
     """What the agent knows of, so that it hears of deletions that it missed."""
+    problem: str = Field(default="", max_length=1000)
+    """Why it can do no work. It connects anew once it can."""
 
 
 class Upward(Schema):

@@ -42,7 +42,7 @@ class Shared:
         """The way to the nodes' agents. The manager listens for them only if a feature uses it."""
         from trimtab.features.edge.hub import Hub
 
-        return Hub(self.namespaces)
+        return Hub(self.namespaces, self.edge)
 
     @property
     def uses_agents(self) -> bool:

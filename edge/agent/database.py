@@ -3,16 +3,22 @@
 import json
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from trimtab.edge.protocol import Assignment, Owner, Report, Upward, encode
+
+T = TypeVar("T")
 
 FORMAT = 1
 # Reports on one topic replace each other, so only a runaway worker comes near it.
 _MOST_REPORTS = 10_000
+# What the file must be able to hold beside its rows, so that an agent does not fail again at once.
+_SPARE_BYTES = 2**19
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 
 _TABLES = f"""
 BEGIN;
@@ -37,12 +43,36 @@ class OutboxFull(Exception):
     pass
 
 
+class NotOurs(sqlite3.DatabaseError):
+    """Another agent holds the file, or a later one wrote it."""
+
+
 class Database:
-    """Each method is one transaction, and may be called from any thread."""
+    """Each method is one transaction, and may be called from any thread.
+
+    Opening it reads all of it and tries a write. A damaged file is renamed before the error is
+    raised, so the next try starts with an empty one.
+    """
 
     def __init__(self, file: Path) -> None:
+        self.on_failure: Callable[[sqlite3.Error], object] = lambda _: None
+        """Hears, in any thread, that the file or its disk has failed."""
         self._lock = threading.Lock()
         self._sqlite = sqlite3.connect(file, check_same_thread=False)
+        try:
+            self._prepare()
+            self._check()
+        except sqlite3.Error as error:
+            self.close()
+            code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
+            if code == sqlite3.SQLITE_BUSY:
+                raise NotOurs(str(error)) from None
+            if code not in _DAMAGE or isinstance(error, NotOurs):
+                raise
+            problem = f"it was damaged ({error}), and is kept as {_set_aside(file).name}"
+            raise sqlite3.DatabaseError(problem) from None
+
+    def _prepare(self) -> None:
         # Held until the process ends, so that two agents never work on one node.
         self._sqlite.execute("PRAGMA locking_mode = EXCLUSIVE")
         self._sqlite.execute("PRAGMA foreign_keys = ON")
@@ -51,15 +81,24 @@ class Database:
         if format == 0:
             self._sqlite.executescript(_TABLES)
         elif format != FORMAT:
-            self.close()
-            raise sqlite3.DatabaseError(f"its format is {format}, and this agent reads {FORMAT}")
+            raise NotOurs(f"its format is {format}, and this agent reads {FORMAT}")
+
+    def _check(self) -> None:
+        if (verdict := self._rows("PRAGMA quick_check(1)")[0][0]) != "ok":
+            raise sqlite3.DatabaseError(" ".join(verdict.split())[:200])
+        self.owners()
+        self._read("SELECT value FROM notes", json.loads)
+        self._read("SELECT report FROM outbox", Report.from_json)
+        self._rows("SELECT (SELECT max(role) FROM workers), max(id) FROM finished_duties")
+        spare = f"CREATE TABLE spare AS SELECT zeroblob({_SPARE_BYTES}); DROP TABLE spare"
+        self._sqlite.executescript(f"BEGIN; {spare}; COMMIT")
 
     def close(self) -> None:
         with self._lock:
             self._sqlite.close()
 
     def owners(self) -> list[Owner]:
-        return [Owner.from_json(owner) for [owner] in self._rows("SELECT owner FROM owners")]
+        return self._read("SELECT owner FROM owners", Owner.from_json)
 
     def assign(self, owner: Owner, assignment: Assignment) -> None:
         duties = json.dumps([duty.id for duty in assignment.duties])
@@ -80,15 +119,17 @@ class Database:
     def worker(self, token_hash: str) -> tuple[Owner, str] | None:
         """The owner and role of the worker that holds a token."""
         query = "SELECT owner, role FROM workers JOIN owners USING (uid) WHERE token_hash = ?"
-        found = self._rows(query, token_hash)
-        return (Owner.from_json(found[0][0]), found[0][1]) if found else None
+        found = self._read(query, lambda owner, role: (Owner.from_json(owner), role), token_hash)
+        return found[0] if found else None
 
     def is_finished(self, uid: str, duty: str) -> bool:
         return bool(self._rows("SELECT 1 FROM finished_duties WHERE uid = ? AND id = ?", uid, duty))
 
     def recall(self, uid: str, key: str) -> Any:
-        found = self._rows("SELECT value FROM notes WHERE uid = ? AND key = ?", uid, key)
-        return json.loads(found[0][0]) if found else None
+        found = self._read(
+            "SELECT value FROM notes WHERE uid = ? AND key = ?", json.loads, uid, key
+        )
+        return found[0] if found else None
 
     def note(self, uid: str, key: str, value: Any) -> None:
         self._rows("INSERT OR REPLACE INTO notes VALUES (?, ?, ?)", uid, key, json.dumps(value))
@@ -109,10 +150,7 @@ class Database:
     def oldest_reports(self) -> list[Upward]:
         """One for each owner."""
         query = "SELECT min(number), owner, report FROM outbox JOIN owners USING (uid) GROUP BY uid"
-        return [
-            Upward(number=number, owner=Owner.from_json(owner), report=Report.from_json(report))
-            for number, owner, report in self._rows(query)
-        ]
+        return self._read(query, _upward)
 
     def delivered(self, number: int) -> None:
         self._rows("DELETE FROM outbox WHERE number = ?", number)
@@ -121,7 +159,33 @@ class Database:
         with self._transaction() as sql:
             return sql.execute(statement, values).fetchall()
 
+    def _read(self, statement: str, decode: Callable[..., T], *values: str) -> list[T]:
+        with self._transaction() as sql:
+            try:
+                return [decode(*row) for row in sql.execute(statement, values)]
+            except (ValueError, TypeError):
+                # SQLite has no checksums, and so does not notice.
+                raise sqlite3.DatabaseError("a row cannot be read") from None
+
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
-        with self._lock, self._sqlite:
-            yield self._sqlite
+        try:
+            with self._lock, self._sqlite:
+                yield self._sqlite
+        except sqlite3.DatabaseError as error:
+            # The others mean that an owner has just been forgotten, or the database closed.
+            if not isinstance(error, sqlite3.IntegrityError | sqlite3.ProgrammingError):
+                self.on_failure(error)
+            raise
+
+
+def _upward(number: int, owner: str, report: str) -> Upward:
+    return Upward(number=number, owner=Owner.from_json(owner), report=Report.from_json(report))
+
+
+def _set_aside(file: Path) -> Path:
+    kept = file.with_name(f"{file.name}.damaged-{datetime.now(UTC):%Y%m%dT%H%M%S.%f}")
+    # First, or SQLite would play the journal into the next database.
+    if (journal := Path(f"{file}-journal")).exists():
+        journal.rename(f"{kept}-journal")
+    return file.rename(kept)

@@ -5,18 +5,24 @@ They are not stored: after a restart the agent waits to hear which still stand.
 
 import asyncio
 import math
+import sqlite3
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import structlog
 
+from trimtab.apis.json_text import printable
 from trimtab.edge.agent import datasets, models, permissions
 from trimtab.edge.agent.database import Database
+from trimtab.edge.agent.lanes import Lanes
 from trimtab.edge.agent.site import Progress, Site
 from trimtab.edge.protocol import Assignment, Duty, Expire, Owner, Report
 from trimtab.edge.storage import explain
+
+_LONGEST_MESSAGE = 2000
 
 log = structlog.get_logger()
 
@@ -45,15 +51,18 @@ def perform(duty: Duty, site: Site) -> Progress:
     """It blocks. A duty that meets trouble reports it, and is tried again."""
     try:
         return _BY_TYPE[duty.type](duty, site)
+    except sqlite3.Error:
+        raise
     except Exception as error:
         if not isinstance(error, OSError | ValueError):
             log.exception("a duty failed", duty=duty.id)
         reason = "FileNotFound" if isinstance(error, FileNotFoundError) else "FileError"
-        return Progress(Report(outcome="waiting", reason=reason, message=explain(error)))
+        return Progress(Report(outcome="waiting", reason=reason, message=printable(explain(error))))
 
 
 def post_progress(database: Database, uid: str, duty: Duty, report: Report) -> None:
-    signed = report.model_copy(update={"source": duty.id})
+    message = printable(report.message[:_LONGEST_MESSAGE])
+    signed = report.model_copy(update={"source": duty.id, "message": message})
     database.post(uid, duty.type, signed, finishes_duty=report.outcome in ("completed", "failed"))
 
 
@@ -63,11 +72,12 @@ class Duties:
     def __init__(
         self,
         database: Database,
-        site_of: Callable[[str], Site],
+        site_of: Callable[[Owner], Site],
+        lanes: Lanes,
         tasks: asyncio.TaskGroup,
         on_report: Callable[[], None],
     ) -> None:
-        self._database, self._site_of = database, site_of
+        self._database, self._site_of, self._lanes = database, site_of, lanes
         self._tasks, self._on_report = tasks, on_report
         self._assignments: dict[str, Assignment | None] = {}
         self._changed: dict[str, asyncio.Event] = {}
@@ -79,11 +89,11 @@ class Duties:
         self._assignments[owner.uid] = assignment
         if owner.uid not in self._changed:
             self._changed[owner.uid] = asyncio.Event()
-            self._tasks.create_task(self._serve(owner.uid))
+            self._tasks.create_task(self._serve(owner))
         self._changed[owner.uid].set()
 
-    async def _serve(self, uid: str) -> None:
-        site, changed = self._site_of(uid), self._changed[uid]
+    async def _serve(self, owner: Owner) -> None:
+        uid, site, changed = owner.uid, self._site_of(owner), self._changed[owner.uid]
         # By duty: when it is due, and what it last reported.
         states: dict[str, tuple[float, Report | None]] = {}
         while assignment := self._assignments[uid]:
@@ -93,7 +103,7 @@ class Duties:
             duty = min(duties, key=lambda each: states[each.id][0], default=None)
             due, last = states[duty.id] if duty else (math.inf, None)
             if duty and due <= time.monotonic():
-                report, again_in = await asyncio.to_thread(perform, duty, site)
+                report, again_in = await self._lanes.run(owner, duty, partial(perform, duty, site))
                 states[duty.id] = time.monotonic() + again_in, report
                 if report and report != last:
                     post_progress(self._database, uid, duty, report)

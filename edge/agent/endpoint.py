@@ -1,5 +1,6 @@
 """Takes the reports of the node's workers, on Sedna's route and with its body."""
 
+import sqlite3
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -8,6 +9,7 @@ from pydantic import Field, ValidationError, field_validator
 
 from trimtab.apis import Schema
 from trimtab.apis.edge.rounds import ModelInfo
+from trimtab.apis.json_text import cut_below
 from trimtab.apis.schema import describe
 from trimtab.edge.agent.database import Database, OutboxFull
 from trimtab.edge.protocol import Report
@@ -15,6 +17,8 @@ from trimtab.edge.tokens import token_hash
 
 # What a report holds ends up in a status, and an object may have 1.5 MiB.
 _LARGEST_REPORT = 2**17
+# It is wrapped on its way, and the manager must still be able to read it.
+_DEEPEST_REPORT = 64
 
 
 class _Info(Schema):
@@ -32,16 +36,28 @@ class _Info(Schema):
         return (status.lower() or "running") if isinstance(status, str) else status
 
 
-def worker_routes(database: Database, on_report: Callable[[], None]) -> list[web.RouteDef]:
+def worker_routes(
+    database: Database | Callable[[], Database], on_report: Callable[[], None]
+) -> list[web.RouteDef]:
+    """A function gives the database that is open now, or raises why there is none."""
+
     async def take(request: web.Request) -> web.Response:
+        try:
+            return await store(request, database() if callable(database) else database)
+        except (OutboxFull, sqlite3.Error) as error:
+            return _reply(503, f"the report was not stored: {error}")
+
+    async def store(request: web.Request, database: Database) -> web.Response:
         token = request.headers.get("Authorization", "").removeprefix("Bearer ")
         if not (worker := database.worker(token_hash(token))):
             return _reply(401, "no worker of this node has that token, or not yet")
         owner, role = worker
         if not 0 < (request.content_length or 0) <= _LARGEST_REPORT:
             return _reply(413, f"a report needs a Content-Length of up to {_LARGEST_REPORT}")
+        if cut_below(body := await request.read(), _DEEPEST_REPORT) != body:
+            return _reply(400, f"a report is nested at most {_DEEPEST_REPORT} deep")
         try:
-            info = _Info.from_json(await request.read())
+            info = _Info.from_json(body)
         except ValidationError as error:
             return _reply(400, describe(error))
         if info.name != request.match_info["name"]:
@@ -59,10 +75,7 @@ def worker_routes(database: Database, on_report: Callable[[], None]) -> list[web
         )
         # A process's later word replaces its earlier, but not that of the one before a restart.
         topic = f"{role} {info.name} {info.owner_info.get('startTime', '')} {info.status}"
-        try:
-            database.post(owner.uid, topic, report)
-        except OutboxFull as error:
-            return _reply(503, str(error))
+        database.post(owner.uid, topic, report)
         on_report()
         return _reply(200, "OK")
 

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from trimtab.edge.agent.database import Database
 from trimtab.edge.protocol import Location, Report
-from trimtab.edge.storage import Host, Place, place_at
+from trimtab.edge.storage import Host, Place, is_remote
+from trimtab.edge.storage.remote import RemotePlace
 
 RETRY_SECONDS = 5
 
@@ -32,7 +33,9 @@ class Site:
     """Whether workers run as the agent's own user."""
 
     def place(self, location: Location) -> Place:
-        return place_at(location.url, location.credential, self.host)
+        if is_remote(location.url):
+            return RemotePlace(location.url, location.credential, is_guarded=True)
+        return self.host.place(location.url)
 
     def recall(self, key: str) -> Any:
         return self.database.recall(self.uid, key)

@@ -5,7 +5,7 @@ import random
 import ssl
 from collections.abc import Callable
 from pathlib import Path
-from typing import NoReturn
+from typing import NoReturn, TypeAlias
 
 import aiohttp
 import structlog
@@ -20,18 +20,26 @@ from trimtab.edge.protocol import Assignment, Downward, Hello, Owner, encode
 # Only the leader listens, so behind a Service some attempts fail by design. The waits stay short.
 _FIRST_WAIT, _LONGEST_WAIT, _CONNECT_SECONDS = 0.1, 3, 10
 
+# With the longest names, as many fit one message. The others are named by a later connection.
+_MOST_HELD = 8000
+
 log = structlog.get_logger()
+
+_Socket: TypeAlias = "aiohttp.ClientWebSocketResponse[bool]"
 
 
 class Uplink:
-    """`token` and `authority` are read anew for each connection, since both are rotated."""
+    """`token` and `authority` are read anew for each connection, since both are rotated.
+
+    In place of the database it may be given why there is none, and then only tells the manager so.
+    """
 
     def __init__(
         self,
         address: str,
         token: Path,
         authority: Path,
-        database: Database,
+        database: Database | str,
         on_assignment: Callable[[Owner, Assignment | None], None],
         outbox_changed: asyncio.Event,
     ) -> None:
@@ -66,45 +74,56 @@ class Uplink:
         ) as socket:
             log.info("connected to the manager", url=self._url)
             self._wait, self.problem = _FIRST_WAIT, ""
-            await socket.send_str(encode(Hello(held=self._database.owners())))
-            # By owner, the number of the report that awaits its receipt.
-            under_way: dict[str, int] = {}
-            sending = asyncio.create_task(self._send(socket, under_way))
-            try:
-                async for frame in socket:
-                    if frame.type == aiohttp.WSMsgType.TEXT:
-                        self._receive(frame.data, under_way)
-            finally:
-                await cancel(sending)
+            if isinstance(self._database, str):
+                await socket.send_str(encode(Hello(problem=self._database)))
+                async for _ in socket:
+                    pass
+            else:
+                await self._exchange(socket, self._database)
+
+    async def _exchange(self, socket: _Socket, database: Database) -> None:
+        owners = database.owners()
+        held = random.sample(owners, min(len(owners), _MOST_HELD))
+        await socket.send_str(encode(Hello(held=held)))
+        # The owners whose next report must wait: for a receipt, or until the manager has named
+        # them, since it drops a report about what it does not know to be held here.
+        unnamed, under_way = {e.uid for e in owners} - {e.uid for e in held}, set[str]()
+        sending = asyncio.create_task(self._send(socket, database, unnamed, under_way))
+        try:
+            async for frame in socket:
+                if frame.type == aiohttp.WSMsgType.TEXT and (message := _read(frame.data)):
+                    if message.receipt is None:
+                        self._on_assignment(message.owner, message.assignment)
+                    else:
+                        database.delivered(message.receipt)
+                    (unnamed if message.receipt is None else under_way).discard(message.owner.uid)
+                    self._outbox_changed.set()
+        finally:
+            await cancel(sending)
 
     async def _send(
-        self, socket: aiohttp.ClientWebSocketResponse[bool], under_way: dict[str, int]
+        self, socket: _Socket, database: Database, unnamed: set[str], under_way: set[str]
     ) -> None:
         try:
             while True:
                 self._outbox_changed.clear()
-                for message in self._database.oldest_reports():
-                    if message.owner.uid not in under_way:
-                        under_way[message.owner.uid] = message.number
+                for message in database.oldest_reports():
+                    if message.owner.uid not in under_way and message.owner.uid not in unnamed:
+                        under_way.add(message.owner.uid)
                         await socket.send_str(encode(message))
                 await self._outbox_changed.wait()
         except (aiohttp.ClientError, OSError):
             await socket.close()
 
-    def _receive(self, text: str, under_way: dict[str, int]) -> None:
-        try:
-            message = Downward.from_json(text)
-        except ValidationError as error:
-            log.error("the manager is newer than this agent", error=describe(error))
-            return
-        if message.receipt is None:
-            self._on_assignment(message.owner, message.assignment)
-            return
-        self._database.delivered(message.receipt)
-        under_way.pop(message.owner.uid, None)
-        self._outbox_changed.set()
-
     def _complain(self, problem: str) -> None:
         if problem != self.problem:
             self.problem = problem
             log.warning("not connected to the manager; will retry", url=self._url, error=problem)
+
+
+def _read(text: str) -> Downward | None:
+    try:
+        return Downward.from_json(text)
+    except ValidationError as error:
+        log.error("cannot read the manager's message; is it newer?", error=describe(error))
+        return None

@@ -6,10 +6,11 @@ import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, BinaryIO, Self, cast
+from urllib.parse import urlsplit
 
-from trimtab.edge.storage import urls
+from trimtab.edge.storage import guard, urls
 from trimtab.edge.storage.place import Place
 
 _CONNECT_SECONDS, _READ_SECONDS = 10, 60
@@ -28,9 +29,11 @@ class Credential:
 class RemotePlace(Place):
     url: str
     credential: Credential | None = None
+    is_guarded: bool = False
+    """Whether link-local addresses are refused, as by one who acts for others."""
 
     def at(self, url: str) -> Self:
-        return type(self)(url, self.credential)
+        return replace(self, url=url)
 
     def open(self) -> BinaryIO:
         with self._files() as files:
@@ -87,7 +90,10 @@ class RemotePlace(Place):
         if writing and urls.is_web(self.url):
             raise OSError(errno.EROFS, "a web URL can only be read", self.url)
         with self._errors():
-            yield _web() if urls.is_web(self.url) else _s3(self.credential)
+            if urls.is_web(self.url):
+                yield _web(self.is_guarded)
+            else:
+                yield _s3(self.credential, self.is_guarded)
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
@@ -146,18 +152,34 @@ def _can_seek(file: Any) -> bool:
 def _without_url(error: BaseException) -> str:
     """aiohttp quotes the whole URL of a refused request, signature and all."""
     status = getattr(error, "status", None)
+    cause: BaseException | None = error
+    # botocore and aiohttp say only that they could not connect.
+    while cause := cause and (cause.__cause__ or cause.__context__):
+        if isinstance(cause, guard.OffLimits):
+            return str(cause.strerror)
     return f"the server answered {status}" if status else str(error) or type(error).__name__
 
 
-def _web() -> Any:
+async def _guarded_session(**options: Any) -> Any:
+    """All namespaces share it, so it keeps no cookies, and makes no request wait for another."""
+    import aiohttp
+
+    connector = aiohttp.TCPConnector(socket_factory=guard.new_socket, limit=0)
+    return aiohttp.ClientSession(
+        connector=connector, cookie_jar=aiohttp.DummyCookieJar(), **options
+    )
+
+
+def _web(is_guarded: bool) -> Any:
     import aiohttp
     import fsspec
 
     timeout = aiohttp.ClientTimeout(connect=_CONNECT_SECONDS, sock_read=_READ_SECONDS)
-    return fsspec.filesystem("http", client_kwargs={"timeout": timeout})
+    session = {"get_client": _guarded_session} if is_guarded else {}
+    return fsspec.filesystem("http", client_kwargs={"timeout": timeout}, **session)
 
 
-def _s3(credential: Credential | None) -> Any:
+def _s3(credential: Credential | None, is_guarded: bool) -> Any:
     import fsspec
 
     # Without a credential it is anonymous, and never borrows those of the process or the node.
@@ -169,7 +191,9 @@ def _s3(credential: Credential | None) -> Any:
         identity["endpoint_url"] = credential.endpoint or None
         identity["client_kwargs"] = {"region_name": credential.region or None}
     limits = {"connect_timeout": _CONNECT_SECONDS, "read_timeout": _READ_SECONDS}
-    limits_and_retries = limits | {"retries": {"max_attempts": 1}}
-    return fsspec.filesystem(
-        "s3", use_listings_cache=False, config_kwargs=limits_and_retries, **identity
-    )
+    config: dict[str, Any] = limits | {"retries": {"max_attempts": 1}}
+    if is_guarded:
+        # Behind a proxy, the socket's address is only the proxy's.
+        guard.check(urlsplit(identity.get("endpoint_url") or "").hostname or "")
+        config["connector_args"] = {"socket_factory": guard.new_socket}
+    return fsspec.filesystem("s3", use_listings_cache=False, config_kwargs=config, **identity)

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from urllib.parse import quote, urlsplit
 
 _SCHEMES = ("s3://", "http://", "https://")
+# In an allowed root, it stands for the namespace of the object that names the path.
+NAMESPACE = "{namespace}"
 
 
 def is_remote(url: str) -> bool:
@@ -51,6 +53,10 @@ def name_of(url: str) -> str:
 def is_within(url: str, directories: Iterable[str]) -> bool:
     """By whole names, so `/model-old` is not within `/model`."""
     return any(f"{url}/".startswith(f"{each.rstrip('/')}/") for each in directories)
+
+
+def roots_for(namespace: str, roots: Iterable[str]) -> list[str]:
+    return [each.replace(NAMESPACE, namespace) for each in roots]
 
 
 def shown(url: str) -> str:

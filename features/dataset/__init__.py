@@ -9,7 +9,7 @@ from trimtab.controller import Context, Controller, Uncached
 from trimtab.edge.protocol import Assignment, CountSamples, Duty, Report
 from trimtab.features import Feature, Shared
 from trimtab.features.edge import summaries
-from trimtab.features.edge.blocked import shortened
+from trimtab.features.edge.blocked import block_at_node, shortened
 from trimtab.features.edge.controllers import edge_controllers
 from trimtab.features.edge.groups import GROUPS
 from trimtab.features.edge.hub import Assignments
@@ -24,7 +24,9 @@ async def _source(settings: EdgeSettings, dataset: Dataset, ctx: Context) -> Sou
 
 async def _reconcile(settings: EdgeSettings, dataset: Dataset, ctx: Context) -> None:
     ready = dataset.condition("Ready")
-    if ready is None or ready.observed_generation != dataset.metadata.generation:
+    if blocked := block_at_node(dataset):
+        dataset.set_condition("Ready", False, blocked.reason, blocked.message, now=ctx.now())
+    elif ready is None or ready.observed_generation != dataset.metadata.generation:
         message = f"waiting for the agent on node {dataset.spec.node_name} to count it"
         dataset.set_condition("Ready", None, "Pending", message, now=ctx.now())
     await _source(settings, dataset, ctx)

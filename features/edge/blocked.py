@@ -3,13 +3,15 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from trimtab.apis import Resource
+from trimtab.apis import Condition, Resource
 from trimtab.apis.kinds import R
 from trimtab.controller import Context, Result
 from trimtab.controller.errors import TerminalError, TrimtabError
 from trimtab.features.refused_children import CHILD_REFUSED, is_refused
 
 BLOCKED, DEGRADED = "Blocked", "Degraded"
+# The reasons for `Blocked` that an object's link to the nodes sets and removes.
+PATH_REFUSED, AGENT_FAILING, TOO_LARGE = "HostPathRefused", "AgentFailing", "AssignmentTooLarge"
 _POLL_SECONDS, _LONGEST_MESSAGE = 5, 1000
 
 
@@ -37,12 +39,20 @@ def showing_blocks(
                 raise
             blocked = Blocked(CHILD_REFUSED, str(error), is_unwatched=True)
         else:
-            obj.remove_condition(BLOCKED)
+            if not block_at_node(obj):
+                obj.remove_condition(BLOCKED)
             return result
         show(obj, BLOCKED, blocked.reason, str(blocked), ctx)
         return blocked.result
 
     return shown
+
+
+def block_at_node(obj: Resource) -> Condition | None:
+    blocked = obj.condition(BLOCKED)
+    return (
+        blocked if blocked and blocked.reason in (PATH_REFUSED, AGENT_FAILING, TOO_LARGE) else None
+    )
 
 
 def show(obj: Resource, type: str, reason: str, message: str | None, ctx: Context) -> None:

@@ -18,9 +18,12 @@ from trimtab.apis import Resource
 from trimtab.apis.kinds import Kind, R
 from trimtab.apis.rbac.v1 import PolicyRule
 from trimtab.controller import ApiError, Context, Controller, Key, Result, Uncached, Watch
-from trimtab.edge.protocol import Assignment, Duty, Hello, Owner, Report, Upward
+from trimtab.edge.protocol import Assignment, Duty, Hello, Owner, Report, Upward, encode
+from trimtab.features.edge import blocked as blocks
+from trimtab.features.edge import host_access
 from trimtab.features.edge.blocked import Blocked
 from trimtab.features.edge.session import Session, Topic
+from trimtab.features.edge.settings import EdgeSettings
 from trimtab.features.ownership import DEFINITION_METADATA, standing_in
 from trimtab.features.sharing import WORKERS
 
@@ -30,12 +33,18 @@ Receive: TypeAlias = Callable[[R, Duty | str, Report, Context], Awaitable[None]]
 
 # Secrets are not watched, so this is how soon an agent gets a rotated key.
 _RESYNC_SECONDS = 300
+_RECHECK_SECONDS = 10
+# An agent that is sent more than it takes loses its connection, and with it all its other work.
+_LARGEST_ASSIGNMENT = 2**20
 _UNSTORABLE = (400, 413, 422)
 
 
 class Hub:
-    def __init__(self, namespaces: Sequence[str] = ()) -> None:
+    def __init__(
+        self, namespaces: Sequence[str] = (), settings: EdgeSettings | None = None
+    ) -> None:
         self._namespaces = namespaces
+        self._access = host_access.HostAccess(settings or EdgeSettings())
         self._sessions: set[Session] = set()
         self._links: dict[tuple[str, str], _Link[Any]] = {}
 
@@ -55,7 +64,8 @@ class Hub:
         what they have and their reports wait. `receive(obj, source, report, ctx)` changes
         `obj.status`; `source` is the duty or the worker's role. It may see a report twice.
         """
-        own, link = kind.resource_type, _Link(kind, standing_in(send), receive, self._sessions)
+        own = kind.resource_type
+        link = _Link(kind, standing_in(send), receive, self._sessions, self._access)
         self._links[own.api_version, own.kind] = link
         return Controller.by_key(
             kind,
@@ -63,7 +73,7 @@ class Hub:
             name=name,
             reads=[DEFINITION_METADATA, *reads],
             sources=[link.nudges],
-            rules=rules,
+            rules=[*rules, host_access.RULE],
             resync=_RESYNC_SECONDS,
             # The agents' connections end at the leader.
             sharded=False,
@@ -73,20 +83,19 @@ class Hub:
     @contextmanager
     def connect(self, node: str, hello: Hello) -> Iterator[Session]:
         """`node` has been proved. It is sent all that is assigned to it."""
-        session = Session(node)
+        session = Session(node, hello.problem)
         for owner in hello.held:
             if link := self._link_for(owner):
                 session.hold(owner)
                 link.nudge(Topic.of(owner).key)
-        for link in self._links.values():
-            for key, nodes in link.nodes.items():
-                if node in nodes:
-                    link.nudge(key)
+        self._nudge_all_on(node)
         self._sessions.add(session)
         try:
             yield session
         finally:
             self._sessions.remove(session)
+            if session.problem:
+                self._nudge_all_on(node)
 
     def take(self, session: Session, message: Upward) -> None:
         """A report about what this manager does not serve stays with the agent."""
@@ -96,6 +105,12 @@ class Hub:
                 link.nudge(Topic.of(owner).key)
             else:
                 session.acknowledge(message)
+
+    def _nudge_all_on(self, node: str) -> None:
+        for link in self._links.values():
+            for key, nodes in link.nodes.items():
+                if node in nodes:
+                    link.nudge(key)
 
     def _link_for(self, owner: Owner) -> "_Link[Any] | None":
         is_served = not self._namespaces or owner.namespace in self._namespaces
@@ -108,6 +123,7 @@ class _Link(Generic[R]):
     send: Callable[[R, Context], Awaitable[Assignments | None]]
     receive: Receive[R]
     sessions: set[Session]
+    access: host_access.HostAccess
 
     def __post_init__(self) -> None:
         self.nodes: dict[Key, set[str]] = {}
@@ -143,17 +159,40 @@ class _Link(Generic[R]):
         if obj is None or assignments is None:
             self.nodes.pop(key, None)
             return None
+        self.nodes[key] = set(assignments)
+        obstacles = await self._obstacles(obj, assignments, ctx)
         self._publish(topic, obj, assignments)
-        waiting = [
-            (each, m) for each in self.sessions for m in each.reports.get(topic, {}).values()
-        ]
+        obj = await _show(obj, next(iter(obstacles.values()), None), ctx)
+        heard = [e for e in self.sessions if e.node in assignments and e.node not in obstacles]
+        waiting = [(each, m) for each in heard for m in each.reports.get(topic, {}).values()]
         for session, message in waiting[:1]:
             if message.owner.uid == obj.metadata.uid:
                 await self._apply(obj, assignments[session.node], message.report, ctx)
             session.acknowledge(message)
         if waiting[1:]:
             self.nudge(key)
-        return None
+        # What a namespace's pods may do is not watched.
+        return Result(requeue_after=_RECHECK_SECONDS if obstacles else None)
+
+    async def _obstacles(
+        self, obj: R, assignments: Assignments, ctx: Context
+    ) -> dict[str, Blocked]:
+        """By node. It takes from `assignments` the duties that may not be done."""
+        found = {}
+        for node, assignment in assignments.items():
+            if len(encode(assignment).encode()) > _LARGEST_ASSIGNMENT:
+                found[node] = Blocked(
+                    blocks.TOO_LARGE, f"its work on {node} takes over 1 MiB to tell"
+                )
+            elif why := await self.access.refusal(obj, node, assignment, ctx):
+                found[node] = Blocked(blocks.PATH_REFUSED, why)
+            if node in found:
+                assignment.duties = []
+        for each in self.sessions:
+            if each.problem and each.node in assignments:
+                problem = f"the agent on {each.node} cannot work: {each.problem}"
+                found.setdefault(each.node, Blocked(blocks.AGENT_FAILING, problem))
+        return found
 
     def _publish(self, topic: Topic, obj: Resource, assignments: Assignments) -> None:
         owner = Owner(
@@ -165,7 +204,6 @@ class _Link(Generic[R]):
         )
         for duty in (duty for each in assignments.values() for duty in each.duties):
             duty.id = _identity(duty, obj)
-        self.nodes[topic.key] = set(assignments)
         for session in self.sessions:
             if assignment := assignments.get(session.node):
                 session.assign(owner, assignment)
@@ -188,6 +226,16 @@ class _Link(Generic[R]):
                 raise
             # It would fail each time, and hold up all that comes after it.
             ctx.event("BadReport", f"dropped a report of {report.source}: {error}", warning=True)
+
+
+async def _show(obj: R, obstacle: Blocked | None, ctx: Context) -> R:
+    """Another cause of `Blocked` is left to the controller that has found it."""
+    shown = blocks.block_at_node(obj)
+    message = blocks.shortened(str(obstacle)) if obstacle else None
+    if (obj.condition(blocks.BLOCKED) and not shown) or message == (shown and shown.message):
+        return obj
+    blocks.show(obj, blocks.BLOCKED, obstacle.reason if obstacle else "", message, ctx)
+    return await ctx.client.update_status(obj)
 
 
 def _identity(duty: Duty, obj: Resource) -> str:

@@ -39,7 +39,7 @@ class WorkerPod:
     def __init__(
         self, field: str, worker: Worker, references: References, settings: EdgeSettings
     ) -> None:
-        self._field, self._settings = field, settings
+        self._field, self._settings, self._namespace = field, settings, references.namespace
         self._template = self._given(worker, references)
         self._template.spec.node_name = node_of(worker)
         self._variables: list[EnvVar] = []
@@ -163,9 +163,7 @@ class WorkerPod:
         return PodTemplateSpec(spec=core.PodSpec(containers=[container], volumes=volumes))
 
     def _on_host(self, path: str, *, writes: bool) -> str:
-        # Its directory, since a mounted file would stay the old one when it is swapped.
-        parent = urls.parent(path)
-        directory = parent if urls.is_within(parent, self._settings.roots) else path
+        directory = self._settings.mounted_for(path, self._namespace)
         self._directories[directory] = writes or self._directories.get(directory, False)
         return _HOST_PREFIX + path
 

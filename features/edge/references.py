@@ -1,5 +1,6 @@
 """The Datasets, Models, Secrets and URLs that an edge object names."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -18,6 +19,8 @@ from trimtab.features.edge.settings import EdgeSettings
 from trimtab.features.naming import can_exist
 
 KEYS = ("ACCESS_KEY_ID", "SECRET_ACCESS_KEY")
+# Of a URL, an endpoint and a key, which go into each of a job's workers.
+_LONGEST = 4096
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,8 @@ async def gather(
 ) -> list[Resource]:
     """Those that exist, with the Secrets that they name in turn."""
     group = group_of(owner)
-    found = [await ctx.client.find(group.dataset, e.name) for e in datasets if can_exist(e.name)]
+    sets = dict.fromkeys(each.name for each in datasets)
+    found = [await ctx.client.find(group.dataset, name) for name in sets if can_exist(name)]
     wanted = [each.name for each in models if each and can_exist(each.name)]
     found_models = [await ctx.client.find(group.model, name) for name in wanted]
     named: list[Dataset | Model] = [each for each in (*found, *found_models) if each]
@@ -68,10 +72,12 @@ class References:
     def __init__(
         self, owner: Resource, objects: Sequence[Resource], settings: EdgeSettings
     ) -> None:
-        self._group, self._roots = group_of(owner), settings.roots
-        self._objects = [
-            each for each in objects if each.namespace in ("", owner.namespace or each.namespace)
-        ]
+        self.namespace = owner.namespace
+        self._group, self._roots = group_of(owner), urls.roots_for(owner.namespace, settings.roots)
+        self._by_name = defaultdict[str, list[Resource]](list)
+        for each in objects:
+            if each.namespace in ("", owner.namespace or each.namespace):
+                self._by_name[each.name].append(each)
 
     def model(self, field: str, reference: Reference) -> tuple[Model, Source]:
         model = self._get(field, self._group.model, reference.name)
@@ -91,6 +97,8 @@ class References:
         return self.source(f"{title}: spec.url", spec.url, spec.credential_name)
 
     def source(self, field: str, url: str, secret: str | None = None) -> Source:
+        if len(url) > _LONGEST:
+            raise Blocked("InvalidSpec", f"{field}: a URL has at most {_LONGEST} characters")
         try:
             url = urls.checked(url)
         except ValueError as error:
@@ -104,8 +112,8 @@ class References:
         return Source(url)
 
     def _get(self, field: str, kind: type[R], name: str) -> R:
-        for each in self._objects:
-            if isinstance(each, kind) and each.name == name:
+        for each in self._by_name[name]:
+            if isinstance(each, kind):
                 return each
         word = kind.resource_type.kind
         message = f"{field}: there is no {word} {name!r}"
@@ -132,4 +140,6 @@ def _credential(secret: Secret) -> Credential:
         raise bad("it has no annotation s3-endpoint, such as s3.amazonaws.com")
     if not urls.is_web(endpoint):
         endpoint = f"{'http' if annotations.get('s3-usehttps') == '0' else 'https'}://{endpoint}"
+    if max(len(endpoint), *(len(values[key]) for key in KEYS)) > _LONGEST:
+        raise bad(f"its endpoint and its keys have at most {_LONGEST} characters each")
     return Credential(endpoint, *(values[key].strip() for key in KEYS))

@@ -20,8 +20,8 @@ class Topic(NamedTuple):
 
 
 class Session:
-    def __init__(self, node: str) -> None:
-        self.node = node
+    def __init__(self, node: str, problem: str = "") -> None:
+        self.node, self.problem = node, problem
         self.reports: dict[Topic, dict[str, Upward]] = {}
         """By UID, those that have no receipt yet."""
         self._held: dict[Topic, dict[str, Downward]] = {}

@@ -34,12 +34,17 @@ class EdgeSettings:
     image_hub: Mapping[str, str] = field(default_factory=dict)
     """Images by `type:version`, `type` or `*`. `{version}` in one is replaced."""
     roots: Sequence[str] = DEFAULT_ROOTS
-    """The directories of a node that jobs may name."""
+    """The directories of a node that jobs may name. `{namespace}` in one is the job's."""
 
     def __post_init__(self) -> None:
         if is_on(self.agent_address):
             split_address(self.agent_address)
         object.__setattr__(self, "roots", checked_roots(self.roots))
+
+    def mounted_for(self, path: str, namespace: str) -> str:
+        """Its directory if that is allowed, as a mounted file stays the old one after a swap."""
+        parent = urls.parent(path)
+        return parent if urls.is_within(parent, urls.roots_for(namespace, self.roots)) else path
 
     def image_for(self, framework: str, version: str) -> str | None:
         defaults = _MAKERS_IMAGES | dict.fromkeys(_IN_OUR_IMAGE, self.image)

@@ -147,7 +147,12 @@ def test_a_restart_policy_becomes_the_jobs(policy, expected):
         (PyTorchJob, {"Master": role()}, {"elasticPolicy": {}}, "an elasticPolicy needs workers"),
         (PyTorchJob, {"Master": role()}, {"name": "a" * 53}, "metadata.name: is 1 too long"),
         (PyTorchJob, {"Master": role()}, {"name": "a.b"}, "metadata.name: must be"),
-        (PyTorchJob, {"Worker": role(20, container={"args": ["x" * 60000]})}, {}, "more than 16 MiB"),
+        (
+            PyTorchJob,
+            {"Worker": role(20, container={"args": ["x" * 60000]})},
+            {},
+            "more than 16 MiB",
+        ),
         (TFJob, {"Chief": TF, "Master": TF}, {}, "both a Chief and a Master"),
         (TFJob, {"PS": TF}, {}, "could never end"),
         (MPIJob, {"Worker": role(1)}, {}, "mpiReplicaSpecs.Launcher: Field required"),

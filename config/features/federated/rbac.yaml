@@ -128,6 +128,12 @@ rules:
   verbs:
   - patch
 - apiGroups:
+  - ''
+  resources:
+  - pods
+  verbs:
+  - create
+- apiGroups:
   - neptune.io
   resources:
   - models/status
