@@ -50,10 +50,14 @@ async def until(condition, what):
         await asyncio.sleep(0.05)
 
 
-def send_signal(process, number):
+def pid_of(process):
     guard = process._guard.pid
     [child] = Path(f"/proc/{guard}/task/{guard}/children").read_text().split()
-    os.kill(int(child), number)
+    return int(child)
+
+
+def send_signal(process, number):
+    os.kill(pid_of(process), number)
 
 
 class Link(Proxy):

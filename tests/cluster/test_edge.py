@@ -85,6 +85,6 @@ async def test_workers_that_the_namespace_refuses_show_in_the_status(client, job
     await jobs.start_incremental()
     await jobs.start_federated()
     jobs.file("set.txt", numbered(0, 10))
-    await jobs.incremental_when(lambda s: "violates PodSecurity" in str(s.conditions[-1:]))
+    await jobs.incremental_when(lambda s: "violates PodSecurity" in str(s.conditions[:1]))
     job = await client.wait_for(FederatedLearningJob, "sites", "Degraded")
     assert "violates PodSecurity" in job.condition("Degraded").message

@@ -149,7 +149,7 @@ def test_a_restart_policy_becomes_the_jobs(policy, expected):
         (PyTorchJob, {"Master": role()}, {"name": "a.b"}, "metadata.name: must be"),
         (
             PyTorchJob,
-            {"Worker": role(20, container={"args": ["x" * 60000]})},
+            {"Worker": role(300, container={"args": ["x" * 60000]})},
             {},
             "more than 16 MiB",
         ),

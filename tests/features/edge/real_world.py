@@ -26,9 +26,10 @@ class RealWorld(World):
         super().__init__(client, directory)
         self._kubeconfig, self._tasks, self._agents = kubeconfig, {}, {}
         self.address, self.authority = free_address(), directory / "ca.crt"
+        self.roots = ["/data"]
 
     def manager(self, address=None, **options):
-        edge = EdgeSettings(agent_address=address or self.address)
+        edge = EdgeSettings(agent_address=address or self.address, roots=self.roots)
         where = {"kubeconfig": self._kubeconfig, "namespaces": [self.client.namespace]}
         return build_manager(FEATURES, edge=edge, **where | options)
 
@@ -48,7 +49,7 @@ class RealWorld(World):
             token=token,
             authority=self.authority,
             host_mount=self.directory / node,
-            roots=["/data"],
+            roots=self.roots,
             address=free_address(),
         )
         self._tasks[node] = asyncio.create_task(self._agents[node].run())
