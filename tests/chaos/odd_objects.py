@@ -4,7 +4,6 @@ Each starts as a valid one, so that it gets past the server and deep into its fe
 """
 
 import json
-import math
 from functools import cache
 
 from tests.features.edge import objects as edge
@@ -26,6 +25,8 @@ from trimtab.apis.trainer.v1alpha1 import ClusterTrainingRuntime
 from trimtab.apis.volcano import v1beta1 as volcano
 
 LARGEST = 1_400_000
+# The API server itself takes half a minute over some longer lists.
+MOST_ITEMS = 4000
 NUMBERS = [0, -1, 2, 100, 999, 1000, 2000, 100_000, 2**31 - 1, 2**63 - 1]
 ALIASES = f"a: &a {'x' * 10000}\nb: &b [{','.join(['*a'] * 900)}]\nc: [{','.join(['*b'] * 900)}]\n"
 TEXTS = ["", "\0", "../..", "é\u202e\U0001f600", "1e999", "[" * 5000, ALIASES, r"(\pL{99}){9}"]
@@ -169,11 +170,12 @@ def _odd(value, schema, chance, size):
         return chance.choice([chance.choice(TEXTS), unit * (size // len(unit))])
     if isinstance(value, list):
         item = value[0] if value else _least(schema.get("items", {}))
-        count = min(size // len(json.dumps(item) + "0000"), schema.get("maxItems", math.inf))
+        count = min(size // len(json.dumps(item) + "0000"), schema.get("maxItems", MOST_ITEMS))
         return [*value[:1], *(_another(item, index) for index in range(count - 1))]
     if "additionalProperties" in schema:
         item = next(iter(value.values()), None) or _least(schema["additionalProperties"])
-        return value | {f"k{i}": item for i in range(size // len(json.dumps(item) + "k00000:,"))}
+        count = min(size // len(json.dumps(item) + "k00000:,"), MOST_ITEMS)
+        return value | {f"k{index}": item for index in range(count)}
     return value
 
 
