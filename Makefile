@@ -7,8 +7,10 @@ COMPILE := -$(BIN)/python -m compileall -qq -j0 -x '/tests/'
 # One of each kind of use of each dependency, and no local cluster.
 QUICK_TESTS := tests/apis tests/controller tests/runtimes tests/plugins tests/edge tests/cli/test_commands.py tests/cli/test_settings.py
 
+PARSERS := http_replies yaml gjson selectors quantities metric_lines event_files agent_messages
+
 .PHONY: demo test test-slow test-engines test-cluster test-upgrade test-lowest test-oldest
-.PHONY: chaos bench lint format generate lock clean
+.PHONY: chaos fuzz bench lint format generate lock clean
 
 demo: .venv/installed
 	$(BIN)/trimtab demo
@@ -38,6 +40,11 @@ test-oldest: .venv/installed
 chaos: .venv/installed
 	$(BIN)/python -m tests.chaos
 	$(BIN)/python -m tests.chaos --shards 8
+	$(BIN)/python -m tests.chaos.oversized
+
+fuzz: .venv/installed
+	$(BIN)/pip install --quiet atheris
+	for parser in $(PARSERS); do $(BIN)/python -m tests.fuzz $$parser || exit; done
 
 bench: .venv/installed
 	$(BIN)/python -m hack.bench

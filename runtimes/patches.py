@@ -8,8 +8,6 @@ from trimtab.apis.trainer.v1alpha1 import JobSetTemplate, JobSetTemplatePatch, T
 from trimtab.runtimes.info import MAIN_CONTAINERS
 from trimtab.runtimes.merging import overlaid
 
-_MOST_PATCHES = 100
-
 
 def patched(template: JobSetTemplate, job: TrainJob) -> JobSetTemplate:
     """A copy of `template` with each patch applied in turn."""
@@ -21,9 +19,6 @@ def patched(template: JobSetTemplate, job: TrainJob) -> JobSetTemplate:
 
 def problems(template: JobSetTemplate, job: TrainJob) -> Iterator[str]:
     """Check before merging, which would add what a misspelled name does not find."""
-    if len(job.spec.runtime_patches) > _MOST_PATCHES:
-        yield f"spec.runtimePatches: a job may have at most {_MOST_PATCHES}"
-        return
     known = {each.name: each for each in template.spec.replicated_jobs}
     for path, patch in _patches(job):
         for replicated in patch.spec.replicated_jobs if patch.spec else []:

@@ -61,7 +61,8 @@ class HostAccess:
         for url, writes in (used for duty in work.duties for used in _uses(duty, owner)):
             if not urls.is_remote(url):
                 directory = self._settings.mounted_for(url, owner.namespace)
-                mounts[directory] = writes or mounts.get(directory, False)
+                volume, _ = self._settings.volume_for(directory, owner.namespace)
+                mounts[volume] = writes or mounts.get(volume, False)
         return tuple(sorted(mounts.items()))
 
     def _pod(self, node: str, mounts: _Mounts) -> Pod:

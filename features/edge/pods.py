@@ -88,9 +88,11 @@ class WorkerPod:
         self._variables += _with_credential(variable, target)
 
     def mount(self, name: str, host_path: str, path: str, *, writes: bool = False) -> None:
-        source = core.HostPathVolumeSource(path=host_path, type="DirectoryOrCreate")
+        volume, part = self._settings.volume_for(host_path, self._namespace)
+        source = core.HostPathVolumeSource(path=volume, type="DirectoryOrCreate")
         self._template.spec.volumes.append(Volume(name=name, host_path=source))
-        self._mounts.append(VolumeMount(name=name, mount_path=path, read_only=not writes))
+        mount = VolumeMount(name=name, mount_path=path, sub_path=part, read_only=not writes)
+        self._mounts.append(mount)
 
     def await_readiness(self, port: int | None = None) -> None:
         """Be ready once `port` is open, or by default once the worker library has its model."""
@@ -149,6 +151,7 @@ class WorkerPod:
         values = {each.key: each.value for each in script.parameters}
         variables = {key: value for key, value in values.items() if _VARIABLE.fullmatch(key)}
         variables["PARAMETERS"] = _as_json(script.parameters)
+        volume, part = self._settings.volume_for(code.url, self._namespace)
         container = Container(
             name="worker",
             image=image,
@@ -156,9 +159,9 @@ class WorkerPod:
             args=[_escaped(script.script_boot_file)],
             working_dir=_CODE,
             env=[_literal(name, value) for name, value in variables.items()],
-            volume_mounts=[VolumeMount(name="code", mount_path=_CODE)],
+            volume_mounts=[VolumeMount(name="code", mount_path=_CODE, sub_path=part)],
         )
-        directory = core.HostPathVolumeSource(path=code.url, type="Directory")
+        directory = core.HostPathVolumeSource(path=volume, type="Directory")
         volumes = [Volume(name="code", host_path=directory)]
         return PodTemplateSpec(spec=core.PodSpec(containers=[container], volumes=volumes))
 

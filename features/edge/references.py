@@ -19,7 +19,7 @@ from trimtab.features.edge.settings import EdgeSettings
 from trimtab.features.naming import can_exist
 
 KEYS = ("ACCESS_KEY_ID", "SECRET_ACCESS_KEY")
-# Of a URL, an endpoint and a key, which go into each of a job's workers.
+# Of an endpoint and a key, which go into each of a job's workers.
 _LONGEST = 4096
 
 
@@ -97,8 +97,6 @@ class References:
         return self.source(f"{title}: spec.url", spec.url, spec.credential_name)
 
     def source(self, field: str, url: str, secret: str | None = None) -> Source:
-        if len(url) > _LONGEST:
-            raise Blocked("InvalidSpec", f"{field}: a URL has at most {_LONGEST} characters")
         try:
             url = urls.checked(url)
         except ValueError as error:

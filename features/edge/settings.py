@@ -46,6 +46,17 @@ class EdgeSettings:
         parent = urls.parent(path)
         return parent if urls.is_within(parent, urls.roots_for(namespace, self.roots)) else path
 
+    def volume_for(self, directory: str, namespace: str) -> tuple[str, str | None]:
+        """The host path and the `subPath` by which a pod mounts it.
+
+        A namespace can put links into its own root. The kubelet would follow one in a host path to
+        another's, but lets no `subPath` leave its volume.
+        """
+        for root in urls.roots_for(namespace, (e for e in self.roots if urls.NAMESPACE in e)):
+            if urls.is_within(directory, [root]):
+                return root, directory.removeprefix(root).strip("/") or None
+        return directory, None
+
     def image_for(self, framework: str, version: str) -> str | None:
         defaults = _MAKERS_IMAGES | dict.fromkeys(_IN_OUR_IMAGE, self.image)
         hub = {key.lower(): image for key, image in self.image_hub.items()}

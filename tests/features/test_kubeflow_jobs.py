@@ -168,3 +168,50 @@ async def test_jobs_of_another_controller_are_left_alone(cluster):
     await client.create(kubeflow_job(PyTorchJob, TORCH, runPolicy=policy))
     await cluster.settle()
     assert [each for each in cluster.requests("manager") if each.is_write] == []
+
+
+def large(replicas):
+    """Two of its pods fill a JobSet."""
+    return {"Worker": role(replicas, container={"args": ["x" * 150_000]})}
+
+
+async def test_a_large_job_runs_as_several_jobsets_and_a_lost_one_comes_back(cluster):
+    client, job = cluster.client, await start(cluster, PyTorchJob, large(5))
+    parts = ["job-part0", "job-part2", "job-part4"]
+    assert (await state(cluster, job), await names(client, JobSet)) == ("Running", parts)
+    kept = await client.get(JobSet, "job-part0")
+    await client.delete(await client.get(JobSet, "job-part2"))
+    await cluster.restart()
+    await cluster.settle()
+    assert await names(client, JobSet) == parts
+    assert (await client.get(JobSet, "job-part0")).metadata.uid == kept.metadata.uid
+    *others, last = await names(client, Job)
+    assert len(others) == 4
+    for name in others:
+        await succeed(client, name)
+    assert await state(cluster, job) != "Succeeded"
+    await succeed(client, last)
+    assert await state(cluster, job) == "Succeeded"
+
+
+async def test_a_failure_in_one_jobset_stops_the_pods_of_all(cluster):
+    job = await start(cluster, PyTorchJob, large(5))
+    await fail(cluster.client, "job-part2-worker-3-0")
+    assert (await state(cluster, job), await running_pods(cluster)) == ("Failed", [])
+
+
+async def test_scaling_replaces_every_jobset(cluster):
+    client, job = cluster.client, await start(cluster, PyTorchJob, large(3), **ELASTIC)
+    await client.patch(job, {"spec": {"pytorchReplicaSpecs": {"Worker": {"replicas": 2}}}})
+    assert (await state(cluster, job), await names(client, JobSet)) == ("Restarting", ["job"])
+
+
+async def test_a_large_job_that_began_as_one_jobset_keeps_it(cluster, monkeypatch):
+    with monkeypatch.context() as before:
+        before.setattr("trimtab.plugins.kubeflow_jobs.parts._LARGEST_PART", 2**20)
+        job = await start(cluster, PyTorchJob, large(5))
+        await cluster.settle()
+    await cluster.restart()
+    count = len(cluster.requests("manager"))
+    assert (await state(cluster, job), await names(cluster.client, JobSet)) == ("Running", ["job"])
+    assert [each for each in cluster.requests("manager")[count:] if each.is_write] == []

@@ -2,16 +2,22 @@
 
 import asyncio
 import contextlib
+import uuid
+from pathlib import Path
 
 import pytest
 
+from tests.controller.support import eventually
 from tests.edge.support import append, numbered, web_server
 from tests.features.edge import objects
 from tests.features.restricted import enforce
 from trimtab.apis import ObjectMeta
-from trimtab.apis.core.v1 import ResourceQuota
+from trimtab.apis.core.v1 import Namespace, Pod, ResourceQuota
 from trimtab.apis.sedna.v1alpha1 import Dataset, FederatedLearningJob, IncrementalLearningJob
+from trimtab.controller import Forbidden
 from trimtab.features.edge import host_access, hub
+
+POLICY = str(Path(__file__).parents[3] / "examples/teams/host-paths.yaml")
 
 
 @pytest.fixture(autouse=True)
@@ -22,6 +28,44 @@ def _soon(monkeypatch):
 
 def is_not_ready(dataset):
     return (ready := dataset.condition("Ready")) and ready.status == "False"
+
+
+async def refusal_of_a_pod(client, path, *, read_only=False, pod=None, **container):
+    mounts = [{"name": "host", "mountPath": "/host", "readOnly": read_only}]
+    spec = {
+        "containers": [objects.container(volumeMounts=mounts, **container)],
+        "volumes": [{"name": "host", "hostPath": {"path": path}}],
+    }
+    body = {"metadata": {"name": "pod"}, "spec": spec | (pod or {})}
+    try:
+        await client.create(Pod.from_dict(body), dry_run=True)
+    except Forbidden as error:
+        return str(error)
+    return ""
+
+
+async def join_a_team(client):
+    """Returns once `POLICY` holds for the client's namespace."""
+    labels = {"example.com/team": "a"}
+    namespace = await client.get(Namespace, client.namespace)
+    await client.patch(namespace, {"metadata": {"labels": labels}})
+    await eventually(lambda: refusal_of_a_pod(client, "/"))
+
+
+async def test_the_example_policy_binds_pods_and_so_the_agent(control_plane, live):
+    client, own = live.client, f"/data/{live.client.namespace}"
+    control_plane.kubectl("apply", "-f", POLICY)
+    await join_a_team(client)
+    updates = f"/var/lib/trimtab/hot-update/{uuid.uuid4()}"
+    assert not await refusal_of_a_pod(client, own)
+    assert not await refusal_of_a_pod(client, updates, read_only=True)
+    for path in ("/data", "/data/other", f"{own}/link", updates):
+        assert "the only host path" in await refusal_of_a_pod(client, path)
+    powers = {"capabilities": {"add": ["SYS_ADMIN"]}}
+    assert "hostPID" in await refusal_of_a_pod(client, own, securityContext=powers)
+    assert "hostPID" in await refusal_of_a_pod(client, own, pod={"hostPID": True})
+    await live.create(objects.dataset(url="/data/other/set.txt"))
+    assert "the only host path" in await live.blocked(Dataset, "set", "HostPathRefused")
 
 
 @pytest.mark.parametrize("level", ["restricted", "baseline"])
