@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from datetime import datetime
 from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -72,6 +73,19 @@ class Schema(BaseModel):
             if not (name in cls.__pydantic_fields__ or name[0] == "_" or hasattr(cls, name)):
                 raise AttributeError(f"{cls.__name__} has no field {name!r}")
             _also_foreign(lambda given: BaseModel.__setattr__(self, name, given), value)
+
+    def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Self:
+        """Nearly twice as fast as pydantic's, which visits each of the many empty fields."""
+        if self.__pydantic_extra__ or self.__pydantic_private__:
+            return super().__deepcopy__(memo)
+        made = self.__copy__()
+        fields = made.__dict__
+        for name, value in fields.items():
+            if (kind := type(value)) not in _SCALARS:
+                fields[name] = (
+                    kind() if kind in _COLLECTIONS and not value else deepcopy(value, memo)
+                )
+        return made
 
     @classmethod
     def from_dict(cls, data: Any, *, strict: bool = False) -> Self:

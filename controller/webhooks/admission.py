@@ -134,9 +134,7 @@ class AdmissionHook(Generic[R]):
                 raise
             admission.warn(f"admitted unchecked: {error}")
             return {}
-        before = obj.to_dict()
-        await self._run(obj, admission)
-        return self._outcome(sent, before, obj)
+        return await self._outcome(sent, obj, admission)
 
     async def _run(self, obj: R, admission: Admission[R]) -> None:
         returned: object = await self._function(obj, admission)  # type: ignore[func-returns-value]
@@ -164,7 +162,8 @@ class AdmissionHook(Generic[R]):
     def _read(self, sent: Json) -> R:
         return decode(self._kind, msgspec.json.encode(sent))
 
-    def _outcome(self, sent: Json, before: Json, obj: R) -> Json:
+    async def _outcome(self, sent: Json, obj: R, admission: Admission[R]) -> Json:
+        await self._run(obj, admission)
         return {}
 
 
@@ -216,7 +215,9 @@ class Mutator(AdmissionHook[R]):
         copy, _ = await self._call(obj, old, None, user=user, groups=groups, _client=client)
         return copy
 
-    def _outcome(self, sent: Json, before: Json, obj: R) -> Json:
+    async def _outcome(self, sent: Json, obj: R, admission: Admission[R]) -> Json:
+        before = obj.to_dict()
+        await self._run(obj, admission)
         if not (steps := list(_json_patch("", sent, before, obj.to_dict()))):
             return {}
         patch = base64.b64encode(msgspec.json.encode(steps)).decode()

@@ -11,6 +11,7 @@ from trimtab.controller import Admission, Client, Denied, KindNotServed, Mutator
 from trimtab.controller.settings import Part
 from trimtab.features.trainjob.building import Missing, build, deprecation, unsupported
 from trimtab.runtimes import InvalidTrainJob, Runtime, RuntimeRegistry
+from trimtab.runtimes.errors import listed
 from trimtab.runtimes.registry import job_problems
 
 
@@ -105,5 +106,5 @@ async def _workload(registry: RuntimeRegistry, job: TrainJob, client: Client) ->
 
 
 def _deny(problems: Iterable[str]) -> None:
-    if text := "; ".join(problems):
+    if text := listed(problems):
         raise Denied(text)

@@ -213,3 +213,16 @@ def test_conditions_of_built_in_kinds_keep_their_own_model():
     assert type(job.status.conditions[0]) is JobCondition
     assert "observedGeneration" not in job.to_dict()["status"]["conditions"][0]
     assert job.has_condition("Complete")
+
+
+def test_a_deep_copy_shares_nothing_that_can_change():
+    wire = {"containers": [{"name": "a", "args": ["a"], "new": {"b": 1}}], "nodeSelector": {}}
+    original = PodSpec.from_dict(wire)
+    made = original.model_copy(deep=True)
+    assert made.to_dict() == wire
+    made.containers[0].args.append("b")
+    made.containers[0].model_extra["new"]["b"] = 2
+    made.node_selector["a"] = "b"
+    made.volumes.append(Volume(name="v"))
+    made.hostname = "h"
+    assert original.to_dict() == wire

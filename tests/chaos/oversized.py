@@ -24,7 +24,7 @@ from trimtab.apis.batch.v1 import Job
 from trimtab.apis.core.v1 import Namespace, ServiceAccount
 from trimtab.apis.jobset.v1alpha2 import JobSet
 from trimtab.apis.trainer.v1alpha1 import ClusterTrainingRuntime
-from trimtab.controller import ApiError, Client
+from trimtab.controller import ApiError, Client, ModelMismatch
 from trimtab.controller.testing import ControlPlane
 from trimtab.controller.testing.ports import free_ports
 from trimtab.controller.testing.processes import Process
@@ -45,7 +45,10 @@ class Siege:
         self._url = f"https://127.0.0.1:{self._webhooks}"
         self.valid = odd_objects.valid_objects()
         self.kinds = list(dict.fromkeys(map(type, self.valid)))
-        self.slowest, self.answers, self._quiet_jobs = 0.0, Counter(), 0
+        self.answers, self._quiet_jobs = Counter(), 0
+        # The longest wait for /healthz, by the clock and by the manager's CPU time. Only the second
+        # is the same whatever else the machine does.
+        self.slowest = self.busiest = 0.0
 
     @contextlib.asynccontextmanager
     async def running(self):
@@ -86,7 +89,7 @@ class Siege:
         return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) // 1024
 
     def check(self, doing):
-        assert self.slowest < MOST_SECONDS, f"/healthz took {self.slowest:.1f} s with {doing}"
+        assert self.busiest < MOST_SECONDS, f"/healthz took {self.busiest:.1f} s with {doing}"
         assert self.mib < MOST_MIB, f"the manager took {self.mib} MiB with {doing}"
         tracebacks = [each for each in self.log.read_text().splitlines() if "Traceback" in each]
         assert not tracebacks, f"with {doing}: {tracebacks[0][-3000:]}"
@@ -103,6 +106,8 @@ class Siege:
         try:
             await self.client.request("POST", path, body=msgspec.Raw(text.encode()))
             self.answers["accepted"] += 1
+        except ModelMismatch:
+            self.answers["accepted, and too deep to read"] += 1
         except ApiError as error:
             is_ours = "admission webhook" in str(error)
             assert "failed calling webhook" not in str(error), str(error)[:500]
@@ -123,14 +128,20 @@ class Siege:
             return reply.ok
 
     async def _probe(self):
-        def took():
-            began = time.monotonic()
+        def cpu():
+            return (
+                int(Path(f"/proc/{pid_of(self._process)}/schedstat").read_text().split()[0]) / 1e9
+            )
+
+        def ask():
+            began, used = time.monotonic(), cpu()
             urlopen(f"http://127.0.0.1:{self._health}/healthz", timeout=60).close()
-            return time.monotonic() - began
+            self.slowest = max(self.slowest, time.monotonic() - began)
+            self.busiest = max(self.busiest, cpu() - used)
 
         while True:
             # In a thread, as this loop has large objects to make.
-            self.slowest = max(self.slowest, await asyncio.to_thread(took))
+            await asyncio.to_thread(ask)
             await asyncio.sleep(0.05)
 
 
@@ -187,7 +198,8 @@ async def flood(siege, count):
 
 def summary(siege):
     answers = ", ".join(f"{count} {answer}" for answer, count in sorted(siege.answers.items()))
-    return f"{answers}; /healthz within {siege.slowest:.2f} s, at most {siege.mib} MiB"
+    waits = f"{siege.slowest:.2f} s ({siege.busiest:.2f} s of CPU)"
+    return f"{answers}; /healthz within {waits}, at most {siege.mib} MiB"
 
 
 async def main(arguments):
@@ -195,6 +207,7 @@ async def main(arguments):
         async with besieged(arguments.keep or Path(scratch)) as siege:
             await odd_rounds(siege, rounds=arguments.rounds, seed=arguments.seed)
             print(f"seed {arguments.seed}: {summary(siege)}")
+            assert siege.slowest < MOST_SECONDS
 
 
 if __name__ == "__main__":
