@@ -4,6 +4,8 @@ Values cannot be compared, as the server rewrites them. But whoever changes or r
 takes it out of the manager's entry in `managedFields`.
 """
 
+from collections import defaultdict
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -27,9 +29,7 @@ def _covers(owned: dict[str, Any], wanted: Any, live: Any) -> bool:
         # It is either atomic and so untouched, or all its members were taken.
         return _looks_same(wanted, live)
     if isinstance(wanted, list):
-        return all(_covers_item(owned, item, live or []) for item in wanted) and (
-            len(owned.keys() - {"."}) >= len(wanted)
-        )
+        return len(owned.keys() - {"."}) >= len(wanted) and _covers_items(owned, wanted, live or [])
     live = live if isinstance(live, dict) else {}
     return all(
         _covers(owned[f"f:{name}"], value, live.get(name))
@@ -41,18 +41,42 @@ def _covers(owned: dict[str, Any], wanted: Any, live: Any) -> bool:
     )
 
 
-def _covers_item(owned: dict[str, Any], item: Any, live: list[Any]) -> bool:
-    for member, fields in owned.items():
-        if member.startswith("v:") and msgspec.json.decode(member[2:]) == item:
-            return True
-        if member.startswith("k:") and isinstance(item, dict):
-            key = msgspec.json.decode(member[2:])
-            # The server fills in a part of the key that has a default, such as a port's protocol.
-            if all(item.get(name, value) == value for name, value in key.items()):
-                twin = next((each for each in live if key.items() <= each.items()), None)
-                if _covers(fields, item, twin):
-                    return True
-    return False
+def _covers_items(owned: dict[str, Any], wanted: list[Any], live: list[Any]) -> bool:
+    """Items are looked up by their keys, as a list may have thousands."""
+    values = {_text(msgspec.json.decode(each[2:])) for each in owned if each.startswith("v:")}
+    keys = [(msgspec.json.decode(each[2:]), owned[each]) for each in owned if each.startswith("k:")]
+    names = {name for key, _ in keys for name in key}
+
+    @cache
+    def members(given: tuple[str, ...]) -> dict[bytes, list[tuple[dict[str, Any], Any]]]:
+        found = defaultdict(list)
+        for key, fields in keys:
+            found[_part(key, given)].append((key, fields))
+        return found
+
+    @cache
+    def twins(given: tuple[str, ...]) -> dict[bytes, Any]:
+        return {_part(each, given): each for each in reversed(live)}
+
+    def covers(item: Any) -> bool:
+        if not (keys and isinstance(item, dict)):
+            return _text(item) in values
+        # The server fills in a part of the key that has a default, such as a port's protocol.
+        given = tuple(name for name in names if name in item)
+        return any(
+            _covers(fields, item, twins(tuple(key)).get(_part(key, tuple(key))))
+            for key, fields in members(given).get(_part(item, given), ())
+        )
+
+    return all(map(covers, wanted))
+
+
+def _part(item: dict[str, Any], names: tuple[str, ...]) -> bytes:
+    return _text([item.get(name) for name in names])
+
+
+def _text(value: Any) -> bytes:
+    return msgspec.json.encode(value, order="sorted")
 
 
 def _looks_same(wanted: Any, live: Any) -> bool:

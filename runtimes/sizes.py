@@ -34,8 +34,8 @@ class Room:
                 return
 
 
-# More than etcd stores, with the record of who manages each field.
-ONE_OBJECT = Room(2, 25_000)
+# More bytes than etcd stores, and the maps of a hundred large pods.
+ONE_OBJECT = Room(2, 10_000)
 ALL_CHILDREN = Room(16, 200_000)
 
 
