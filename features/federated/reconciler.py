@@ -1,5 +1,6 @@
 """Keeps a federated job's children, and tells from them how it ends."""
 
+import asyncio
 from collections.abc import Mapping, Sequence
 from functools import partial
 
@@ -84,6 +85,8 @@ async def _keep_children(settings: EdgeSettings, job: FederatedLearningJob, ctx:
         await ctx.client.delete(existing[role], missing_ok=True)
     problems = []
     for index, role in enumerate(roles):
+        # One that is blocked sends no request, and there may be a thousand.
+        await asyncio.sleep(0)
         try:
             trainer = plan.trainer(index, tokens)
             if role not in existing:

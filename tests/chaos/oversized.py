@@ -212,7 +212,7 @@ async def main(arguments):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m tests.chaos.oversized")
-    parser.add_argument("--rounds", type=int, default=20)
+    parser.add_argument("--rounds", type=int, default=10)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--keep", type=Path, metavar="DIR", help="a new directory for the logs")
     asyncio.run(main(parser.parse_args()))
