@@ -8,8 +8,7 @@ from tests.cluster.support import EdgeJobs, kubelet_stopped, log_of
 from tests.controller.support import eventually
 from tests.edge.support import numbered, numbers_in
 from tests.features.edge import objects
-from tests.features.restricted import enforce
-from trimtab.apis.core.v1 import Pod
+from trimtab.apis.core.v1 import Pod, ResourceQuota
 from trimtab.apis.sedna.v1alpha1 import Dataset, FederatedLearningJob, JointInferenceService
 from trimtab.features.edge.names import ROLE
 
@@ -81,10 +80,12 @@ async def test_a_directory_that_the_node_cannot_mount_shows_in_the_status(client
 
 
 async def test_workers_that_the_namespace_refuses_show_in_the_status(client, jobs):
-    await enforce(client, "baseline")
+    none = {"metadata": {"name": "none"}, "spec": {"hard": {"pods": "0"}}}
+    await client.create(ResourceQuota.from_dict(none))
+    await client.wait_for(ResourceQuota, "none", lambda quota: quota.status and quota.status.used)
     await jobs.start_incremental()
     await jobs.start_federated()
     jobs.file("set.txt", numbered(0, 10))
-    await jobs.incremental_when(lambda s: "violates PodSecurity" in str(s.conditions[:1]))
+    await jobs.incremental_when(lambda s: "exceeded quota" in str(s.conditions[:1]))
     job = await client.wait_for(FederatedLearningJob, "sites", "Degraded")
-    assert "violates PodSecurity" in job.condition("Degraded").message
+    assert "exceeded quota" in job.condition("Degraded").message
