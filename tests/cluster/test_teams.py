@@ -50,9 +50,15 @@ async def test_a_team_can_neither_read_nor_replace_the_files_of_another(cluster,
         JointInferenceService, "service", lambda e: "failed to prepare subPath" in str(e.status)
     )
 
+    # The agent writes a round's samples under `out`, and a worker reads the model in `served`.
+    ours.path("out").rename(ours.path("kept"))
     shutil.rmtree(ours.path("served"))
-    ours.path("served").symlink_to("link/served")
+    for name in ("out", "served"):
+        ours.path(name).symlink_to("link/served")
     ours.file("set.txt", numbered(10, 20))
     await ours.incremental_when(lambda status: "outside the allowed roots" in str(status))
+    ours.path("out").unlink()
+    ours.path("kept").rename(ours.path("out"))
+    await ours.incremental_when(lambda status: "there is no model at" in str(status))
     assert [each.name for each in their_model.parent.iterdir()] == ["m.pb"]
     assert their_model.read_text() == "theirs"
