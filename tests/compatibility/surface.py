@@ -153,11 +153,11 @@ def commands():
 
 async def served(plane, kubeconfig, directory):
     """What a manager with all that can be turned on, and an agent, offer over HTTP."""
-    routes, add = set(), web.UrlDispatcher.add_route
+    routes, add = set(), web.Application.add_routes
 
-    def noting(router, method, path, *arguments, **options):
-        routes.add(f"{method}:{path}")
-        return add(router, method, path, *arguments, **options)
+    def noting(application, added):
+        routes.update(f"{each.method}:{each.path}" for each in added)
+        return add(application, added)
 
     metrics, webhooks = free_address(), free_address()
     async with Client(plane.kubeconfig) as client:
@@ -172,7 +172,7 @@ async def served(plane, kubeconfig, directory):
             webhook_address=webhooks,
             webhook_url=f"https://{webhooks}",
         )
-        with mock.patch.object(web.UrlDispatcher, "add_route", noting):
+        with mock.patch.object(web.Application, "add_routes", noting):
             try:
                 await world.start_manager()
                 await world.start_agent("edge-0")
