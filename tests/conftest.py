@@ -18,7 +18,13 @@ def record_measurement(record_property):
 
 def pytest_collection_modifyitems(items):
     """The files that take longest go first, so that no worker is left with one at the end."""
-    longest = ("test_deployed.py", "test_real_pods.py", "test_demo.py", "test_sdk.py")
+    longest = (
+        "test_deployed.py",
+        "test_real_pods.py",
+        "test_demo.py",
+        "test_oversized.py",
+        "test_sdk.py",
+    )
     items.sort(key=lambda item: item.path.name not in longest)
 
 
