@@ -1,13 +1,13 @@
 """What reaches the terminal, and the exit status."""
 
 import os
+import socket
 from pathlib import Path
 
 import pytest
 import yaml
 
 from tests.cli.support import output_of, refusal_of, trimtab
-from tests.edge.support import append
 from tests.training import DIGITS
 from trimtab.controller.testing.ports import free_ports
 
@@ -75,12 +75,13 @@ def test_the_agents_come_with_an_edge_feature_and_start_where_a_root_is_absent()
 
 def test_an_agent_that_cannot_start_says_why(tmp_path):
     files = ["--token-file", tmp_path / "token", "--ca-file", tmp_path / "ca"]
-    agent = ["agent", *files, "--host-mount", tmp_path, "--worker-bind-address=127.0.0.1:1"]
+    agent = ["agent", *files, "--host-mount", tmp_path]
     assert "'nowhere'" in refusal_of(*agent, "--manager=nowhere")
     agent.append("--manager=127.0.0.1:1")
     assert "--allowed-root" in trimtab(*agent, "--allowed-root=data").stderr
-    append(tmp_path / "var/lib/trimtab/agent.db", "no database, and long enough to tell" * 9)
-    assert refusal_of(*agent).endswith("agent.db: file is not a database")
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        address = f"127.0.0.1:{taken.getsockname()[1]}"
+        assert address in refusal_of(*agent, f"--worker-bind-address={address}")
 
 
 @pytest.mark.parametrize("name", ["a.b", "A"])

@@ -16,6 +16,7 @@ from tests.compatibility import stored, surface
 from tests.features.edge.fake_world import fake_world
 from trimtab.apis.sedna.v1alpha1 import Model
 from trimtab.controller.certificates import renew
+from trimtab.controller.testing import FakeCluster
 from trimtab.features.ownership import signed_definition
 from trimtab.ops.settings import API_VERSION, KIND
 
@@ -38,7 +39,8 @@ async def test_surface(folder, manager_kubeconfig, control_plane, tmp_path):
 
 
 async def test_training(folder):
-    async with stored.training_cluster() as cluster:
+    parts, crds = stored.training_parts()
+    async with FakeCluster(*parts, crds=crds) as cluster:
         await stored.start_training(cluster)
         write_objects(cluster, folder / "training.jsonl")
 

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from datetime import datetime, timedelta
 from graphlib import TopologicalSorter
 
 from tests.edge.support import append
@@ -21,6 +22,7 @@ from trimtab.apis.trainer.v1alpha1 import TrainJob
 from trimtab.controller import Controller
 from trimtab.controller.testing import FakeCluster
 from trimtab.controller.testing._server.store import owners_of
+from trimtab.controller.testing.virtual_clock import VirtualClock
 from trimtab.features import Shared
 from trimtab.features.registry import load_features
 
@@ -35,11 +37,11 @@ incremental.train(fit, load=str, save=lambda model, file: file.write_text(model)
 """
 
 
-def training_cluster():
+def training_parts():
+    """The controllers, and their CRDs."""
     features, shared = load_features(TRAINING), Shared(tasks=SETTINGS, stock_runtimes=True)
     parts = [e for each in features for e in each.factory(shared) if isinstance(e, Controller)]
-    crds = [light_definition(kind) for each in features for kind in each.kinds]
-    return FakeCluster(*parts, crds=crds)
+    return parts, [light_definition(kind) for each in features for kind in each.kinds]
 
 
 async def start_training(cluster):
@@ -97,13 +99,21 @@ def dump(cluster):
     ]
 
 
-def load(cluster, file):
-    """Owners come first, or the garbage collector would take their children."""
-    lines = [json.loads(each) for each in file.read_text().splitlines()]
-    by_uid = {each["object"]["metadata"]["uid"]: each for each in lines}
-    owners = {uid: [o["uid"] for o in owners_of(each["object"])] for uid, each in by_uid.items()}
-    for uid in TopologicalSorter(owners).static_order():
-        cluster._server.store.put(by_uid[uid]["resource"], by_uid[uid]["object"])
+class RestoredCluster(FakeCluster):
+    """Holds what `dump` wrote. Its clock goes on from then, so that no deadline has passed."""
+
+    def __init__(self, file, parts, crds):
+        lines = [json.loads(each) for each in file.read_text().splitlines()]
+        self._newest = max(each["object"]["metadata"]["creationTimestamp"] for each in lines)
+        super().__init__(*parts, crds=crds)
+        by_uid = {each["object"]["metadata"]["uid"]: each for each in lines}
+        owners = {uid: [o["uid"] for o in owners_of(e["object"])] for uid, e in by_uid.items()}
+        # Owners come first, or the garbage collector would take their children.
+        for uid in TopologicalSorter(owners).static_order():
+            self._server.store.put(by_uid[uid]["resource"], by_uid[uid]["object"])
+
+    def _new_clock(self):
+        return VirtualClock(datetime.fromisoformat(self._newest) + timedelta(minutes=1))
 
 
 def train_once(directory):

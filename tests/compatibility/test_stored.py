@@ -17,7 +17,6 @@ from tests.features.support import succeed
 from trimtab.apis.apiextensions.v1 import CustomResourceDefinition
 from trimtab.apis.trainer.v1alpha1 import TrainJob
 from trimtab.controller.certificates import renew
-from trimtab.controller.testing import FakeCluster
 from trimtab.edge import query
 from trimtab.edge.agent.database import Database
 from trimtab.features.ownership import is_ours
@@ -57,9 +56,8 @@ def test_custom_resources_lose_no_field(release):
 
 
 async def test_training_in_flight_gets_no_write_and_goes_on(release):
-    cluster = stored.training_cluster()
-    stored.load(cluster, release / "training.jsonl")
-    async with cluster:
+    file = release / "training.jsonl"
+    async with stored.RestoredCluster(file, *stored.training_parts()) as cluster:
         await cluster.settle()
         assert [each for each in writes(cluster) if not re.fullmatch(MADE_OTHERWISE, each)] == []
         await succeed(cluster.client, "torch-node-0")
@@ -69,9 +67,8 @@ async def test_training_in_flight_gets_no_write_and_goes_on(release):
 async def test_edge_jobs_go_on_with_the_agents_database_and_repeat_no_sample(release, tmp_path):
     shutil.copytree(release / "node", tmp_path / "edge-0/data")
     shutil.copy(release / "agent.db", tmp_path)
-    cluster = FakeCluster(stored.EDGE, crds=stored.EDGE.crds)
-    stored.load(cluster, release / "edge.jsonl")
-    async with cluster:
+    file = release / "edge.jsonl"
+    async with stored.RestoredCluster(file, [stored.EDGE], stored.EDGE.crds) as cluster:
         with closing(FakeWorld(cluster, stored.EDGE, tmp_path)) as world:
             node, cycle = world.nodes["edge-0"], Cycle(world)
             node.database.close()

@@ -241,9 +241,16 @@ async def test_a_feature_without_its_rights_blocks_nothing_and_serves_when_they_
 
 
 async def test_a_missing_right_to_write_is_reported_while_it_lasts(client, manager):
-    rights = await client.get(ClusterRole, "trimtab-jobset")
-    reading = [each.model_copy(update={"verbs": ["get", "list", "watch"]}) for each in rights.rules]
-    await client.patch(rights, {"rules": reading})
+    # The other two would let the gateway write its Secret.
+    roles = [await client.get(ClusterRole, f"trimtab-{name}") for name in TRAINING]
+    for held in roles:
+        reading = [e.model_copy(update={"verbs": ["get", "list", "watch"]}) for e in held.rules]
+        await client.patch(held, {"rules": reading})
+
+    async def restore():
+        for held in roles:
+            await client.patch(held, {"rules": held.rules})
+
     edge = EdgeSettings(agent_address=free_address())
     try:
         async with manager("jobset", "dataset", edge=edge):
@@ -256,7 +263,7 @@ async def test_a_missing_right_to_write_is_reported_while_it_lasts(client, manag
                 ("edge-gateway", "Forbidden"),
             )
             assert "private" not in messages["jobset", "JobSet.jobset.x-k8s.io"]
-            await client.patch(rights, {"rules": rights.rules})
+            await restore()
             await client.wait_for(Job, "private-a-0")
 
             async def has_ended():
@@ -264,7 +271,7 @@ async def test_a_missing_right_to_write_is_reported_while_it_lasts(client, manag
 
             await eventually(has_ended)
     finally:
-        await client.patch(rights, {"rules": rights.rules})
+        await restore()
 
 
 def explode(shared):

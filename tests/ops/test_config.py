@@ -78,7 +78,10 @@ def test_no_role_has_more_than_it_needs():
     for name, rule in rules:
         assert "*" not in (*rule.verbs, *rule.resources, *rule.api_groups), name
         assert not {"serviceaccounts", "pods/exec", "roles", "nodes"} & set(rule.resources), name
-        assert "pods" not in rule.resources or set(rule.verbs) <= {"get", "list", "watch"}, name
+        # The edge features ask by a dry run what a namespace's pods may mount.
+        dry_run = {"create"} if name.removeprefix("trimtab-") in EDGE else set()
+        on_pods = {"get", "list", "watch"} | dry_run
+        assert "pods" not in rule.resources or set(rule.verbs) <= on_pods, name
     assert all("secrets" not in rule.resources for name, rule in rules if name == "trimtab-jobset")
 
 

@@ -69,7 +69,8 @@ def test_a_conditions_data_is_typed():
 @pytest.mark.parametrize("group", [each.name for each in GROUPS])
 def test_upstreams_manifests_apply_unchanged_in_either_group(control_plane, client, group):
     files = upstream_files("*/build/crd-samples/*/*.yaml")
-    for file in files:
+    # Lifelong learning is not served.
+    for file in (each for each in files if "lifelong" not in each.name):
         text = (
             file.read_text()
             .replace("sedna.io/", f"{group}.io/")
