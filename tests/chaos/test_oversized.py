@@ -33,6 +33,7 @@ def workers(count, variables):
     return kubeflow_job(PyTorchJob, {"Worker": role(count, container={"env": env})}, name="large")
 
 
+@pytest.mark.timeout(600)
 async def test_one_namespace_cannot_hurt_another(tmp_path, record_measurement):
     async with besieged(tmp_path) as siege:
         client = siege.client
@@ -47,7 +48,13 @@ async def test_one_namespace_cannot_hurt_another(tmp_path, record_measurement):
 
         await odd_rounds(siege, rounds=1, seed=0)
         assert siege.answers["accepted"] > 20 and siege.answers["refused by a webhook"]
+        record_measurement(f"odd objects: {summary(siege)}")
 
+
+@pytest.mark.slow
+async def test_the_largest_job_gets_its_jobsets_and_a_flood_holds_up_nobody(tmp_path):
+    async with besieged(tmp_path) as siege:
+        client = siege.client
         await client.create(workers(1000, 10))
 
         async def has_all_pods():
@@ -58,4 +65,3 @@ async def test_one_namespace_cannot_hurt_another(tmp_path, record_measurement):
         siege.check("1,000 pods")
         await client.request("DELETE", "/apis/kubeflow.org/v1/namespaces/odd/pytorchjobs")
         assert await flood(siege, 10_000) > 9000
-        record_measurement(f"odd objects: {summary(siege)}")

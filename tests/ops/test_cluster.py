@@ -84,6 +84,7 @@ def start_a_stubborn_pod(directory):
     return ns
 
 
+@pytest.mark.slow
 def test_an_ordinary_user_brings_a_cluster_up_and_down(directory, tmp_path, dead_proxy):
     def trimtab(*arguments):
         return run(without_root(trimtab_command(*arguments, "--dir", directory), tmp_path))
