@@ -5,12 +5,11 @@ import asyncio
 import contextlib
 import re
 import resource
+import sys
 import tempfile
-import time
 from collections import Counter
 from pathlib import Path
 from random import Random
-from urllib.request import urlopen
 
 import aiohttp
 import msgspec
@@ -34,6 +33,18 @@ from trimtab.ops.installation import Installation
 MOST_MIB, MOST_SECONDS = 500, 2
 STOCK = {"name": "torch-distributed"}
 AT_ONCE = 6
+# A process of its own, or the time that ours takes to make large objects would count as a wait.
+PROBE = """
+import pathlib, sys, time, urllib.request
+url, pid = sys.argv[1:]
+def cpu():
+    return int(pathlib.Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
+while True:
+    began, used = time.monotonic(), cpu()
+    urllib.request.urlopen(url, timeout=60).close()
+    print(time.monotonic() - began, cpu() - used)
+    time.sleep(0.05)
+"""
 
 
 class Siege:
@@ -128,21 +139,19 @@ class Siege:
             return reply.ok
 
     async def _probe(self):
-        def cpu():
-            return (
-                int(Path(f"/proc/{pid_of(self._process)}/schedstat").read_text().split()[0]) / 1e9
-            )
-
-        def ask():
-            began, used = time.monotonic(), cpu()
-            urlopen(f"http://127.0.0.1:{self._health}/healthz", timeout=60).close()
-            self.slowest = max(self.slowest, time.monotonic() - began)
-            self.busiest = max(self.busiest, cpu() - used)
-
-        while True:
-            # In a thread, as this loop has large objects to make.
-            await asyncio.to_thread(ask)
-            await asyncio.sleep(0.05)
+        url, pid = f"http://127.0.0.1:{self._health}/healthz", str(pid_of(self._process))
+        probe = await asyncio.create_subprocess_exec(
+            sys.executable, "-uc", PROBE, url, pid, stdout=asyncio.subprocess.PIPE
+        )
+        try:
+            async for line in probe.stdout:
+                waited, used = map(float, line.split())
+                self.slowest, self.busiest = max(self.slowest, waited), max(self.busiest, used)
+            raise AssertionError(f"/healthz did not answer:\n{self._process.last_lines()}")
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                probe.kill()
+            await probe.wait()
 
 
 def _path(kind):
