@@ -8,7 +8,7 @@ from itertools import chain
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-_NOT_FOR_TESTS = ("import-linter", "mypy", "ruff", "types-")
+_NOT_FOR_TESTS = ("import-linter", "mypy", "types-")
 
 
 def main() -> None:
