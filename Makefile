@@ -33,8 +33,9 @@ test-upgrade: .venv/installed
 test-lowest: .venv-lowest/installed
 	.venv-lowest/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(QUICK_TESTS)
 
+# That version refuses the JobSet operator's own CRD, so upstream's files are left out.
 test-oldest: .venv/installed
-	assets=$$($(BIN)/python -m hack.oldest_kubernetes) && KUBEBUILDER_ASSETS=$$assets \
+	assets=$$($(BIN)/python -m hack.oldest_kubernetes) && KUBEBUILDER_ASSETS=$$assets TRIMTAB_UPSTREAM= \
 		$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile tests/features tests/ops tests/cli
 
 chaos: .venv/installed
