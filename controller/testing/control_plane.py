@@ -139,6 +139,8 @@ class ControlPlane:
     def kubectl(self, *arguments: str | Path, stdin: str | None = None) -> str:
         """Run kubectl as the administrator and return its output."""
         cache = self.directory / "kubectl-cache"
+        # kubectl would not see the categories of a CRD that is newer than its cache.
+        shutil.rmtree(cache / "discovery", ignore_errors=True)
         command = [binary("kubectl"), "--kubeconfig", self.kubeconfig, "--cache-dir", cache]
         done = subprocess.run(
             [*map(str, command), *arguments], input=stdin or "", capture_output=True, text=True
