@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import Any
 from urllib.parse import quote
@@ -65,23 +66,29 @@ class Report:
 
 
 class Courier:
-    """Delivers progress in the background. A newer report replaces one that still waits."""
+    """Delivers progress in order, in the background. Only the newest `keeps` reports may wait."""
 
-    def __init__(self) -> None:
+    def __init__(self, keeps: int = 1) -> None:
         self._lock = threading.Lock()
-        self._waiting: Report | None = None
+        self._waiting: deque[Report] = deque(maxlen=keeps)
 
     def take(self, report: Report) -> None:
         with self._lock:
-            if self._waiting is None:
+            if not self._waiting:
                 threading.Thread(target=self._run, daemon=True).start()
-            self._waiting = report
+            self._waiting.append(report)
+
+    def finish(self, report: Report) -> None:
+        """Deliver those that wait and then `report`. One that is under way may arrive twice."""
+        with self._lock:
+            rest = [*self._waiting, report]
+        for each in rest:
+            each.deliver()
 
     def _run(self) -> None:
         while True:
             with self._lock:
-                report = self._waiting
-            assert report
+                report = self._waiting[0]
             try:
                 report.send()
             except AgentAway:
@@ -90,6 +97,7 @@ class Courier:
             except WorkerError as error:
                 say(str(error))
             with self._lock:
-                if self._waiting is report:
-                    self._waiting = None
+                if self._waiting[0] is report:
+                    self._waiting.popleft()
+                if not self._waiting:
                     return

@@ -132,6 +132,14 @@ def test_a_killed_aggregator_and_a_killed_trainer_repeat_no_round(job, agent):
     assert report["results"][0]["metrics"] == {"loss": 2}
 
 
+def test_rounds_that_outrun_the_agent_are_all_reported(job, agent):
+    agent.refusals += [503] * 3
+    aggregator, _, _ = job.aggregator(exit_round=6), job.trainer(1), job.trainer(5)
+    assert aggregator.wait(60) == 0
+    rounds = [each["ownerInfo"]["currentRound"] for each in agent.reports.queue]
+    assert list(dict.fromkeys(rounds)) == [1, 2, 3, 4, 5, 6]
+
+
 def test_past_the_deadline_a_quorum_is_enough(job, agent):
     aggregator, trainer = job.aggregator(QUORUM=1, ROUND_DEADLINE=0.2), job.trainer(1)
     assert (aggregator.wait(60), job.result()) == (0, [3, 3])

@@ -79,7 +79,8 @@ class _Aggregator:
         self._target, self._shelf = model_file(place_in("MODEL_URL")), exchange.shelf()
         job = os.environ.get("OWNER_UID", "job")
         self._checkpoint = self._target.parent / f"{CHECKPOINTS}/{job}.safetensors"
-        self._courier = Courier()
+        # As many rounds as the job's status shows.
+        self._courier = Courier(keeps=40)
 
     def run(
         self,
@@ -96,7 +97,7 @@ class _Aggregator:
         (save or store)(weights, draft)
         self._target.take(place_at(str(draft)))
         self._open(round, model, is_over=True)
-        self._report("completed", model).deliver()
+        self._courier.finish(self._report("completed", model))
         self.federation.wait_until_all_left(min(self._deadline, _FAREWELL_SECONDS))
         if self._shelf:
             self._shelf.remove()
