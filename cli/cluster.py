@@ -29,7 +29,7 @@ def up(
 ) -> None:
     """Run a local cluster with trimtab's CRDs, runtimes and manager."""
     # Imported on use, so that other commands start quickly.
-    from trimtab.controller.testing.binaries import binary
+    from trimtab.controller.controlplane.binaries import binary
     from trimtab.ops import lifetime
 
     stop = f"trimtab down --dir {shlex.quote(str(directory))}" if directory else "trimtab down"

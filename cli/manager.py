@@ -122,7 +122,7 @@ def manager(
     trial_kinds: options.TrialKinds = None,
 ) -> None:
     """Run the controllers, until SIGINT or SIGTERM."""
-    from trimtab.controller.logs import configure_logs
+    from trimtab.controller.manager.logs import configure_logs
     from trimtab.ops.manager import build_manager
     from trimtab.ops.settings import task_settings
 

@@ -81,7 +81,7 @@ def render(
 
 
 def _print(objects: Iterable["Resource"]) -> None:
-    from trimtab.controller import yaml_text
+    from trimtab.apis import yaml_text
 
     # As bytes: manifests are UTF-8 whatever the terminal's locale.
     typer.echo(yaml_text.dump(each.to_dict() for each in objects).encode(), nl=False)

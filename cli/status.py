@@ -37,7 +37,7 @@ def status(
 ) -> None:
     """List the jobs, or draw one down to its pods, and say why it waits or has failed."""
     from trimtab.cli import status_text
-    from trimtab.controller.logs import configure_logs
+    from trimtab.controller.manager.logs import configure_logs
     from trimtab.features.report import Lack
     from trimtab.ops.connecting import connect
     from trimtab.ops.status.survey import Survey

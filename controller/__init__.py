@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 from trimtab.controller.lazy import exports
 
 if TYPE_CHECKING:
-    from trimtab.controller.client import Client, WatchEvent
-    from trimtab.controller.context import Context, Result
-    from trimtab.controller.controller import Controller
-    from trimtab.controller.entry import Key
+    from trimtab.controller.cache.informer import Informer
+    from trimtab.controller.cache.watches import Uncached, Watch, generation_changed
+    from trimtab.controller.client.client import Client, WatchEvent
+    from trimtab.controller.client.entry import Key
     from trimtab.controller.errors import (
         AlreadyExists,
         ApiError,
@@ -32,28 +32,33 @@ if TYPE_CHECKING:
         TrimtabError,
         Unauthorized,
     )
-    from trimtab.controller.informer import Informer
-    from trimtab.controller.manager import Manager
-    from trimtab.controller.ratelimit import ExponentialBackoff, RateLimiter, SlowestOf, TokenBucket
-    from trimtab.controller.watches import Uncached, Watch, generation_changed
+    from trimtab.controller.manager.manager import Manager
+    from trimtab.controller.reconcile.context import Context, Result
+    from trimtab.controller.reconcile.controller import Controller
     from trimtab.controller.webhooks.admission import Admission, Mutator, Validator
     from trimtab.controller.webhooks.conversion import Converter
-    from trimtab.controller.workqueue import WorkQueue
+    from trimtab.controller.workqueue.queue import WorkQueue
+    from trimtab.controller.workqueue.ratelimit import (
+        ExponentialBackoff,
+        RateLimiter,
+        SlowestOf,
+        TokenBucket,
+    )
 else:
     __getattr__, __dir__ = exports(
         __name__,
-        "client",
-        "context",
-        "controller",
-        "entry",
+        "client.client",
+        "reconcile.context",
+        "reconcile.controller",
+        "client.entry",
         "errors",
-        "informer",
-        "manager",
-        "ratelimit",
-        "watches",
+        "cache.informer",
+        "manager.manager",
+        "workqueue.ratelimit",
+        "cache.watches",
         "webhooks.admission",
         "webhooks.conversion",
-        "workqueue",
+        "workqueue.queue",
     )
 
 __all__ = [

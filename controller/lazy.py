@@ -10,12 +10,14 @@ from importlib import import_module
 
 
 def exports(package: str, *modules: str) -> tuple[Callable[[str], object], Callable[[], list[str]]]:
-    """The package's `__getattr__` and `__dir__`. Each name in its `__all__` is in `modules`."""
+    """The package's `__getattr__` and `__dir__`. Each name in its `__all__` is in `modules`,
+    which are named relative to the package.
+    """
     own = vars(sys.modules[package])
 
     def find(name: str) -> object:
         for module in modules if name in own["__all__"] else ():
-            if name in (members := vars(import_module(f"{package}.{module}"))):
+            if name in (members := vars(import_module(f".{module}", package))):
                 return own.setdefault(name, members[name])
         raise AttributeError(f"module {package!r} has no attribute {name!r}")
 

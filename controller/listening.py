@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from aiohttp import web
 
 from trimtab.controller.errors import ConfigError
-from trimtab.controller.settings import split_address
+from trimtab.controller.manager.settings import split_address
 
 # What the API server may send to a webhook: two objects, and the review around them.
 _LARGEST_BODY = 7 * 2**20

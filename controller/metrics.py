@@ -7,7 +7,7 @@ from typing import Any
 from prometheus_client import REGISTRY, CollectorRegistry, Counter, Gauge, Histogram
 from prometheus_client import generate_latest as render
 
-from trimtab.controller.workqueue import QueueObserver, WorkQueue
+from trimtab.controller.workqueue.queue import QueueObserver, WorkQueue
 
 _RESULTS = ("success", "error", "requeue", "requeue_after")
 _SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 1.5, 2, 3, 5, 7.5, 10, 15, 20, 30, 45, 60)

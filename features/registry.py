@@ -6,7 +6,7 @@ from importlib.metadata import entry_points
 
 from trimtab.apis import Resource
 from trimtab.controller.errors import ConfigError
-from trimtab.controller.settings import Part
+from trimtab.controller.manager.settings import Part
 from trimtab.features.shared import Shared
 from trimtab.features.summary import Summary, from_conditions
 

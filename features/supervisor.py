@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 import structlog
 
 from trimtab.controller import Client, Controller, Forbidden, Key, KindNotServed, TrimtabError
-from trimtab.controller.entry import Entry
-from trimtab.controller.operation import Operation
-from trimtab.controller.runner import Runner
-from trimtab.controller.settings import Part, Service
+from trimtab.controller.client.entry import Entry
+from trimtab.controller.manager.settings import Part, Service
+from trimtab.controller.reconcile.group import Operation
+from trimtab.controller.reconcile.workers import Runner
 from trimtab.controller.webhooks.admission import AdmissionHook
 from trimtab.features.ownership import DEFINITION_METADATA, StandIn, is_signed
 from trimtab.features.report import LEFT, Lack, Report, publish, title

@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from hack.dashboard import dashboard
-from trimtab.apis import Resource
-from trimtab.controller import yaml_text
+from trimtab.apis import Resource, yaml_text
 from trimtab.features.shared import MANAGER
 from trimtab.ops.installation import Installation
 from trimtab.runtimes.stock import stock_runtimes

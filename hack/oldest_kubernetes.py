@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from trimtab.controller.testing.binaries import conda_environment
+from trimtab.controller.controlplane.binaries import conda_environment
 from trimtab.ops.preflight import OLDEST
 
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from trimtab.controller.testing.binaries import binary
+from trimtab.controller.controlplane.binaries import binary
 from trimtab.local.namespaces import NetworkNamespace
 
 # What a container's root has by default and can use here. Without CAP_SYS_ADMIN it cannot make

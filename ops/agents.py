@@ -4,7 +4,7 @@ from trimtab.apis import ObjectMeta, Resource
 from trimtab.apis.apps.v1 import DaemonSet
 from trimtab.apis.core.v1 import Service, ServiceAccount, ServicePort, ServiceSpec
 from trimtab.apis.rbac import v1 as rbac
-from trimtab.controller.manifests import bound_role
+from trimtab.controller.manifests.installation import bound_role
 from trimtab.edge import protocol
 from trimtab.features import token_review
 from trimtab.features.edge.settings import AGENT, GATEWAY, EdgeSettings

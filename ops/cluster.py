@@ -17,7 +17,7 @@ from trimtab.apis.apps.v1 import DaemonSet
 from trimtab.apis.core.v1 import Container, EnvVar, Namespace, Service
 from trimtab.apis.discovery.v1 import EndpointSlice
 from trimtab.controller import Client, TrimtabError
-from trimtab.controller.testing.ports import free_ports
+from trimtab.controller.controlplane.ports import free_ports
 from trimtab.features.edge.settings import AGENT, EdgeSettings
 from trimtab.local import LocalCluster
 from trimtab.local.addresses import HOST_LOOPBACK, NODES

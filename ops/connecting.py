@@ -6,7 +6,7 @@ from typing import Any
 from yarl import URL
 
 from trimtab.controller import Client
-from trimtab.controller.kubeconfig import find_target_as_kubectl
+from trimtab.controller.rest.kubeconfig import find_target_as_kubectl
 
 
 def connect(kubeconfig: Path | None, context: str | None, **options: Any) -> Client:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
 
-from trimtab.controller import yaml_text
+from trimtab.apis import yaml_text
 from trimtab.controller.errors import TrimtabError
 
 _SUFFIXES = (".yaml", ".yml", ".json")

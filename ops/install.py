@@ -30,7 +30,7 @@ from trimtab.controller import (
     NotFound,
     TrimtabError,
 )
-from trimtab.controller.shards import is_lease_of_shards
+from trimtab.controller.leaderelection.shards import is_lease_of_shards
 from trimtab.features.edge.settings import GATEWAY
 from trimtab.features.finalizers import set_finalizer
 from trimtab.features.ownership import is_ours

@@ -19,9 +19,9 @@ from trimtab.apis.policy.v1 import PodDisruptionBudget
 from trimtab.apis.rbac.v1 import PolicyRule, Subject
 from trimtab.apis.trainer.v1alpha1 import TrainJob
 from trimtab.controller import Controller, Converter, Manager, Mutator, Validator
-from trimtab.controller.manifests import bound_role
-from trimtab.controller.permissions import permissions
-from trimtab.controller.settings import Part
+from trimtab.controller.manager.settings import Part
+from trimtab.controller.manifests.installation import bound_role
+from trimtab.controller.manifests.rbac import permissions
 from trimtab.features import Feature, Shared
 from trimtab.features.edge.settings import DEFAULT_NAMESPACE, EdgeSettings
 from trimtab.features.ownership import signed_definition

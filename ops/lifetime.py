@@ -10,8 +10,8 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from trimtab.controller.controlplane.processes import Process
 from trimtab.controller.errors import TrimtabError
-from trimtab.controller.testing.processes import Process
 from trimtab.local.directory import ClusterDirectory
 from trimtab.ops.cluster import running_cluster
 

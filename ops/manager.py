@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from trimtab.controller import ConfigError, Controller, Converter, Manager, Mutator, Validator
-from trimtab.controller.settings import Part, is_on
+from trimtab.controller.manager.settings import Part, is_on
 from trimtab.controller.webhooks.route import Route
 from trimtab.features import Feature, Shared
 from trimtab.features.edge.settings import EdgeSettings

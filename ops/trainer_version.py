@@ -3,7 +3,7 @@
 from trimtab.apis import ObjectMeta, Resource
 from trimtab.apis.core.v1 import ConfigMap, Namespace
 from trimtab.apis.rbac.v1 import PolicyRule, Subject
-from trimtab.controller.manifests import bound_role
+from trimtab.controller.manifests.installation import bound_role
 
 _NAMESPACE, _NAME = "kubeflow-system", "kubeflow-trainer-public"
 

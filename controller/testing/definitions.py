@@ -7,7 +7,7 @@ import msgspec
 
 from trimtab.apis import Resource, crd
 from trimtab.apis.kinds import is_custom, is_schemaless
-from trimtab.controller.testing._server.schemas import OPEN
+from trimtab.controller.testing.server.schema.schemas import OPEN
 
 
 def definitions_for(kinds: Sequence[type[Resource] | Resource]) -> list[bytes]:

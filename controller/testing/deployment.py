@@ -6,18 +6,18 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from trimtab.apis import Resource, Selector
-from trimtab.controller.client import Client
-from trimtab.controller.manager import Manager
-from trimtab.controller.permissions import permissions
-from trimtab.controller.settings import Part, Settings, Webhook
-from trimtab.controller.testing._server.admission import Hook
-from trimtab.controller.testing._server.calls import Call
-from trimtab.controller.testing._server.documents import Json
-from trimtab.controller.testing._server.rbac import Denial
-from trimtab.controller.testing._server.refusals import Refusal
-from trimtab.controller.testing._server.watches import Watch
+from trimtab.controller.cache.watches import model_of
+from trimtab.controller.client.client import Client
+from trimtab.controller.manager.manager import Manager
+from trimtab.controller.manager.settings import Part, Settings, Webhook
+from trimtab.controller.manifests.rbac import permissions
 from trimtab.controller.testing.network import FakeTransport, Network, Proceed
-from trimtab.controller.watches import model_of
+from trimtab.controller.testing.server.admission import Hook
+from trimtab.controller.testing.server.calls import Call
+from trimtab.controller.testing.server.documents import Json
+from trimtab.controller.testing.server.rbac import Denial
+from trimtab.controller.testing.server.refusals import Refusal
+from trimtab.controller.testing.server.watches import Watch
 from trimtab.controller.webhooks.admission import Mutator
 from trimtab.controller.webhooks.conversion import Converter
 

@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeAlias
 
-from trimtab.controller.diff import Path, changed_paths, dotted
-from trimtab.controller.entry import APPLIED_HASH
-from trimtab.controller.testing._server.documents import Json, compact, with_metadata, without
-from trimtab.controller.testing._server.store import Store, key_of
+from trimtab.controller.client.entry import APPLIED_HASH
+from trimtab.controller.reconcile.diff import Path, changed_paths, dotted
+from trimtab.controller.testing.server.documents import Json, compact, with_metadata, without
+from trimtab.controller.testing.server.store import Store, key_of
 
 # By kind and key. Objects with generated names share one entry.
 State: TypeAlias = Mapping[str, list[Json]]

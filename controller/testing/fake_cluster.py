@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Self
 
 from trimtab.apis import Resource
 from trimtab.apis.kinds import Kind, as_kind
-from trimtab.controller.client import Client
+from trimtab.controller.client.client import Client
+from trimtab.controller.controlplane.control_plane import RecordedRequest
 from trimtab.controller.errors import ApiError, Conflict, ConnectionFailed, ServerError
-from trimtab.controller.logs import configure_logs
-from trimtab.controller.testing._server.rbac import ADMIN
-from trimtab.controller.testing._server.server import Server
-from trimtab.controller.testing.control_plane import RecordedRequest
+from trimtab.controller.manager.logs import configure_logs
 from trimtab.controller.testing.definitions import definitions_for
 from trimtab.controller.testing.deployment import MANAGER, Deployable, Deployment
 from trimtab.controller.testing.fake_manager import FakeManager
 from trimtab.controller.testing.injection import Injection
 from trimtab.controller.testing.network import FakeTransport, Network
+from trimtab.controller.testing.server.rbac import ADMIN
+from trimtab.controller.testing.server.server import Server
 from trimtab.controller.testing.virtual_clock import VirtualClock
 from trimtab.controller.testing.waiting_client import WaitingClient
 

@@ -5,18 +5,18 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from trimtab.controller.diff import changed_paths, dotted
-from trimtab.controller.entry import Key
+from trimtab.controller.cache.shared_informer import Mirror
+from trimtab.controller.client.entry import Key
 from trimtab.controller.errors import KindNotServed, TrimtabError
-from trimtab.controller.mirror import Mirror
-from trimtab.controller.operation import Operation
-from trimtab.controller.reconciling import is_terminal
-from trimtab.controller.runner import _QUIET_CONFLICTS, Outcome, Runner
-from trimtab.controller.settings import Settings
-from trimtab.controller.testing._server.documents import with_metadata
-from trimtab.controller.testing._server.store import key_of
+from trimtab.controller.manager.settings import Settings
+from trimtab.controller.reconcile.diff import changed_paths, dotted
+from trimtab.controller.reconcile.group import Operation
+from trimtab.controller.reconcile.run import is_terminal
+from trimtab.controller.reconcile.workers import _QUIET_CONFLICTS, Outcome, Runner
 from trimtab.controller.testing.deployment import MANAGER
 from trimtab.controller.testing.network import FakeTransport, Network
+from trimtab.controller.testing.server.documents import with_metadata
+from trimtab.controller.testing.server.store import key_of
 from trimtab.controller.testing.virtual_clock import VirtualClock
 
 # More turns of the event loop than the library's longest chain of tasks that wake each other.

@@ -13,13 +13,13 @@ from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 from trimtab.controller.errors import Conflict, ConnectionFailed
-from trimtab.controller.testing._server.calls import Call
-from trimtab.controller.testing._server.documents import Json
-from trimtab.controller.testing._server.rbac import ADMIN
-from trimtab.controller.testing._server.watches import Watch
 from trimtab.controller.testing.deployment import Deployable
 from trimtab.controller.testing.fake_cluster import FakeCluster
 from trimtab.controller.testing.network import Proceed
+from trimtab.controller.testing.server.calls import Call
+from trimtab.controller.testing.server.documents import Json
+from trimtab.controller.testing.server.rbac import ADMIN
+from trimtab.controller.testing.server.watches import Watch
 from trimtab.controller.testing.virtual_clock import VirtualClock
 
 _SIMULATED = "a simulated fault"

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 
 from trimtab.apis import Resource
 from trimtab.controller import errors
-from trimtab.controller.testing._server.calls import Call
-from trimtab.controller.testing._server.documents import Json
-from trimtab.controller.testing._server.refusals import Refusal
-from trimtab.controller.testing._server.watches import Watch
 from trimtab.controller.testing.network import Proceed
+from trimtab.controller.testing.server.calls import Call
+from trimtab.controller.testing.server.documents import Json
+from trimtab.controller.testing.server.refusals import Refusal
+from trimtab.controller.testing.server.watches import Watch
 
 _VERBS = ("get", "list", "watch", "create", "update", "patch", "delete")
 _CODES = {error: code for code, error in errors._BY_CODE.items()}

@@ -10,18 +10,18 @@ from typing import TypeAlias
 import msgspec
 
 from trimtab.apis import Resource
-from trimtab.controller.client import Client
+from trimtab.controller.client.client import Client
 from trimtab.controller.clock import Clock
-from trimtab.controller.connection import Connection, Served
-from trimtab.controller.testing._server.calls import Call, read_call
-from trimtab.controller.testing._server.documents import Json
-from trimtab.controller.testing._server.rbac import ADMIN
-from trimtab.controller.testing._server.refusals import Refusal
-from trimtab.controller.testing._server.server import Server
-from trimtab.controller.testing._server.watches import Watch
-from trimtab.controller.testing.control_plane import RecordedRequest
+from trimtab.controller.controlplane.control_plane import RecordedRequest
+from trimtab.controller.rest.connection import Connection, Served
+from trimtab.controller.rest.transport import Reply, Request
 from trimtab.controller.testing.definitions import definitions_for
-from trimtab.controller.transport import Reply, Request
+from trimtab.controller.testing.server.calls import Call, read_call
+from trimtab.controller.testing.server.documents import Json
+from trimtab.controller.testing.server.rbac import ADMIN
+from trimtab.controller.testing.server.refusals import Refusal
+from trimtab.controller.testing.server.server import Server
+from trimtab.controller.testing.server.watches import Watch
 
 Proceed: TypeAlias = Callable[[], Awaitable[Json | Watch]]
 # Stands around the server's handling of a call. It may raise `Refusal` or `ConnectionFailed`.

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, NoReturn, TypeAlias
 from structlog.testing import capture_logs
 
 from trimtab.apis import Resource
-from trimtab.controller.controller import check_async
-from trimtab.controller.logs import configure_logs
+from trimtab.controller.manager.logs import configure_logs
+from trimtab.controller.reconcile.controller import check_async
 from trimtab.controller.testing.deployment import Deployable
 from trimtab.controller.testing.end_state import State, differences, end_state
 from trimtab.controller.testing.fake_cluster import FakeCluster

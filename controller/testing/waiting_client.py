@@ -3,8 +3,8 @@
 from collections.abc import Awaitable, Callable
 
 from trimtab.apis import Resource
-from trimtab.controller.client import Client
-from trimtab.controller.entry import Entry, Key, read_entry
+from trimtab.controller.client.client import Client
+from trimtab.controller.client.entry import Entry, Key, read_entry
 from trimtab.controller.errors import NotFound
 from trimtab.controller.testing.virtual_clock import VirtualClock
 

@@ -15,11 +15,11 @@ from trimtab.apis.interop import Foreign
 from trimtab.apis.json_text import printable
 from trimtab.apis.kinds import R, as_kind, as_resource
 from trimtab.apis.selectors import Labels
-from trimtab.controller.client import Client
-from trimtab.controller.containment import caught, report, text_of
-from trimtab.controller.controller import check_async, check_name
-from trimtab.controller.entry import decode
+from trimtab.controller.client.client import Client
+from trimtab.controller.client.entry import decode
 from trimtab.controller.errors import ConfigError, Denied, ModelMismatch
+from trimtab.controller.reconcile.controller import check_async, check_name
+from trimtab.controller.user_code import caught, report, text_of
 
 Operation: TypeAlias = Literal["CREATE", "UPDATE", "DELETE"]
 Json: TypeAlias = dict[str, Any]

@@ -8,7 +8,7 @@ from trimtab.apis.admissionregistration.v1 import (
     ValidatingWebhookConfiguration,
 )
 from trimtab.apis.apiextensions.v1 import CustomResourceConversion
-from trimtab.controller.settings import Settings
+from trimtab.controller.manager.settings import Settings
 from trimtab.controller.webhooks.admission import AdmissionHook, Json, Mutator, Validator
 from trimtab.controller.webhooks.conversion import Converter
 

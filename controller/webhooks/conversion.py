@@ -9,9 +9,9 @@ import structlog
 
 from trimtab.apis import Resource
 from trimtab.apis.kinds import R, as_kind
-from trimtab.controller.client import Client
-from trimtab.controller.containment import report, text_of
-from trimtab.controller.entry import decode
+from trimtab.controller.client.client import Client
+from trimtab.controller.client.entry import decode
+from trimtab.controller.user_code import report, text_of
 from trimtab.controller.webhooks.admission import Json
 
 V = TypeVar("V", bound=Resource)

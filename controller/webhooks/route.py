@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from trimtab.controller.client import Client
+from trimtab.controller.client.client import Client
 
 if TYPE_CHECKING:
     from aiohttp import web

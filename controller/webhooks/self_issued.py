@@ -7,16 +7,16 @@ from typing import Any
 from trimtab.apis import Resource
 from trimtab.apis.apiextensions.v1 import CustomResourceDefinition
 from trimtab.apis.core.v1 import Secret
-from trimtab.controller.certificates import current_files
-from trimtab.controller.context import Context, Result
-from trimtab.controller.controller import Controller
-from trimtab.controller.entry import Key
-from trimtab.controller.permissions import CHANGE, READ, Grant
-from trimtab.controller.pki import KeyPair
-from trimtab.controller.settings import Settings
-from trimtab.controller.watches import Watch
+from trimtab.controller.cache.watches import Watch
+from trimtab.controller.client.entry import Key
+from trimtab.controller.manager.settings import Settings
+from trimtab.controller.manifests.rbac import CHANGE, READ, Grant
+from trimtab.controller.reconcile.context import Context, Result
+from trimtab.controller.reconcile.controller import Controller
+from trimtab.controller.webhooks.certificates import current_files
 from trimtab.controller.webhooks.configuration import CONFIGURATIONS
 from trimtab.controller.webhooks.conversion import Converter
+from trimtab.controller.webhooks.pki import KeyPair
 
 _CHECK_SECONDS = 3600
 

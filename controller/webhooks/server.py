@@ -13,17 +13,17 @@ from aiohttp import web
 
 from trimtab.apis import Resource
 from trimtab.apis.json_text import cut_below
-from trimtab.controller.client import Client
-from trimtab.controller.entry import DEEPEST
+from trimtab.controller.client.client import Client
+from trimtab.controller.client.entry import DEEPEST
 from trimtab.controller.errors import ConfigError, Forbidden, TrimtabError
 from trimtab.controller.listening import listening
+from trimtab.controller.manager.settings import Settings, Webhook
 from trimtab.controller.metrics import Metrics
-from trimtab.controller.operation import Operation
-from trimtab.controller.pki import KeyPair
-from trimtab.controller.settings import Settings, Webhook
-from trimtab.controller.tls import load_key_pair
+from trimtab.controller.reconcile.group import Operation
+from trimtab.controller.rest.tls import load_key_pair
 from trimtab.controller.webhooks.admission import AdmissionHook, Json, unchecked
 from trimtab.controller.webhooks.configuration import CONFIGURATIONS
+from trimtab.controller.webhooks.pki import KeyPair
 from trimtab.controller.webhooks.self_issued import SelfIssued
 
 REREAD_SECONDS: float = 10

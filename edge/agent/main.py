@@ -15,8 +15,8 @@ import structlog
 
 from trimtab.controller.errors import ConfigError
 from trimtab.controller.listening import listening
-from trimtab.controller.logs import configure_logs
-from trimtab.controller.settings import split_address
+from trimtab.controller.manager.logs import configure_logs
+from trimtab.controller.manager.settings import split_address
 from trimtab.controller.tasks import cancel
 from trimtab.edge.agent.database import Database, NotOurs
 from trimtab.edge.agent.duties import Duties

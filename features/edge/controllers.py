@@ -6,7 +6,7 @@ from typing import Any
 from trimtab.apis.kinds import Kind, R
 from trimtab.apis.rbac.v1 import PolicyRule
 from trimtab.controller import Controller, Uncached, Watch
-from trimtab.controller.controller import Reconcile
+from trimtab.controller.reconcile.controller import Reconcile
 from trimtab.features.edge.blocked import showing_blocks
 from trimtab.features.edge.hub import Hub, Receive, Send
 from trimtab.features.ownership import DEFINITION_METADATA, standing_in

@@ -14,10 +14,10 @@ from trimtab.apis import ObjectMeta
 from trimtab.apis.core.v1 import ConfigMap
 from trimtab.apis.schema import describe
 from trimtab.controller import Client, Key, TrimtabError
-from trimtab.controller.certificates import current_files
 from trimtab.controller.errors import lacks_a_role
 from trimtab.controller.listening import listening
-from trimtab.controller.tls import load_key_pair
+from trimtab.controller.rest.tls import load_key_pair
+from trimtab.controller.webhooks.certificates import current_files
 from trimtab.edge import protocol
 from trimtab.edge.protocol import Hello, Upward, encode
 from trimtab.features.edge.hub import Hub

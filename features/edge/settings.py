@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from trimtab.controller.errors import ConfigError
-from trimtab.controller.settings import is_on, split_address
+from trimtab.controller.manager.settings import is_on, split_address
 from trimtab.edge.storage import urls
 from trimtab.runtimes.containers import DEFAULT_IMAGE
 

@@ -5,7 +5,7 @@ from trimtab.apis.conditions import first_true
 from trimtab.apis.core.v1 import ConfigMap
 from trimtab.apis.katib.v1beta1 import Experiment, Trial
 from trimtab.controller import Controller, Uncached, Watch
-from trimtab.controller.settings import Part
+from trimtab.controller.manager.settings import Part
 from trimtab.features import Feature, Rendering, Shared, Summary, trial
 from trimtab.features.experiment.reconciler import NO_TEMPLATE, ExperimentReconciler
 from trimtab.features.ownership import DEFINITION_METADATA, stand_in_validator, standing_in

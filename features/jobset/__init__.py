@@ -8,7 +8,7 @@ from trimtab.apis.core.v1 import PersistentVolumeClaim, Service
 from trimtab.apis.jobset.v1alpha2 import JobSet
 from trimtab.apis.rbac.v1 import PolicyRule
 from trimtab.controller import Controller
-from trimtab.controller.settings import Part
+from trimtab.controller.manager.settings import Part
 from trimtab.features import Feature, Rendering, Shared
 from trimtab.features.jobset import children, limits
 from trimtab.features.jobset.reconciler import reconcile

@@ -5,7 +5,7 @@ from trimtab.apis.jobset.v1alpha2 import JobSet
 from trimtab.apis.kubeflow.v1 import GROUP, KubeflowJob
 from trimtab.apis.rbac.v1 import PolicyRule
 from trimtab.controller import Controller, Watch
-from trimtab.controller.settings import Part
+from trimtab.controller.manager.settings import Part
 from trimtab.features import Feature, Rendering, Shared
 from trimtab.features.children import component_watch
 from trimtab.features.kubeflow_jobs.reconciler import COMPONENTS, reconcile

@@ -8,7 +8,7 @@ from trimtab.apis import Resource
 from trimtab.apis.core.v1 import ConfigMap, Pod, Secret
 from trimtab.apis.task.v1alpha1 import Task
 from trimtab.controller import ConfigError, Controller, Key, Uncached, Watch
-from trimtab.controller.settings import Part
+from trimtab.controller.manager.settings import Part
 from trimtab.features import Feature, Rendering, Shared, Summary
 from trimtab.features.children import component_watch
 from trimtab.features.ownership import DEFINITION_METADATA

@@ -7,7 +7,7 @@ from trimtab.apis.rbac.v1 import PolicyRule
 from trimtab.apis.scheduling.v1 import PriorityClass
 from trimtab.apis.trainer.v1alpha1 import GROUP, ClusterTrainingRuntime, TrainingRuntime, TrainJob
 from trimtab.controller import Controller, Watch
-from trimtab.controller.settings import Part
+from trimtab.controller.manager.settings import Part
 from trimtab.features import Feature, Shared, token_review
 from trimtab.features.children import component_watch
 from trimtab.features.refused_pods import JOBS_OF_JOBSETS, REFUSALS

@@ -8,7 +8,7 @@ from typing import Any
 from trimtab.apis import Resource
 from trimtab.apis.trainer.v1alpha1 import AnyRuntime, RuntimePatch, TrainJob
 from trimtab.controller import Admission, Client, Denied, KindNotServed, Mutator, Validator
-from trimtab.controller.settings import Part
+from trimtab.controller.manager.settings import Part
 from trimtab.features.trainjob.building import Missing, build, deprecation, unsupported
 from trimtab.runtimes import InvalidTrainJob, Runtime, RuntimeRegistry
 from trimtab.runtimes.errors import listed

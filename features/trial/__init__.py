@@ -8,7 +8,7 @@ from trimtab.apis.core.v1 import Pod
 from trimtab.apis.katib.v1beta1 import TRIAL_LABEL, Trial
 from trimtab.apis.rbac.v1 import PolicyRule
 from trimtab.controller import ConfigError, Controller, Key, Watch
-from trimtab.controller.settings import Part
+from trimtab.controller.manager.settings import Part
 from trimtab.features import Feature, Rendering, Shared, Summary
 from trimtab.features.ownership import DEFINITION_METADATA, standing_in
 from trimtab.features.refused_children import BLOCKED

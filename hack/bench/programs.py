@@ -12,8 +12,8 @@ import time
 import venv
 from pathlib import Path
 
-from trimtab.controller.testing.binaries import cache_directory
-from trimtab.controller.testing.processes import Process
+from trimtab.controller.controlplane.binaries import cache_directory
+from trimtab.controller.controlplane.processes import Process
 
 ROOT = Path(__file__).parents[2]
 PEERS = Path(__file__).with_name("peers")

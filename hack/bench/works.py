@@ -19,8 +19,8 @@ from hack.bench.world import Audit, new_namespace, widget_name
 from trimtab.apis import ObjectMeta
 from trimtab.apis.coordination.v1 import Lease
 from trimtab.controller import Client
+from trimtab.controller.controlplane.ports import free_ports
 from trimtab.controller.testing import ControlPlane, FakeCluster
-from trimtab.controller.testing.ports import free_ports
 from trimtab.ops.definitions import install_definitions
 
 _LONGEST_SYNC = 120

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
-from trimtab.apis import Resource, Unstructured
+from trimtab.apis import Resource, Unstructured, yaml_text
 from trimtab.apis.core.v1 import Pod
-from trimtab.controller import Client, yaml_text
+from trimtab.controller import Client
 from trimtab.features.edge import names
 from trimtab.ops.demo.digits import Digits, copy_scripts
 

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+from trimtab.apis import yaml_text
 from trimtab.apis.katib.v1beta1 import TrialParameter
-from trimtab.controller import yaml_text
 from trimtab.runtimes.sizes import ONE_OBJECT, Copies
 
 FIELD = "spec.trialTemplate"

@@ -17,7 +17,7 @@ from tests.chaos.world import HOME, World, send_signal, until
 from tests.training import train_job
 from trimtab.apis.admissionregistration.v1 import ValidatingWebhookConfiguration
 from trimtab.apis.core.v1 import Secret
-from trimtab.controller.election import LEASE_SECONDS
+from trimtab.controller.leaderelection.election import LEASE_SECONDS
 
 
 @dataclass

@@ -24,9 +24,9 @@ from trimtab.apis.core.v1 import Namespace, ServiceAccount
 from trimtab.apis.jobset.v1alpha2 import JobSet
 from trimtab.apis.trainer.v1alpha1 import ClusterTrainingRuntime
 from trimtab.controller import ApiError, Client, ModelMismatch
+from trimtab.controller.controlplane.ports import free_ports
+from trimtab.controller.controlplane.processes import Process
 from trimtab.controller.testing import ControlPlane
-from trimtab.controller.testing.ports import free_ports
-from trimtab.controller.testing.processes import Process
 from trimtab.ops.definitions import apply_definitions
 from trimtab.ops.installation import Installation
 

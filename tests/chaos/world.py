@@ -21,9 +21,9 @@ from trimtab.apis import ObjectMeta
 from trimtab.apis.coordination.v1 import Lease
 from trimtab.apis.core.v1 import Secret
 from trimtab.controller import TrimtabError
-from trimtab.controller.election import RENEW_DEADLINE
-from trimtab.controller.testing.ports import free_ports
-from trimtab.controller.testing.processes import Process
+from trimtab.controller.controlplane.ports import free_ports
+from trimtab.controller.controlplane.processes import Process
+from trimtab.controller.leaderelection.election import RENEW_DEADLINE
 from trimtab.local.proxy import Endpoint, Forwarder
 from trimtab.ops.definitions import apply_definitions
 from trimtab.ops.installation import Installation

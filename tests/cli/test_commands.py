@@ -9,7 +9,7 @@ import yaml
 
 from tests.cli.support import output_of, refusal_of, trimtab
 from tests.training import DIGITS
-from trimtab.controller.testing.ports import free_ports
+from trimtab.controller.controlplane.ports import free_ports
 
 
 def test_render_prints_yaml_from_standard_input_in_any_locale():

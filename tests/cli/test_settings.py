@@ -15,7 +15,7 @@ def start(tmp_path, monkeypatch):
     """Returns the settings of the manager that would run, or else the complaint."""
     served = []
     monkeypatch.setattr("trimtab.controller.Manager.serve", lambda it: served.append(it._settings))
-    monkeypatch.setattr("trimtab.controller.logs.configure_logs", lambda level: None)
+    monkeypatch.setattr("trimtab.controller.manager.logs.configure_logs", lambda level: None)
     app = typer.Typer(rich_markup_mode=None)
     app.command(context_settings=manager.CONTEXT_SETTINGS)(manager.manager)
 

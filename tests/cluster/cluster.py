@@ -8,9 +8,10 @@ from pathlib import Path
 
 from tests.cluster import machine, systems
 from tests.cluster.machine import run
-from trimtab.controller import TrimtabError, pki
+from trimtab.controller import TrimtabError
+from trimtab.controller.controlplane.binaries import binary, cache_directory
 from trimtab.controller.testing import ControlPlane
-from trimtab.controller.testing.binaries import binary, cache_directory
+from trimtab.controller.webhooks import pki
 
 HERE = Path(__file__).parent
 # Outside the tier's mount namespace it is an empty directory.

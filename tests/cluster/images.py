@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tests.cluster import systems
 from tests.cluster.machine import run
-from trimtab.controller.testing.binaries import binary
+from trimtab.controller.controlplane.binaries import binary
 
 PROJECT = Path(__file__).parents[2]
 RELEASE = "e0fe5c1"

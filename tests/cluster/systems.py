@@ -12,7 +12,7 @@ from pathlib import Path
 import rattler
 
 from tests.cluster.machine import run
-from trimtab.controller.testing.binaries import cache_directory, conda_environment
+from trimtab.controller.controlplane.binaries import cache_directory, conda_environment
 
 _SUITE = "bookworm"
 _MIRROR = os.environ.get("DEBIAN_MIRROR", "http://deb.debian.org/debian")

@@ -15,8 +15,8 @@ import pytest
 from tests.compatibility import stored, surface
 from tests.features.edge.fake_world import fake_world
 from trimtab.apis.sedna.v1alpha1 import Model
-from trimtab.controller.certificates import renew
 from trimtab.controller.testing import FakeCluster
+from trimtab.controller.webhooks.certificates import renew
 from trimtab.features.ownership import signed_definition
 from trimtab.ops.settings import API_VERSION, KIND
 

@@ -21,7 +21,7 @@ from trimtab.apis.kubeflow.v1 import MPIJob, PyTorchJob, TFJob
 from trimtab.apis.trainer.v1alpha1 import TrainJob
 from trimtab.controller import Controller
 from trimtab.controller.testing import FakeCluster
-from trimtab.controller.testing._server.store import owners_of
+from trimtab.controller.testing.server.store import owners_of
 from trimtab.controller.testing.virtual_clock import VirtualClock
 from trimtab.features import Shared
 from trimtab.features.registry import load_features

@@ -30,7 +30,7 @@ from tests.training import runtime
 from trimtab import cli
 from trimtab.apis.coordination.v1 import Lease
 from trimtab.controller import Client, Key, Manager
-from trimtab.controller.shards import Shards
+from trimtab.controller.leaderelection.shards import Shards
 from trimtab.ops.manager import build_manager
 
 PACKAGES = (

@@ -16,7 +16,7 @@ from tests.features.edge.world import Cycle
 from tests.features.support import succeed
 from trimtab.apis.apiextensions.v1 import CustomResourceDefinition
 from trimtab.apis.trainer.v1alpha1 import TrainJob
-from trimtab.controller.certificates import renew
+from trimtab.controller.webhooks.certificates import renew
 from trimtab.edge import query
 from trimtab.edge.agent.database import Database
 from trimtab.features.ownership import is_ours

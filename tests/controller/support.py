@@ -12,7 +12,7 @@ from trimtab.apis.apiextensions.v1 import CustomResourceDefinition
 from trimtab.apis.core.v1 import ConfigMap, Event
 from trimtab.controller import Client, Controller, NotFound
 from trimtab.controller.clock import Clock
-from trimtab.controller.testing.ports import free_ports
+from trimtab.controller.controlplane.ports import free_ports
 
 GROUP = "library.trimtab.dev"
 

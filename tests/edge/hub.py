@@ -6,8 +6,8 @@ from contextlib import asynccontextmanager
 
 from aiohttp import web
 
+from trimtab.controller.controlplane.ports import free_ports
 from trimtab.controller.listening import listening
-from trimtab.controller.testing.ports import free_ports
 
 COMMIT = "c" * 40
 

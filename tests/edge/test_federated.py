@@ -13,7 +13,7 @@ from safetensors.numpy import load_file, save, save_file
 
 from tests.edge.support import append
 from tests.local.support import eventually
-from trimtab.controller.testing.ports import free_ports
+from trimtab.controller.controlplane.ports import free_ports
 from trimtab.edge.tokens import token_hash
 from trimtab.edge.worker import WorkerError, http
 from trimtab.edge.worker.federated import Update, fedavg

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.tasks import planned, task
-from trimtab.controller.testing.ports import free_ports
+from trimtab.controller.controlplane.ports import free_ports
 from trimtab.edge import query
 from trimtab.edge.query.session import statements
 from trimtab.plugins.tasks.settings import TaskSettings

@@ -12,7 +12,7 @@ import pytest
 
 from tests.edge.support import append, running
 from tests.local.support import eventually
-from trimtab.controller.testing.ports import free_ports
+from trimtab.controller.controlplane.ports import free_ports
 from trimtab.edge import worker
 from trimtab.edge.worker import http, joint_inference
 

@@ -6,7 +6,7 @@ from contextlib import aclosing
 from pathlib import Path
 
 from trimtab.apis.core.v1 import Pod
-from trimtab.controller.testing.binaries import conda_environment
+from trimtab.controller.controlplane.binaries import conda_environment
 from trimtab.ops.documents import read_documents
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

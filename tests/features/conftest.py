@@ -3,9 +3,9 @@ import uuid
 import pytest
 
 from tests.features.support import MANAGER_USER, install_features
-from trimtab.apis import ObjectMeta
+from trimtab.apis import ObjectMeta, yaml_text
 from trimtab.apis.core.v1 import Namespace
-from trimtab.controller import Client, yaml_text
+from trimtab.controller import Client
 from trimtab.ops.installation import Installation
 from trimtab.ops.manager import build_manager
 

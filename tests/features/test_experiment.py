@@ -20,7 +20,7 @@ from trimtab.apis.batch.v1 import Job
 from trimtab.apis.core.v1 import ConfigMap, Pod
 from trimtab.apis.katib.v1beta1 import Experiment, Trial
 from trimtab.controller import Forbidden, ServerError
-from trimtab.controller.cached_client import CachedClient
+from trimtab.controller.cache.cached_client import CachedClient
 from trimtab.controller.testing import FakeCluster, simulate
 from trimtab.features import Shared
 from trimtab.features.registry import load_features

@@ -6,8 +6,9 @@ from tests.features.support import install_features
 from tests.plugins.test_task_states import STATES, outcome_of
 from tests.tasks import SMALLEST, planned, task
 from tests.upstream import upstream_files
+from trimtab.apis import yaml_text
 from trimtab.apis.task.v1alpha1 import Task
-from trimtab.controller import Client, yaml_text
+from trimtab.controller import Client
 from trimtab.controller.testing import ControlPlane
 from trimtab.ops.manager import build_manager
 from trimtab.plugins.tasks.states import OPERATORS, state_of

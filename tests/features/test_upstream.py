@@ -9,12 +9,12 @@ from tests.features.support import fake_training, names
 from tests.kubeflow_jobs import kubeflow_job, role
 from tests.training import build_all, node, pod_patch, runtime, train_job
 from tests.upstream import upstream_files
-from trimtab.apis import Unstructured
+from trimtab.apis import Unstructured, yaml_text
 from trimtab.apis.batch.v1 import Job
 from trimtab.apis.jobset.v1alpha2 import JobSet
 from trimtab.apis.kubeflow.v1 import MPIJob, PyTorchJob, TFJob
 from trimtab.apis.trainer.v1alpha1 import ClusterTrainingRuntime, TrainJob
-from trimtab.controller import Client, yaml_text
+from trimtab.controller import Client
 from trimtab.controller.testing import ControlPlane
 from trimtab.ops.definitions import install_definitions
 from trimtab.ops.documents import read_documents

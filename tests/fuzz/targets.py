@@ -10,11 +10,11 @@ from contextlib import suppress
 
 from pydantic import ValidationError
 
+from trimtab.apis import yaml_text
 from trimtab.apis.quantity import Quantity
 from trimtab.apis.selectors import Selector
-from trimtab.controller import yaml_text
 from trimtab.controller.errors import api_error, is_outage
-from trimtab.controller.http.wire import Wire
+from trimtab.controller.rest.http.wire import Wire
 from trimtab.edge.collector.events import scalars
 from trimtab.edge.protocol import Downward, Hello, Upward, encode
 from trimtab.plugins.trials.gjson import Expression

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import kubernetes
 
-from trimtab.controller.testing.binaries import binary
+from trimtab.controller.controlplane.binaries import binary
 
 IDLE = "import signal; print('up'); signal.pause()"
 SERVER = """

@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
+from trimtab.controller.controlplane.binaries import binary
 from trimtab.controller.errors import ConfigError
-from trimtab.controller.testing.binaries import binary
 from trimtab.local import LocalCluster
 from trimtab.local.directory import ClusterDirectory
 

@@ -10,7 +10,7 @@ import dns.message
 import dns.rcode
 
 from tests.local.support import IDLE, PATIENCE, SERVER, eventually, mount, python
-from trimtab.controller import pki
+from trimtab.controller.webhooks import pki
 from trimtab.local.name_server import NameServer, Record
 
 ANSWERS = {"httpGet": {"port": 80}, "periodSeconds": 1, "timeoutSeconds": 30}

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import trimtab.local
-from trimtab.controller.testing.binaries import binary, cache_directory
+from trimtab.controller.controlplane.binaries import binary, cache_directory
 
 USER = os.geteuid() or 65534
 

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from hack.generate_config import CONFIG, HEADER, generated
-from trimtab.controller.testing.binaries import binary
+from trimtab.controller.controlplane.binaries import binary
 from trimtab.ops.installation import Installation
 
 EDGE = ["dataset", "federated", "incremental", "joint-inference"]

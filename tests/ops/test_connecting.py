@@ -6,7 +6,8 @@ import pytest
 
 from tests.controller.proxy import write_kubeconfig
 from trimtab.apis.core.v1 import Namespace
-from trimtab.controller import Client, ConfigError, kubeconfig
+from trimtab.controller import Client, ConfigError
+from trimtab.controller.rest import kubeconfig
 from trimtab.ops.connecting import cluster_name, connect
 
 POD = "this pod's cluster (https://127.0.0.1:1)"

@@ -6,7 +6,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from trimtab.controller import yaml_text
+from trimtab.apis import yaml_text
 from trimtab.ops.documents import ManifestError, parse_documents, read_documents
 
 SCALARS = """02:00 1:30:00 2026-01-02 2026-01-02T03:04:05Z y Y n yes No ON off oN true TRUE tRue ~

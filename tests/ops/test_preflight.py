@@ -11,7 +11,7 @@ from trimtab.apis.jobset.v1alpha2 import JobSet
 from trimtab.apis.kubeflow.v1 import MPIJob
 from trimtab.apis.rbac.v1 import PolicyRule, Subject
 from trimtab.controller import Client, TrimtabError
-from trimtab.controller.manifests import bound_role
+from trimtab.controller.manifests.installation import bound_role
 from trimtab.controller.testing import ControlPlane
 from trimtab.ops.installation import Installation
 from trimtab.ops.preflight import OLDEST, preflight

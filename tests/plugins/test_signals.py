@@ -13,7 +13,7 @@ import pytest
 
 from tests.tasks import task, workload
 from tests.training import build_all, pod_of, runtime, train_job
-from trimtab.controller.testing.binaries import binary
+from trimtab.controller.controlplane.binaries import binary
 from trimtab.runtimes.stock import stock_runtimes
 
 HANGS = "#!/bin/sh\nkill -TERM 1; exec sleep 600"

@@ -5,8 +5,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from trimtab.apis import yaml_text
 from trimtab.apis.flyte.ray import RayCluster, RayTask
-from trimtab.controller import yaml_text
 from trimtab.plugins.tasks.attempt import Attempt
 from trimtab.plugins.tasks.plugin import PRIMARY, Plan, TaskPlugin, needs_a_container
 from trimtab.plugins.tasks.ray import groups, kuberay, standalone

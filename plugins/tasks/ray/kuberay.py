@@ -5,6 +5,7 @@ import re
 import shlex
 from typing import Any
 
+from trimtab.apis import yaml_text
 from trimtab.apis.core.v1 import (
     Container,
     EnvVar,
@@ -24,7 +25,6 @@ from trimtab.apis.ray.v1 import (
     RayJobSpec,
     WorkerGroupSpec,
 )
-from trimtab.controller import yaml_text
 from trimtab.plugins.tasks.attempt import Attempt
 from trimtab.plugins.tasks.pods import primary, requirements
 from trimtab.plugins.tasks.ray import groups

@@ -3,7 +3,7 @@
 from trimtab.apis import ObjectMeta
 from trimtab.apis.core.v1 import Secret
 from trimtab.apis.sedna import v1alpha1 as sedna
-from trimtab.controller.testing._server.patches import merge_patch
+from trimtab.controller.testing.server.patching.patches import merge_patch
 
 
 def make(kind, name, spec, changes):

@@ -16,7 +16,7 @@ from tests.local.support import trimtab_command
 from trimtab.apis.apps.v1 import Deployment
 from trimtab.apis.core.v1 import Secret
 from trimtab.apis.sedna.v1alpha1 import Dataset, JointInferenceService
-from trimtab.controller.testing.processes import Process
+from trimtab.controller.controlplane.processes import Process
 from trimtab.edge.agent.database import Database
 from trimtab.edge.protocol import Assignment, Owner, Report
 

@@ -6,10 +6,10 @@ import pytest
 
 from tests.features.edge import objects
 from tests.upstream import upstream_files
-from trimtab.apis import Unstructured, crd
+from trimtab.apis import Unstructured, crd, yaml_text
 from trimtab.apis.edge.v1alpha1 import StageCondition
 from trimtab.apis.sedna.v1alpha1 import IncrementalLearningJob
-from trimtab.controller import Invalid, TerminalError, yaml_text
+from trimtab.controller import Invalid, TerminalError
 from trimtab.features import Rendering
 from trimtab.features.edge.groups import GROUPS, group_of
 from trimtab.features.registry import load_features

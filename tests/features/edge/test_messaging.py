@@ -16,7 +16,7 @@ from tests.features.edge.real_world import SYSTEM
 from tests.features.edge.world import Cycle
 from trimtab.apis.core.v1 import Pod
 from trimtab.apis.sedna.v1alpha1 import Dataset
-from trimtab.controller.pki import new_authority
+from trimtab.controller.webhooks.pki import new_authority
 from trimtab.edge.protocol import ROUTE, Downward, Hello, Owner, Report, Upward, encode
 from trimtab.features.edge import gateway
 

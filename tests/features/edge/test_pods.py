@@ -6,7 +6,7 @@ import pytest
 
 from tests.features.edge import objects
 from tests.features.edge.objects import script, variables, worker
-from trimtab.controller import yaml_text
+from trimtab.apis import yaml_text
 from trimtab.features.edge.blocked import Blocked
 from trimtab.features.edge.settings import EdgeSettings
 from trimtab.features.edge.tokens import Tokens

@@ -16,9 +16,9 @@ from trimtab.apis import ObjectMeta
 from trimtab.apis.core.v1 import Secret
 from trimtab.apis.sedna.v1alpha1 import Dataset, FederatedLearningJob
 from trimtab.apis.trainer.v1alpha1 import TrainJob
-from trimtab.controller.testing.binaries import conda_environment
-from trimtab.controller.testing.ports import free_ports
-from trimtab.controller.testing.processes import Process
+from trimtab.controller.controlplane.binaries import conda_environment
+from trimtab.controller.controlplane.ports import free_ports
+from trimtab.controller.controlplane.processes import Process
 from trimtab.edge.storage import Credential, place_at
 from trimtab.ops.demo import federated, incremental
 

@@ -10,8 +10,8 @@ import re
 from contextlib import closing
 from dataclasses import dataclass, replace
 
-from trimtab.controller.client import APPLY, PATCH_TYPES
-from trimtab.controller.transport import JSON, Request, lines
+from trimtab.controller.client.client import APPLY, PATCH_TYPES
+from trimtab.controller.rest.transport import JSON, Request, lines
 
 _MADE_UP = ("uid", "resourceVersion", "clusterIP")
 _TIMES = ("creationTimestamp", "deletionTimestamp")

@@ -1,0 +1,1 @@
+"""Local copies of what the API server holds, kept current by shared informers."""

@@ -1,0 +1,146 @@
+"""The mirrors that a manager's controllers share, and the part of them that each may read."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from trimtab.apis import Resource
+from trimtab.controller.cache.own_writes import can_stand_for
+from trimtab.controller.cache.query import Query, typed_indexers
+from trimtab.controller.cache.shared_informer import Mirror
+from trimtab.controller.cache.watches import Uncached, Watch, model_of, scopes
+from trimtab.controller.client.entry import Entry, Key, read_entry, reader
+from trimtab.controller.client.listwatch import Scope
+from trimtab.controller.client.store import Indexer
+from trimtab.controller.rest.connection import Call, Connection
+from trimtab.controller.rest.outage import OutageLog
+
+
+class _Deletion(msgspec.Struct, rename="camel"):
+    finalizers: list[str] | None = None
+    deletion_grace_period_seconds: int | None = None
+
+
+class _Reply(msgspec.Struct):
+    metadata: _Deletion = msgspec.field(default_factory=_Deletion)
+    kind: str = ""
+    details: Any = None
+
+
+_read_deletion = reader(_Reply)
+
+
+class Written(msgspec.Struct, frozen=True):
+    """What a reply tells: the object's new state, or the UID of one that is gone, or neither."""
+
+    entry: Entry | None = None
+    gone_uid: str = ""
+
+
+class Cache:
+    def __init__(self, connection: Connection, namespaces: Sequence[str]) -> None:
+        self.connection = connection
+        self.outage = OutageLog(connection.clock)
+        self.mirrors: dict[Scope, Mirror] = {}
+        self._namespaces = namespaces
+
+    def mirrors_for(self, watch: Watch[Any]) -> list[Mirror]:
+        wanted = scopes(watch, self._namespaces)
+        for scope in wanted:
+            if scope not in self.mirrors:
+                self.mirrors[scope] = Mirror(self.connection, scope, self.outage)
+            self.mirrors[scope].optional &= watch.optional
+        return [self.mirrors[scope] for scope in wanted]
+
+    async def write(self, call: Call) -> tuple[bytes, Written]:
+        """Send a write, so that every later read sees it."""
+        if "dryRun" in call.query or (call.verb == "delete" and "dryRun" in call.body):
+            return await self.connection.call(call), Written()
+        ledgers = [
+            mirror.ledger
+            for scope, mirror in self.mirrors.items()
+            if same_kind(scope.kind, call.kind) and _covers(scope, call.namespace)
+        ]
+        written = Written()
+        try:
+            reply = await self.connection.call(call)
+            written = _read_reply(call, reply)
+            return reply, written
+        finally:
+            # Even a clear refusal, such as a conflict, casts doubt on what is stored.
+            for ledger in ledgers:
+                if written.entry:
+                    ledger.wrote(call.kind, written.entry)
+                elif written.gone_uid:
+                    ledger.deleted(written.gone_uid)
+                else:
+                    ledger.may_have_written(Key(call.namespace, call.name))
+
+
+class View:
+    """The mirrors of one controller's declarations."""
+
+    def __init__(
+        self, cache: Cache, watches: Sequence[Watch[Any]], uncached: Sequence[Uncached] = ()
+    ) -> None:
+        self.cache = cache
+        self.uncached = {model_of(each).resource_type for each in uncached}
+        self.mirrors = list(dict.fromkeys(m for each in watches for m in cache.mirrors_for(each)))
+        self._holding: dict[type[Resource], list[Mirror]] = {}
+        self._indexers = [
+            (model_of(each), typed_indexers(model_of(each), each.indexes)) for each in watches
+        ]
+
+    def covering(self, kind: type[Resource], namespace: str) -> list[Mirror]:
+        """The mirrors that can answer for a namespace; for none, all that hold the kind."""
+        if kind not in self._holding:
+            self._holding[kind] = [m for m in self.mirrors if can_stand_for(m.scope.kind, kind)]
+        return [mirror for mirror in self._holding[kind] if _covers(mirror.scope, namespace)]
+
+    def query(self, scope: Scope) -> Query:
+        indexers: dict[str, Indexer] = {}
+        for kind, declared in self._indexers:
+            if kind.resource_type == scope.kind.resource_type:
+                indexers |= declared
+        return Query.of(scope, indexers)
+
+
+async def get_from(mirrors: Sequence[Mirror], key: Key) -> Entry | None:
+    for mirror in mirrors:
+        if _covers(mirror.scope, key.namespace) and (entry := await mirror.ledger.get(key)):
+            return entry
+    return None
+
+
+async def list_from(mirrors: Sequence[Mirror], query: Query) -> list[Entry]:
+    found: dict[Key, Entry] = {}
+    for mirror in mirrors:
+        candidates = partial(query.candidates, mirror.source.store)
+        for entry in await mirror.ledger.list(query.namespace, candidates, query.matches):
+            found.setdefault(entry.key, entry)
+    return [found[key] for key in sorted(found)]
+
+
+def same_kind(one: type[Resource], other: type[Resource]) -> bool:
+    """Whether both name the same objects, in whatever version or shape."""
+    a, b = one.resource_type, other.resource_type
+    return a.kind == b.kind and a.group == b.group
+
+
+def _covers(scope: Scope, namespace: str) -> bool:
+    return not namespace or scope.namespace in ("", namespace)
+
+
+def _read_reply(call: Call, json: bytes) -> Written:
+    if call.subresource == "scale":
+        return Written()
+    entry = read_entry(json)
+    if entry.key.name and not entry.deleting:
+        return Written(gone_uid=entry.uid) if call.verb == "delete" else Written(entry)
+    reply = _read_deletion(json)
+    if reply.kind == "Status" and not entry.key.name:
+        return Written(gone_uid=(reply.details or {}).get("uid", ""))
+    is_gone = reply.metadata.deletion_grace_period_seconds == 0 and not reply.metadata.finalizers
+    return Written(gone_uid=entry.uid) if is_gone else Written(entry)

@@ -1,0 +1,138 @@
+"""Lays this process's writes over a store that has not seen them yet.
+
+Replies are kept beside the store and never put into it, where they would race with older events.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+import msgspec
+
+from trimtab.apis import Resource
+from trimtab.apis.kinds import is_partial
+from trimtab.controller.client.entry import Entry, Key, entry_of, has_reached
+from trimtab.controller.client.listwatch import ListWatch, field_selector, pages
+from trimtab.controller.client.store import Change
+from trimtab.controller.rest.connection import Connection
+
+# A reply stands in for the store this long. After that the server is asked.
+LAG_SECONDS = 5
+# A quiet watch may never pass a given version, but one that still answers has caught up by then.
+_FORGET_SECONDS = 600
+
+
+class _Write(msgspec.Struct, frozen=True):
+    at: float
+    # The store has the write once it reaches this version. Empty if the outcome is unknown.
+    version: str = ""
+    # Whether `entry` tells what the store will hold; `None` then means nothing.
+    is_known: bool = False
+    entry: Entry | None = None
+
+
+class Ledger:
+    def __init__(self, connection: Connection, source: ListWatch) -> None:
+        self._connection, self._clock = connection, connection.clock
+        self._source, self._scope = source, source.scope
+        # A key with no name stands for an object whose generated name never came back.
+        self._writes: dict[Key, _Write] = {}
+        self._deleted_uids: dict[str, float] = {}
+
+    def wrote(self, kind: type[Resource], entry: Entry) -> None:
+        ours = self._scope.kind
+        fits = not self._scope.fields and (kind is ours or can_stand_for(kind, ours))
+        selected = entry if self._scope.labels.matches(entry.labels) else None
+        earlier = self._writes.get(entry.key)
+        if earlier and earlier.version and has_reached(earlier.version, entry.resource_version):
+            return
+        write = _Write(self._clock.monotonic(), entry.resource_version, fits, selected)
+        self._put(entry.key, write)
+
+    def deleted(self, uid: str) -> None:
+        self._deleted_uids[uid] = self._clock.monotonic()
+
+    def may_have_written(self, key: Key) -> None:
+        self._writes[key] = _Write(self._clock.monotonic())
+
+    async def get(self, key: Key) -> Entry | None:
+        write = None
+        if key in self._writes:
+            if self._is_doubtful(key):
+                await self._ask(key)
+            write = self._unseen(key)
+        entry = write.entry if write else self._source.store.entries.get(key)
+        return entry if entry and entry.uid not in self._deleted_uids else None
+
+    async def list(
+        self,
+        namespace: str,
+        candidates: Callable[[], Iterable[Entry]],
+        matches: Callable[[Entry], bool],
+    ) -> list[Entry]:
+        """`candidates` gives stored entries, among them all that match."""
+        nearby = [key for key in self._writes if namespace in ("", key.namespace)]
+        if doubtful := [key for key in nearby if self._is_doubtful(key)]:
+            await self._ask(Key(namespace, "") if doubtful[1:] else doubtful[0])
+        unseen = {key: write.entry for key in [*self._writes] if (write := self._unseen(key))}
+        entries = [*(entry for entry in candidates() if entry.key not in unseen), *unseen.values()]
+        return [e for e in entries if e and e.uid not in self._deleted_uids and matches(e)]
+
+    def tidy(self, changes: Iterable[Change]) -> None:
+        """Forget what the store has caught up with. Call it whenever the watch is heard from."""
+        if not (self._writes or self._deleted_uids):
+            return
+        for change in changes:
+            self._unseen(change.entry.key)
+        if not changes:
+            long_ago = self._clock.monotonic() - _FORGET_SECONDS
+            self._deleted_uids = {u: at for u, at in self._deleted_uids.items() if at > long_ago}
+            kept = {key: self._unseen(key) for key in [*self._writes]}
+            self._writes = {k: write for k, write in kept.items() if write and write.at > long_ago}
+
+    def _put(self, key: Key, write: _Write) -> None:
+        self._writes[key] = write
+        self._unseen(key)
+
+    def _unseen(self, key: Key) -> _Write | None:
+        write = self._writes.get(key)
+        if write and write.version and has_reached(self._source.resource_version, write.version):
+            del self._writes[key]
+            return None
+        return write
+
+    def _is_doubtful(self, key: Key) -> bool:
+        write = self._unseen(key)
+        if write is None or not write.is_known:
+            return write is not None
+        if write.entry is None or write.entry.uid in self._deleted_uids:
+            return False
+        return self._clock.monotonic() - write.at > LAG_SECONDS
+
+    async def _ask(self, about: Key) -> None:
+        """Learn the state of one key, or with no name that of a namespace or of everything."""
+        # A list, unlike a get, applies the scope's selectors and dates an absence.
+        name = field_selector({"metadata.name": about.name}) if about.name else ""
+        fields = ",".join(filter(None, [self._scope.fields, name]))
+        namespace = about.namespace or self._scope.namespace
+        scope = replace(self._scope, namespace=namespace, fields=fields)
+        before, live, version = dict(self._writes), dict[Key, Entry](), ""
+        async for page in pages(self._connection, scope, None):
+            items, version = page
+            live |= {entry.key: entry for entry in map(entry_of, items)}
+        now = self._clock.monotonic()
+        asked = {about} if about.name else {k for k in before if namespace in ("", k.namespace)}
+        for key in asked | live.keys():
+            # A write made during the request is newer than its answer.
+            if self._writes.get(key) not in (None, before.get(key)):
+                continue
+            if not key.name:
+                self._writes.pop(key, None)
+            elif entry := live.get(key):
+                self._put(key, _Write(now, entry.resource_version, True, entry))
+            else:
+                self._put(key, _Write(now, version, True))
+
+
+def can_stand_for(had: type[Resource], wanted: type[Resource]) -> bool:
+    """Whether an object read as `had` holds all that `wanted` shows."""
+    return had.resource_type == wanted.resource_type and (is_partial(wanted) or not is_partial(had))

@@ -1,0 +1,137 @@
+"""A running list and watch, with those who listen to it."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import aclosing
+
+import structlog
+
+from trimtab.controller.cache.own_writes import Ledger
+from trimtab.controller.client.listwatch import ListWatch, Scope
+from trimtab.controller.client.store import Change
+from trimtab.controller.errors import Forbidden, KindNotServed, ServerError, TrimtabError, is_outage
+from trimtab.controller.rest.connection import Connection
+from trimtab.controller.rest.outage import OutageLog
+from trimtab.controller.tasks import expire
+
+_SETTLING_SECONDS = 15
+
+log = structlog.get_logger()
+
+
+class Mirror:
+    """Listeners are plain functions, called in order once the store holds the change."""
+
+    def __init__(self, connection: Connection, scope: Scope, outage: OutageLog) -> None:
+        self.scope = scope
+        self.source = ListWatch(connection, scope)
+        self.ledger = Ledger(connection, self.source)
+        self.listeners: list[Callable[[Change], None]] = []
+        self.on_recovery: list[Callable[[], None]] = []
+        # The first list is stored and delivered.
+        self.synced = asyncio.Event()
+        # That, or the server has said that it has no such kind.
+        self.synced_or_unserved = asyncio.Event()
+        # The first attempt has ended, well or badly.
+        self.answered = asyncio.Event()
+        self.error: TrimtabError | None = None
+        self.failing_since = 0.0
+        # Nobody needs the kind to exist.
+        self.optional = True
+        # Only a supervised manager sets it. It must stop those who cannot work without the kind.
+        self.on_refusal: Callable[[], None] | None = None
+        # With `on_refusal`: why the server, though it is up, does not let the kind be read.
+        self.refusal: TrimtabError | None = None
+        self._clock = connection.clock
+        self._outage = outage
+        self._outage_at = float("-inf")
+        self._complaint: type[TrimtabError] | None = None
+        self._asking: list[asyncio.Event] = []
+        self._interruption: asyncio.Timeout | None = None
+
+    def __str__(self) -> str:
+        kind = self.scope.kind.resource_type.kind
+        return f"{kind} in {self.scope.namespace}" if self.scope.namespace else kind
+
+    @property
+    def is_absent(self) -> bool:
+        """Whether the server has no such kind, and no controller that runs needs it."""
+        return (self.optional or bool(self.refusal)) and isinstance(self.error, KindNotServed)
+
+    async def run(self) -> None:
+        waiting: list[asyncio.Event] = []
+        while True:
+            # Only a list that begins from here on is new enough for those.
+            waiting += self._asking
+            self._asking.clear()
+            try:
+                async with asyncio.timeout(None) as limit:
+                    self._interruption = limit
+                    await self._follow(waiting)
+            except TimeoutError:
+                if not limit.expired():
+                    raise
+            finally:
+                self._interruption = None
+            self.source.must_list = True
+
+    async def list_again(self) -> None:
+        """Return once the store has all that the server had at the call.
+
+        A watch cannot tell that: one that is quiet may stay at an old version for a minute.
+        """
+        self._asking.append(listed := asyncio.Event())
+        if self._interruption:
+            expire(self._interruption)
+        await listed.wait()
+
+    async def _follow(self, waiting: list[asyncio.Event]) -> None:
+        async with aclosing(self.source.steps()) as steps:
+            async for step in steps:
+                if isinstance(step, TrimtabError):
+                    self._fail(step)
+                else:
+                    self._deliver(step)
+                self.answered.set()
+                # A store that holds nothing cannot be behind.
+                is_fresh = not self.error or isinstance(self.error, KindNotServed)
+                # Nobody reads a refused kind before the list that was asked for has been made.
+                while waiting and (is_fresh or self.refusal or not self.synced.is_set()):
+                    waiting.pop().set()
+
+    def _deliver(self, changes: list[Change]) -> None:
+        self.ledger.tidy(changes)
+        for change in changes:
+            for listener in self.listeners:
+                listener(change)
+        self.synced.set()
+        self.synced_or_unserved.set()
+        if self.error:
+            self.error = self.refusal = None
+            if self._complaint:
+                log.info("the watch works now", kind=str(self))
+            self._complaint = None
+            self._outage.recovered()
+            for callback in self.on_recovery:
+                callback()
+
+    def _fail(self, error: TrimtabError) -> None:
+        previous, self.error = self.error, error
+        if isinstance(error, KindNotServed):
+            self.synced_or_unserved.set()
+        if previous is None:
+            self.failing_since = self._clock.monotonic()
+        is_lasting = self._clock.monotonic() - self._outage_at > _SETTLING_SECONDS
+        if is_outage(error):
+            self._outage_at = self._clock.monotonic()
+            self._outage.failed(error)
+        # A server that has just started knows neither its roles nor its CRDs for a moment.
+        elif type(error) is not self._complaint and (is_lasting or not self.synced.is_set()):
+            self._complaint = type(error)
+            # A kind that was never listed gets a 500 while its conversion webhook is down.
+            is_broken = isinstance(error, ServerError) and not self.synced.is_set()
+            if self.on_refusal and (is_broken or isinstance(error, Forbidden | KindNotServed)):
+                self.refusal = error
+                self.on_refusal()
+            say = log.info if self.is_absent else log.warning
+            say("cannot watch; will keep trying", kind=str(self), error=str(error))

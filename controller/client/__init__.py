@@ -1,0 +1,1 @@
+"""The typed client, which reads, writes and watches objects."""

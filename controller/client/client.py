@@ -1,0 +1,458 @@
+"""The typed client."""
+
+import asyncio
+import builtins
+import math
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any, Generic, Literal, Self, TypeAlias
+from urllib.parse import parse_qsl, quote
+
+import msgspec
+
+from trimtab.apis import PartialObjectMetadata, Resource, Schema, Selector
+from trimtab.apis.interop import Foreign, without_foreign
+from trimtab.apis.kinds import R, as_kind, as_resource
+from trimtab.apis.selectors import Labels
+from trimtab.controller.client.entry import Entry, Key, decode
+from trimtab.controller.client.listwatch import (
+    PAGE_SIZE,
+    Fields,
+    ListWatch,
+    Scope,
+    field_selector,
+    pages,
+)
+from trimtab.controller.client.misfits import Sieve, fitting
+from trimtab.controller.client.store import Change
+from trimtab.controller.clock import Clock, timestamp
+from trimtab.controller.errors import (
+    Conflict,
+    Expired,
+    ModelMismatch,
+    NotFound,
+    ServerError,
+    TrimtabError,
+    is_outage,
+)
+from trimtab.controller.rest.connection import Call, Connection
+from trimtab.controller.rest.http.transport import HttpTransport
+from trimtab.controller.rest.kubeconfig import Target, find_target
+from trimtab.controller.rest.transport import JSON, Request, text_lines
+
+PatchType: TypeAlias = Literal["merge", "json", "strategic"]
+Propagation: TypeAlias = Literal["Background", "Foreground", "Orphan"]
+
+PATCH_TYPES = {
+    "merge": "application/merge-patch+json",
+    "json": "application/json-patch+json",
+    "strategic": "application/strategic-merge-patch+json",
+}
+APPLY = "application/apply-patch+yaml"
+_LONGEST_LINE = 1 << 20
+# Reads from the cache never wait, so other tasks get a turn after this much JSON is handled.
+_BYTES_PER_TURN = 1 << 17
+
+
+@dataclass(frozen=True)
+class WatchEvent(Generic[R]):
+    """For `DELETED`, `object` is the last state seen; it may only have left the selector."""
+
+    type: Literal["ADDED", "MODIFIED", "DELETED"]
+    object: R
+
+
+class Client:
+    """Reads and writes objects: `async with Client() as client:`.
+
+    With no `kubeconfig` it tries KUBECONFIG, the pod's service account, then ~/.kube/config.
+    `namespace` is used where a call names none, and defaults to the context's. A write returns
+    the stored object and leaves its argument as it was.
+    """
+
+    # A client over another's connection, or over the fake, has none.
+    _target: Target | None = None
+    _handled = 0
+
+    def __init__(
+        self,
+        kubeconfig: str | Path | None = None,
+        *,
+        context: str | None = None,
+        namespace: str | None = None,
+        field_manager: str = "trimtab",
+    ) -> None:
+        self._open(find_target(kubeconfig, context), namespace, field_manager)
+
+    @classmethod
+    def _to(
+        cls, target: Target, *, namespace: str | None = None, field_manager: str = "trimtab"
+    ) -> Self:
+        client = cls.__new__(cls)
+        client._open(target, namespace, field_manager)
+        return client
+
+    def _open(self, target: Target, namespace: str | None, field_manager: str) -> None:
+        self._target, clock = target, Clock()
+        self._connection = Connection(HttpTransport(target, clock, field_manager), clock)
+        self.namespace = namespace or target.namespace
+        self.field_manager = field_manager
+
+    @classmethod
+    def _over(cls, connection: Connection, namespace: str, field_manager: str) -> Self:
+        client = cls.__new__(cls)
+        client._connection, client.namespace = connection, namespace
+        client.field_manager = field_manager
+        return client
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await self._connection.transport.close()
+
+    async def get(
+        self, kind: type[R] | type[Foreign], name: str, *, namespace: str | None = None
+    ) -> R:
+        """Raises `NotFound`."""
+        model: type[R] = as_kind(kind)
+        json = await self._get(model, await self._key(model, name, namespace))
+        return decode(model, await self._paced(json))
+
+    async def find(
+        self, kind: type[R] | type[Foreign], name: str, *, namespace: str | None = None
+    ) -> R | None:
+        """As `get`, but returns `None` for a missing object."""
+        try:
+            return await self.get(kind, name, namespace=namespace)
+        except NotFound:
+            return None
+
+    async def list(
+        self,
+        kind: type[R] | type[Foreign],
+        *,
+        namespace: str | None = None,
+        all_namespaces: bool = False,
+        labels: Labels = None,
+        fields: Fields = None,
+    ) -> builtins.list[R]:
+        """Every match, from one snapshot. `labels` and `fields` are selectors or mappings.
+
+        An object that does not fit the model is logged and left out.
+        """
+        model: type[R] = as_kind(kind)
+        scope = await self._scope(model, namespace, all_namespaces, labels, fields)
+        found = [fitting(model, await self._paced(item)) for item in await self._list(scope)]
+        return [obj for obj in found if obj is not None]
+
+    async def create(self, obj: R | Foreign, *, dry_run: bool = False) -> R:
+        ours: R = as_resource(obj)
+        return await self._save("create", ours, _whole(ours), dry_run=dry_run)
+
+    async def update(self, obj: R | Foreign, *, dry_run: bool = False) -> R:
+        """Replace all but the status. Raises `Conflict` if it changed since it was read."""
+        ours: R = as_resource(obj)
+        return await self._save("update", ours, _whole(ours), dry_run=dry_run)
+
+    async def update_status(self, obj: R | Foreign, *, dry_run: bool = False) -> R:
+        """Replace the status alone. Raises `Conflict` if the object changed since it was read."""
+        ours: R = as_resource(obj)
+        return await self._save("update", ours, _whole(ours), "status", dry_run=dry_run)
+
+    async def patch(
+        self,
+        obj: R | Foreign,
+        body: Mapping[str, Any] | Sequence[Mapping[str, Any]],
+        *,
+        type: PatchType = "merge",
+        subresource: str | None = None,
+        dry_run: bool = False,
+    ) -> R:
+        """Patch the object that `obj` names. `body` is in the wire form, and may hold models."""
+        if type not in PATCH_TYPES:
+            raise ValueError(f"a patch's type is one of {', '.join(PATCH_TYPES)}, not {type!r}")
+        if isinstance(body, Mapping) == (type == "json"):
+            raise ValueError('a patch is a mapping, or with type="json" a list of operations')
+        ours: R = as_resource(obj)
+        return await self._save(
+            "patch", ours, _plain(body), subresource or "", PATCH_TYPES[type], dry_run=dry_run
+        )
+
+    async def apply(
+        self,
+        obj: R | Foreign,
+        *,
+        force: bool = False,
+        subresource: str | None = None,
+        dry_run: bool = False,
+    ) -> R:
+        """Server-side apply: own the fields that `obj` sets, and give up those applied before.
+
+        Another manager's field raises `Conflict`, unless `force` takes it over.
+        """
+        ours: R = as_resource(obj)
+        body = ours.to_dict()
+        body.get("metadata", {}).pop("managedFields", None)
+        forced = {"force": "true"} if force else {}
+        return await self._save(
+            "patch", ours, body, subresource or "", APPLY, dry_run=dry_run, **forced
+        )
+
+    async def delete(
+        self,
+        obj: Resource | Foreign,
+        *,
+        propagation: Propagation = "Background",
+        grace_seconds: int | None = None,
+        missing_ok: bool = False,
+        dry_run: bool = False,
+    ) -> None:
+        """Begin to delete it, with its children. Finalizers may keep it for a while.
+
+        If `obj` has a UID, a newer object of that name is left alone and counts as missing.
+        """
+        ours: Resource = as_resource(obj)
+        options: dict[str, Any] = {"propagationPolicy": propagation}
+        if grace_seconds is not None:
+            options["gracePeriodSeconds"] = grace_seconds
+        if ours.metadata.uid:
+            options["preconditions"] = {"uid": ours.metadata.uid}
+        if dry_run:
+            options["dryRun"] = ["All"]
+        kind = builtins.type(ours)
+        call = Call("delete", kind, *await self._key(kind, ours.name, ours.namespace), body=options)
+        try:
+            await self._write(call)
+        except (NotFound, Conflict) as error:
+            # The UID is the only precondition sent.
+            if not missing_ok:
+                raise NotFound(str(error), code=404, reason="NotFound") from None
+
+    async def watch(
+        self,
+        kind: type[R] | type[Foreign],
+        *,
+        namespace: str | None = None,
+        all_namespaces: bool = False,
+        labels: Labels = None,
+        fields: Fields = None,
+    ) -> AsyncGenerator[WatchEvent[R]]:
+        """Yield `ADDED` for what exists, then each change. Once begun, it outlasts outages.
+
+        A state that does not fit the model is logged and skipped.
+        """
+        model: type[R] = as_kind(kind)
+        sieve = Sieve(model)
+        scope = await self._scope(model, namespace, all_namespaces, labels, fields)
+        async with aclosing(self._changes(scope)) as batches:
+            async for changes in batches:
+                for old, obj, is_gone in filter(None, map(sieve.sift, changes)):
+                    yield WatchEvent("DELETED" if is_gone else "MODIFIED" if old else "ADDED", obj)
+
+    async def wait_for(
+        self,
+        kind: type[R] | type[Foreign],
+        name: str,
+        condition: str | Callable[[R], object] = bool,
+        *,
+        namespace: str | None = None,
+        timeout: float | None = 60,
+    ) -> R:
+        """Return the object once it exists and meets `condition`: a test, or a condition's type.
+
+        Raises `TimeoutError`, showing the last status.
+        """
+        model: type[R] = as_kind(kind)
+        test = (lambda o: o.has_condition(condition)) if isinstance(condition, str) else condition
+        found = await self._wait(
+            model, name, namespace, timeout, lambda entry: entry and test(entry.decode(model))
+        )
+        assert found is not None
+        return found.decode(model)
+
+    async def wait_until_gone(
+        self,
+        kind: type[Resource] | type[Foreign],
+        name: str,
+        *,
+        namespace: str | None = None,
+        timeout: float | None = 60,
+    ) -> None:
+        """Return once no object has that name. Raises `TimeoutError`."""
+        await self._wait(as_kind(kind), name, namespace, timeout, lambda entry: entry is None)
+
+    async def logs(
+        self,
+        pod: str,
+        *,
+        namespace: str | None = None,
+        container: str | None = None,
+        follow: bool = False,
+        previous: bool = False,
+        tail: int | None = None,
+        since: datetime | timedelta | None = None,
+        timestamps: bool = False,
+    ) -> AsyncGenerator[str]:
+        """Yield the lines of a container's log, without their ends. The options are kubectl's.
+
+        A line of over a million characters comes in parts.
+        """
+        from trimtab.apis.core.v1 import Pod
+
+        switches = {"follow": follow, "previous": previous, "timestamps": timestamps}
+        options = {"container": container, "tailLines": tail}
+        query = {name: "true" for name, is_on in switches.items() if is_on}
+        query |= {name: str(value) for name, value in options.items() if value is not None}
+        if isinstance(since, datetime):
+            query["sinceTime"] = timestamp(since.astimezone(UTC))
+        elif isinstance(since, timedelta):
+            query["sinceSeconds"] = str(math.ceil(since.total_seconds()))
+        elif since is not None:
+            raise TypeError(f"since is a datetime or a timedelta, not {type(since).__name__}")
+        call = Call("get", Pod, namespace or self.namespace, pod, "log", query)
+        async with self._connection.stream(call, timeout=None) as stream:
+            async for line in text_lines(stream, _LONGEST_LINE):
+                yield line
+
+    async def request(self, method: str, path: str, *, body: Any = None) -> Any:
+        """Send JSON to any path, such as `/version`. Returns the reply's JSON, or else its text."""
+        if not path.startswith("/"):
+            raise ValueError(f"a path starts with a slash: {path!r}")
+        if not (method.isascii() and method.isalpha()):
+            raise ValueError(f"{method!r} is not an HTTP method")
+        path, _, query = quote(path, safe="/?%:@!$&'()*+,;=").partition("?")
+        data = b"" if body is None else msgspec.json.encode(_plain(body))
+        content_type = PATCH_TYPES["merge"] if method.upper() == "PATCH" else JSON
+        request = Request(
+            method.upper(), path, dict(parse_qsl(query)), data, content_type, spelled_query=query
+        )
+        reply = (await self._connection.send(request, f"{method} {path}")).body
+        try:
+            return msgspec.json.decode(reply)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            return reply.decode(errors="replace")
+        except RecursionError:
+            raise ModelMismatch(f"the reply to {method} {path} is nested too deeply") from None
+
+    async def _paced(self, json: bytes) -> bytes:
+        self._handled += len(json)
+        if self._handled > _BYTES_PER_TURN:
+            self._handled = 0
+            await asyncio.sleep(0)
+        return json
+
+    # The client of a reconcile overrides these three, to use the cache.
+
+    async def _get(self, kind: type[Resource], key: Key) -> bytes:
+        return await self._connection.call(Call("get", kind, *key))
+
+    async def _list(self, scope: Scope) -> Sequence[bytes]:
+        async def items(size: int | None) -> builtins.list[bytes]:
+            listed = pages(self._connection, scope, size)
+            return [msgspec.json.encode(item) async for page, _ in listed for item in page]
+
+        try:
+            return await items(PAGE_SIZE)
+        except Expired:
+            return await items(None)
+
+    async def _write(self, call: Call) -> bytes:
+        return await self._connection.call(call)
+
+    async def _key(self, kind: type[Resource], name: str, namespace: str | None) -> Key:
+        namespaced = (await self._connection.served(kind)).namespaced
+        return Key((namespace or self.namespace) if namespaced else "", name)
+
+    async def _scope(
+        self,
+        kind: type[Resource],
+        namespace: str | None,
+        all_namespaces: bool,
+        labels: Labels,
+        fields: Fields,
+    ) -> Scope:
+        if namespace and all_namespaces:
+            raise ValueError("give a namespace or all_namespaces, not both")
+        where = "" if all_namespaces else (await self._key(kind, "", namespace)).namespace
+        return Scope(kind, where, Selector(labels), field_selector(fields))
+
+    async def _save(
+        self,
+        verb: str,
+        obj: R,
+        body: Any,
+        subresource: str = "",
+        content_type: str = JSON,
+        *,
+        dry_run: bool,
+        **query: str,
+    ) -> R:
+        kind = type(obj)
+        key = await self._key(kind, obj.name, obj.namespace)
+        query |= {"fieldManager": self.field_manager} | ({"dryRun": "All"} if dry_run else {})
+        reply = await self._write(Call(verb, kind, *key, subresource, query, body, content_type))
+        # That subresource answers with a Scale.
+        return decode(kind, await self._get(kind, key) if subresource == "scale" else reply)
+
+    async def _changes(self, scope: Scope) -> AsyncGenerator[builtins.list[Change]]:
+        source = ListWatch(self._connection, scope)
+        async with aclosing(source.steps()) as steps:
+            async for step in steps:
+                if not isinstance(step, TrimtabError):
+                    yield step
+                elif not (source.synced and (is_outage(step) or isinstance(step, ServerError))):
+                    raise step
+
+    async def _wait(
+        self,
+        kind: type[Resource],
+        name: str,
+        namespace: str | None,
+        timeout: float | None,
+        is_done: Callable[[Entry | None], object],
+    ) -> Entry | None:
+        scope = await self._scope(kind, namespace, False, None, {"metadata.name": name})
+        obj: Entry | None = None
+        try:
+            async with asyncio.timeout(timeout) as limit, aclosing(self._changes(scope)) as batches:
+                async for changes in batches:
+                    if not changes and is_done(obj):
+                        break
+                    for change in changes:
+                        obj = change.new
+                        if is_done(obj):
+                            return obj
+        except TimeoutError:
+            if not limit.expired():
+                raise
+            subject = f"{kind.resource_type.kind} {Key(scope.namespace, name)}"
+            state = f"its status is {obj.to_dict().get('status')}" if obj else "it does not exist"
+            raise TimeoutError(f"waited {timeout} s for {subject}; {state}") from None
+        return obj
+
+
+def _whole(obj: Resource) -> dict[str, Any]:
+    if isinstance(obj, PartialObjectMetadata):
+        raise TypeError(f"only the metadata of {obj.kind} {obj.name} was read: patch it instead")
+    return obj.to_dict()
+
+
+def _plain(body: Any) -> Any:
+    return _without_models(without_foreign(body))
+
+
+def _without_models(value: Any) -> Any:
+    if isinstance(value, Schema):
+        return value.to_dict()
+    if isinstance(value, dict):
+        return {key: _without_models(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_without_models(item) for item in value]
+    return value

@@ -1,0 +1,185 @@
+"""Keeps a store equal to the server by listing, then watching."""
+
+import random
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import aclosing
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import msgspec
+
+from trimtab.apis import Resource, Selector
+from trimtab.controller.client.entry import Parts, entry_of, reader
+from trimtab.controller.client.store import Change, Store
+from trimtab.controller.errors import ApiError, ConnectionFailed, Expired, TrimtabError, api_error
+from trimtab.controller.rest.connection import Call, Connection
+from trimtab.controller.rest.transport import lines
+
+PAGE_SIZE = 500
+# Without HTTP/2 pings, only the server's end of each watch shows that the path to it is alive.
+# This is shorter than the idle timeout of common load balancers.
+WATCH_SECONDS = (20, 28)
+SILENCE_MARGIN = 5
+_FIRST_BACKOFF, _LONGEST_BACKOFF = 0.2, 4.0
+# Dialling a server that is down costs it nothing, and its return should be seen at once.
+_LONGEST_REDIAL = 1.0
+
+Fields: TypeAlias = str | Mapping[str, str] | None
+
+
+def field_selector(fields: Fields) -> str:
+    if fields is None or isinstance(fields, str):
+        return fields or ""
+    escapes = str.maketrans({sign: f"\\{sign}" for sign in "\\,="})
+    return ",".join(f"{name}={value.translate(escapes)}" for name, value in sorted(fields.items()))
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Which objects are meant. An empty `namespace` means all."""
+
+    kind: type[Resource]
+    namespace: str = ""
+    labels: Selector = Selector()  # noqa: RUF009 (immutable)
+    fields: str = ""
+
+    def call(self, verb: str, **query: str) -> Call:
+        query |= {"labelSelector": str(self.labels), "fieldSelector": self.fields}
+        return Call(verb, self.kind, self.namespace, query={k: v for k, v in query.items() if v})
+
+
+class _ListMeta(msgspec.Struct):
+    resource_version: str = msgspec.field(default="", name="resourceVersion")
+    token: str = msgspec.field(default="", name="continue")
+
+
+class _Page(msgspec.Struct):
+    metadata: _ListMeta
+    items: list[Parts] | None = None
+
+
+class _Event(msgspec.Struct):
+    type: str
+    object: Parts
+
+
+_read_page = reader(_Page)
+_read_event = reader(_Event)
+
+
+async def pages(
+    connection: Connection, scope: Scope, size: int | None
+) -> AsyncGenerator[tuple[list[Parts], str]]:
+    """Each page of one snapshot, with its resourceVersion. Raises `Expired` if that is lost."""
+    token = ""
+    while True:
+        # No resourceVersion is sent: a stale replica must not show a restarted controller the past.
+        call = scope.call("list", limit=str(size or ""), **{"continue": token})
+        try:
+            page = _read_page(await connection.call(call))
+        except msgspec.DecodeError as error:
+            raise ConnectionFailed(f"cannot {call}: the reply is no list: {error}") from None
+        yield page.items or [], page.metadata.resource_version
+        if not (token := page.metadata.token):
+            return
+
+
+class ListWatch:
+    def __init__(self, connection: Connection, scope: Scope) -> None:
+        self.scope = scope
+        self.store = Store()
+        self.synced = False
+        # Every change up to this one is in the store.
+        self.resource_version = ""
+        self._connection = connection
+        self.must_list = True
+
+    async def steps(self) -> AsyncGenerator[list[Change] | TrimtabError]:
+        """Yield changes once they are stored, or an error before trying again. It never ends.
+
+        An empty list says that the server was heard from.
+        """
+        clock, backoff = self._connection.clock, _FIRST_BACKOFF
+        while True:
+            began, had_reached = clock.monotonic(), self.resource_version
+            listed = self.must_list
+            try:
+                if listed:
+                    yield await self._list()
+                    had_reached = self.resource_version
+                async with aclosing(self._watch()) as batches:
+                    async for changes in batches:
+                        yield changes
+            except TrimtabError as error:
+                if clock.monotonic() - began > WATCH_SECONDS[0]:
+                    backoff = _FIRST_BACKOFF  # What made it grow is long past.
+                if _history_is_lost(error):
+                    self.must_list = True
+                    if not listed:
+                        continue
+                else:
+                    if isinstance(error, ConnectionFailed):
+                        backoff = min(backoff, _LONGEST_REDIAL)
+                    yield error
+            else:
+                if self.resource_version != had_reached or clock.monotonic() - began > 1:
+                    backoff = _FIRST_BACKOFF
+                    continue
+            await clock.sleep(backoff * random.uniform(1, 1.5))
+            backoff = min(backoff * 2, _LONGEST_BACKOFF)
+
+    async def _list(self, *, paged: bool = True) -> list[Change]:
+        entries, version = [], ""
+        try:
+            async for page in pages(self._connection, self.scope, PAGE_SIZE if paged else None):
+                items, version = page
+                entries += [entry_of(item) for item in items]
+        except Expired:
+            if not paged:
+                raise
+            return await self._list(paged=False)
+        changes = self.store.replace(entries, initial=not self.synced)
+        self.resource_version, self.synced, self.must_list = version, True, False
+        return changes
+
+    async def _watch(self) -> AsyncGenerator[list[Change]]:
+        seconds = random.randint(*WATCH_SECONDS)
+        call = self.scope.call(
+            "watch",
+            watch="true",
+            resourceVersion=self.resource_version,
+            allowWatchBookmarks="true",
+            timeoutSeconds=str(seconds),
+        )
+        async with self._connection.stream(call, seconds + SILENCE_MARGIN) as stream:
+            yield []
+            async for batch in lines(stream):
+                changes: list[Change] = []
+                try:
+                    for line in filter(bytes.strip, batch):
+                        changes += self._store_event(line, call)
+                except TrimtabError:
+                    # What came before the error is stored, and will not be sent again.
+                    yield changes
+                    raise
+                yield changes
+
+    def _store_event(self, line: bytes, call: Call) -> list[Change]:
+        try:
+            event = _read_event(line)
+            if event.type == "ERROR":
+                raise api_error(str(call), 0, msgspec.json.encode(event.object))
+            entry = entry_of(event.object)
+        except msgspec.DecodeError as error:
+            self.must_list = True
+            raise ConnectionFailed(f"the stream holds no watch event: {error}") from None
+        self.resource_version = entry.resource_version
+        if event.type == "BOOKMARK":
+            return []
+        return self.store.remove(entry) if event.type == "DELETED" else self.store.put(entry)
+
+
+def _history_is_lost(error: TrimtabError) -> bool:
+    causes = error.details.get("causes") or () if isinstance(error, ApiError) else ()
+    ahead = any(cause.get("reason") == "ResourceVersionTooLarge" for cause in causes)
+    return ahead or isinstance(error, Expired)

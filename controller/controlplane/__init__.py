@@ -1,0 +1,1 @@
+"""Fetches and runs a real etcd and API server."""

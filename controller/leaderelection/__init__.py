@@ -1,0 +1,1 @@
+"""Decides which replica may write: Leases, the write fence and shards."""

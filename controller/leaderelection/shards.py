@@ -1,0 +1,148 @@
+"""Divides the keys among the live replicas. A shard is a Lease, held as a leader holds its own."""
+
+import asyncio
+import math
+import zlib
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from functools import partial
+from typing import TYPE_CHECKING
+
+import structlog
+
+from trimtab.apis.coordination.v1 import Lease
+from trimtab.controller.cache.shared_informer import Mirror
+from trimtab.controller.client.client import Client
+from trimtab.controller.client.entry import Key
+from trimtab.controller.client.listwatch import Scope
+from trimtab.controller.client.store import Change
+from trimtab.controller.errors import NotLeader
+from trimtab.controller.leaderelection.election import Election, write_seconds
+from trimtab.controller.leaderelection.members import Members
+from trimtab.controller.rest.outage import OutageLog
+
+if TYPE_CHECKING:
+    from trimtab.controller.reconcile.workers import Runner
+
+HANDOVER_SECONDS = 20
+_POLL_SECONDS = 0.02
+
+# What a write of the current task must pass, in place of the leader's fence.
+own_fence: ContextVar[Callable[[], None] | None] = ContextVar("fence", default=None)
+
+log = structlog.get_logger()
+
+
+def is_lease_of_shards(manager: str, lease: str) -> bool:
+    return lease.startswith((f"{manager}-shard-", f"{manager}-member-"))
+
+
+class Shards:
+    """`client` is one that no fence applies to."""
+
+    def __init__(self, client: Client, name: str, count: int, runners: Sequence["Runner"]) -> None:
+        self._client, self._clock = client, client._connection.clock
+        self._name, self._count, self._runners = name, count, runners
+        scope = Scope(Lease, client.namespace)
+        self._leases = Mirror(client._connection, scope, OutageLog(self._clock))
+        self._leases.optional = False
+        self.members = Members(client, name, count, self._leases)
+        self._leases.listeners.append(self._note)
+        self._elections: dict[int, Election] = {}
+        self._news = [asyncio.Event() for _ in range(count)]
+        # A run that was cut off may have a write under way, which only time makes harmless.
+        self._harmless_at = [-math.inf] * count
+        self.open: set[int] = set()
+        """Those whose keys may begin a run."""
+
+    def of(self, key: Key) -> int:
+        return zlib.crc32(str(key).encode()) % self._count
+
+    def is_open_for(self, key: Key) -> bool:
+        return self.of(key) in self.open
+
+    def admits(self, key: Key) -> bool:
+        shard = self.of(key)
+        return shard in self.open and self._elections[shard].is_leading
+
+    def fence_for(self, key: Key) -> None:
+        """Tie the current task's writes to this holding of the key's shard."""
+        own_fence.set(self._elections[self.of(key)].fence)
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._leases.run())
+            tasks.create_task(self.members.run())
+            for shard in range(self._count):
+                tasks.create_task(self._keep(shard))
+
+    async def release(self) -> None:
+        """Let the others in at once. Call it only when all work has ended."""
+        await asyncio.gather(*map(self._release, self._elections))
+        await self.members.leave()
+
+    async def _release(self, shard: int) -> None:
+        if (seconds := self._harmless_at[shard] - self._clock.monotonic()) > 0:
+            await self._clock.sleep(seconds)
+        await self._elections[shard].release()
+
+    def _note(self, change: Change) -> None:
+        if not (change.old and change.new) or change.entry.key.name == self._name:
+            for each in self._news:
+                each.set()
+
+    async def _keep(self, shard: int) -> None:
+        while True:
+            election = self._elections[shard] = Election(
+                self._client,
+                f"{self._name}-shard-{shard}",
+                partial(self._on_change, shard),
+                identity=self.members.identity,
+                leases=self._leases,
+                may_take=partial(self.members.is_mine, shard),
+            )
+            is_drained = False
+            try:
+                async with asyncio.TaskGroup() as tasks:
+                    holding = tasks.create_task(election.run())
+                    await self._serve(shard, election)
+                    is_drained = await self._drain(shard)
+                    holding.cancel()
+            except* NotLeader:
+                log.warning("another replica has taken a shard", shard=shard)
+            self._on_change(shard, False)
+            if is_drained:
+                await self._release(shard)
+
+    async def _serve(self, shard: int, election: Election) -> None:
+        await election.won.wait()
+        while self.members.is_mine(shard):
+            self._news[shard].clear()
+            if election.is_leading and shard not in self.open:
+                # So that its first runs see all that the last holder wrote.
+                mirrors = {mirror for each in self._runners for mirror in each.view.mirrors}
+                await asyncio.gather(*(each.list_again() for each in mirrors))
+                if election.is_leading:
+                    self.open.add(shard)
+                    for runner in self._runners:
+                        runner.take_up(lambda key: self.of(key) == shard)
+            else:
+                await self._news[shard].wait()
+
+    async def _drain(self, shard: int) -> bool:
+        self.open.discard(shard)
+        deadline = self._clock.monotonic() + HANDOVER_SECONDS
+        while any(self.of(key) == shard for each in self._runners for key in each.running):
+            if self._clock.monotonic() > deadline:
+                return False
+            await self._clock.sleep(_POLL_SECONDS)
+        return True
+
+    def _on_change(self, shard: int, is_held: bool) -> None:
+        self._news[shard].set()
+        # Also when it is held again: keys may have been passed over before its lapse was told.
+        self.open.discard(shard)
+        if is_held:
+            return
+        if sum(each.cut_off(lambda key: self.of(key) == shard) for each in self._runners):
+            self._harmless_at[shard] = self._clock.monotonic() + write_seconds()

@@ -1,0 +1,210 @@
+"""Starts a manager's parts in order, and stops them in the opposite one."""
+
+import asyncio
+from collections.abc import Coroutine
+from contextlib import AsyncExitStack, suppress
+from functools import partial
+from typing import Any
+
+import structlog
+
+from trimtab.controller.client.client import Client
+from trimtab.controller.errors import Forbidden, NotLeader
+from trimtab.controller.leaderelection.election import Election
+from trimtab.controller.leaderelection.shards import Shards, own_fence
+from trimtab.controller.manager import health
+from trimtab.controller.manager.settings import Settings, is_on
+from trimtab.controller.reconcile.group import Operation
+from trimtab.controller.rest.connection import Connection
+
+# With the steps after them, these stay within the 30 s that a pod has by default.
+DRAIN_SECONDS, _FLUSH_SECONDS = 20, 2
+
+log = structlog.get_logger()
+
+
+class Lifecycle:
+    """One run of a manager."""
+
+    def __init__(self, settings: Settings, client: Client) -> None:
+        self._settings, self._client = settings, client
+        connection = client._connection
+        self._clock = connection.clock
+        self._operation = Operation(client, settings.controllers, settings.namespaces)
+        self._metrics = self._operation.metrics
+        # A standby too must write: to take the Lease, and to serve webhooks.
+        unfenced = Connection(connection.transport, self._clock)
+        self._unfenced = Client._over(unfenced, client.namespace, client.field_manager)
+        count = partial(self._metrics.count_request, connection.transport.host)
+        connection.on_reply = unfenced.on_reply = count
+        runners = self._operation.runners
+        self._sharded = [each for each in runners if settings.shards and each.controller._sharded]
+        self._unsharded = [each for each in runners if each not in self._sharded]
+        self._shards = self._divide(settings.shards) if settings.shards else None
+        self._election = self._elect() if settings.leader_election or self._shards else None
+        self._deposed: NotLeader | None = None
+        self._also_awaited: list[asyncio.Event] = []
+        self._stack = AsyncExitStack()
+        self._tasks = asyncio.TaskGroup()
+
+    async def run(self, started: asyncio.Event, stopping: asyncio.Event) -> None:
+        try:
+            async with self._tasks, self._stack:
+                await self._start_all(started, stopping)
+                await stopping.wait()
+                log.info("stopping", manager=self._settings.name)
+                is_drained = await self._drain()
+        except ExceptionGroup as group:
+            raise _first_of(group) from _first_of(group).__cause__
+        # A run that was cut off may have a write under way, which only time makes harmless.
+        if is_drained:
+            await asyncio.gather(*(e.release() for e in (self._election, self._shards) if e))
+        if self._deposed:
+            raise self._deposed
+
+    def _divide(self, count: int) -> Shards:
+        name = self._settings.name
+        shards = Shards(self._unfenced, name, count, self._sharded)
+        for runner in self._sharded:
+            runner.shards = shards
+        held = self._metrics.gauge("trimtab_shards_held", "Shards that it works on.", name=name)
+        held.set_function(lambda: len(shards.open))
+        return shards
+
+    def _elect(self) -> Election:
+        def on_change(may_work: bool) -> None:
+            for runner in self._unsharded:
+                (runner.resume if may_work else runner.pause)()
+
+        identity = self._shards.members.identity if self._shards else ""
+        election = Election(self._unfenced, self._settings.name, on_change, identity=identity)
+        self._client._connection.fence = lambda: (own_fence.get() or election.fence)()
+        help, name = "Whether this replica leads.", self._settings.name
+        leading = self._metrics.gauge("leader_election_master_status", help, name=name)
+        leading.set_function(lambda: election.is_leading)
+        return election
+
+    async def _start_all(self, started: asyncio.Event, stopping: asyncio.Event) -> None:
+        # A wrong address or credential is a mistake to report, and no outage to sit out.
+        with suppress(Forbidden):
+            await self._client.request("GET", "/version")
+        mirrors = self._operation.cache.mirrors.values()
+        live: dict[str, health.Check] = {
+            "informers": partial(health.dead_informers, mirrors, self._clock)
+        }
+        ready: dict[str, health.Check] = {"caches": partial(health.unsynced_informers, mirrors)}
+        if supervisor := self._settings.supervisor:
+            for mirror in mirrors:
+                mirror.on_refusal = supervisor.review
+            supervisor.attach(self._operation)
+            self._start(supervisor.run(self._client))
+        # Before the caches: listing a kind may need its conversion webhook.
+        if self._settings.webhooks or self._settings.unmade:
+            ready["webhooks"] = await self._serve_webhooks()
+        elif supervisor:
+            # Not with webhooks: the API server refuses their objects while no replica is ready.
+            ready["features"] = supervisor.problem
+        if is_on(self._settings.health_address) or is_on(self._settings.metrics_address):
+            await self._serve_probes(live, ready)
+        self._start(self._run_cache())
+        leading = self._start(self._lead())
+        if self._election:
+            self._start(self._keep_lease(self._election, leading, stopping))
+        if self._shards:
+            self._start(self._shards.run())
+        self._working = [leading, self._start(self._operation.run_controllers(self._sharded))]
+        self._start(self._announce(started))
+
+    async def _keep_lease(
+        self, election: Election, leading: asyncio.Task[None], stopping: asyncio.Event
+    ) -> None:
+        try:
+            await election.run()
+        except NotLeader as error:
+            if not self._shards:
+                raise
+            # Its shards are still its own, and would wait out their Leases if it just went.
+            leading.cancel()
+            self._deposed = error
+            stopping.set()
+
+    async def _run_cache(self) -> None:
+        if self._shards:
+            # All that it writes is Events, which tell of the runs of any shard.
+            own_fence.set(lambda: None)
+        await self._operation.run_cache()
+
+    async def _serve_webhooks(self) -> health.Check:
+        # On use: it loads the models and the cryptography that only webhooks need.
+        from trimtab.controller.webhooks.server import WebhookServer
+
+        server = WebhookServer(self._settings, self._unfenced, self._metrics)
+        await self._stack.enter_async_context(server.listening())
+        self._start(server.keep_certificate())
+        self._also_awaited.append(server.answered)
+        return server.problem
+
+    async def _serve_probes(
+        self, live: dict[str, health.Check], ready: dict[str, health.Check]
+    ) -> None:
+        # On use: a web server takes a third of the time to start.
+        from trimtab.controller.listening import listening
+        from trimtab.controller.manager import probes
+
+        routes: dict[str, list[Any]] = {}
+        for address, more in (
+            (self._settings.health_address, probes.health_routes(live, ready)),
+            (self._settings.metrics_address, probes.metrics_routes(self._metrics)),
+        ):
+            if address and is_on(address):
+                routes.setdefault(address, []).extend(more)
+        for address, served in routes.items():
+            await self._stack.enter_async_context(listening("probes or metrics", address, served))
+
+    async def _lead(self) -> None:
+        if self._election:
+            await self._election.won.wait()
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._operation.run_controllers(self._unsharded))
+            for service in self._settings.services:
+                tasks.create_task(_awaiting(service(self._client)))
+            if self._settings.supervisor:
+                tasks.create_task(self._settings.supervisor.lead(self._client))
+
+    async def _announce(self, started: asyncio.Event) -> None:
+        await self._operation.answered()
+        for event in self._also_awaited:
+            await event.wait()
+        started.set()
+
+    async def _drain(self) -> bool:
+        drained = asyncio.Event()
+        draining = self._start(self._operation.drain())
+        draining.add_done_callback(lambda _: drained.set())
+        await self._clock.wait(drained, DRAIN_SECONDS)
+        if not (is_drained := draining.done()):
+            busy = [str(key) for runner in self._operation.runners for key in runner.running]
+            log.warning("cancelling runs that did not end in time", objects=busy)
+        await asyncio.gather(*map(_end, self._working))
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._operation.recorder.flushed.wait(), _FLUSH_SECONDS)
+        return is_drained
+
+    def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = self._tasks.create_task(work)
+        self._stack.push_async_callback(_end, task)
+        return task
+
+
+async def _awaiting(work: Any) -> None:
+    await work
+
+
+async def _end(task: asyncio.Task[None]) -> None:
+    """Its group reports a failure."""
+    task.cancel()
+    await asyncio.wait([task])
+
+
+def _first_of(error: BaseException) -> BaseException:
+    return _first_of(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

@@ -1,0 +1,200 @@
+"""Runs controllers, webhooks and services as one program."""
+
+import asyncio
+import gc
+import os
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from trimtab.apis import Resource
+from trimtab.controller.client.client import Client
+from trimtab.controller.manager.logs import configure_logs
+from trimtab.controller.manager.settings import Part, Settings
+from trimtab.controller.reconcile.controller import Controller, check_async
+from trimtab.controller.tasks import cancel
+from trimtab.controller.webhooks.admission import Mutator, Validator
+from trimtab.controller.webhooks.conversion import Converter
+from trimtab.controller.webhooks.route import Route
+
+if TYPE_CHECKING:
+    from trimtab.apis.rbac.v1 import PolicyRule
+
+# More would make each collection long enough to show in the latency.
+_YOUNG_OBJECTS = 2000
+
+
+class Manager:
+    """Runs its `parts`: controllers, webhooks, and services written as `async def f(client)`.
+
+    Controllers and services run on the leader alone, and webhooks on every replica. A service
+    that raises stops the manager.
+
+    - `name`: of its Lease and of the objects in its manifests.
+    - `kubeconfig`, `context`: as for `Client`. The context's namespace holds the Lease.
+    - `namespaces`: where the controllers work; by default everywhere.
+    - `shards`: into how many parts the keys are divided, so that all replicas run controllers.
+      Services still run on a leader.
+    - `metrics_address`, `health_address`, `webhook_address`: each `HOST:PORT` or `:PORT`.
+    - `webhook_url`: where the API server finds the webhooks, when they run outside the cluster.
+    - `webhook_certificates`: a folder with `tls.crt` and `tls.key`, in place of self-issued ones.
+    - `crds`: the kinds or definitions for the manifests. By default they are the custom kinds
+      that it reconciles or admits, and the other declared kinds of their groups.
+    - `rules`: RBAC for what webhooks and services do.
+    """
+
+    def __init__(
+        self,
+        *parts: Part,
+        name: str | None = None,
+        kubeconfig: str | Path | None = None,
+        context: str | None = None,
+        namespaces: Sequence[str] = (),
+        leader_election: bool = False,
+        shards: int = 0,
+        metrics_address: str | None = None,
+        health_address: str | None = None,
+        webhook_address: str = ":9443",
+        webhook_url: str | None = None,
+        webhook_certificates: str | Path | None = None,
+        crds: Sequence[type[Resource] | Resource] | None = None,
+        rules: "Sequence[PolicyRule]" = (),
+    ) -> None:
+        controllers = [part for part in parts if isinstance(part, Controller)]
+        webhooks = [part for part in parts if isinstance(part, Validator | Mutator | Converter)]
+        services = [
+            part
+            for part in parts
+            if not isinstance(part, Controller | Validator | Mutator | Converter | Route)
+        ]
+        for service in services:
+            if not callable(service) or isinstance(service, type):
+                raise TypeError(f"{service!r} is no controller, webhook or async function")
+            check_async(service)
+        subjects = [c.name for c in controllers] + [w._kind.resource_type.kind for w in webhooks]
+        self._settings = Settings(
+            name=name or f"{(subjects or ['trimtab'])[0].lower()[:54].rstrip('-')}-operator",
+            controllers=controllers,
+            webhooks=webhooks,
+            routes=[part for part in parts if isinstance(part, Route)],
+            services=services,
+            kubeconfig=kubeconfig,
+            context=context,
+            namespaces=namespaces,
+            leader_election=leader_election,
+            shards=shards,
+            metrics_address=metrics_address,
+            health_address=health_address,
+            webhook_address=webhook_address,
+            webhook_url=webhook_url,
+            webhook_certificates=webhook_certificates,
+            crds=crds,
+            rules=rules,
+        )
+        self._started, self._stopping = asyncio.Event(), asyncio.Event()
+        self._is_running = False
+
+    async def run(self) -> None:
+        """Run until `stop`. Cancelling it ends all work at once, as a crash would.
+
+        Raises what ended it, such as `NotLeader` when another replica took the Lease.
+        """
+        # On use: a program that only declares controllers needs no web server.
+        from trimtab.controller.manager.lifecycle import Lifecycle
+
+        if self._is_running:
+            raise RuntimeError("this manager is already running")
+        configure_logs()
+        own, self._is_running = self._settings, True
+        try:
+            async with Client(
+                own.kubeconfig, context=own.context, field_manager=own.name
+            ) as client:
+                await Lifecycle(own, client).run(self._started, self._stopping)
+        finally:
+            self._started, self._stopping = asyncio.Event(), asyncio.Event()
+            self._is_running = False
+
+    def stop(self) -> None:
+        """Begin no more runs, give those in progress 20 s, then release the Lease."""
+        self._stopping.set()
+
+    async def __aenter__(self) -> Self:
+        """Run in the background. It returns once each kind has been listed, or has failed to be."""
+        started = self._started
+        task = asyncio.create_task(self.run())
+        task.add_done_callback(lambda _: started.set())
+        try:
+            await started.wait()
+        except BaseException:
+            await cancel(task)
+            raise
+        if task.done():
+            task.result()
+        self._task = task
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        if not self._task.done():
+            self.stop()
+        await self._task
+
+    def serve(self) -> None:
+        """Run as the whole program. SIGINT or SIGTERM stops it, and a second ends it at once."""
+
+        async def serve() -> None:
+            loop, signals = asyncio.get_running_loop(), []
+
+            def on_signal(number: int, _: object) -> None:
+                signals.append(number)
+                if len(signals) > 1:
+                    os._exit(128 + number)
+                loop.call_soon_threadsafe(self.stop)
+
+            # Not the loop's handlers: the second signal must work while the loop is blocked.
+            for number in (signal.SIGINT, signal.SIGTERM):
+                signal.signal(number, on_signal)
+            await self.run()
+
+        # What the imports made is there to stay, and a run's objects go by their reference counts.
+        gc.freeze()
+        gc.set_threshold(_YOUNG_OBJECTS)
+        with asyncio.Runner(loop_factory=_fastest_loop()) as runner:
+            runner.run(serve())
+
+    def manifests(
+        self,
+        *,
+        image: str | None = None,
+        namespace: str | None = None,
+        command: Sequence[str] = (),
+        crds_only: bool = False,
+    ) -> list[Resource]:
+        """What installs it: CRDs, RBAC, a Deployment, and its webhooks' configuration.
+
+        `namespace` is the Deployment's, by default `<name>-system`. `command` starts the program
+        in `image`; by default the image's own entry point does.
+        """
+        from trimtab.controller.manifests.installation import Installation
+
+        own = self._settings
+        installation = Installation(own, namespace or f"{own.name[:56].rstrip('-')}-system")
+        if crds_only:
+            return [*installation.definitions()]
+        return installation.objects(image or f"{own.name}:latest", command)
+
+    def main(self, arguments: Sequence[str] | None = None) -> None:
+        """Be the program's command line: run, or print the manifests. See its `--help`."""
+        from trimtab.controller.manager.command import main
+
+        main(self, sys.argv[1:] if arguments is None else arguments)
+
+
+def _fastest_loop() -> Callable[[], asyncio.AbstractEventLoop]:
+    try:
+        import uvloop
+    except ImportError:
+        return asyncio.new_event_loop
+    return uvloop.new_event_loop

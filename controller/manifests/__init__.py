@@ -1,0 +1,1 @@
+"""The CRDs, RBAC and Deployment that put a manager into a cluster."""

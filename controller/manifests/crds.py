@@ -1,0 +1,50 @@
+"""The CRDs that a manager brings along."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from trimtab.apis import Resource, crd
+from trimtab.apis.apiextensions.v1 import CustomResourceDefinition
+from trimtab.apis.kinds import is_custom, is_schemaless
+from trimtab.controller.manager.settings import Settings
+from trimtab.controller.webhooks.configuration import conversion
+from trimtab.controller.webhooks.conversion import Converter
+
+
+def definitions(settings: Settings, namespace: str) -> list[CustomResourceDefinition]:
+    wanted = _own_kinds(settings) if settings.crds is None else settings.crds
+    converters = {c._definition: c for c in settings.webhooks if isinstance(c, Converter)}
+    made: dict[str, CustomResourceDefinition] = {}
+    for each in wanted:
+        if isinstance(each, Resource):
+            made[each.name] = CustomResourceDefinition.from_dict(each.to_dict())
+        elif (name := each.resource_type.crd_name) not in made:
+            same = [k for k in wanted if isinstance(k, type) and k.resource_type.crd_name == name]
+            made[name] = crd(*_versions(same, converters.get(name)))
+    for name in made.keys() & converters.keys():
+        made[name].spec.conversion = conversion(settings, namespace, converters[name])
+    return list(made.values())
+
+
+def _own_kinds(settings: Settings) -> list[type[Resource]]:
+    """A kind of another group is somebody else's to install."""
+    served = [each._kind for each in settings.controllers] + [w._kind for w in settings.webhooks]
+    groups = {kind.resource_type.group for kind in served if _is_definable(kind)}
+    declared = [kind for each in settings.controllers for kind in each._kinds]
+    return [k for k in served + declared if _is_definable(k) and k.resource_type.group in groups]
+
+
+def _is_definable(kind: type[Resource]) -> bool:
+    return is_custom(kind) and not is_schemaless(kind)
+
+
+def _versions(
+    kinds: Iterable[type[Resource]], converter: Converter[Any] | None
+) -> list[type[Resource]]:
+    """One model for each version, the stored one first."""
+    if converter:
+        return [version.kind for version in converter._versions.values()]
+    by_version: dict[str, type[Resource]] = {}
+    for kind in kinds:
+        by_version.setdefault(kind.resource_type.version, kind)
+    return list(by_version.values())

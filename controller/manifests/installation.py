@@ -1,0 +1,162 @@
+"""The objects that put a manager into a cluster."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from trimtab.apis import ObjectMeta, Resource
+from trimtab.apis.apiextensions.v1 import CustomResourceDefinition
+from trimtab.apis.apps.v1 import Deployment
+from trimtab.apis.core.v1 import Namespace, Service, ServiceAccount
+from trimtab.apis.rbac.v1 import (
+    ClusterRole,
+    ClusterRoleBinding,
+    PolicyRule,
+    Role,
+    RoleBinding,
+    RoleRef,
+    Subject,
+)
+from trimtab.controller.manager.settings import Settings, is_on, split_address
+from trimtab.controller.manifests.crds import definitions
+from trimtab.controller.manifests.rbac import CHANGE, READ, Grant, permissions
+from trimtab.controller.reconcile.controller import check_name
+from trimtab.controller.webhooks.configuration import SERVICE_PORT, configurations
+from trimtab.controller.webhooks.conversion import Converter
+from trimtab.controller.webhooks.self_issued import SelfIssued
+
+
+class Installation:
+    """`namespace` is where the manager runs."""
+
+    def __init__(self, settings: Settings, namespace: str) -> None:
+        check_name(namespace)
+        self._settings, self._namespace = settings, namespace
+        self._labels = {"app.kubernetes.io/name": settings.name}
+        self._ports = {
+            "metrics": _port(settings.metrics_address, 8080),
+            "health": _port(settings.health_address, 8081),
+        }
+        if settings.webhooks:
+            self._ports["webhooks"] = _port(settings.webhook_address, 9443)
+
+    def definitions(self) -> list[CustomResourceDefinition]:
+        return definitions(self._settings, self._namespace)
+
+    def objects(self, image: str, command: Sequence[str]) -> list[Resource]:
+        """In an order in which they can be applied."""
+        return [
+            *self.definitions(),
+            Namespace(metadata=ObjectMeta(name=self._namespace)),
+            ServiceAccount(metadata=self._metadata(self._namespace)),
+            *self._roles(),
+            self._deployment(image, command),
+            *([self._webhook_service()] if self._settings.webhooks else []),
+            *configurations(self._settings, self._namespace),
+        ]
+
+    def _metadata(self, namespace: str, name: str = "") -> ObjectMeta:
+        name = name or self._settings.name
+        return ObjectMeta(name=name, namespace=namespace or None, labels=dict(self._labels))
+
+    def _roles(self) -> Iterator[Resource]:
+        own = self._settings
+        account = Subject(kind="ServiceAccount", name=own.name, namespace=self._namespace)
+        granted = permissions(own.controllers, own.namespaces, own.rules, self._own_grants())
+        for namespace, rules in granted.items():
+            yield from bound_role(self._metadata(namespace), rules, account)
+
+    def _own_grants(self) -> Iterator[Grant]:
+        own = self._settings
+        lease = Grant(self._namespace, "coordination.k8s.io", "leases", ("create",))
+        # RBAC cannot narrow a create to one name.
+        yield from (lease, lease._replace(verbs=(*READ, *CHANGE), names=(own.name,)))
+        if own.shards:
+            # Each replica has one too, under a name of its own making.
+            yield lease._replace(verbs=(*READ, *CHANGE, "delete"))
+        if own.webhooks and not own.webhook_certificates:
+            yield from SelfIssued(own, self._namespace).grants()
+
+    def _deployment(self, image: str, command: Sequence[str]) -> Deployment:
+        own, container = self._settings, self._container(image, command)
+        pod: dict[str, Any] = {
+            "serviceAccountName": own.name,
+            "securityContext": {
+                "runAsNonRoot": True,
+                "runAsUser": 65532,
+                "seccompProfile": {"type": "RuntimeDefault"},
+            },
+            "containers": [container],
+        }
+        if own.webhooks and own.webhook_certificates:
+            pod["volumes"] = [{"name": "tls", "secret": {"secretName": own.webhook_secret}}]
+            mount = {"name": "tls", "mountPath": str(own.webhook_certificates), "readOnly": True}
+            container["volumeMounts"] = [mount]
+            container["args"].append(f"--webhook-cert-dir={own.webhook_certificates}")
+        spec = {
+            # While no replica answers, the API server refuses what the webhooks would see.
+            "replicas": 2 if own.webhooks or own.shards else 1,
+            "selector": {"matchLabels": self._labels},
+            "template": {"metadata": {"labels": self._labels}, "spec": pod},
+        }
+        metadata = self._metadata(self._namespace).to_dict()
+        return Deployment.from_dict({"metadata": metadata, "spec": spec})
+
+    def _container(self, image: str, command: Sequence[str]) -> dict[str, Any]:
+        arguments = [
+            # Even for one replica: a rolling update runs the old pod beside the new.
+            "--leader-elect",
+            *([f"--shards={self._settings.shards}"] if self._settings.shards else []),
+            f"--metrics-bind-address=:{self._ports['metrics']}",
+            f"--health-probe-bind-address=:{self._ports['health']}",
+            *(f"--namespace={namespace}" for namespace in self._settings.namespaces),
+        ]
+        if "webhooks" in self._ports:
+            arguments.append(f"--webhook-bind-address=:{self._ports['webhooks']}")
+        # A port that serves both has one entry.
+        names = {number: name for name, number in reversed(self._ports.items())}
+        health = self._ports["health"]
+        return {
+            "name": "manager",
+            "image": image,
+            **({"command": list(command)} if command else {}),
+            "args": arguments,
+            "ports": [{"name": names[number], "containerPort": number} for number in sorted(names)],
+            "livenessProbe": {
+                "httpGet": {"path": "/healthz", "port": health},
+                "initialDelaySeconds": 15,
+                "periodSeconds": 20,
+                "timeoutSeconds": 5,
+            },
+            "readinessProbe": {"httpGet": {"path": "/readyz", "port": health}, "periodSeconds": 5},
+            "resources": {"requests": {"cpu": "100m", "memory": "128Mi"}},
+            "securityContext": {
+                "allowPrivilegeEscalation": False,
+                "capabilities": {"drop": ["ALL"]},
+            },
+        }
+
+    def _webhook_service(self) -> Service:
+        spec: dict[str, Any] = {
+            "selector": self._labels,
+            "ports": [{"port": SERVICE_PORT, "targetPort": self._ports["webhooks"]}],
+        }
+        if any(isinstance(hook, Converter) for hook in self._settings.webhooks):
+            # A pod is ready once it has listed its kinds, and that may need its own conversion.
+            spec["publishNotReadyAddresses"] = True
+        metadata = self._metadata(self._namespace, self._settings.webhook_service).to_dict()
+        return Service.from_dict({"metadata": metadata, "spec": spec})
+
+
+def bound_role(metadata: ObjectMeta, rules: list[PolicyRule], subject: Subject) -> list[Resource]:
+    """A role and its binding: in the namespace of `metadata`, or with none for the cluster."""
+    role = (Role if metadata.namespace else ClusterRole)(metadata=metadata, rules=rules)
+    reference = RoleRef(api_group=role.resource_type.group, kind=role.kind, name=role.name)
+    binding = RoleBinding if metadata.namespace else ClusterRoleBinding
+    return [
+        role,
+        binding(metadata=metadata.model_copy(deep=True), role_ref=reference, subjects=[subject]),
+    ]
+
+
+def _port(address: str | None, default: int) -> int:
+    return split_address(address)[1] if address and is_on(address) else default

@@ -1,0 +1,135 @@
+"""What a reconcile is given, and what it returns."""
+
+import math
+import secrets
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+import structlog
+from structlog.typing import FilteringBoundLogger
+
+from trimtab.apis import Resource
+from trimtab.apis.interop import Foreign
+from trimtab.apis.kinds import Kind, R, as_kind, as_resource
+from trimtab.controller.cache.cached_client import CachedClient
+from trimtab.controller.client.client import Client
+from trimtab.controller.client.entry import Entry, Key, decode
+from trimtab.controller.errors import NotFound
+from trimtab.controller.reconcile.children import Children
+from trimtab.controller.reconcile.events import Recorder, Topic
+from trimtab.controller.reconcile.status import Subject
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """Asks for another run in `requeue_after` seconds at the latest. `None` asks for none."""
+
+    requeue_after: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.requeue_after is not None and not math.isfinite(self.requeue_after):
+            raise ValueError(f"requeue_after is a number of seconds, not {self.requeue_after}")
+
+
+NO_REQUEUE = Result()
+
+
+class Context:
+    """The tools of one run. The manager makes it, and it is of no use after the run."""
+
+    client: Client
+    """Reads declared kinds from the cache, and defaults to the object's namespace."""
+
+    def __init__(
+        self,
+        client: CachedClient,
+        why: Callable[[], str],
+        recorder: Recorder,
+        kind: type[Resource],
+        key: Key,
+        owns: Sequence[type[Resource]],
+    ) -> None:
+        self.client = self._cached = client
+        self._why = why
+        self._recorder, self._kind, self._key, self._owns = recorder, kind, key, owns
+        self._uid = ""
+        self._children: Children | None = None
+        self._subject: Subject[Any] | None = None
+
+    @property
+    def why(self) -> str:
+        """What caused this run. It is for people: a reconcile must not depend on it."""
+        return self._why()
+
+    @cached_property
+    def log(self) -> FilteringBoundLogger:
+        """Its lines carry the controller, the object, the run's id and `why`."""
+        bound: FilteringBoundLogger = structlog.get_logger().bind(
+            controller=self.client.field_manager,
+            object=str(self._key),
+            reconcile_id=secrets.token_hex(4),
+            why=self.why,
+        )
+        return bound
+
+    def now(self) -> datetime:
+        """The time in UTC. Under `FakeCluster` it follows `advance`."""
+        return self._cached._connection.clock.now()
+
+    async def apply(self, obj: R | Foreign, *, adopt: bool = False, create_only: bool = False) -> R:
+        """Make the child `obj` be as given, and return the live object. Its kind is in `owns=`.
+
+        Nothing is sent while the cluster agrees. Drift is repaired, and fields that are no longer
+        given are dropped. An object that this owner does not control raises `NotOwned`, unless it
+        has no controller and `adopt` is set. With `create_only`, one that exists stays as it is.
+        """
+        ours: R = as_resource(obj)
+        return await self._family().apply(ours, adopt=adopt, create_only=create_only)
+
+    async def children(self, kind: type[R] | type[Foreign]) -> list[R]:
+        """The objects of `kind` that this object controls, sorted by name."""
+        model: type[R] = as_kind(kind)
+        entries = await self._family().entries(model)
+        return [decode(model, await self._cached._paced(entry.json)) for entry in entries]
+
+    async def prune(self, *kinds: Kind) -> None:
+        """Delete the children that earlier runs applied and this run has not, so call it last.
+
+        With no `kinds` it covers all of `owns=`.
+        """
+        await self._family().prune([as_kind(kind) for kind in kinds])
+
+    async def save_status(self) -> None:
+        """Write the status now, as before an outside effect. Let its `Conflict` end the run."""
+        if self._subject is None:
+            raise TypeError("a by-key reconcile has no copy to save: use ctx.client.update_status")
+        await self._subject.save_status()
+
+    def event(
+        self,
+        reason: str,
+        message: str,
+        *,
+        warning: bool = False,
+        about: Resource | Foreign | None = None,
+    ) -> None:
+        """Record an Event about this object, or another. Repeats are counted, and floods cut."""
+        kind, key, uid = self._kind, self._key, self._uid
+        if about is not None:
+            obj: Resource = as_resource(about)
+            kind, key, uid = type(obj), Key(obj.namespace, obj.name), obj.metadata.uid or ""
+        topic = Topic(self.client.field_manager, kind, key, uid, reason, warning)
+        self._recorder.record(topic, message)
+
+    def _belongs_to(self, owner: Entry) -> None:
+        self._uid = owner.uid
+        self._children = Children(self._cached, self._kind, owner, self._owns)
+
+    def _family(self) -> Children:
+        if self._children is None:
+            owner = f"{self._kind.resource_type.kind} {self._key}"
+            raise NotFound(f"{owner} is gone, and so has no children", code=404, reason="NotFound")
+        return self._children

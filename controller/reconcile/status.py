@@ -1,0 +1,129 @@
+"""The reconciled object: a private copy, and the writes that follow from changes to it."""
+
+from typing import Any, Generic
+
+from pydantic import BaseModel
+
+from trimtab.apis.kinds import R
+from trimtab.controller.cache.cached_client import CachedClient, Write
+from trimtab.controller.client.client import PATCH_TYPES
+from trimtab.controller.client.entry import Entry
+from trimtab.controller.errors import TerminalError
+from trimtab.controller.reconcile.diff import changed_paths, dotted, merge_patch
+from trimtab.controller.rest.connection import Call
+
+
+class Subject(Generic[R]):
+    def __init__(self, client: CachedClient, kind: type[R], entry: Entry) -> None:
+        self._client, self._kind = client, kind
+        self.copy = entry.decode(kind)
+        self.is_gone = False
+        # The newest state that this run read or wrote.
+        self._stored = entry
+        # The copy as it was when it last agreed with the server.
+        self._saved = self.copy.to_dict()
+        self._saved_status = entry
+        self._unknown_status = set(_extra(getattr(self.copy, "status", None)))
+        client.on_write = self._follow
+
+    async def save_status(self) -> None:
+        await self._save(self.copy.to_dict().get("status"))
+
+    async def finish(self) -> None:
+        """Save the status, and raise if anything else was changed on the copy alone."""
+        now = self.copy.to_dict()
+        await self._save(now.get("status"))
+        if now != self._saved:
+            self._check_nothing_is_lost(now)
+
+    async def _save(self, wanted: Any) -> None:
+        saved = self._saved.get("status")
+        if wanted == saved or self.is_gone:
+            return
+        patch = merge_patch(saved, wanted)
+        if isinstance(patch, dict):
+            # The model cannot speak for fields that a newer version or another controller added.
+            patch = {
+                k: v for k, v in patch.items() if not (v is None and k in self._unknown_status)
+            }
+        if not (saved is not None and (patch == {} or self._only_lacks_defaults(wanted, saved))):
+            has_status = (await self._client._connection.served(self._kind)).has_status
+            # Another's status may have come with the reply to a write of ours. Then conflict.
+            is_current = _same_status(self._stored, self._saved_status)
+            base = self._stored if is_current else self._saved_status
+            await self._patch({"status": patch}, base, "status" if has_status else "")
+            self._saved_status = self._stored
+        self._saved["status"] = wanted
+
+    async def set_finalizer(self, finalizer: str, *, present: bool) -> Entry:
+        """Conditional, or a stale list could bring back a finalizer that its owner removed."""
+        stored = self._stored.to_dict()["metadata"].get("finalizers", [])
+        wanted = [each for each in stored if each != finalizer] + [finalizer] * present
+        if not self.is_gone:
+            await self._patch({"metadata": {"finalizers": wanted}}, self._stored)
+        return self._stored
+
+    def _check_nothing_is_lost(self, now: dict[str, Any]) -> None:
+        changed = {path for path in changed_paths(self._saved, now) if path[0] != "status"}
+        changed.discard(("metadata", "resourceVersion"))
+        if changed and not self.is_gone:
+            unstored = changed & set(changed_paths(self._stored.to_dict(), now))
+            if unstored:
+                fields = ", ".join(sorted(map(dotted, unstored)))
+                fix = "only its status is saved; write the rest with ctx.client.update or patch"
+                raise TerminalError(f"the reconcile changed {fields} on its copy, but {fix}")
+
+    def _only_lacks_defaults(self, wanted: Any, saved: Any) -> bool:
+        """The server fills in defaults and drops empty values, which a rewrite cannot undo."""
+        if not _adds_nothing(wanted, saved):
+            return False
+        before = self._saved_status.decode(self._kind)
+        return bool(_with_defaults(before) == _with_defaults(self.copy))
+
+    async def _patch(self, body: dict[str, Any], base: Entry, subresource: str = "") -> None:
+        body["metadata"] = body.get("metadata", {}) | {"resourceVersion": base.resource_version}
+        query = {"fieldManager": self._client.field_manager}
+        call = Call("patch", self._kind, *base.key, subresource, query, body, PATCH_TYPES["merge"])
+        await self._client.write(call)
+        # So that the copy can still be the subject of an update.
+        if self.copy.metadata.resource_version == base.resource_version:
+            self.copy.metadata.resource_version = self._stored.resource_version
+
+    def _follow(self, write: Write) -> None:
+        entry, call = write.result.entry, write.call
+        is_our_version = call.kind.resource_type == self._kind.resource_type
+        if write.result.gone_uid == self._stored.uid:
+            self.is_gone = True
+        elif entry and entry.uid == self._stored.uid and is_our_version:
+            self._stored = entry
+            if call.verb == "update" and call.subresource == "status":
+                self._saved_status = entry
+                if call.body.get("status") == self.copy.to_dict().get("status"):
+                    self._saved["status"] = call.body.get("status")
+                else:
+                    self._unknown_status.clear()
+            elif call.verb == "update" and call.body == self.copy.to_dict():
+                self._saved = call.body | {"status": self._saved.get("status")}
+
+
+def _same_status(one: Entry, other: Entry) -> bool:
+    return one is other or one.to_dict().get("status") == other.to_dict().get("status")
+
+
+def _extra(status: object) -> dict[str, Any]:
+    return (status.model_extra or {}) if isinstance(status, BaseModel) else {}
+
+
+def _with_defaults(obj: BaseModel) -> Any:
+    status = getattr(obj, "status", None)
+    if not isinstance(status, BaseModel):
+        return status
+    return status.model_dump(mode="json", exclude_none=True, exclude=set(_extra(status)))
+
+
+def _adds_nothing(new: Any, old: Any) -> bool:
+    if isinstance(new, dict) and isinstance(old, dict):
+        return all(_adds_nothing(value, old.get(name)) for name, value in new.items())
+    if isinstance(new, list) and isinstance(old, list):
+        return len(new) == len(old) and all(map(_adds_nothing, new, old))
+    return bool(new == old) or (old is None and new in ([], {}))

@@ -1,0 +1,137 @@
+"""Turns changes in the cache into keys to reconcile."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any
+
+import msgspec
+import structlog
+
+from trimtab.apis import Resource
+from trimtab.apis.json_text import printable
+from trimtab.controller.cache.cache import Cache
+from trimtab.controller.cache.shared_informer import Mirror
+from trimtab.controller.cache.tracking import ReadTracker
+from trimtab.controller.cache.watches import Watch
+from trimtab.controller.client.entry import Key
+from trimtab.controller.client.misfits import fitting
+from trimtab.controller.client.store import Change
+from trimtab.controller.errors import ModelMismatch
+from trimtab.controller.reconcile.controller import Controller
+from trimtab.controller.user_code import report
+
+_MOST_NAMED = 3
+
+log = structlog.get_logger()
+
+
+class Trigger(msgspec.Struct, frozen=True):
+    """A reason to run: `what` is a kind that had `change`, or else a phrase."""
+
+    what: str
+    change: Change | None = None
+
+    @property
+    def mark(self) -> tuple[str, str] | None:
+        """What tells the echo of a write from other changes. No version means a deletion."""
+        if self.change is None:
+            return None
+        new = self.change.new
+        return (new.uid, new.resource_version) if new else (self.change.entry.uid, "")
+
+    def __str__(self) -> str:
+        if self.change is None:
+            return self.what
+        old, new, initial = self.change
+        verb = "was deleted" if not new else "changed" if old else "was created"
+        return f"{self.what} {self.change.entry.key.name} {'exists' if initial else verb}"
+
+
+def explain(triggers: Sequence[Trigger]) -> str:
+    reasons = list(dict.fromkeys(map(str, triggers)))
+    return "; ".join(reasons[:_MOST_NAMED]) + ("; and more" if reasons[_MOST_NAMED:] else "")
+
+
+def subscribe(
+    controller: Controller[Any],
+    cache: Cache,
+    tracker: ReadTracker,
+    enqueue: Callable[[Key, Trigger], None],
+    is_ours: Callable[[Key], bool] | None,
+) -> Callable[[Callable[[Key], bool]], None]:
+    """Call `enqueue` for what is cached now, and from then on for each change, with our keys.
+
+    The result does the first again, for the keys that its argument accepts.
+    """
+    subscriptions: list[tuple[Mirror, Callable[..., None]]] = []
+
+    def replay(accepts: Callable[[Key], bool] | None) -> None:
+        for mirror, listener in subscriptions:
+            for entry in mirror.source.store.entries.values():
+                listener(Change(None, entry, initial=True), accepts)
+
+    def listen(watch: Watch[Any], keys: Callable[[Mirror, Change], Iterable[Key]]) -> None:
+        def listener(
+            mirror: Mirror, change: Change, accepts: Callable[[Key], bool] | None = is_ours
+        ) -> None:
+            kind, found = mirror.scope.kind, list(filter(accepts, keys(mirror, change)))
+            if found and _matters(watch, kind, change):
+                for key in found:
+                    enqueue(key, Trigger(kind.resource_type.kind, change))
+
+        for mirror in cache.mirrors_for(watch):
+            mirror.listeners.append(own := partial(listener, mirror))
+            subscriptions.append((mirror, own))
+
+    listen(controller._primary, lambda _, change: [change.entry.key])
+    for watch in controller._owns:
+        listen(watch, lambda _, change: _owners(controller._kind, change))
+    for watch in controller._watches:
+        listen(watch, partial(_mapped, watch))
+    for watch in (*controller._reads, *controller._owns):
+        listen(watch, tracker.readers)
+    replay(is_ours)
+    return replay
+
+
+def _owners(kind: type[Resource], change: Change) -> Iterable[Key]:
+    own, keys = kind.resource_type, []
+    for entry in filter(None, (change.old, change.new)):
+        owner = entry.controller
+        if owner and (owner.api_version.rpartition("/")[0], owner.kind) == (own.group, own.kind):
+            keys.append(Key(entry.key.namespace if own.namespaced else "", owner.name))
+    return dict.fromkeys(keys)
+
+
+def _mapped(watch: Watch[Any], mirror: Mirror, change: Change) -> Iterable[Key]:
+    assert watch.keys
+    keys: list[Key] = []
+    for entry in filter(None, (change.old, change.new)):
+        try:
+            if (obj := fitting(mirror.scope.kind, entry.json)) is not None:
+                keys += map(as_key, watch.keys(obj))
+        except BaseException as error:
+            where = {"kind": str(mirror), "object": str(entry.key)}
+            report(log, "cannot map a change to keys", error, **where)
+    return dict.fromkeys(keys)
+
+
+def as_key(value: object) -> Key:
+    match value:
+        case (str(namespace), str(name)):
+            return Key(printable(namespace), printable(name))
+    raise TypeError(f"expected Key(namespace, name), not {value!r}")
+
+
+def _matters(watch: Watch[Any], kind: type[Resource], change: Change) -> bool:
+    old, new, _ = change
+    # The start of a deletion always counts, or a finalizer could wait for ever.
+    if not (watch.when and old and new) or old.deleting != new.deleting:
+        return True
+    try:
+        return bool(watch.when(old.decode(kind), new.decode(kind)))
+    except ModelMismatch:
+        return True
+    except BaseException as error:
+        report(log, "a predicate failed", error, kind=kind.resource_type.kind, object=str(new.key))
+        return True

@@ -1,0 +1,197 @@
+"""Speaks the Kubernetes API over a transport: addresses, discovery, retries and errors."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+from urllib.parse import quote
+
+import msgspec
+import structlog
+
+from trimtab.apis import Resource
+from trimtab.apis.kinds import is_partial
+from trimtab.controller.clock import Clock
+from trimtab.controller.errors import ConnectionFailed, KindNotServed, NotFound, api_error
+from trimtab.controller.rest.transport import JSON, Reply, Request, Stream, Transport
+
+_RETRIES = 10
+_LONGEST_RETRY_AFTER = 60
+_is_plain = re.compile(r"[a-z0-9][a-z0-9.-]*").fullmatch
+_METHODS = {"create": "POST", "update": "PUT", "patch": "PATCH", "delete": "DELETE"}
+
+log = structlog.get_logger()
+
+
+@dataclass(slots=True)
+class Call:
+    """A request about a kind. `verb` is as RBAC spells it."""
+
+    verb: str
+    kind: type[Resource]
+    namespace: str = ""
+    name: str = ""
+    subresource: str = ""
+    query: Mapping[str, str] = field(default_factory=dict)
+    body: Any = field(default=None, repr=False)
+    content_type: str = JSON
+
+    def __str__(self) -> str:
+        subject = self.kind.resource_type.kind
+        if self.name:
+            subject += f" {self.namespace}/{self.name}" if self.namespace else f" {self.name}"
+        elif self.namespace:
+            subject += f" in {self.namespace}"
+        part = f"the {self.subresource} of " if self.subresource else ""
+        return f"{self.verb} {part}{subject}"
+
+
+class Served(msgspec.Struct, frozen=True):
+    """A resource, as discovery lists it."""
+
+    name: str
+    kind: str
+    namespaced: bool
+    has_status: bool = False
+
+
+class _ResourceList(msgspec.Struct):
+    resources: list[Served] | None = None
+
+
+class Connection:
+    def __init__(self, transport: Transport, clock: Clock) -> None:
+        self.transport = transport
+        self.clock = clock
+        # Raises when this process may not write.
+        self.fence: Callable[[], None] | None = None
+        self.on_reply: Callable[[str, str], None] = lambda method, code: None
+        self._served: dict[str, dict[str, Served]] = {}
+        self._discovering: dict[str, asyncio.Lock] = {}
+        self._warned: set[str] = set()
+
+    async def served(self, kind: type[Resource]) -> Served:
+        """Ask the server for a kind's plural and scope. A miss is asked again each time."""
+        api_version, name = kind.resource_type.api_version, kind.resource_type.kind
+        if found := self._served.get(api_version, {}).get(name):
+            return found
+        # A lock for each group, so that a broken one holds up no other.
+        async with self._discovering.setdefault(api_version, asyncio.Lock()):
+            if name not in self._served.get(api_version, {}):
+                self._served[api_version] = await self._discover(api_version)
+            if found := self._served[api_version].get(name):
+                return found
+        raise KindNotServed(
+            f"the server has no kind {name} in {api_version}; is its CRD installed?"
+        )
+
+    async def call(self, call: Call) -> bytes:
+        return (await self._ask(call)).body
+
+    @asynccontextmanager
+    async def stream(self, call: Call, timeout: float | None) -> AsyncIterator[Stream]:
+        """It fails when nothing arrives for `timeout`."""
+        stream = (await self._ask(call, stream=True, timeout=timeout)).stream
+        assert stream
+        try:
+            yield stream
+        except ConnectionFailed as error:
+            raise ConnectionFailed(f"cannot {call}: {error}") from error.__cause__
+        finally:
+            stream.close()
+
+    async def send(self, request: Request, action: object) -> Reply:
+        """Return a successful reply. `action` completes "cannot ..." in an error."""
+        if request.method != "GET":
+            request.fence = self.fence
+        attempts_left = _RETRIES
+        while True:
+            try:
+                reply = await self.transport.send(request)
+            except ConnectionFailed as error:
+                self.on_reply(request.method, "<error>")
+                raise ConnectionFailed(f"cannot {action}: {error}") from error.__cause__
+            self._note(request, reply)
+            if reply.code < 300:
+                return reply
+            asked_to_wait = reply.retry_after.isdigit() and (reply.code == 429 or reply.code >= 500)
+            if not (asked_to_wait and attempts_left):
+                raise api_error(str(action), reply.code, reply.body)
+            attempts_left -= 1
+            await self.clock.sleep(min(int(reply.retry_after), _LONGEST_RETRY_AFTER))
+
+    async def _ask(self, call: Call, **options: Any) -> Reply:
+        """`options` are further fields of the `Request`."""
+        path = _path(call, await self.served(call.kind))
+        accept = JSON
+        if is_partial(call.kind) and call.verb != "delete":
+            shape = "PartialObjectMetadata" + "List" * (call.verb == "list")
+            accept = f"{JSON};as={shape};g=meta.k8s.io;v=v1,{JSON}"
+        body = b"" if call.body is None else msgspec.json.encode(call.body)
+        method = _METHODS.get(call.verb, "GET")
+        request = Request(method, path, call.query, body, call.content_type, accept, **options)
+        try:
+            return await self.send(request, call)
+        except NotFound as error:
+            if not error.details.get("name"):
+                # It is the address that is unknown, as after a CRD was deleted.
+                self._served.pop(call.kind.resource_type.api_version, None)
+                await self.served(call.kind)
+                if not call.subresource:
+                    raise KindNotServed(str(error)) from None
+            raise
+
+    def _note(self, request: Request, reply: Reply) -> None:
+        self.on_reply(request.method, str(reply.code))
+        for warning in reply.warnings:
+            if warning not in self._warned:
+                if len(self._warned) > 1000:
+                    self._warned.clear()
+                self._warned.add(warning)
+                text = warning.removeprefix('299 - "').removesuffix('"').replace('\\"', '"')
+                log.warning("the server sent a warning", warning=text, path=request.path)
+
+    async def _discover(self, api_version: str) -> dict[str, Served]:
+        try:
+            reply = await self.send(Request("GET", _root(api_version)), f"look up {api_version}")
+            listed = msgspec.json.decode(reply.body, type=_ResourceList).resources or []
+        except NotFound:
+            return {}
+        except msgspec.DecodeError:
+            raise ConnectionFailed(
+                f"{self.transport.host} is not a Kubernetes API server"
+            ) from None
+        names = {each.name for each in listed}
+        return {
+            each.kind: msgspec.structs.replace(each, has_status=f"{each.name}/status" in names)
+            for each in listed
+            if "/" not in each.name
+        }
+
+
+@cache
+def _root(api_version: str) -> str:
+    return f"/apis/{quote(api_version)}" if "/" in api_version else f"/api/{quote(api_version)}"
+
+
+def _path(call: Call, served: Served) -> str:
+    parts = ["namespaces", call.namespace] if call.namespace and served.namespaced else []
+    parts.append(served.name)
+    if call.verb not in ("list", "watch", "create") or call.subresource:
+        parts += [call.name, call.subresource] if call.subresource else [call.name]
+    path = _root(call.kind.resource_type.api_version)
+    for part in parts:
+        if not isinstance(part, str):
+            kind = call.kind.resource_type.kind
+            raise TypeError(f"cannot {call.verb} {kind}: a name is text, not {type(part).__name__}")
+        if _is_plain(part):
+            path += f"/{part}"
+        # Any of these would address something else, such as the whole collection.
+        elif part in ("", ".", "..") or "/" in part:
+            raise ValueError(f"cannot {call}: {part!r} is not a name")
+        else:
+            path += f"/{quote(part, safe=':')}"
+    return path

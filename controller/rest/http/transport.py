@@ -1,0 +1,197 @@
+"""Sends requests with a kubeconfig's credentials, over connections that it keeps for reuse."""
+
+import asyncio
+import os
+import ssl
+from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache
+from urllib.parse import quote, urlencode
+from weakref import WeakKeyDictionary
+
+from trimtab.controller.clock import Clock
+from trimtab.controller.errors import ConnectionFailed
+from trimtab.controller.rest.credentials import Credentials, Identity
+from trimtab.controller.rest.http.route import Route, basic, spell
+from trimtab.controller.rest.http.wire import Wire
+from trimtab.controller.rest.kubeconfig import Target
+from trimtab.controller.rest.transport import Reply, Request
+from trimtab.controller.tasks import cancel
+
+_MOST_AT_ONCE = 100
+# Shorter than the idle timeout of servers and common load balancers.
+_IDLE_SECONDS = 15
+_LAST_HANDSHAKE_SECONDS = 0.5
+
+
+class HttpTransport:
+    def __init__(self, target: Target, clock: Clock, user_agent: str) -> None:
+        self._route = Route(target.server, target.cluster)
+        self.host = f"{self._route.url.host}:{self._route.url.port}"
+        self._credentials = Credentials(target, clock)
+        self._user_agent = user_agent
+        self._spelled: tuple[Identity | None, str] = None, ""
+        self._slots = asyncio.Semaphore(_MOST_AT_ONCE)
+        self._connecting: set[asyncio.Task[Wire]] = set()
+        self._idle: list[Wire] = []
+        # Each with the context that it was made with.
+        self._wires = WeakKeyDictionary[Wire, ssl.SSLContext]()
+
+    async def send(self, request: Request) -> Reply:
+        identity = await self._credentials.current()
+        reply = await self._send(request, identity)
+        if reply.code == 401:
+            reply = await self._send(request, await self._credentials.current(refused=identity))
+        return reply
+
+    async def close(self) -> None:
+        if self._connecting:
+            await asyncio.wait(self._connecting, timeout=_LAST_HANDSHAKE_SECONDS)
+            with suppress(OSError):
+                await cancel(*self._connecting)
+        for wire in list(self._wires):
+            wire.close()
+        self._idle.clear()
+        # The loop frees their sockets in its next turn.
+        await asyncio.sleep(0)
+
+    async def _send(self, request: Request, identity: Identity) -> Reply:
+        # Watches hold their connections, and a lease cannot wait behind a burst of writes.
+        is_bounded = not (request.stream or "/leases" in request.path)
+        message = self._message(request, identity)
+        if is_bounded:
+            await self._slots.acquire()
+        try:
+            if wire := self._take_idle(identity.tls):
+                try:
+                    return await self._exchange(wire, request, message)
+                except ConnectionError:
+                    # The server may have closed it meanwhile. Only a read is safe to repeat.
+                    if request.method != "GET" or wire.received:
+                        raise
+            return await self._exchange(await self._connect(identity.tls), request, message)
+        except OSError as error:
+            raise self._failure(error) from error
+        finally:
+            if is_bounded:
+                self._slots.release()
+
+    async def _connect(self, tls: ssl.SSLContext) -> Wire:
+        """It goes on if the caller is cancelled: uvloop logs a handshake cut off at its end."""
+
+        async def connect() -> Wire:
+            self._wires[wire := await self._route.connect(tls)] = tls
+            return wire
+
+        def keep(task: asyncio.Task[Wire]) -> None:
+            if not (task.cancelled() or task.exception()):
+                self._give_back(task.result())
+
+        self._connecting.add(task := asyncio.create_task(connect()))
+        task.add_done_callback(self._connecting.discard)
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError:
+            task.add_done_callback(keep)
+            raise
+        return task.result()
+
+    async def _exchange(self, wire: Wire, request: Request, message: bytes) -> Reply:
+        stream = None
+        try:
+            # Here, after the waits for credentials, a slot and a handshake.
+            if request.fence:
+                request.fence()
+            wire.close_after(request.timeout)
+            wire.begin(message, wants_body=request.method != "HEAD")
+            await wire.head()
+            retry_after = wire.headers.get(b"retry-after", [""])[0]
+            reply = Reply(wire.code, b"", None, retry_after, wire.headers.get(b"warning", ()))
+            if request.stream and reply.code < 300:
+                stream = reply.stream = _Stream(
+                    wire, request.timeout, self._give_back, self._failure
+                )
+            else:
+                reply.body = await wire.read_all()
+            return reply
+        finally:
+            if stream is None:
+                self._give_back(wire)
+
+    def _take_idle(self, tls: ssl.SSLContext) -> Wire | None:
+        while self._idle:
+            wire = self._idle.pop()
+            # A new certificate needs new connections.
+            if wire.is_reusable and self._wires[wire] is tls:
+                return wire
+            wire.close()
+        return None
+
+    def _give_back(self, wire: Wire) -> None:
+        if not wire.is_reusable:
+            wire.close()
+            return
+        wire.close_after(_IDLE_SECONDS)
+        # The newest is taken first, so those that a burst left behind time out at the bottom.
+        if self._idle and not self._idle[0].is_reusable:
+            del self._idle[0]
+        self._idle.append(wire)
+
+    def _message(self, request: Request, identity: Identity) -> bytes:
+        if self._spelled[0] is not identity:
+            own = [("User-Agent", self._user_agent), ("Accept-Encoding", "gzip"), *identity.headers]
+            if "Authorization" not in dict(own):
+                own += basic("Authorization", self._route.url)
+            self._spelled = identity, spell([*self._route.headers, *own])
+        query = request.spelled_query or _query(*request.query.items())
+        target = f"{self._route.prefix}{request.path}{'?' if query else ''}{query}"
+        head = (
+            f"{request.method} {target} HTTP/1.1\r\n{self._spelled[1]}Accept: {request.accept}\r\n"
+        )
+        if request.body:
+            head += f"Content-Type: {request.content_type}\r\n"
+        if request.body or request.method not in ("GET", "HEAD"):
+            head += f"Content-Length: {len(request.body)}\r\n"
+        return f"{head}\r\n".encode() + request.body
+
+    def _failure(self, error: OSError) -> ConnectionFailed:
+        if isinstance(error, TimeoutError):
+            cause = "timed out"
+        elif isinstance(error, ssl.SSLError):
+            cause = f"TLS failed: {error}"
+        elif (error.errno or 0) > 0:
+            cause = os.strerror(error.errno or 0).lower()
+        else:
+            cause = error.strerror or str(error) or "the server closed the connection"
+        return ConnectionFailed(f"no answer from {self._route.url.origin()}: {cause}")
+
+
+class _Stream:
+    def __init__(
+        self,
+        wire: Wire,
+        silence: float | None,
+        give_back: Callable[[Wire], None],
+        failure: Callable[[OSError], Exception],
+    ) -> None:
+        self._wire, self._silence = wire, silence
+        self._give_back, self._failure = give_back, failure
+        wire.close_after(None)
+
+    async def read(self) -> bytes:
+        self._wire.close_after(self._silence)
+        try:
+            return await self._wire.read()
+        except OSError as error:
+            raise self._failure(error) from error
+        finally:
+            # A reader that takes its time is no silent server.
+            self._wire.close_after(None)
+
+    def close(self) -> None:
+        self._give_back(self._wire)
+
+
+@lru_cache(maxsize=256)
+def _query(*pairs: tuple[str, str]) -> str:
+    return urlencode(pairs, quote_via=quote)

@@ -1,0 +1,1 @@
+"""Prunes and defaults an object by its kind's schema."""

@@ -1,0 +1,1 @@
+"""Checks an object before it is stored."""

@@ -1,0 +1,1 @@
+"""Creates, updates and deletes objects, and collects garbage."""

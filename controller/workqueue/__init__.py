@@ -1,0 +1,1 @@
+"""The queue between events and workers, and its rate limiters."""
