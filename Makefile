@@ -1,11 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
-FOLDERS := apis controller runtimes plugins edge features local ops cli
+FOLDERS := apis controller runtimes plugins jobtools edge features local ops cli
 # Pods cannot store bytecode, so each would compile scikit-learn anew. Unlike pip, this uses all cores.
 COMPILE := -$(BIN)/python -m compileall -qq -j0 -x '/tests/'
 
 # One of each kind of use of each dependency, and no local cluster.
-QUICK_TESTS := tests/apis tests/controller tests/runtimes tests/plugins tests/edge tests/cli/test_commands.py tests/cli/test_settings.py
+QUICK_TESTS := tests/apis tests/controller tests/runtimes tests/plugins tests/jobtools tests/edge tests/cli/test_commands.py tests/cli/test_settings.py
 
 PARSERS := http_replies yaml gjson selectors quantities metric_lines event_files agent_messages
 

@@ -17,7 +17,7 @@ from trimtab.cli import (
     query,
     status,
 )
-from trimtab.edge.signals import heed_sigterm
+from trimtab.jobtools.signals import heed_sigterm
 
 __all__ = ["main"]
 

@@ -12,7 +12,7 @@ def collect(source: str) -> None:
     from pydantic import ValidationError
 
     from trimtab.apis.schema import describe
-    from trimtab.edge import collector
+    from trimtab.jobtools import collector
     from trimtab.plugins.trials.collectors import READY_FILE, Source
 
     try:

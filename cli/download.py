@@ -21,8 +21,8 @@ def download(
     ] = None,
 ) -> None:
     """Be a TrainJob's initializer: download $STORAGE_URI, which is hf://… or s3://…"""
-    from trimtab.edge import initializer
-    from trimtab.edge.storage import explain
+    from trimtab.jobtools import initializer
+    from trimtab.jobtools.storage import explain
 
     directory = (to or Path("/workspace", what)).resolve()
     try:

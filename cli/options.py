@@ -66,7 +66,7 @@ def _check_roots(roots: list[str] | None) -> list[str] | None:
 
 
 def _check_webhook_port(port: int) -> int:
-    from trimtab.ops.agents import PORT
+    from trimtab.features.edge.agents import PORT
 
     if port in (8080, 8081, PORT):
         raise typer.BadParameter(f"the manager serves something else on {port}")

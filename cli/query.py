@@ -13,7 +13,7 @@ _LONGEST_ERROR = 1500
 
 def query(file: Path) -> None:
     """Be the pod of a presto or hive Task: run the request in FILE, and print its rows."""
-    from trimtab.edge import query
+    from trimtab.jobtools import query
     from trimtab.plugins.tasks.queries import UNREACHABLE
 
     # As an exception, so that the query is cancelled on the way out.

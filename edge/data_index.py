@@ -7,7 +7,7 @@ start with `#` mean nothing.
 import re
 from collections.abc import Iterable, Iterator
 
-from trimtab.edge.storage import urls
+from trimtab.jobtools.storage import urls
 
 # An extension starts with a letter, so that a label such as 0.5 is no file.
 _FILE = re.compile(r"[^#\n\r][^\n\r]*\.[A-Za-z][A-Za-z0-9]{0,15}")

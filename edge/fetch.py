@@ -19,9 +19,9 @@ from pathlib import Path
 
 from trimtab.edge.data_index import named_files, read_index
 from trimtab.edge.samples import SampleFile
-from trimtab.edge.signals import heed_sigterm
-from trimtab.edge.storage import Place, explain, place_at, urls
 from trimtab.edge.worker.environment import place_in
+from trimtab.jobtools.signals import heed_sigterm
+from trimtab.jobtools.storage import Place, explain, place_at, urls
 
 _TAR = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 

@@ -12,7 +12,7 @@ from pydantic import Field
 from trimtab.apis import Schema
 from trimtab.apis.edge.rounds import Batch, ModelInfo
 from trimtab.apis.edge.triggers import Trigger
-from trimtab.edge.storage import Credential
+from trimtab.jobtools.storage import Credential
 
 ROUTE = "/v1/agent"
 # The audience of an agent's token. The API server accepts no token that is made out to it.

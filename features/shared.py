@@ -10,7 +10,7 @@ from trimtab.features.edge.settings import EdgeSettings
 from trimtab.plugins.tasks.settings import TaskSettings
 
 if TYPE_CHECKING:
-    from trimtab.features.edge.hub import Hub
+    from trimtab.features.edge.nodes.hub import Hub
 
 # Of the manager's Deployment, Lease, account and webhook configurations.
 MANAGER = "trimtab"
@@ -40,7 +40,7 @@ class Shared:
     @cached_property
     def hub(self) -> "Hub":
         """The way to the nodes' agents. The manager listens for them only if a feature uses it."""
-        from trimtab.features.edge.hub import Hub
+        from trimtab.features.edge.nodes.hub import Hub
 
         return Hub(self.namespaces, self.edge)
 
@@ -52,6 +52,6 @@ class Shared:
         """Ask after the factories have run."""
         if not (self.uses_agents and is_on(self.edge.agent_address)):
             return []
-        from trimtab.features.edge.gateway import Gateway
+        from trimtab.features.edge.nodes.gateway import Gateway
 
         return [Gateway(self.hub, self.edge).serve]

@@ -12,7 +12,7 @@ from trimtab.apis import Quantity
 from trimtab.apis.core.v1 import Node
 from trimtab.local.addresses import NODE_PORT, NODES
 from trimtab.local.directory import ClusterDirectory
-from trimtab.local.network import Network
+from trimtab.local.network.bridge import Network
 
 # Nothing is reserved or enforced, so requests meant for big machines need not keep a pod waiting.
 CAPACITY = {

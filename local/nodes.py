@@ -28,15 +28,15 @@ from trimtab.local.addresses import NODES
 from trimtab.local.claims import Provisioner, default_storage_class
 from trimtab.local.directory import ClusterDirectory
 from trimtab.local.filesystem import build_root
-from trimtab.local.log_server import LogServer
+from trimtab.local.kubelet.log_server import LogServer
+from trimtab.local.kubelet.pods import Pods
 from trimtab.local.machine import Machine, describe_node
-from trimtab.local.name_server import NameServer
-from trimtab.local.network import Network
-from trimtab.local.pods import Pods
-from trimtab.local.proxy import Endpoint, serve_tunnel
+from trimtab.local.network.bridge import Network
+from trimtab.local.network.name_server import NameServer
+from trimtab.local.network.proxy import Endpoint, serve_tunnel
+from trimtab.local.network.services import Services
 from trimtab.local.requirements import unavailable
 from trimtab.local.sandbox import Sandbox, StartError
-from trimtab.local.services import Services
 
 _POD_WORKERS = 8
 

@@ -18,15 +18,15 @@ from trimtab.apis.core.v1 import Container, EnvVar, Namespace, Service
 from trimtab.apis.discovery.v1 import EndpointSlice
 from trimtab.controller import Client, TrimtabError
 from trimtab.controller.controlplane.ports import free_ports
+from trimtab.features.edge.agents import agent_objects, gateway_service
 from trimtab.features.edge.settings import AGENT, EdgeSettings
+from trimtab.features.trainjob.trainer_version import version_objects
 from trimtab.local import LocalCluster
 from trimtab.local.addresses import HOST_LOOPBACK, NODES
-from trimtab.ops.agents import agent_objects, gateway_service
 from trimtab.ops.definitions import install_definitions
 from trimtab.ops.installation import METRICS, Installation
 from trimtab.ops.manager import edge_flags
 from trimtab.ops.rollout import wait_for_webhooks
-from trimtab.ops.trainer_version import version_objects
 
 _TRIMTAB = [sys.executable, "-P", "-m", "trimtab.cli"]
 

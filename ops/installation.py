@@ -23,15 +23,15 @@ from trimtab.controller.manager.settings import Part
 from trimtab.controller.manifests.installation import bound_role
 from trimtab.controller.manifests.rbac import permissions
 from trimtab.features import Feature, Shared
+from trimtab.features.edge import agents
 from trimtab.features.edge.settings import DEFAULT_NAMESPACE, EdgeSettings
 from trimtab.features.ownership import signed_definition
 from trimtab.features.registry import feature_names, load_features
 from trimtab.features.report import REPORT, Lack, is_unserved
 from trimtab.features.shared import MANAGER
-from trimtab.ops import agents
+from trimtab.features.trainjob.trainer_version import version_objects
 from trimtab.ops.manager import edge_flags
 from trimtab.ops.settings import trial_kinds
-from trimtab.ops.trainer_version import version_objects
 from trimtab.runtimes.containers import DEFAULT_IMAGE, mount, set_env
 
 # What `uninstall` deletes, so no label that users might give to objects of their own. CRDs and

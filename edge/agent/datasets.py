@@ -11,7 +11,7 @@ from trimtab.edge.agent.triggers import judge, seconds_until_open, window_of
 from trimtab.edge.data_index import index_lines, named_files
 from trimtab.edge.protocol import CountSamples, PrepareRound, Report
 from trimtab.edge.samples import SampleFile
-from trimtab.edge.storage import Place, is_remote, urls
+from trimtab.jobtools.storage import Place, is_remote, urls
 
 SAMPLES_METRIC = "num_of_samples"
 NOT_READABLE = "NotReadable"

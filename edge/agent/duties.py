@@ -20,7 +20,7 @@ from trimtab.edge.agent.database import Database
 from trimtab.edge.agent.lanes import Lanes
 from trimtab.edge.agent.site import Progress, Site
 from trimtab.edge.protocol import Assignment, Duty, Expire, Owner, Report
-from trimtab.edge.storage import explain
+from trimtab.jobtools.storage import explain
 
 _LONGEST_MESSAGE = 2000
 

@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 
 from trimtab.apis import Schema
 from trimtab.edge.protocol import Duty, Location, Owner
-from trimtab.edge.storage import is_remote, urls
+from trimtab.jobtools.storage import is_remote, urls
 
 T = TypeVar("T")
 

@@ -25,7 +25,7 @@ from trimtab.edge.agent.lanes import Lanes
 from trimtab.edge.agent.site import Site
 from trimtab.edge.agent.uplink import Uplink
 from trimtab.edge.protocol import STATE_DIRECTORY, Owner
-from trimtab.edge.storage import Host, urls
+from trimtab.jobtools.storage import Host, urls
 
 _RETRY_SECONDS = 3
 

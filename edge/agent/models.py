@@ -5,8 +5,8 @@ import json
 from trimtab.edge.agent.site import Progress, Site
 from trimtab.edge.agent.triggers import UnusableMetric, judge, seconds_until_open, window_of
 from trimtab.edge.protocol import DeployModel, FindFile, PublishModel, Report, RestoreModel
-from trimtab.edge.storage import Place, urls
 from trimtab.edge.worker.served_model import CONFIG_FILE, HOT_UPDATE_MOUNT
+from trimtab.jobtools.storage import Place, urls
 
 _PREVIOUS = ".previous"
 

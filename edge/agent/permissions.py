@@ -7,8 +7,8 @@ import structlog
 
 from trimtab.edge.agent.site import Progress, Site
 from trimtab.edge.protocol import WORKER_ID, Location, PrepareAggregation, Report
-from trimtab.edge.storage import access, is_remote, urls
 from trimtab.edge.worker.federated_files import CHECKPOINTS, model_file
+from trimtab.jobtools.storage import access, is_remote, urls
 
 log = structlog.get_logger()
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from trimtab.edge.agent.database import Database
 from trimtab.edge.protocol import Location, Report
-from trimtab.edge.storage import Host, Place, is_remote
-from trimtab.edge.storage.remote import RemotePlace
+from trimtab.jobtools.storage import Host, Place, is_remote
+from trimtab.jobtools.storage.remote import RemotePlace
 
 RETRY_SECONDS = 5
 

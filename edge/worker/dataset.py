@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Self
 
 from trimtab.edge.samples import SampleFile
-from trimtab.edge.storage import urls
 from trimtab.edge.worker.environment import WorkerError, existing, outside, required, say
+from trimtab.jobtools.storage import urls
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
-from trimtab.edge.storage import Credential, Place, is_remote, place_at
+from trimtab.jobtools.storage import Credential, Place, is_remote, place_at
 
 T = TypeVar("T", str, int, float, bool)
 

@@ -1,6 +1,6 @@
 """Where an aggregator writes. The agent needs to know too, and has no numpy."""
 
-from trimtab.edge.storage import Place, urls
+from trimtab.jobtools.storage import Place, urls
 
 # Beside the model's file.
 CHECKPOINTS = "checkpoints"

@@ -8,11 +8,11 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
-from trimtab.edge.signals import heed_sigterm
-from trimtab.edge.storage import Place, place_at
 from trimtab.edge.worker.dataset import Dataset
 from trimtab.edge.worker.environment import WorkerError, existing, outside, place_in, required, say
 from trimtab.edge.worker.reporting import Report
+from trimtab.jobtools.signals import heed_sigterm
+from trimtab.jobtools.storage import Place, place_at
 
 M = TypeVar("M")
 Save: TypeAlias = Callable[[M, Path], object]

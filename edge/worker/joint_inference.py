@@ -12,12 +12,12 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from trimtab.edge.signals import heed_sigterm
 from trimtab.edge.worker import http, mining
 from trimtab.edge.worker.environment import WorkerError, parameter, required, say
 from trimtab.edge.worker.mining import Miner
 from trimtab.edge.worker.reporting import AgentAway, Report
 from trimtab.edge.worker.serving import announce_readiness
+from trimtab.jobtools.signals import heed_sigterm
 
 _EDGE_FIRST, _MINING_FIRST = "inference-then-mining", "mining-then-inference"
 

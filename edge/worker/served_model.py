@@ -8,10 +8,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from trimtab.edge.signals import heed_sigterm
 from trimtab.edge.worker.environment import model_path, parameter, say
 from trimtab.edge.worker.reporting import Courier, Report
 from trimtab.edge.worker.serving import announce_readiness
+from trimtab.jobtools.signals import heed_sigterm
 
 HOT_UPDATE_MOUNT, CONFIG_FILE = "/model-hot-update", "model_config.json"
 

@@ -12,7 +12,7 @@ from trimtab.features.edge import summaries
 from trimtab.features.edge.blocked import block_at_node, shortened
 from trimtab.features.edge.controllers import edge_controllers
 from trimtab.features.edge.groups import GROUPS
-from trimtab.features.edge.hub import Assignments
+from trimtab.features.edge.nodes.hub import Assignments
 from trimtab.features.edge.references import References, Source, gather
 from trimtab.features.edge.settings import EdgeSettings
 

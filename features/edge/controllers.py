@@ -8,7 +8,7 @@ from trimtab.apis.rbac.v1 import PolicyRule
 from trimtab.controller import Controller, Uncached, Watch
 from trimtab.controller.reconcile.controller import Reconcile
 from trimtab.features.edge.blocked import showing_blocks
-from trimtab.features.edge.hub import Hub, Receive, Send
+from trimtab.features.edge.nodes.hub import Hub, Receive, Send
 from trimtab.features.ownership import DEFINITION_METADATA, standing_in
 from trimtab.features.sharing import WORKERS
 

@@ -10,7 +10,6 @@ from trimtab.apis.core import v1 as core
 from trimtab.apis.core.v1 import Container, EnvVar, PodTemplateSpec, Volume, VolumeMount
 from trimtab.apis.edge.v1alpha1 import HardExampleMining, KeyValue, Worker
 from trimtab.edge.protocol import WORKER_PORT
-from trimtab.edge.storage import urls
 from trimtab.edge.worker.environment import WorkerError
 from trimtab.edge.worker.mining import built_in_miner
 from trimtab.features.edge import names
@@ -18,6 +17,7 @@ from trimtab.features.edge.blocked import Blocked
 from trimtab.features.edge.references import KEYS, References, Source
 from trimtab.features.edge.settings import EdgeSettings
 from trimtab.features.edge.tokens import Tokens
+from trimtab.jobtools.storage import urls
 from trimtab.runtimes.containers import pod_field
 from trimtab.runtimes.sizes import ONE_OBJECT
 

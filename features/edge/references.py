@@ -12,11 +12,11 @@ from trimtab.apis.kinds import R
 from trimtab.controller import Context
 from trimtab.edge.protocol import STATE_DIRECTORY, Location
 from trimtab.edge.samples import FORMATS
-from trimtab.edge.storage import Credential, urls
 from trimtab.features.edge.blocked import Blocked
 from trimtab.features.edge.groups import group_of
 from trimtab.features.edge.settings import EdgeSettings
 from trimtab.features.naming import can_exist
+from trimtab.jobtools.storage import Credential, urls
 
 KEYS = ("ACCESS_KEY_ID", "SECRET_ACCESS_KEY")
 # Of an endpoint and a key, which go into each of a job's workers.

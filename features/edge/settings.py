@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from trimtab.controller.errors import ConfigError
 from trimtab.controller.manager.settings import is_on, split_address
-from trimtab.edge.storage import urls
+from trimtab.jobtools.storage import urls
 from trimtab.runtimes.containers import DEFAULT_IMAGE
 
 DEFAULT_NAMESPACE = "trimtab-system"

@@ -10,19 +10,19 @@ from trimtab.apis.edge.v1alpha1 import FederatedLearningJob, FederatedLearningJo
 from trimtab.controller import Context
 from trimtab.controller.clock import timestamp
 from trimtab.edge.protocol import Assignment, Duty, Expire, FindFile, PrepareAggregation, Report
-from trimtab.edge.storage import urls
 from trimtab.features.edge import names, observing
 from trimtab.features.edge.blocked import Blocked
 from trimtab.features.edge.groups import group_of
 from trimtab.features.edge.history import MOST_ENTRIES
-from trimtab.features.edge.hub import Assignments
 from trimtab.features.edge.metrics import as_pairs
+from trimtab.features.edge.nodes.hub import Assignments
 from trimtab.features.edge.pods import node_of
 from trimtab.features.edge.settings import EdgeSettings
 from trimtab.features.edge.tokens import Tokens
 from trimtab.features.federated.plan import AGGREGATION, Plan, trainer_roles
 from trimtab.features.federated.reconciler import record
 from trimtab.features.summary import numbers
+from trimtab.jobtools.storage import urls
 
 _MOST_METRICS = 16
 

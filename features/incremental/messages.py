@@ -10,13 +10,13 @@ from trimtab.apis.edge.v1alpha1 import IncrementalLearningJob
 from trimtab.controller import Context
 from trimtab.edge import protocol
 from trimtab.edge.protocol import Assignment, Duty, Report
-from trimtab.edge.storage import urls
 from trimtab.features.edge import names, observing
-from trimtab.features.edge.hub import Assignments
+from trimtab.features.edge.nodes.hub import Assignments
 from trimtab.features.edge.settings import EdgeSettings
 from trimtab.features.edge.tokens import Tokens
 from trimtab.features.incremental import stages
 from trimtab.features.incremental.plan import INFERENCE, Plan, role_in
+from trimtab.jobtools.storage import urls
 
 _UNDER_WAY = ("Ready", "Starting", "Running")
 _RELOAD_SECONDS = 600

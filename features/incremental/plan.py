@@ -13,7 +13,6 @@ from trimtab.controller import Context
 from trimtab.edge.agent.datasets import INDEX_FILE, SAMPLES_METRIC
 from trimtab.edge.agent.triggers import zone_named
 from trimtab.edge.protocol import STATE_DIRECTORY
-from trimtab.edge.storage import urls
 from trimtab.edge.worker.served_model import CONFIG_FILE, HOT_UPDATE_MOUNT
 from trimtab.features.edge.blocked import Blocked
 from trimtab.features.edge.pods import WorkerPod, node_of
@@ -22,6 +21,7 @@ from trimtab.features.edge.settings import EdgeSettings
 from trimtab.features.edge.tokens import Tokens
 from trimtab.features.edge.workloads import Planner, new_deployment, new_job
 from trimtab.features.incremental.placement import Need, placed
+from trimtab.jobtools.storage import urls
 
 INFERENCE = "inference"
 MODEL_ROUND = "trimtab.dev/model-round"

@@ -3,10 +3,10 @@
 from trimtab.apis.edge.rounds import ModelInfo, Stage, StageData, StageInput, StageOutput, State
 from trimtab.apis.edge.v1alpha1 import IncrementalLearningJobStatus, RoundResult, StageCondition
 from trimtab.controller import Context
-from trimtab.edge.storage import urls
 from trimtab.features.edge.blocked import shortened
 from trimtab.features.edge.history import appended
 from trimtab.features.incremental.plan import Plan
+from trimtab.jobtools.storage import urls
 
 # With its own, a round evaluates on the samples that so many earlier rounds held out.
 _KEPT_BATCHES = 5

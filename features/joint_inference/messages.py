@@ -6,8 +6,8 @@ from trimtab.apis.edge.v1alpha1 import InferenceCounts, JointInferenceService, W
 from trimtab.controller import Context
 from trimtab.edge.protocol import Assignment, Duty, Report
 from trimtab.features.edge import observing
-from trimtab.features.edge.hub import Assignments
 from trimtab.features.edge.metrics import as_pairs
+from trimtab.features.edge.nodes.hub import Assignments
 from trimtab.features.edge.pods import node_of
 from trimtab.features.edge.tokens import Tokens
 from trimtab.features.joint_inference.children import EDGE

@@ -24,7 +24,7 @@ from trimtab.controller import TrimtabError
 from trimtab.controller.controlplane.ports import free_ports
 from trimtab.controller.controlplane.processes import Process
 from trimtab.controller.leaderelection.election import RENEW_DEADLINE
-from trimtab.local.proxy import Endpoint, Forwarder
+from trimtab.local.network.proxy import Endpoint, Forwarder
 from trimtab.ops.definitions import apply_definitions
 from trimtab.ops.installation import Installation
 

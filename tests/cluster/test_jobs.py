@@ -9,9 +9,9 @@ from tests.cluster.cluster import ADDRESS, WORK
 from tests.cluster.images import FULL, SLIM
 from tests.cluster.support import HOME, EdgeJobs, log_of
 from tests.controller.support import eventually
-from tests.edge.hub import serving_hub
 from tests.edge.support import numbered
 from tests.features.restricted import EXAMPLES, ends_well, enforce, run_the_examples
+from tests.jobtools.hub import serving_hub
 from tests.kubeflow_jobs import kubeflow_job, role
 from tests.training import train_job
 from trimtab.apis import Unstructured

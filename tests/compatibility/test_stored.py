@@ -17,10 +17,10 @@ from tests.features.support import succeed
 from trimtab.apis.apiextensions.v1 import CustomResourceDefinition
 from trimtab.apis.trainer.v1alpha1 import TrainJob
 from trimtab.controller.webhooks.certificates import renew
-from trimtab.edge import query
 from trimtab.edge.agent.database import Database
 from trimtab.features.ownership import is_ours
 from trimtab.features.registry import load_features
+from trimtab.jobtools import query
 from trimtab.ops.settings import read_settings
 from trimtab.plugins.trials.collectors import Source
 

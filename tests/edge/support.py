@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from trimtab.edge.agent.database import Database
 from trimtab.edge.agent.site import Site
-from trimtab.edge.storage import Host
+from trimtab.jobtools.storage import Host
 
 NOON = datetime(2026, 6, 1, 12, tzinfo=UTC)
 

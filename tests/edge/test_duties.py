@@ -11,7 +11,7 @@ from trimtab.apis.edge.triggers import Trigger
 from trimtab.edge import protocol
 from trimtab.edge.agent.duties import perform
 from trimtab.edge.protocol import Assignment, Location, Owner
-from trimtab.edge.storage.host import HostPlace
+from trimtab.jobtools.storage.host import HostPlace
 
 OWNER = Owner(api_version="sedna.io/v1alpha1", kind="Dataset", namespace="a", name="b", uid="1")
 NIGHT = {"start": "22:00", "end": "23:00"}

@@ -1,4 +1,4 @@
-"""The training features' webhooks. tests/features/test_sdk.py reaches them over HTTPS."""
+"""The training features' webhooks. tests/features/trainjob/test_sdk.py reaches them over HTTPS."""
 
 import pytest
 

@@ -15,8 +15,8 @@ from trimtab.apis.quantity import Quantity
 from trimtab.apis.selectors import Selector
 from trimtab.controller.errors import api_error, is_outage
 from trimtab.controller.rest.http.wire import Wire
-from trimtab.edge.collector.events import scalars
 from trimtab.edge.protocol import Downward, Hello, Upward, encode
+from trimtab.jobtools.collector.events import scalars
 from trimtab.plugins.trials.gjson import Expression
 from trimtab.plugins.trials.lines import JsonLines, TextLines
 

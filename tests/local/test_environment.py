@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tests.local.support import python, shell
-from trimtab.local.environment import expand
+from trimtab.local.kubelet.environment import expand
 
 PRINT_ENVIRONMENT = "import json, os, sys; print(json.dumps({**os.environ, 'argv': sys.argv[1:]}))"
 

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from tests.local.support import IDLE, mount, python, shell
-from trimtab.local.logs import Log
+from trimtab.local.kubelet.logs import Log
 
 SHARED = [mount("shared", "/shared")]
 

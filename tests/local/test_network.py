@@ -11,7 +11,7 @@ import dns.rcode
 
 from tests.local.support import IDLE, PATIENCE, SERVER, eventually, mount, python
 from trimtab.controller.webhooks import pki
-from trimtab.local.name_server import NameServer, Record
+from trimtab.local.network.name_server import NameServer, Record
 
 ANSWERS = {"httpGet": {"port": 80}, "periodSeconds": 1, "timeoutSeconds": 30}
 WEBHOOK = """

@@ -14,7 +14,7 @@ from trimtab.apis.flyte.message import Message
 from trimtab.apis.jobset import validation
 from trimtab.apis.jobset.v1alpha2 import JobSet
 from trimtab.controller import TerminalError
-from trimtab.local.environment import expand
+from trimtab.local.kubelet.environment import expand
 from trimtab.plugins.kubeflow_jobs.objects import new_objects
 from trimtab.plugins.tasks import Attempt
 from trimtab.plugins.tasks.plugin import _plugin

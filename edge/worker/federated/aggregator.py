@@ -10,8 +10,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from trimtab.edge.signals import heed_sigterm
-from trimtab.edge.storage import place_at, urls
 from trimtab.edge.worker import http
 from trimtab.edge.worker.environment import (
     WorkerError,
@@ -28,6 +26,8 @@ from trimtab.edge.worker.federated.federation import Federation
 from trimtab.edge.worker.federated.weights import Stored, Update, Weights, store
 from trimtab.edge.worker.federated_files import CHECKPOINTS, model_file
 from trimtab.edge.worker.reporting import Courier, Report
+from trimtab.jobtools.signals import heed_sigterm
+from trimtab.jobtools.storage import place_at, urls
 
 CHECKPOINT_FORMAT = 1
 _FAREWELL_SECONDS = 60

@@ -19,12 +19,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from trimtab.edge.storage import Place, explain, place_at
 from trimtab.edge.tokens import token_hash
 from trimtab.edge.worker import http
 from trimtab.edge.worker.environment import place_in
 from trimtab.edge.worker.federated.federation import Federation
 from trimtab.edge.worker.federated.weights import Stored
+from trimtab.jobtools.storage import Place, explain, place_at
 
 PORT = 7363
 POLL_SECONDS = 15

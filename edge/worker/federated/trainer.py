@@ -9,13 +9,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from trimtab.edge.signals import heed_sigterm
-from trimtab.edge.storage import explain, place_at
 from trimtab.edge.worker import http
 from trimtab.edge.worker.dataset import Dataset
 from trimtab.edge.worker.environment import WorkerError, parameter, required
 from trimtab.edge.worker.federated import exchange
 from trimtab.edge.worker.federated.weights import Stored, Update, Weights, store
+from trimtab.jobtools.signals import heed_sigterm
+from trimtab.jobtools.storage import explain, place_at
 
 _LONGEST_WAIT = 2
 # The aggregator checks an update before it answers.

@@ -12,11 +12,11 @@ from trimtab.edge.agent.database import Database
 from trimtab.edge.agent.duties import perform, post_progress
 from trimtab.edge.agent.site import Site
 from trimtab.edge.protocol import Hello, Report
-from trimtab.edge.storage import Host
 from trimtab.edge.tokens import token_hash
 from trimtab.features import Shared
 from trimtab.features.edge.settings import EdgeSettings
 from trimtab.features.registry import load_features
+from trimtab.jobtools.storage import Host
 
 NODES = ("cloud-0", "edge-0", "edge-1")
 

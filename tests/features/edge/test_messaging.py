@@ -18,7 +18,7 @@ from trimtab.apis.core.v1 import Pod
 from trimtab.apis.sedna.v1alpha1 import Dataset
 from trimtab.controller.webhooks.pki import new_authority
 from trimtab.edge.protocol import ROUTE, Downward, Hello, Owner, Report, Upward, encode
-from trimtab.features.edge import gateway
+from trimtab.features.edge.nodes import gateway
 
 
 @contextlib.asynccontextmanager

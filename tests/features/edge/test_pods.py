@@ -13,7 +13,7 @@ from trimtab.features.edge.tokens import Tokens
 from trimtab.features.federated import plan as federated
 from trimtab.features.incremental import plan as incremental
 from trimtab.features.joint_inference.children import children
-from trimtab.local.environment import expand
+from trimtab.local.kubelet.environment import expand
 from trimtab.ops.render import render
 
 SETTINGS = EdgeSettings()

@@ -19,7 +19,7 @@ from trimtab.apis.trainer.v1alpha1 import TrainJob
 from trimtab.controller.controlplane.binaries import conda_environment
 from trimtab.controller.controlplane.ports import free_ports
 from trimtab.controller.controlplane.processes import Process
-from trimtab.edge.storage import Credential, place_at
+from trimtab.jobtools.storage import Credential, place_at
 from trimtab.ops.demo import federated, incremental
 
 pytestmark = [pytest.mark.engines, pytest.mark.timeout(900)]

@@ -15,7 +15,7 @@ from trimtab.apis import ObjectMeta
 from trimtab.apis.core.v1 import Namespace, Pod, ResourceQuota
 from trimtab.apis.sedna.v1alpha1 import Dataset, FederatedLearningJob, IncrementalLearningJob
 from trimtab.controller import Forbidden
-from trimtab.features.edge import host_access, hub
+from trimtab.features.edge.nodes import host_access, hub
 
 POLICY = str(Path(__file__).parents[3] / "examples/teams/host-paths.yaml")
 

@@ -1,0 +1,77 @@
+"""A Trial's sidecar: follows the files that its job writes, and logs the metrics in them."""
+
+import codecs
+import json
+import re
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+
+from trimtab.jobtools.collector import events
+from trimtab.plugins.trials.collectors import Source
+from trimtab.plugins.trials.lines import Report, is_number
+
+_POLL_SECONDS = 0.5
+_CHUNK = 1 << 20
+
+
+def collect(source: Source, stop: threading.Event) -> None:
+    """Until `stop` is set, and then to the files' ends. Each line is JSON, for the manager."""
+    reader = _EventFiles(source) if source.format == "TensorFlowEvent" else _TextFile(source)
+    is_last = False
+    while not is_last:
+        is_last = stop.wait(_POLL_SECONDS)
+        for name, value, time in reader.read(is_last=is_last):
+            print(json.dumps({"timestamp": time, name: value}), flush=True)
+
+
+class _TextFile:
+    def __init__(self, source: Source) -> None:
+        self._path, self._lines = Path(source.path or ""), source.lines()
+        self._start(b"")
+
+    def _start(self, head: bytes) -> None:
+        is_wide = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        self._decoder = codecs.getincrementaldecoder("utf-16" if is_wide else "utf-8-sig")(
+            "replace"
+        )
+        self._offset, self._rest, self._tail = 0, "", b""
+
+    def read(self, *, is_last: bool) -> Iterator[Report]:
+        if not self._path.is_file():
+            return
+        with self._path.open("rb") as file:
+            # Where the last bytes that were read are no longer there, it has been written anew.
+            file.seek(self._offset - len(self._tail))
+            if self._offset < 2 or file.read(len(self._tail)) != self._tail:
+                yield from self._lines.read(self._rest if self._offset >= 2 else "")
+                file.seek(0)
+                self._start(file.read(2))
+            file.seek(self._offset)
+            while chunk := file.read(_CHUNK):
+                self._offset, self._tail = self._offset + len(chunk), (self._tail + chunk)[-256:]
+                *whole, self._rest = re.split("[\r\n]", self._rest + self._decoder.decode(chunk))
+                if len(self._rest) > _CHUNK:
+                    whole, self._rest = [*whole, self._rest], ""
+                for line in whole:
+                    yield from self._lines.read(line)
+        if is_last:
+            yield from self._lines.read(self._rest)
+
+
+class _EventFiles:
+    def __init__(self, source: Source) -> None:
+        self._directory, self._names = Path(source.path or ""), source.names
+        self._offsets: dict[Path, int] = {}
+
+    def read(self, *, is_last: bool) -> Iterator[Report]:
+        for path in filter(Path.is_file, sorted(self._directory.rglob("*tfevents*"))):
+            with path.open("rb") as file:
+                file.seek(self._offsets.get(path, 0))
+                for tag, value, time in events.scalars(file, path.stat().st_size):
+                    # A name may begin with the directory, as `test/accuracy` does.
+                    named = [
+                        each for each in self._names if f"{path.parent}/{tag}".endswith(f"/{each}")
+                    ]
+                    yield from (Report(name, value, time) for name in named if is_number(value))
+                self._offsets[path] = file.tell()

@@ -1,0 +1,276 @@
+"""Runs one container of a pod: starts it, probes it, restarts it and stops it."""
+
+import asyncio
+import contextlib
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+
+from trimtab.apis.core.v1 import (
+    Container,
+    ContainerState,
+    ContainerStateRunning,
+    ContainerStateTerminated,
+    ContainerStateWaiting,
+    ContainerStatus,
+    Probe,
+)
+from trimtab.local.filesystem import HOME, Mount, build_root
+from trimtab.local.kubelet import identity
+from trimtab.local.kubelet.environment import command_line
+from trimtab.local.kubelet.logs import Log
+from trimtab.local.kubelet.pod_scope import Note, PodScope
+from trimtab.local.kubelet.probes import Prober
+from trimtab.local.sandbox import Sandbox, StartError, kill, terminate
+
+# A kubelet's delays go from 10 s to 5 minutes, which is long to wait after fixing a script.
+_FIRST_DELAY = 1
+_LONGEST_DELAY = 60
+_MESSAGE_BYTES = 4096
+_MESSAGE_LINES = 80
+_START_ERROR = 128
+
+
+class ContainerRunner:
+    """`variables` are set from outside, and the container starts only once they are."""
+
+    def __init__(self, spec: Container, restart_policy: str, scope: PodScope) -> None:
+        self.spec = spec
+        self.variables: dict[str, str] | None = None
+        self.log: Log | None = None
+        self.previous_log: Log | None = None
+        self.state = _waiting("PodInitializing" if scope.pod.spec.init_containers else None)
+        self.last_state = ContainerState()
+        self.started = False
+        self.ready = False
+        self._restart_policy = restart_policy
+        self._scope = scope
+        self._directory = scope.directory / "containers" / spec.name
+        self._message_file = self._directory / "termination-log"
+        self._runs = 0
+        self._pid: int | None = None
+        self._supervised = False
+        self._stopping = False
+        self._killed = False
+
+    @property
+    def has_run(self) -> bool:
+        return bool(self.state.running or self.state.terminated or self.last_state.terminated)
+
+    @property
+    def succeeded(self) -> bool:
+        return self.state.terminated is not None and self.state.terminated.exit_code == 0
+
+    def status(self) -> ContainerStatus:
+        return ContainerStatus(
+            name=self.spec.name,
+            image=self.spec.image or "",
+            image_id="",
+            state=self.state,
+            last_state=self.last_state,
+            started=self.started,
+            ready=self.ready,
+            restart_count=max(self._runs - 1, 0),
+        )
+
+    def wait_because(self, reason: str, message: str | None = None) -> None:
+        state = _waiting(reason, message)
+        if self.state.waiting and self.state != state and not self.has_run:
+            self.state = state
+            self._scope.changed()
+
+    async def supervise(self) -> None:
+        """Run the container as often as its restart policy says, or until `stop`."""
+        self._supervised = True
+        delay = 0
+        try:
+            await self._scope.until(lambda: self._stopping or self.variables is not None)
+            while not self._stopping:
+                began = time.monotonic()
+                self.state = ended = ContainerState(terminated=await self._run())
+                if self._stopping or not self._restarts():
+                    break
+                delay = 0 if time.monotonic() - began > _LONGEST_DELAY else delay
+                earlier, self.last_state = self.last_state, ended
+                await self._back_off(delay)
+                if self._stopping:
+                    self.state, self.last_state = ended, earlier
+                delay = min(max(2 * delay, _FIRST_DELAY), _LONGEST_DELAY)
+        finally:
+            self._supervised = False
+            self._scope.changed()
+
+    async def until_started(self) -> None:
+        await self._scope.until(lambda: self.started)
+
+    async def stop(self) -> None:
+        """Ask the container to end for good, and wait until it has."""
+        self._stopping = True
+        self._scope.changed()
+        await self._scope.until(lambda: not self._supervised)
+
+    def kill(self) -> None:
+        self._stopping = self._killed = True
+        if self._pid:
+            kill(self._pid)
+        self._scope.changed()
+
+    def _restarts(self) -> bool:
+        policy = self._restart_policy
+        return policy == "Always" or (policy == "OnFailure" and not self.succeeded)
+
+    async def _back_off(self, seconds: int) -> None:
+        self.previous_log = self.log
+        self.state = _waiting(None)
+        if seconds:
+            message = f'back-off {seconds}s restarting container "{self.spec.name}"'
+            self.state = _waiting("CrashLoopBackOff", message)
+            self._scope.changed(Note("BackOff", message, warning=True))
+            await self._scope.until(lambda: self._stopping, seconds)
+
+    async def _run(self) -> ContainerStateTerminated:
+        self._directory.mkdir(parents=True, exist_ok=True)
+        # The file of the run before last goes. Unlinking leaves it whole for those who read it.
+        log_file = self._directory / f"{self._runs % 2}.log"
+        log_file.unlink(missing_ok=True)
+        self._runs += 1
+        self.log = log = Log(log_file)
+        began = datetime.now(UTC)
+        try:
+            with contextlib.closing(log):
+                code = await self._execute(log)
+            reason, message = "Error" if code else "Completed", await self._message(code, log)
+        except (StartError, OSError, ValueError) as error:
+            code, reason, message = _START_ERROR, "StartError", str(error)
+            self._warn("Failed", f"did not start: {error}")
+        return ContainerStateTerminated(
+            exit_code=code,
+            reason=reason,
+            message=message or None,
+            started_at=began,
+            finished_at=datetime.now(UTC),
+        )
+
+    async def _execute(self, log: Log) -> int:
+        variables = self.variables or {}
+        sandbox = self._sandbox(variables)
+        prober = Prober(self.spec, sandbox, self._scope.host.address, self._scope.node.namespace)
+        attendants: list[asyncio.Task[None]] = []
+
+        def on_start(pid: int) -> None:
+            self._pid = pid
+            if self._killed:
+                kill(pid)
+            self.state = ContainerState(running=ContainerStateRunning(started_at=datetime.now(UTC)))
+            self._scope.changed(Note("Started", f'container "{self.spec.name}" started'))
+            attendants.append(asyncio.create_task(self._watch_health(prober, pid)))
+            attendants.append(asyncio.create_task(self._end_when_stopping(prober, pid)))
+
+        try:
+            return await sandbox.run(command_line(self.spec, variables), log.write, on_start)
+        finally:
+            self._pid = None
+            self.started = self.ready = False
+            for attendant in attendants:
+                attendant.cancel()
+            for attendant in attendants:
+                with contextlib.suppress(asyncio.CancelledError):
+                    await attendant
+
+    def _sandbox(self, variables: dict[str, str]) -> Sandbox:
+        scope, spec = self._scope, self.spec
+        self._message_file.write_bytes(b"")
+        message_path = Path(spec.termination_message_path or "/dev/termination-log")
+        security = spec.security_context
+        filesystem = build_root(
+            self._directory / "root",
+            mounts=[
+                *scope.volumes.mounts(spec, variables),
+                Mount(self._message_file, message_path),
+            ],
+            etc=identity.etc_files(scope.pod, spec, scope.host.address),
+            working_directory=Path("/", spec.working_dir or ""),
+            keep_visible=scope.machine.environments(),
+            read_only=bool(security and security.read_only_root_filesystem),
+        )
+        hostname = identity.hostname(scope.pod)
+        environment = {
+            "HOME": str(HOME),
+            "HOSTNAME": hostname,
+            "LANG": "C.UTF-8",
+            "PYTHONUNBUFFERED": "1",
+            **variables,
+            "PATH": scope.machine.search_path(variables.get("PATH")),
+        }
+        user, group = identity.user_and_group(scope.pod, spec)
+        return Sandbox(scope.host.namespace, hostname, filesystem, environment, user, group)
+
+    async def _watch_health(self, prober: Prober, pid: int) -> None:
+        spec = self.spec
+        hook = spec.lifecycle.post_start if spec.lifecycle else None
+        if hook and (failure := await prober.perform(hook)):
+            self._warn("FailedPostStartHook", f"failed its postStart hook: {failure}")
+            return await self._evict(prober, pid, None)
+        if spec.startup_probe and (failure := await anext(prober.verdicts(spec.startup_probe))):
+            self._warn("Unhealthy", f"failed its startup probe: {failure}")
+            return await self._evict(prober, pid, spec.startup_probe)
+        self.started, self.ready = True, spec.readiness_probe is None
+        self._scope.changed()
+        async with asyncio.TaskGroup() as probes:
+            if spec.readiness_probe:
+                probes.create_task(self._watch_readiness(prober, spec.readiness_probe))
+            if spec.liveness_probe:
+                probes.create_task(self._watch_liveness(prober, pid, spec.liveness_probe))
+        return None
+
+    async def _watch_readiness(self, prober: Prober, probe: Probe) -> None:
+        previous: str | None = ""
+        async for failure in prober.verdicts(probe):
+            if failure != previous:
+                self.ready, previous = failure is None, failure
+                self._scope.changed()
+                if failure:
+                    self._warn("Unhealthy", f"failed its readiness probe: {failure}")
+
+    async def _watch_liveness(self, prober: Prober, pid: int, probe: Probe) -> None:
+        async for failure in prober.verdicts(probe):
+            if failure:
+                self._warn("Unhealthy", f"failed its liveness probe: {failure}")
+                await self._evict(prober, pid, probe)
+                return
+
+    async def _evict(self, prober: Prober, pid: int, probe: Probe | None) -> None:
+        """End this run of an unhealthy container. The restart policy decides what follows."""
+        grace = probe.termination_grace_period_seconds if probe else None
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(grace or self._scope.grace_seconds):
+                await self._ask_to_end(prober, pid)
+                await asyncio.Future()
+        kill(pid)
+
+    async def _end_when_stopping(self, prober: Prober, pid: int) -> None:
+        await self._scope.until(lambda: self._stopping)
+        if not self._killed:
+            await self._ask_to_end(prober, pid)
+
+    async def _ask_to_end(self, prober: Prober, pid: int) -> None:
+        self._scope.changed(Note("Killing", f'container "{self.spec.name}" is being stopped'))
+        hook = self.spec.lifecycle.pre_stop if self.spec.lifecycle else None
+        if hook and (failure := await prober.perform(hook)):
+            self._warn("FailedPreStopHook", f"failed its preStop hook: {failure}")
+        terminate(pid)
+
+    async def _message(self, code: int, log: Log) -> str:
+        with self._message_file.open("rb") as file:
+            message = file.read(_MESSAGE_BYTES)
+        if code and not message and self.spec.termination_message_policy == "FallbackToLogsOnError":
+            message = b"".join([part async for part in log.read(tail=_MESSAGE_LINES)])
+        return message[-_MESSAGE_BYTES:].decode(errors="replace")
+
+    def _warn(self, reason: str, what: str) -> None:
+        self._scope.changed(Note(reason, f'container "{self.spec.name}" {what}', warning=True))
+
+
+def _waiting(reason: str | None, message: str | None = None) -> ContainerState:
+    waiting = ContainerStateWaiting(reason=reason or "ContainerCreating", message=message)
+    return ContainerState(waiting=waiting)

@@ -1,0 +1,1 @@
+"""The cluster's network, its DNS and its Services."""

@@ -1,0 +1,85 @@
+import codecs
+import json
+import struct
+
+import pytest
+
+from trimtab.jobtools.collector import collect
+from trimtab.plugins.trials.collectors import Source
+
+
+class Steps:
+    """Stands for the signal to stop. Each look at the files follows one step."""
+
+    def __init__(self, steps):
+        self.steps = list(steps)
+
+    def wait(self, _):
+        self.steps.pop(0)()
+        return not self.steps
+
+
+def append(file, data):
+    def step():
+        with file.open("ab") as opened:
+            opened.write(data)
+
+    return step
+
+
+@pytest.fixture
+def collected(capsys):
+    def run(path, format, steps, names=("loss",)):
+        collect(Source(version=1, format=format, names=list(names), path=str(path)), Steps(steps))
+        lines = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
+        return [(name, line[name]) for line in lines for name in names if name in line]
+
+    return run
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "latin-1"])
+@pytest.mark.parametrize(
+    ("format", "line"), [("TEXT", "loss={} é"), ("JSON", '{{"loss": {}, "é": 1}}')]
+)
+def test_a_file_reads_the_same_however_it_is_saved_and_flushed(
+    tmp_path, collected, end, encoding, format, line
+):
+    data = end.join([line.format("0.125"), "{broken", "", line.format("2")]).encode(encoding)
+    steps = [lambda: None, *(append(tmp_path / "log", bytes([byte])) for byte in data)]
+    assert collected(tmp_path / "log", format, steps) == [("loss", "0.125"), ("loss", "2")]
+
+
+def test_a_file_that_is_written_anew_is_read_anew(tmp_path, collected):
+    file = tmp_path / "log"
+    texts = [b"loss=1\n", b"loss=2\n", codecs.BOM_UTF8 + b"loss=3 and more", b"loss=4"]
+    steps = [lambda text=text: file.write_bytes(text) for text in texts]
+    assert [value for _, value in collected(file, "TEXT", steps)] == ["1", "2", "3", "4"]
+
+
+def field(number, data):
+    return bytes([number << 3 | 2, len(data)]) + data
+
+
+def record(tag, value):
+    event = (
+        b"\x09" + struct.pack("<d", 1.5) + b"\x10\x07" + field(5, field(1, field(1, tag) + value))
+    )
+    return struct.pack("<QI", len(event), 0) + event + bytes(4)
+
+
+def test_scalars_are_read_from_event_files_that_are_still_being_written(tmp_path, collected):
+    """tests/engines has files that TensorFlow wrote."""
+    tenth = struct.pack("<f", 0.1)
+    data = record(b"loss", b"\x15" + tenth) + record(b"loss", b"\xff\xff")
+    data += struct.pack("<QI", 2**21, 0) + bytes(2**21 + 4)
+    data += record(b"loss", field(8, b"\x08\x02" + field(4, struct.pack("<d", 0.3))))
+    data += record(b"loss", field(8, b"\x08\x01" + field(4, tenth * 2)))
+    data += record(b"val_loss", b"\x15" + tenth) + record(
+        b"acc", field(8, b"\x08\x09" + field(10, b"\x05"))
+    )
+    (tmp_path / "test").mkdir()
+    file = tmp_path / "test" / "events.out.tfevents.1"
+    steps = [append(file, part) for part in (data[:20], data[20:-3], data[-3:])]
+    found = collected(tmp_path, "TensorFlowEvent", steps, ["loss", "test/acc", "train/acc"])
+    assert found == [("loss", "0.1"), ("loss", "0.3"), ("test/acc", "5")]
