@@ -225,3 +225,7 @@ def _differs_from_default(field: FieldInfo) -> Callable[[Any], bool]:
         return lambda value: bool(value.__pydantic_fields_set__)
     # The server cannot know what any other factory made.
     return lambda value: True
+
+
+def markers_of(model: type[Schema]) -> tuple[Marker, ...]:
+    return model._markers  # noqa: SLF001 (in the module of its class)

@@ -89,16 +89,6 @@ class Selector:
         """The labels that must have one exact value."""
         return {t.key: t.values[0] for t in self._terms if t.operator == "In" and not t.values[1:]}
 
-    def _as_model(self) -> LabelSelector:
-        model = LabelSelector()
-        for key, operator, values in self._terms:
-            if operator in ("Gt", "Lt"):
-                raise ValueError(f"{self} compares numbers, which only a list or a watch can do")
-            term = LabelSelectorRequirement(key=key, operator=operator)
-            term.values.extend(values)
-            model.match_expressions.append(term)
-        return model
-
     def __bool__(self) -> bool:
         return bool(self._terms)
 
@@ -118,9 +108,20 @@ class Selector:
 Labels: TypeAlias = str | Mapping[str, str] | LabelSelector | Selector | None
 
 
+def as_label_selector(selector: Selector) -> LabelSelector:
+    model = LabelSelector()
+    for key, operator, values in _terms(selector):
+        if operator in ("Gt", "Lt"):
+            raise ValueError(f"{selector} compares numbers, which only a list or a watch can do")
+        term = LabelSelectorRequirement(key=key, operator=operator)
+        term.values.extend(values)
+        model.match_expressions.append(term)
+    return model
+
+
 def _terms(source: Labels) -> Iterator[_Term]:
     if isinstance(source, Selector):
-        yield from source._terms
+        yield from source._terms  # noqa: SLF001 (in the module of its class)
     elif isinstance(source, str):
         yield from _parse(source.strip())
     elif isinstance(source, LabelSelector):

@@ -18,7 +18,7 @@ def _items(given: list[str] | None) -> list[str]:
 
 
 def check_namespace(name: str) -> str:
-    from trimtab.controller.reconcile.controller import check_name
+    from trimtab.controller.checks import check_name
 
     try:
         check_name(name)
@@ -39,7 +39,7 @@ def check_operators(given: list[str] | None) -> list[str]:
 
 def check_address(address: str | None) -> str | None:
     from trimtab.controller import ConfigError
-    from trimtab.controller.manager.settings import is_on, split_address
+    from trimtab.controller.addresses import is_on, split_address
 
     try:
         if address and is_on(address):

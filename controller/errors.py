@@ -113,7 +113,7 @@ class ServerError(ApiError):
     """5xx. A write may or may not have been applied."""
 
 
-_BY_CODE: Mapping[int, type[ApiError]] = {
+BY_CODE: Mapping[int, type[ApiError]] = {
     400: BadRequest,
     401: Unauthorized,
     403: Forbidden,
@@ -140,7 +140,7 @@ def api_error(action: str, code: int, body: bytes) -> ApiError:
         status = _Status()
     code, reason = code or status.code, status.reason
     message = status.message or body[:300].decode(errors="replace").strip()
-    error = _BY_CODE.get(code, ServerError if code >= 500 else ApiError)
+    error = BY_CODE.get(code, ServerError if code >= 500 else ApiError)
     if reason == "AlreadyExists":
         error = AlreadyExists
     text = f"cannot {action}: {message or f'HTTP {code}'}"

@@ -6,8 +6,8 @@ from contextlib import asynccontextmanager
 
 from aiohttp import web
 
+from trimtab.controller.addresses import split_address
 from trimtab.controller.errors import ConfigError
-from trimtab.controller.manager.settings import split_address
 
 # What the API server may send to a webhook: two objects, and the review around them.
 _LARGEST_BODY = 7 * 2**20

@@ -90,16 +90,16 @@ def stand_in_validator(kind: type[R], check: Callable[[R], object]) -> Validator
 
 
 class _StandInValidator(Validator[R]):
-    async def _answer(self, review: Json, client: Client) -> Json:
+    async def answer(self, review: Json, client: Client) -> Json:
         """Another operator's object is admitted, also one that does not even fit our model."""
-        answer = await super()._answer(review, client)
+        answer = await super().answer(review, client)
         if not answer["response"]["allowed"] and not await self._is_ours(client):
             answer["response"] = {"uid": answer["response"]["uid"], "allowed": True}
         return answer
 
     async def _is_ours(self, client: Client) -> bool:
         try:
-            name = self._kind.resource_type.crd_name
+            name = self.kind.resource_type.crd_name
             return is_ours(await client.get(CustomResourceDefinition, name))
         except TrimtabError:
             return False

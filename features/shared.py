@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from trimtab.controller.manager.settings import Part, is_on
+from trimtab.controller.addresses import is_on
+from trimtab.controller.manager.settings import Part
 from trimtab.features.edge.settings import EdgeSettings
 from trimtab.plugins.tasks.settings import TaskSettings
 

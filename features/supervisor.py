@@ -15,8 +15,8 @@ import structlog
 from trimtab.controller import Client, Controller, Forbidden, Key, KindNotServed, TrimtabError
 from trimtab.controller.client.entry import Entry
 from trimtab.controller.manager.settings import Part, Service
-from trimtab.controller.reconcile.group import Operation
-from trimtab.controller.reconcile.workers import Runner
+from trimtab.controller.reconcile.group import ControllerGroup
+from trimtab.controller.reconcile.workers import WorkerPool
 from trimtab.controller.webhooks.admission import AdmissionHook
 from trimtab.features.ownership import DEFINITION_METADATA, StandIn, is_signed
 from trimtab.features.report import LEFT, Lack, Report, publish, title
@@ -63,17 +63,14 @@ class Member:
 class FeatureSupervisor:
     """A `Supervisor` for the features of one manager, by name."""
 
-    def __init__(self, members: Mapping[str, Member], image: str) -> None:
+    def __init__(self, members: Mapping[str, Member], image: str, *, has_webhooks: bool) -> None:
+        names = [name for name, member in members.items() if member.error and has_webhooks]
+        self.unmade = f"trimtab could not start the feature {', '.join(names)}" if names else ""
         self._members, self._image = members, image
         self._lacks: list[Lack] = []
         self._may_serve: set[str] = set()
         self._excuses: dict[object, str] = {}
         self._is_informed = False
-
-    @property
-    def unmade(self) -> str:
-        names = [name for name, member in self._members.items() if member.error]
-        return f"trimtab could not start the feature {', '.join(names)}" if names else ""
 
     def excuse(self, hook: AdmissionHook[Any]) -> str:
         return self._excuses.get(hook, "")
@@ -88,12 +85,14 @@ class FeatureSupervisor:
         """`service`, which now waits for the features that it requires and may fail alone."""
         return partial(self._keep_running, name, service)
 
-    def attach(self, operation: Operation) -> None:
-        self._operation, self._is_informed, self._lacks = operation, False, []
-        self._clock = operation.cache.connection.clock
-        self._runners = {each.controller: each for each in operation.runners}
-        mirrors = operation.cache.mirrors.values()
-        self._definitions = [e.source.store for e in mirrors if e.scope.kind is DEFINITION_METADATA]
+    def attach(self, group: ControllerGroup) -> None:
+        self._group, self._is_informed, self._lacks = group, False, []
+        self._clock = group.cache.connection.clock
+        self._pools = {each.controller: each for each in group.pools}
+        informers = group.cache.informers.values()
+        self._definitions = [
+            e.source.store for e in informers if e.scope.kind is DEFINITION_METADATA
+        ]
         help = "Whether a feature leaves some or all of its kinds unserved, for this reason."
         for name, member in self._members.items():
             member.failed_services.clear()
@@ -101,12 +100,12 @@ class FeatureSupervisor:
                 log.error("a feature could not be started", feature=name, exc_info=member.error)
             for reason in (LEFT, _CRD, _RIGHTS, _PACKAGE, _FEATURE, _FAILED):
                 labels = {"feature": name, "reason": reason}
-                gauge = operation.metrics.gauge("trimtab_feature_standing_aside", help, **labels)
+                gauge = group.metrics.gauge("trimtab_feature_standing_aside", help, **labels)
                 gauge.set_function(partial(self._stands_aside, name, reason))
         self.review()
 
     async def run(self, client: Client) -> None:
-        await self._operation.answered()
+        await self._group.answered()
         self._is_informed = True
         while True:
             self.review()
@@ -149,24 +148,24 @@ class FeatureSupervisor:
         return Report(replica=replica, image=self._image, features=features, lacks=lacks)
 
     def _review_feature(self, name: str) -> list[Lack]:
-        """Holds or releases the feature's runners, and excuses its webhooks."""
+        """Holds or releases the feature's pools, and excuses its webhooks."""
         member, whole = self._members[name], self._whole_lack(name)
         may_serve = not whole and (self._is_informed or not member.requires)
         if may_serve:
             self._may_serve.add(name)
         whys: dict[str, Why] = {}
         held: dict[str, Why] = {}
-        for runner in self._runners_of(name):
-            kind, refusal = title(runner.controller._kind), self._refusal(runner)
-            runner.hold(bool(refusal) or not may_serve)
+        for pool in self._pools_of(name):
+            kind, refusal = title(pool.controller.kind), self._refusal(pool)
+            pool.hold(bool(refusal) or not may_serve)
             if refusal:
                 held.setdefault(kind, refusal)
             # A run that lacked a right or a package is retried: only that shows the lack's end.
-            failure = next(map(Why.of, runner.lacking.values()), None)
-            if why := self._left_to_operator(runner) or refusal or failure:
+            failure = next(map(Why.of, pool.lacking.values()), None)
+            if why := self._left_to_operator(pool) or refusal or failure:
                 whys.setdefault(kind, why)
         for hook in (part for part in member.parts if isinstance(part, AdmissionHook)):
-            if whole or title(hook._kind) in held:
+            if whole or title(hook.kind) in held:
                 self._excuses[hook] = f"trimtab's feature {name} stands aside"
         kinds: defaultdict[Why, list[str]] = defaultdict(list)
         for kind, why in whys.items():
@@ -196,25 +195,25 @@ class FeatureSupervisor:
         """Whether some kind of the feature is served, by it or by the kind's own operator."""
         if self._whole_lack(name, dependents):
             return False
-        if not (runners := self._runners_of(name)):
+        if not (pools := self._pools_of(name)):
             return not self._members[name].failed_services
-        return any(self._left_to_operator(each) or not self._refusal(each) for each in runners)
+        return any(self._left_to_operator(each) or not self._refusal(each) for each in pools)
 
-    def _runners_of(self, name: str) -> list[Runner]:
+    def _pools_of(self, name: str) -> list[WorkerPool]:
         parts = self._members[name].parts
-        return [self._runners[part] for part in parts if isinstance(part, Controller)]
+        return [self._pools[part] for part in parts if isinstance(part, Controller)]
 
-    def _refusal(self, runner: Runner) -> Why | None:
-        return next(map(Why.of, runner.refusals()), None)
+    def _refusal(self, pool: WorkerPool) -> Why | None:
+        return next(map(Why.of, pool.refusals()), None)
 
-    def _left_to_operator(self, runner: Runner) -> Why | None:
-        stand_in, own = runner.controller._reconcile, runner.controller._kind.resource_type
+    def _left_to_operator(self, pool: WorkerPool) -> Why | None:
+        stand_in, own = pool.controller.reconcile, pool.controller.kind.resource_type
         if not isinstance(stand_in, StandIn):
             return None
         for entry in self._definitions_named(own.crd_name):
             if not is_signed(entry.json) or stand_in.verdicts.get(entry.resource_version) is False:
                 message = "another operator installed the CRD"
-                if isinstance(runner.primary_refusal, KindNotServed):
+                if isinstance(pool.primary_refusal, KindNotServed):
                     message += f", which does not serve {own.api_version}"
                 return Why(LEFT, message)
         return None

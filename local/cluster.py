@@ -9,9 +9,9 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import NoReturn, Self
 
+from trimtab.controller.controlplane.control_plane import ControlPlane
 from trimtab.controller.controlplane.processes import Process
 from trimtab.controller.errors import ConfigError, TrimtabError
-from trimtab.controller.testing import ControlPlane
 from trimtab.local.directory import ClusterDirectory
 from trimtab.local.requirements import check_platform
 

@@ -1,27 +1,30 @@
 """Connects a command that a person runs to the cluster that their kubectl would use."""
 
 from pathlib import Path
-from typing import Any
 
 from yarl import URL
 
 from trimtab.controller import Client
+from trimtab.controller.client.backend import Backend
+from trimtab.controller.client.client import client_over, connection_of
+from trimtab.controller.rest.http.transport import HttpTransport
 from trimtab.controller.rest.kubeconfig import find_target_as_kubectl
 
 
-def connect(kubeconfig: Path | None, context: str | None, **options: Any) -> Client:
-    """As `Client`, whose keywords `options` are, but a pod's own cluster comes last.
+def connect(kubeconfig: Path | None, context: str | None, field_manager: str = "trimtab") -> Client:
+    """As `Client`, but a pod's own cluster comes last.
 
     A notebook or a CI runner is a pod, and its ~/.kube/config often names another cluster.
     """
-    return Client._to(find_target_as_kubectl(kubeconfig, context), **options)
+    target = find_target_as_kubectl(kubeconfig, context)
+    return client_over(Backend.to(target, field_manager), target.namespace, field_manager)
 
 
 def cluster_name(client: Client) -> str:
     """Words such as `context kind-ml (https://127.0.0.1:6443)`, with no credentials."""
-    target = client._target
-    if target is None:
-        return f"the cluster at {client._connection.transport.host}"
+    transport = connection_of(client).transport
+    assert isinstance(transport, HttpTransport)
+    target = transport.target
     url = URL(target.server)
     # The path stays, because a gateway such as Rancher tells its clusters apart by path.
     address = f"{url.origin()}{url.raw_path.rstrip('/')}"

@@ -1,11 +1,11 @@
 """The manager that runs trimtab's features."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from trimtab.controller import ConfigError, Controller, Converter, Manager, Mutator, Validator
-from trimtab.controller.manager.settings import Part, is_on
+from trimtab.controller.addresses import is_on
+from trimtab.controller.manager.settings import Part
 from trimtab.controller.webhooks.route import Route
 from trimtab.features import Feature, Shared
 from trimtab.features.edge.settings import EdgeSettings
@@ -61,7 +61,7 @@ def build_manager(
             each.parts = [part for part in each.parts if not isinstance(part, Validator | Mutator)]
     if services := shared.services():
         members[_GATEWAY] = Member(parts=services)
-    supervisor = FeatureSupervisor(members, shared.image)
+    supervisor = FeatureSupervisor(members, shared.image, has_webhooks=is_on(webhook_address))
     parts = [
         part
         if isinstance(part, Controller | Validator | Mutator | Converter | Route)
@@ -69,10 +69,7 @@ def build_manager(
         for name, member in members.items()
         for part in member.parts
     ]
-    manager = Manager(*parts, name=MANAGER, namespaces=namespaces, **options)
-    unmade = supervisor.unmade if is_on(webhook_address) else ""
-    manager._settings = replace(manager._settings, supervisor=supervisor, unmade=unmade)
-    return manager
+    return Manager(*parts, supervisor, name=MANAGER, namespaces=namespaces, **options)
 
 
 def _member(feature: Feature | Exception, shared: Shared, others: Sequence[Part]) -> Member:

@@ -6,7 +6,7 @@ from typing import Any
 
 from trimtab.apis import ListMap, ObjectMeta, Resource, Schema, Selector
 from trimtab.apis.markers import Required
-from trimtab.controller.reconcile.controller import check_name
+from trimtab.controller.checks import check_name
 
 SUBDOMAIN_RULE = "must be at most 253 lower-case letters, digits, hyphens and dots"
 _PART = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"

@@ -96,7 +96,7 @@ class Message(BaseModel):
                 data = _without(data, [each["loc"] for each in error.errors()])
         blamed = {_place(each) for each in unreadable}
         above = {start for place in blamed for start in _starts(place)}
-        found = [path + text for path, inner in message._parts("") for text in inner.problems()]
+        found = [path + text for path, inner in _parts(message, "") for text in inner.problems()]
         # A field that could not be read is not also missing.
         fresh = [e for e in found if (p := _place(e)) not in above and not blamed & _starts(p)]
         return message, [*unreadable, *fresh]
@@ -106,16 +106,17 @@ class Message(BaseModel):
         return iter(())
 
     def unknown_fields(self) -> list[str]:
-        return [path + name for path, inner in self._parts("") for name in inner.model_extra or ()]
+        return [path + name for path, inner in _parts(self, "") for name in inner.model_extra or ()]
 
-    def _parts(self, path: str) -> Iterator[tuple[str, "Message"]]:
-        yield path, self
-        for name, field in type(self).model_fields.items():
-            value = getattr(self, name)
-            for index, item in enumerate(value) if isinstance(value, list) else [(None, value)]:
-                if isinstance(item, Message):
-                    place = "" if index is None else f"[{index}]"
-                    yield from item._parts(f"{path}{field.alias}{place}.")
+
+def _parts(message: Message, path: str) -> Iterator[tuple[str, Message]]:
+    yield path, message
+    for name, field in type(message).model_fields.items():
+        value = getattr(message, name)
+        for index, item in enumerate(value) if isinstance(value, list) else [(None, value)]:
+            if isinstance(item, Message):
+                place = "" if index is None else f"[{index}]"
+                yield from _parts(item, f"{path}{field.alias}{place}.")
 
 
 def _without(data: dict[str, Any], locations: list[tuple[str | int, ...]]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The mirrors that a manager's controllers share, and the part of them that each may read."""
+"""The informers that a manager's controllers share, and the part of them that each may read."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -7,13 +7,13 @@ from typing import Any
 import msgspec
 
 from trimtab.apis import Resource
+from trimtab.controller.cache.indexes import Indexer
 from trimtab.controller.cache.own_writes import can_stand_for
 from trimtab.controller.cache.query import Query, typed_indexers
-from trimtab.controller.cache.shared_informer import Mirror
+from trimtab.controller.cache.shared_informer import SharedInformer
 from trimtab.controller.cache.watches import Uncached, Watch, model_of, scopes
 from trimtab.controller.client.entry import Entry, Key, read_entry, reader
 from trimtab.controller.client.listwatch import Scope
-from trimtab.controller.client.store import Indexer
 from trimtab.controller.rest.connection import Call, Connection
 from trimtab.controller.rest.outage import OutageLog
 
@@ -43,24 +43,24 @@ class Cache:
     def __init__(self, connection: Connection, namespaces: Sequence[str]) -> None:
         self.connection = connection
         self.outage = OutageLog(connection.clock)
-        self.mirrors: dict[Scope, Mirror] = {}
+        self.informers: dict[Scope, SharedInformer] = {}
         self._namespaces = namespaces
 
-    def mirrors_for(self, watch: Watch[Any]) -> list[Mirror]:
+    def informers_for(self, watch: Watch[Any]) -> list[SharedInformer]:
         wanted = scopes(watch, self._namespaces)
         for scope in wanted:
-            if scope not in self.mirrors:
-                self.mirrors[scope] = Mirror(self.connection, scope, self.outage)
-            self.mirrors[scope].optional &= watch.optional
-        return [self.mirrors[scope] for scope in wanted]
+            if scope not in self.informers:
+                self.informers[scope] = SharedInformer(self.connection, scope, self.outage)
+            self.informers[scope].optional &= watch.optional
+        return [self.informers[scope] for scope in wanted]
 
     async def write(self, call: Call) -> tuple[bytes, Written]:
         """Send a write, so that every later read sees it."""
         if "dryRun" in call.query or (call.verb == "delete" and "dryRun" in call.body):
             return await self.connection.call(call), Written()
-        ledgers = [
-            mirror.ledger
-            for scope, mirror in self.mirrors.items()
+        records = [
+            informer.own_writes
+            for scope, informer in self.informers.items()
             if same_kind(scope.kind, call.kind) and _covers(scope, call.namespace)
         ]
         written = Written()
@@ -70,34 +70,36 @@ class Cache:
             return reply, written
         finally:
             # Even a clear refusal, such as a conflict, casts doubt on what is stored.
-            for ledger in ledgers:
+            for own_writes in records:
                 if written.entry:
-                    ledger.wrote(call.kind, written.entry)
+                    own_writes.wrote(call.kind, written.entry)
                 elif written.gone_uid:
-                    ledger.deleted(written.gone_uid)
+                    own_writes.deleted(written.gone_uid)
                 else:
-                    ledger.may_have_written(Key(call.namespace, call.name))
+                    own_writes.may_have_written(Key(call.namespace, call.name))
 
 
 class View:
-    """The mirrors of one controller's declarations."""
+    """The informers of one controller's declarations."""
 
     def __init__(
         self, cache: Cache, watches: Sequence[Watch[Any]], uncached: Sequence[Uncached] = ()
     ) -> None:
         self.cache = cache
         self.uncached = {model_of(each).resource_type for each in uncached}
-        self.mirrors = list(dict.fromkeys(m for each in watches for m in cache.mirrors_for(each)))
-        self._holding: dict[type[Resource], list[Mirror]] = {}
+        self.informers = list(
+            dict.fromkeys(m for each in watches for m in cache.informers_for(each))
+        )
+        self._holding: dict[type[Resource], list[SharedInformer]] = {}
         self._indexers = [
             (model_of(each), typed_indexers(model_of(each), each.indexes)) for each in watches
         ]
 
-    def covering(self, kind: type[Resource], namespace: str) -> list[Mirror]:
-        """The mirrors that can answer for a namespace; for none, all that hold the kind."""
+    def covering(self, kind: type[Resource], namespace: str) -> list[SharedInformer]:
+        """The informers that can answer for a namespace; for none, all that hold the kind."""
         if kind not in self._holding:
-            self._holding[kind] = [m for m in self.mirrors if can_stand_for(m.scope.kind, kind)]
-        return [mirror for mirror in self._holding[kind] if _covers(mirror.scope, namespace)]
+            self._holding[kind] = [m for m in self.informers if can_stand_for(m.scope.kind, kind)]
+        return [informer for informer in self._holding[kind] if _covers(informer.scope, namespace)]
 
     def query(self, scope: Scope) -> Query:
         indexers: dict[str, Indexer] = {}
@@ -107,18 +109,18 @@ class View:
         return Query.of(scope, indexers)
 
 
-async def get_from(mirrors: Sequence[Mirror], key: Key) -> Entry | None:
-    for mirror in mirrors:
-        if _covers(mirror.scope, key.namespace) and (entry := await mirror.ledger.get(key)):
+async def get_from(informers: Sequence[SharedInformer], key: Key) -> Entry | None:
+    for informer in informers:
+        if _covers(informer.scope, key.namespace) and (entry := await informer.own_writes.get(key)):
             return entry
     return None
 
 
-async def list_from(mirrors: Sequence[Mirror], query: Query) -> list[Entry]:
+async def list_from(informers: Sequence[SharedInformer], query: Query) -> list[Entry]:
     found: dict[Key, Entry] = {}
-    for mirror in mirrors:
-        candidates = partial(query.candidates, mirror.source.store)
-        for entry in await mirror.ledger.list(query.namespace, candidates, query.matches):
+    for informer in informers:
+        candidates = partial(query.candidates, informer.indexes)
+        for entry in await informer.own_writes.list(query.namespace, candidates, query.matches):
             found.setdefault(entry.key, entry)
     return [found[key] for key in sorted(found)]
 

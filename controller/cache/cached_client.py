@@ -7,8 +7,8 @@ import msgspec
 from trimtab.apis import Resource
 from trimtab.controller.cache.cache import View, Written, get_from, list_from
 from trimtab.controller.cache.query import Query
-from trimtab.controller.cache.shared_informer import Mirror
-from trimtab.controller.client.client import Client
+from trimtab.controller.cache.shared_informer import SharedInformer
+from trimtab.controller.client.backend import Backend
 from trimtab.controller.client.entry import Entry, Key, read_entry
 from trimtab.controller.client.listwatch import Scope
 from trimtab.controller.errors import NotFound
@@ -20,17 +20,14 @@ class Write(msgspec.Struct, frozen=True):
     result: Written
 
 
-class CachedClient(Client):
+class CachedBackend(Backend):
     def __init__(
         self,
         view: View,
-        namespace: str,
-        field_manager: str,
-        tracked: Collection[Mirror],
-        track: Callable[[Mirror, Query], None],
+        tracked: Collection[SharedInformer],
+        track: Callable[[SharedInformer, Query], None],
     ) -> None:
-        self._connection = view.cache.connection
-        self.namespace, self.field_manager = namespace, field_manager
+        super().__init__(view.cache.connection)
         self.view = view
         self.track = track
         self.writes: list[Write] = []
@@ -41,22 +38,16 @@ class CachedClient(Client):
         """The connection is the manager's."""
 
     async def entry(self, kind: type[Resource], key: Key) -> Entry | None:
-        if mirrors := self._usable(kind, key):
-            return await get_from(mirrors, key)
+        if informers := self._usable(kind, key):
+            return await get_from(informers, key)
         return await self.live_entry(kind, key)
 
-    async def live_entry(self, kind: type[Resource], key: Key) -> Entry | None:
-        try:
-            return read_entry(await super()._get(kind, key))
-        except NotFound:
-            return None
+    async def entries(self, scope: Scope, query: Query) -> Sequence[Entry]:
+        if informers := self._usable(scope.kind, query):
+            return await list_from(informers, query)
+        return list(filter(query.matches, map(read_entry, await super().list(scope))))
 
-    async def entries(self, scope: Scope, query: Query) -> list[Entry]:
-        if mirrors := self._usable(scope.kind, query):
-            return await list_from(mirrors, query)
-        return list(filter(query.matches, map(read_entry, await super()._list(scope))))
-
-    async def write(self, call: Call) -> tuple[bytes, Written]:
+    async def send(self, call: Call) -> tuple[bytes, Written]:
         reply, written = await self.view.cache.write(call)
         if written.entry or written.gone_uid:
             self.writes.append(Write(call, written))
@@ -64,42 +55,42 @@ class CachedClient(Client):
                 self.on_write(self.writes[-1])
         return reply, written
 
-    async def _get(self, kind: type[Resource], key: Key) -> bytes:
-        mirrors = self._usable(kind, key)
-        if not mirrors:
-            return await super()._get(kind, key)
-        if entry := await get_from(mirrors, key):
+    async def get(self, kind: type[Resource], key: Key) -> bytes:
+        informers = self._usable(kind, key)
+        if not informers:
+            return await super().get(kind, key)
+        if entry := await get_from(informers, key):
             return entry.json
         if kind.resource_type in self.view.uncached:
             # The cache holds only a selection of this kind, such as the controller's children.
-            return await super()._get(kind, key)
+            return await super().get(kind, key)
         message = f"cannot {Call('get', kind, *key)}: not found"
         raise NotFound(message, code=404, reason="NotFound", details={"name": key.name})
 
-    async def _list(self, scope: Scope) -> Sequence[bytes]:
+    async def list(self, scope: Scope) -> Sequence[bytes]:
         if not self.view.covering(scope.kind, scope.namespace):
-            return await super()._list(scope)
+            return await super().list(scope)
         found = await self.entries(Scope(scope.kind, scope.namespace), self.view.query(scope))
         return [entry.json for entry in found]
 
-    async def _write(self, call: Call) -> bytes:
-        return (await self.write(call))[0]
+    async def write(self, call: Call) -> bytes:
+        return (await self.send(call))[0]
 
-    async def _key(self, kind: type[Resource], name: str, namespace: str | None) -> Key:
+    async def key(self, kind: type[Resource], name: str, namespace: str) -> Key:
         self._track_absent(kind)
-        return await super()._key(kind, name, namespace)
+        return await super().key(kind, name, namespace)
 
     def _track_absent(self, kind: type[Resource]) -> None:
         """A kind that is not served fails before the read. Its first object changes the answer."""
-        for mirror in self._tracked:
-            if mirror.is_absent and mirror.scope.kind.resource_type == kind.resource_type:
-                self.track(mirror, Query())
+        for informer in self._tracked:
+            if informer.is_absent and informer.scope.kind.resource_type == kind.resource_type:
+                self.track(informer, Query())
 
-    def _usable(self, kind: type[Resource], wanted: Key | Query) -> list[Mirror]:
-        mirrors, are_synced = self.view.covering(kind, wanted.namespace), True
-        for mirror in mirrors:
-            if mirror in self._tracked:
-                self.track(mirror, Query.for_key(wanted) if isinstance(wanted, Key) else wanted)
+    def _usable(self, kind: type[Resource], wanted: Key | Query) -> Sequence[SharedInformer]:
+        informers, are_synced = self.view.covering(kind, wanted.namespace), True
+        for informer in informers:
+            if informer in self._tracked:
+                self.track(informer, Query.for_key(wanted) if isinstance(wanted, Key) else wanted)
             # Only an optional kind can be unsynced here.
-            are_synced &= mirror.synced.is_set()
-        return mirrors if are_synced else []
+            are_synced &= informer.synced.is_set()
+        return informers if are_synced else []

@@ -12,11 +12,11 @@ from trimtab.apis.interop import Foreign
 from trimtab.apis.kinds import R, as_kind
 from trimtab.apis.selectors import Labels
 from trimtab.controller.cache.query import Query, typed_indexers
-from trimtab.controller.cache.shared_informer import Mirror
-from trimtab.controller.client.client import Client
+from trimtab.controller.cache.shared_informer import SharedInformer
+from trimtab.controller.client.client import Client, connection_of
 from trimtab.controller.client.entry import Key
 from trimtab.controller.client.listwatch import Fields, Scope, field_selector
-from trimtab.controller.client.misfits import Sieve, Sifted, fitting
+from trimtab.controller.client.misfits import MisfitFilter, Sifted, fitting
 from trimtab.controller.client.store import Change
 from trimtab.controller.rest.outage import OutageLog
 from trimtab.controller.tasks import cancel
@@ -45,20 +45,22 @@ class Informer(Generic[R]):
     ) -> None:
         self._kind: type[R] = as_kind(kind)
         scope = Scope(self._kind, namespace or "", Selector(labels), field_selector(fields))
-        self._mirror = Mirror(client._connection, scope, OutageLog(client._connection.clock))
-        self._store = self._mirror.source.store
+        self._informer = SharedInformer(
+            connection_of(client), scope, OutageLog(connection_of(client).clock)
+        )
+        self._store = self._informer.source.store
         self._indexers = typed_indexers(self._kind, indexes or {})
 
     async def __aenter__(self) -> Self:
-        self._mirror.answered.clear()
-        self._task = asyncio.create_task(self._mirror.run())
-        self._task.add_done_callback(lambda _: self._mirror.answered.set())
+        self._informer.answered.clear()
+        self._task = asyncio.create_task(self._informer.run())
+        self._task.add_done_callback(lambda _: self._informer.answered.set())
         try:
-            await self._mirror.answered.wait()
+            await self._informer.answered.wait()
             if self._task.done():
                 self._task.result()
-            if self._mirror.error and not self._mirror.synced.is_set():
-                raise self._mirror.error
+            if self._informer.error and not self._informer.synced.is_set():
+                raise self._informer.error
         except BaseException:
             await cancel(self._task)
             raise
@@ -75,11 +77,11 @@ class Informer(Generic[R]):
         if asyncio.iscoroutinefunction(handler):
             raise TypeError("a handler is a plain function; let it add a key to a WorkQueue")
 
-        sieve = Sieve(self._kind)
+        misfits = MisfitFilter(self._kind)
 
         def listener(change: Change) -> None:
             try:
-                match sieve.sift(change):
+                match misfits.sift(change):
                     case Sifted(_, last, is_gone=True):
                         handler(last, None)
                     case Sifted(old, new):
@@ -89,7 +91,7 @@ class Informer(Generic[R]):
 
         for entry in [*self._store.entries.values()]:
             listener(Change(None, entry, initial=True))
-        self._mirror.listeners.append(listener)
+        self._informer.listeners.append(listener)
 
     def find(self, key: Key) -> R | None:
         entry = self._store.entries.get(key)
@@ -101,5 +103,11 @@ class Informer(Generic[R]):
         """The matches, sorted by key. `fields` names `indexes`."""
         scope = Scope(self._kind, namespace or "", Selector(labels), field_selector(fields))
         query = Query.of(scope, self._indexers)
-        found = sorted(filter(query.matches, query.candidates(self._store)), key=lambda e: e.key)
+        found = sorted(
+            filter(query.matches, query.candidates(self._informer.indexes)), key=lambda e: e.key
+        )
         return [obj for entry in found if (obj := fitting(self._kind, entry.json)) is not None]
+
+
+def shared_informer_of(informer: Informer[R]) -> SharedInformer:
+    return informer._informer  # noqa: SLF001 (in the module of its class)

@@ -30,7 +30,7 @@ class _Write(msgspec.Struct, frozen=True):
     entry: Entry | None = None
 
 
-class Ledger:
+class OwnWrites:
     def __init__(self, connection: Connection, source: ListWatch) -> None:
         self._connection, self._clock = connection, connection.clock
         self._source, self._scope = source, source.scope

@@ -8,10 +8,10 @@ from typing import Any
 import structlog
 
 from trimtab.apis import Resource, Selector
+from trimtab.controller.cache.indexes import Indexer, Indexes, by_label, by_namespace
 from trimtab.controller.client.entry import Entry, Key
 from trimtab.controller.client.listwatch import Scope
 from trimtab.controller.client.misfits import fitting
-from trimtab.controller.client.store import Indexer, Store, by_label, by_namespace
 from trimtab.controller.errors import ConfigError
 from trimtab.controller.user_code import report
 
@@ -55,9 +55,9 @@ class Query:
         by_place = [(by_namespace, self.namespace)] if self.namespace else []
         return next(iter([*self.indexed, *by_labels, *by_place]), None)
 
-    def candidates(self, store: Store) -> Iterable[Entry]:
+    def candidates(self, indexes: Indexes) -> Iterable[Entry]:
         index = self.narrowest()
-        return store.look_up(*index) if index else store.entries.values()
+        return indexes.look_up(*index) if index else indexes.entries.values()
 
     def matches(self, entry: Entry) -> bool:
         return (

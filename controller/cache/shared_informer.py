@@ -6,7 +6,8 @@ from contextlib import aclosing
 
 import structlog
 
-from trimtab.controller.cache.own_writes import Ledger
+from trimtab.controller.cache.indexes import Indexes
+from trimtab.controller.cache.own_writes import OwnWrites
 from trimtab.controller.client.listwatch import ListWatch, Scope
 from trimtab.controller.client.store import Change
 from trimtab.controller.errors import Forbidden, KindNotServed, ServerError, TrimtabError, is_outage
@@ -19,13 +20,14 @@ _SETTLING_SECONDS = 15
 log = structlog.get_logger()
 
 
-class Mirror:
+class SharedInformer:
     """Listeners are plain functions, called in order once the store holds the change."""
 
     def __init__(self, connection: Connection, scope: Scope, outage: OutageLog) -> None:
         self.scope = scope
         self.source = ListWatch(connection, scope)
-        self.ledger = Ledger(connection, self.source)
+        self.indexes = Indexes(self.source.store)
+        self.own_writes = OwnWrites(connection, self.source)
         self.listeners: list[Callable[[Change], None]] = []
         self.on_recovery: list[Callable[[], None]] = []
         # The first list is stored and delivered.
@@ -100,7 +102,8 @@ class Mirror:
                     waiting.pop().set()
 
     def _deliver(self, changes: list[Change]) -> None:
-        self.ledger.tidy(changes)
+        self.indexes.update(changes)
+        self.own_writes.tidy(changes)
         for change in changes:
             for listener in self.listeners:
                 listener(change)

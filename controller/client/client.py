@@ -1,6 +1,5 @@
 """The typed client."""
 
-import asyncio
 import builtins
 import math
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
@@ -9,7 +8,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, Generic, Literal, Self, TypeAlias
-from urllib.parse import parse_qsl, quote
+from urllib.parse import quote
 
 import msgspec
 
@@ -17,44 +16,28 @@ from trimtab.apis import PartialObjectMetadata, Resource, Schema, Selector
 from trimtab.apis.interop import Foreign, without_foreign
 from trimtab.apis.kinds import R, as_kind, as_resource
 from trimtab.apis.selectors import Labels
-from trimtab.controller.client.entry import Entry, Key, decode
+from trimtab.controller.client.backend import Backend
+from trimtab.controller.client.entry import Key, decode
 from trimtab.controller.client.listwatch import (
-    PAGE_SIZE,
     Fields,
-    ListWatch,
     Scope,
     field_selector,
-    pages,
 )
-from trimtab.controller.client.misfits import Sieve, fitting
-from trimtab.controller.client.store import Change
-from trimtab.controller.clock import Clock, timestamp
+from trimtab.controller.client.misfits import MisfitFilter, fitting
+from trimtab.controller.clock import timestamp
 from trimtab.controller.errors import (
     Conflict,
-    Expired,
     ModelMismatch,
     NotFound,
-    ServerError,
-    TrimtabError,
-    is_outage,
 )
 from trimtab.controller.rest.connection import Call, Connection
-from trimtab.controller.rest.http.transport import HttpTransport
-from trimtab.controller.rest.kubeconfig import Target, find_target
-from trimtab.controller.rest.transport import JSON, Request, text_lines
+from trimtab.controller.rest.kubeconfig import find_target
+from trimtab.controller.rest.transport import APPLY, JSON, PATCH_TYPES, Request, text_lines
 
 PatchType: TypeAlias = Literal["merge", "json", "strategic"]
 Propagation: TypeAlias = Literal["Background", "Foreground", "Orphan"]
 
-PATCH_TYPES = {
-    "merge": "application/merge-patch+json",
-    "json": "application/json-patch+json",
-    "strategic": "application/strategic-merge-patch+json",
-}
-APPLY = "application/apply-patch+yaml"
 _LONGEST_LINE = 1 << 20
-# Reads from the cache never wait, so other tasks get a turn after this much JSON is handled.
-_BYTES_PER_TURN = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -73,10 +56,6 @@ class Client:
     the stored object and leaves its argument as it was.
     """
 
-    # A client over another's connection, or over the fake, has none.
-    _target: Target | None = None
-    _handled = 0
-
     def __init__(
         self,
         kubeconfig: str | Path | None = None,
@@ -85,28 +64,10 @@ class Client:
         namespace: str | None = None,
         field_manager: str = "trimtab",
     ) -> None:
-        self._open(find_target(kubeconfig, context), namespace, field_manager)
-
-    @classmethod
-    def _to(
-        cls, target: Target, *, namespace: str | None = None, field_manager: str = "trimtab"
-    ) -> Self:
-        client = cls.__new__(cls)
-        client._open(target, namespace, field_manager)
-        return client
-
-    def _open(self, target: Target, namespace: str | None, field_manager: str) -> None:
-        self._target, clock = target, Clock()
-        self._connection = Connection(HttpTransport(target, clock, field_manager), clock)
+        target = find_target(kubeconfig, context)
+        self._backend = Backend.to(target, field_manager)
         self.namespace = namespace or target.namespace
         self.field_manager = field_manager
-
-    @classmethod
-    def _over(cls, connection: Connection, namespace: str, field_manager: str) -> Self:
-        client = cls.__new__(cls)
-        client._connection, client.namespace = connection, namespace
-        client.field_manager = field_manager
-        return client
 
     async def __aenter__(self) -> Self:
         return self
@@ -115,15 +76,15 @@ class Client:
         await self.close()
 
     async def close(self) -> None:
-        await self._connection.transport.close()
+        await self._backend.close()
 
     async def get(
         self, kind: type[R] | type[Foreign], name: str, *, namespace: str | None = None
     ) -> R:
         """Raises `NotFound`."""
         model: type[R] = as_kind(kind)
-        json = await self._get(model, await self._key(model, name, namespace))
-        return decode(model, await self._paced(json))
+        json = await self._backend.get(model, await self._key(model, name, namespace))
+        return decode(model, await self._backend.paced(json))
 
     async def find(
         self, kind: type[R] | type[Foreign], name: str, *, namespace: str | None = None
@@ -149,7 +110,10 @@ class Client:
         """
         model: type[R] = as_kind(kind)
         scope = await self._scope(model, namespace, all_namespaces, labels, fields)
-        found = [fitting(model, await self._paced(item)) for item in await self._list(scope)]
+        found = [
+            fitting(model, await self._backend.paced(item))
+            for item in await self._backend.list(scope)
+        ]
         return [obj for obj in found if obj is not None]
 
     async def create(self, obj: R | Foreign, *, dry_run: bool = False) -> R:
@@ -229,7 +193,7 @@ class Client:
         kind = builtins.type(ours)
         call = Call("delete", kind, *await self._key(kind, ours.name, ours.namespace), body=options)
         try:
-            await self._write(call)
+            await self._backend.write(call)
         except (NotFound, Conflict) as error:
             # The UID is the only precondition sent.
             if not missing_ok:
@@ -249,11 +213,11 @@ class Client:
         A state that does not fit the model is logged and skipped.
         """
         model: type[R] = as_kind(kind)
-        sieve = Sieve(model)
+        misfits = MisfitFilter(model)
         scope = await self._scope(model, namespace, all_namespaces, labels, fields)
-        async with aclosing(self._changes(scope)) as batches:
+        async with aclosing(self._backend.changes(scope)) as batches:
             async for changes in batches:
-                for old, obj, is_gone in filter(None, map(sieve.sift, changes)):
+                for old, obj, is_gone in filter(None, map(misfits.sift, changes)):
                     yield WatchEvent("DELETED" if is_gone else "MODIFIED" if old else "ADDED", obj)
 
     async def wait_for(
@@ -271,8 +235,12 @@ class Client:
         """
         model: type[R] = as_kind(kind)
         test = (lambda o: o.has_condition(condition)) if isinstance(condition, str) else condition
-        found = await self._wait(
-            model, name, namespace, timeout, lambda entry: entry and test(entry.decode(model))
+        found = await self._backend.wait(
+            model,
+            name,
+            namespace or self.namespace,
+            timeout,
+            lambda entry: entry and test(entry.decode(model)),
         )
         assert found is not None
         return found.decode(model)
@@ -286,7 +254,8 @@ class Client:
         timeout: float | None = 60,
     ) -> None:
         """Return once no object has that name. Raises `TimeoutError`."""
-        await self._wait(as_kind(kind), name, namespace, timeout, lambda entry: entry is None)
+        where = namespace or self.namespace
+        await self._backend.wait(as_kind(kind), name, where, timeout, lambda entry: entry is None)
 
     async def logs(
         self,
@@ -317,7 +286,7 @@ class Client:
         elif since is not None:
             raise TypeError(f"since is a datetime or a timedelta, not {type(since).__name__}")
         call = Call("get", Pod, namespace or self.namespace, pod, "log", query)
-        async with self._connection.stream(call, timeout=None) as stream:
+        async with self._backend.connection.stream(call, timeout=None) as stream:
             async for line in text_lines(stream, _LONGEST_LINE):
                 yield line
 
@@ -330,10 +299,8 @@ class Client:
         path, _, query = quote(path, safe="/?%:@!$&'()*+,;=").partition("?")
         data = b"" if body is None else msgspec.json.encode(_plain(body))
         content_type = PATCH_TYPES["merge"] if method.upper() == "PATCH" else JSON
-        request = Request(
-            method.upper(), path, dict(parse_qsl(query)), data, content_type, spelled_query=query
-        )
-        reply = (await self._connection.send(request, f"{method} {path}")).body
+        request = Request(method.upper(), path, query, data, content_type)
+        reply = (await self._backend.connection.send(request, f"{method} {path}")).body
         try:
             return msgspec.json.decode(reply)
         except (msgspec.DecodeError, UnicodeDecodeError):
@@ -341,34 +308,8 @@ class Client:
         except RecursionError:
             raise ModelMismatch(f"the reply to {method} {path} is nested too deeply") from None
 
-    async def _paced(self, json: bytes) -> bytes:
-        self._handled += len(json)
-        if self._handled > _BYTES_PER_TURN:
-            self._handled = 0
-            await asyncio.sleep(0)
-        return json
-
-    # The client of a reconcile overrides these three, to use the cache.
-
-    async def _get(self, kind: type[Resource], key: Key) -> bytes:
-        return await self._connection.call(Call("get", kind, *key))
-
-    async def _list(self, scope: Scope) -> Sequence[bytes]:
-        async def items(size: int | None) -> builtins.list[bytes]:
-            listed = pages(self._connection, scope, size)
-            return [msgspec.json.encode(item) async for page, _ in listed for item in page]
-
-        try:
-            return await items(PAGE_SIZE)
-        except Expired:
-            return await items(None)
-
-    async def _write(self, call: Call) -> bytes:
-        return await self._connection.call(call)
-
     async def _key(self, kind: type[Resource], name: str, namespace: str | None) -> Key:
-        namespaced = (await self._connection.served(kind)).namespaced
-        return Key((namespace or self.namespace) if namespaced else "", name)
+        return await self._backend.key(kind, name, namespace or self.namespace)
 
     async def _scope(
         self,
@@ -397,45 +338,26 @@ class Client:
         kind = type(obj)
         key = await self._key(kind, obj.name, obj.namespace)
         query |= {"fieldManager": self.field_manager} | ({"dryRun": "All"} if dry_run else {})
-        reply = await self._write(Call(verb, kind, *key, subresource, query, body, content_type))
+        reply = await self._backend.write(
+            Call(verb, kind, *key, subresource, query, body, content_type)
+        )
         # That subresource answers with a Scale.
-        return decode(kind, await self._get(kind, key) if subresource == "scale" else reply)
+        return decode(kind, await self._backend.get(kind, key) if subresource == "scale" else reply)
 
-    async def _changes(self, scope: Scope) -> AsyncGenerator[builtins.list[Change]]:
-        source = ListWatch(self._connection, scope)
-        async with aclosing(source.steps()) as steps:
-            async for step in steps:
-                if not isinstance(step, TrimtabError):
-                    yield step
-                elif not (source.synced and (is_outage(step) or isinstance(step, ServerError))):
-                    raise step
 
-    async def _wait(
-        self,
-        kind: type[Resource],
-        name: str,
-        namespace: str | None,
-        timeout: float | None,
-        is_done: Callable[[Entry | None], object],
-    ) -> Entry | None:
-        scope = await self._scope(kind, namespace, False, None, {"metadata.name": name})
-        obj: Entry | None = None
-        try:
-            async with asyncio.timeout(timeout) as limit, aclosing(self._changes(scope)) as batches:
-                async for changes in batches:
-                    if not changes and is_done(obj):
-                        break
-                    for change in changes:
-                        obj = change.new
-                        if is_done(obj):
-                            return obj
-        except TimeoutError:
-            if not limit.expired():
-                raise
-            subject = f"{kind.resource_type.kind} {Key(scope.namespace, name)}"
-            state = f"its status is {obj.to_dict().get('status')}" if obj else "it does not exist"
-            raise TimeoutError(f"waited {timeout} s for {subject}; {state}") from None
-        return obj
+def client_over(backend: Backend, namespace: str, field_manager: str) -> Client:
+    client = Client.__new__(Client)
+    vars(client).update(_backend=backend, namespace=namespace, field_manager=field_manager)
+    return client
+
+
+def backend_of(client: Client) -> Backend:
+    """A function and not an attribute, so that the backend stays out of the public API."""
+    return client._backend  # noqa: SLF001 (in the module of its class)
+
+
+def connection_of(client: Client) -> Connection:
+    return backend_of(client).connection
 
 
 def _whole(obj: Resource) -> dict[str, Any]:

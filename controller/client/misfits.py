@@ -35,7 +35,7 @@ class Sifted(NamedTuple, Generic[R]):
     is_gone: bool
 
 
-class Sieve(Generic[R]):
+class MisfitFilter(Generic[R]):
     """Passes on the states that fit. One that does not is no deletion, and so is only skipped."""
 
     def __init__(self, kind: type[R]) -> None:

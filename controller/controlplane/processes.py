@@ -38,7 +38,7 @@ class Process:
         self.name = log.stem
         self.log = log
         with log.open("ab") as output:
-            self._guard = subprocess.Popen(
+            self.guard = subprocess.Popen(
                 [sys.executable, "-I", "-S", "-c", _GUARD, str(stop_signal), *command],
                 env={**os.environ, **(variables or {})},
                 stdin=subprocess.PIPE,
@@ -50,7 +50,7 @@ class Process:
 
     @property
     def running(self) -> bool:
-        return self._guard.poll() is None
+        return self.guard.poll() is None
 
     def check(self) -> None:
         if not self.running:
@@ -68,6 +68,6 @@ class Process:
         return "\n".join(self.log.read_text(errors="replace").splitlines()[-count:])
 
     def kill(self) -> None:
-        assert self._guard.stdin
-        self._guard.stdin.close()
-        self._guard.wait()
+        assert self.guard.stdin
+        self.guard.stdin.close()
+        self.guard.wait()

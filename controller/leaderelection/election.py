@@ -11,8 +11,8 @@ import structlog
 
 from trimtab.apis import ObjectMeta
 from trimtab.apis.coordination.v1 import Lease, LeaseSpec
-from trimtab.controller.cache.shared_informer import Mirror
-from trimtab.controller.client.client import Client
+from trimtab.controller.cache.shared_informer import SharedInformer
+from trimtab.controller.client.client import Client, connection_of
 from trimtab.controller.client.entry import Key
 from trimtab.controller.client.listwatch import Scope, field_selector
 from trimtab.controller.client.store import Change
@@ -39,7 +39,7 @@ def new_identity() -> str:
 class Election:
     """`client` is one that the fence does not apply to. `on_change` hears whether to work.
 
-    `leases` is a running mirror that has this one. `may_take` is asked again when a Lease there
+    `leases` is a running informer that has this one. `may_take` is asked again when a Lease there
     comes or goes.
     """
 
@@ -50,13 +50,13 @@ class Election:
         on_change: Callable[[bool], None] = lambda may_work: None,
         *,
         identity: str = "",
-        leases: Mirror | None = None,
+        leases: SharedInformer | None = None,
         may_take: Callable[[], bool] = lambda: True,
     ) -> None:
         self.identity = identity or new_identity()
         self._leases, self._may_take = leases, may_take
         self.won = asyncio.Event()
-        self._client, self._clock = client, client._connection.clock
+        self._client, self._clock = client, connection_of(client).clock
         self._key = Key(client.namespace, name)
         self._on_change = on_change
         self._deadline = -math.inf
@@ -101,33 +101,33 @@ class Election:
             return await self._await_turn(self._leases)
         only_ours = field_selector({"metadata.name": self._key.name})
         scope = Scope(Lease, self._key.namespace, fields=only_ours)
-        mirror = Mirror(self._client._connection, scope, OutageLog(self._clock))
-        mirror.optional = False
+        informer = SharedInformer(connection_of(self._client), scope, OutageLog(self._clock))
+        informer.optional = False
         async with asyncio.TaskGroup() as tasks:
-            watching = tasks.create_task(mirror.run())
-            lease = await self._await_turn(mirror)
+            watching = tasks.create_task(informer.run())
+            lease = await self._await_turn(informer)
             watching.cancel()
         return lease
 
-    async def _await_turn(self, mirror: Mirror) -> Lease:
+    async def _await_turn(self, informer: SharedInformer) -> Lease:
         changed = asyncio.Event()
 
         def listener(change: Change) -> None:
             if change.entry.key == self._key or not (change.old and change.new):
                 changed.set()
 
-        await mirror.synced.wait()
-        mirror.listeners.append(listener)
+        await informer.synced.wait()
+        informer.listeners.append(listener)
         try:
-            return await self._take_when_free(mirror, changed)
+            return await self._take_when_free(informer, changed)
         finally:
-            mirror.listeners.remove(listener)
+            informer.listeners.remove(listener)
 
-    async def _take_when_free(self, mirror: Mirror, changed: asyncio.Event) -> Lease:
+    async def _take_when_free(self, informer: SharedInformer, changed: asyncio.Event) -> Lease:
         seen, free_at = None, -math.inf
         while True:
             changed.clear()
-            entry = mirror.source.store.entries.get(self._key)
+            entry = informer.source.store.entries.get(self._key)
             lease = entry.decode(Lease) if entry else None
             # Timed by our own clock, since the holder's may differ. When a Lease is deleted, its
             # holder may not know yet, so the wait goes on.

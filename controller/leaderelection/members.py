@@ -6,8 +6,8 @@ import uuid
 from contextlib import suppress
 
 from trimtab.apis.coordination.v1 import Lease
-from trimtab.controller.cache.shared_informer import Mirror
-from trimtab.controller.client.client import Client
+from trimtab.controller.cache.shared_informer import SharedInformer
+from trimtab.controller.client.client import Client, connection_of
 from trimtab.controller.client.store import Change
 from trimtab.controller.errors import NotLeader, TrimtabError
 from trimtab.controller.leaderelection import election
@@ -17,11 +17,11 @@ _COUNT = re.compile(r"_of([0-9]+)$")
 
 
 class Members:
-    """`leases` mirrors those of the client's namespace."""
+    """`leases` informers those of the client's namespace."""
 
-    def __init__(self, client: Client, name: str, shards: int, leases: Mirror) -> None:
+    def __init__(self, client: Client, name: str, shards: int, leases: SharedInformer) -> None:
         self.identity = f"{new_identity()}_of{shards}"
-        self._client, self._clock, self._leases = client, client._connection.clock, leases
+        self._client, self._clock, self._leases = client, connection_of(client).clock, leases
         self._name, self._own = name, f"{name}-member-{uuid.uuid4().hex[:12]}"
         self._pattern = re.compile(rf"{name}-member-[0-9a-f]{{12}}")
         # By name, each one's Lease and when its last renewal was seen.

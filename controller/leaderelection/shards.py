@@ -3,16 +3,17 @@
 import asyncio
 import math
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextvars import ContextVar
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import structlog
 
 from trimtab.apis.coordination.v1 import Lease
-from trimtab.controller.cache.shared_informer import Mirror
-from trimtab.controller.client.client import Client
+from trimtab.controller.cache.cache import View
+from trimtab.controller.cache.shared_informer import SharedInformer
+from trimtab.controller.client.client import Client, connection_of
 from trimtab.controller.client.entry import Key
 from trimtab.controller.client.listwatch import Scope
 from trimtab.controller.client.store import Change
@@ -20,9 +21,7 @@ from trimtab.controller.errors import NotLeader
 from trimtab.controller.leaderelection.election import Election, write_seconds
 from trimtab.controller.leaderelection.members import Members
 from trimtab.controller.rest.outage import OutageLog
-
-if TYPE_CHECKING:
-    from trimtab.controller.reconcile.workers import Runner
+from trimtab.controller.retrying import poll
 
 HANDOVER_SECONDS = 20
 _POLL_SECONDS = 0.02
@@ -37,14 +36,25 @@ def is_lease_of_shards(manager: str, lease: str) -> bool:
     return lease.startswith((f"{manager}-shard-", f"{manager}-member-"))
 
 
+class Sharded(Protocol):
+    """The workers of a controller whose keys are divided among the replicas."""
+
+    view: View
+
+    @property
+    def running(self) -> Collection[Key]: ...
+    def take_up(self, is_ours: Callable[[Key], bool]) -> None: ...
+    def cut_off(self, is_lost: Callable[[Key], bool]) -> int: ...
+
+
 class Shards:
     """`client` is one that no fence applies to."""
 
-    def __init__(self, client: Client, name: str, count: int, runners: Sequence["Runner"]) -> None:
-        self._client, self._clock = client, client._connection.clock
-        self._name, self._count, self._runners = name, count, runners
+    def __init__(self, client: Client, name: str, count: int, pools: Sequence[Sharded]) -> None:
+        self._client, self._clock = client, connection_of(client).clock
+        self._name, self._count, self._pools = name, count, pools
         scope = Scope(Lease, client.namespace)
-        self._leases = Mirror(client._connection, scope, OutageLog(self._clock))
+        self._leases = SharedInformer(connection_of(client), scope, OutageLog(self._clock))
         self._leases.optional = False
         self.members = Members(client, name, count, self._leases)
         self._leases.listeners.append(self._note)
@@ -120,23 +130,22 @@ class Shards:
             self._news[shard].clear()
             if election.is_leading and shard not in self.open:
                 # So that its first runs see all that the last holder wrote.
-                mirrors = {mirror for each in self._runners for mirror in each.view.mirrors}
-                await asyncio.gather(*(each.list_again() for each in mirrors))
+                informers = {informer for each in self._pools for informer in each.view.informers}
+                await asyncio.gather(*(each.list_again() for each in informers))
                 if election.is_leading:
                     self.open.add(shard)
-                    for runner in self._runners:
-                        runner.take_up(lambda key: self.of(key) == shard)
+                    for pool in self._pools:
+                        pool.take_up(lambda key: self.of(key) == shard)
             else:
                 await self._news[shard].wait()
 
     async def _drain(self, shard: int) -> bool:
         self.open.discard(shard)
-        deadline = self._clock.monotonic() + HANDOVER_SECONDS
-        while any(self.of(key) == shard for each in self._runners for key in each.running):
-            if self._clock.monotonic() > deadline:
-                return False
-            await self._clock.sleep(_POLL_SECONDS)
-        return True
+
+        def is_idle() -> bool:
+            return all(self.of(key) != shard for each in self._pools for key in each.running)
+
+        return await poll(is_idle, _POLL_SECONDS, patience=HANDOVER_SECONDS, clock=self._clock)
 
     def _on_change(self, shard: int, is_held: bool) -> None:
         self._news[shard].set()
@@ -144,5 +153,5 @@ class Shards:
         self.open.discard(shard)
         if is_held:
             return
-        if sum(each.cut_off(lambda key: self.of(key) == shard) for each in self._runners):
+        if sum(each.cut_off(lambda key: self.of(key) == shard) for each in self._pools):
             self._harmless_at[shard] = self._clock.monotonic() + write_seconds()

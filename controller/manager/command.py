@@ -1,82 +1,76 @@
-"""The command line of an operator."""
+"""The command line of an operator: `Manager.main`."""
 
 import argparse
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from trimtab.apis import Resource
 from trimtab.controller.errors import TrimtabError
-
-if TYPE_CHECKING:
-    from trimtab.controller.manager.manager import Manager
-
-# Each flag, the setting that it overrides, its value's name, and its help.
-_FLAGS = [
-    ("--kubeconfig", "kubeconfig", "FILE", "default: $KUBECONFIG, the pod's, ~/.kube/config"),
-    ("--context", "context", "NAME", "the kubeconfig's context to use"),
-    ("--metrics-bind-address", "metrics_address", "HOST:PORT", "where to serve /metrics"),
-    ("--health-probe-bind-address", "health_address", "HOST:PORT", "likewise /healthz, /readyz"),
-    ("--webhook-bind-address", "webhook_address", "HOST:PORT", "likewise the webhooks"),
-    ("--webhook-url", "webhook_url", "URL", "outside a pod; give it to `manifests` too"),
-    ("--webhook-cert-dir", "webhook_certificates", "DIR", "holds tls.crt and tls.key"),
-]
+from trimtab.controller.manager.common_flags import CommonFlags
+from trimtab.controller.manager.flags import flags_of, read_flags
+from trimtab.controller.manager.logs import configure_logs
+from trimtab.controller.manager.settings import Settings
 
 
-def main(manager: "Manager", arguments: Sequence[str]) -> None:
-    parser = _parser(manager._settings.name)
+def parse(
+    settings: Settings, arguments: Sequence[str] | None
+) -> tuple[Settings, dict[str, Any] | None]:
+    """The settings with the flags applied, and the arguments for `manifests` if it is asked for."""
+    parser = _parser(settings.name)
     given = vars(parser.parse_args(arguments))
-    action = given.pop("action", None)
-    printing = {name: given.pop(name) for name in ("crds", "image", "home") if name in given}
-    if printing and not action:
+    printing: dict[str, Any] = {
+        name: given[name] for name in ("crds_only", "image") if name in given
+    }
+    printing |= {"namespace": given["home"]} if "home" in given else {}
+    if printing and not given["action"]:
         parser.error("--crds, --image and --install-namespace go with `manifests`")
     try:
-        manager._settings = replace(manager._settings, **given)
+        flags = read_flags(CommonFlags, given)
+        settings = replace(settings, **flags.for_manager())
     except (TrimtabError, ValueError) as error:
         parser.error(str(error))
+    if not given["action"]:
+        configure_logs(flags.log_level)
+    return settings, printing if given["action"] else None
+
+
+def print_manifests(make: Callable[..., list[Resource]]) -> None:
+    from trimtab.apis import yaml_text
+
     try:
-        if action:
-            _print_manifests(manager, **printing)
-        else:
-            manager.serve()
-    except TrimtabError as error:
+        objects = make(command=_command())
+    except (TypeError, ValueError) as error:  # a model that no CRD can express, or a wrong name
         sys.exit(f"error: {error}")
+    # As bytes: manifests are UTF-8 whatever the terminal's locale.
+    sys.stdout.buffer.write(yaml_text.dump(each.to_dict() for each in objects).encode())
 
 
 def _parser(name: str) -> argparse.ArgumentParser:
-    # What is not given stays out of the result, so that the code's own settings hold.
+    # A flag that is not given stays out of the result, so that the code's own setting holds.
     parser = argparse.ArgumentParser(
         description=f"Run {name}, or print what installs it.",
         argument_default=argparse.SUPPRESS,
         allow_abbrev=False,
     )
     add = parser.add_argument
-    add("action", nargs="?", choices=["manifests"], default=None, help="print CRDs, RBAC and so on")
-    for flag, setting, value, help in _FLAGS:
-        add(flag, dest=setting, metavar=value, help=help)
-    add("--namespace", dest="namespaces", metavar="NAME", action="append", help="work only there")
-    leading = "work only while holding the Lease"
-    add("--leader-elect", dest="leader_election", action="store_true", help=leading)
-    add("--shards", type=int, metavar="N", help="divide the objects among all replicas")
+    add(
+        "action", nargs="?", choices=["manifests"], default=None, help="Print CRDs, RBAC and so on."
+    )
+    for flag in flags_of(CommonFlags):
+        how: dict[str, Any] = {
+            "action": "append" if flag.is_repeated else "store",
+            "metavar": flag.metavar,
+        }
+        how = {"action": argparse.BooleanOptionalAction} if flag.is_switch else how
+        add(*(f"--{each}" for each in flag.names), dest=flag.name, help=flag.help, **how)
     add = parser.add_argument_group("for `manifests`").add_argument
-    add("--crds", action="store_true", help="print only the CRDs")
-    add("--image", help="an image whose working directory holds this program")
-    add("--install-namespace", dest="home", metavar="NAME", help="where the Deployment runs")
+    add("--crds", dest="crds_only", action="store_true", help="Print only the CRDs.")
+    add("--image", help="An image whose working directory holds this program.")
+    add("--install-namespace", dest="home", metavar="NAME", help="Where the Deployment runs.")
     return parser
-
-
-def _print_manifests(
-    manager: "Manager", crds: bool = False, image: str | None = None, home: str | None = None
-) -> None:
-    from trimtab.apis import yaml_text
-
-    try:
-        objects = manager.manifests(image=image, namespace=home, command=_command(), crds_only=crds)
-    except (TypeError, ValueError) as error:  # a model that no CRD can express, or a wrong name
-        sys.exit(f"error: {error}")
-    # As bytes: manifests are UTF-8 whatever the terminal's locale.
-    sys.stdout.buffer.write(yaml_text.dump(each.to_dict() for each in objects).encode())
 
 
 def _command() -> list[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable
 from typing import TypeAlias
 
-from trimtab.controller.cache.shared_informer import Mirror
+from trimtab.controller.cache.shared_informer import SharedInformer
 from trimtab.controller.clock import Clock
 
 # Returns what is wrong, or nothing.
@@ -13,20 +13,20 @@ Check: TypeAlias = Callable[[], str]
 _DEAD_SECONDS = 120
 
 
-def dead_informers(mirrors: Collection[Mirror], clock: Clock) -> str:
+def dead_informers(informers: Collection[SharedInformer], clock: Clock) -> str:
     return _problems(
-        mirror
-        for mirror in mirrors
-        if mirror.synced.is_set()
-        and mirror.error
-        and clock.monotonic() - mirror.failing_since >= _DEAD_SECONDS
+        informer
+        for informer in informers
+        if informer.synced.is_set()
+        and informer.error
+        and clock.monotonic() - informer.failing_since >= _DEAD_SECONDS
     )
 
 
-def unsynced_informers(mirrors: Collection[Mirror]) -> str:
-    return _problems(mirror for mirror in mirrors if not mirror.synced.is_set())
+def unsynced_informers(informers: Collection[SharedInformer]) -> str:
+    return _problems(informer for informer in informers if not informer.synced.is_set())
 
 
-def _problems(mirrors: Iterable[Mirror]) -> str:
-    needed = (mirror for mirror in mirrors if not (mirror.is_absent or mirror.refusal))
-    return "; ".join(f"{mirror}: {mirror.error or 'not listed yet'}" for mirror in needed)
+def _problems(informers: Iterable[SharedInformer]) -> str:
+    needed = (informer for informer in informers if not (informer.is_absent or informer.refusal))
+    return "; ".join(f"{informer}: {informer.error or 'not listed yet'}" for informer in needed)

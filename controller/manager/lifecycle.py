@@ -8,13 +8,15 @@ from typing import Any
 
 import structlog
 
-from trimtab.controller.client.client import Client
+from trimtab.controller.addresses import is_on
+from trimtab.controller.client.backend import Backend
+from trimtab.controller.client.client import Client, client_over, connection_of
 from trimtab.controller.errors import Forbidden, NotLeader
 from trimtab.controller.leaderelection.election import Election
 from trimtab.controller.leaderelection.shards import Shards, own_fence
 from trimtab.controller.manager import health
-from trimtab.controller.manager.settings import Settings, is_on
-from trimtab.controller.reconcile.group import Operation
+from trimtab.controller.manager.settings import Settings
+from trimtab.controller.reconcile.group import ControllerGroup
 from trimtab.controller.rest.connection import Connection
 
 # With the steps after them, these stay within the 30 s that a pod has by default.
@@ -28,18 +30,18 @@ class Lifecycle:
 
     def __init__(self, settings: Settings, client: Client) -> None:
         self._settings, self._client = settings, client
-        connection = client._connection
+        connection = connection_of(client)
         self._clock = connection.clock
-        self._operation = Operation(client, settings.controllers, settings.namespaces)
-        self._metrics = self._operation.metrics
+        self._group = ControllerGroup(client, settings.controllers, settings.namespaces)
+        self._metrics = self._group.metrics
         # A standby too must write: to take the Lease, and to serve webhooks.
         unfenced = Connection(connection.transport, self._clock)
-        self._unfenced = Client._over(unfenced, client.namespace, client.field_manager)
+        self._unfenced = client_over(Backend(unfenced), client.namespace, client.field_manager)
         count = partial(self._metrics.count_request, connection.transport.host)
         connection.on_reply = unfenced.on_reply = count
-        runners = self._operation.runners
-        self._sharded = [each for each in runners if settings.shards and each.controller._sharded]
-        self._unsharded = [each for each in runners if each not in self._sharded]
+        pools = self._group.pools
+        self._sharded = [each for each in pools if settings.shards and each.controller.sharded]
+        self._unsharded = [each for each in pools if each not in self._sharded]
         self._shards = self._divide(settings.shards) if settings.shards else None
         self._election = self._elect() if settings.leader_election or self._shards else None
         self._deposed: NotLeader | None = None
@@ -54,8 +56,8 @@ class Lifecycle:
                 await stopping.wait()
                 log.info("stopping", manager=self._settings.name)
                 is_drained = await self._drain()
-        except ExceptionGroup as group:
-            raise _first_of(group) from _first_of(group).__cause__
+        except ExceptionGroup as errors:
+            raise _first_of(errors) from _first_of(errors).__cause__
         # A run that was cut off may have a write under way, which only time makes harmless.
         if is_drained:
             await asyncio.gather(*(e.release() for e in (self._election, self._shards) if e))
@@ -65,20 +67,20 @@ class Lifecycle:
     def _divide(self, count: int) -> Shards:
         name = self._settings.name
         shards = Shards(self._unfenced, name, count, self._sharded)
-        for runner in self._sharded:
-            runner.shards = shards
+        for pool in self._sharded:
+            pool.shards = shards
         held = self._metrics.gauge("trimtab_shards_held", "Shards that it works on.", name=name)
         held.set_function(lambda: len(shards.open))
         return shards
 
     def _elect(self) -> Election:
         def on_change(may_work: bool) -> None:
-            for runner in self._unsharded:
-                (runner.resume if may_work else runner.pause)()
+            for pool in self._unsharded:
+                (pool.resume if may_work else pool.pause)()
 
         identity = self._shards.members.identity if self._shards else ""
         election = Election(self._unfenced, self._settings.name, on_change, identity=identity)
-        self._client._connection.fence = lambda: (own_fence.get() or election.fence)()
+        connection_of(self._client).fence = lambda: (own_fence.get() or election.fence)()
         help, name = "Whether this replica leads.", self._settings.name
         leading = self._metrics.gauge("leader_election_master_status", help, name=name)
         leading.set_function(lambda: election.is_leading)
@@ -88,18 +90,18 @@ class Lifecycle:
         # A wrong address or credential is a mistake to report, and no outage to sit out.
         with suppress(Forbidden):
             await self._client.request("GET", "/version")
-        mirrors = self._operation.cache.mirrors.values()
+        informers = self._group.cache.informers.values()
         live: dict[str, health.Check] = {
-            "informers": partial(health.dead_informers, mirrors, self._clock)
+            "informers": partial(health.dead_informers, informers, self._clock)
         }
-        ready: dict[str, health.Check] = {"caches": partial(health.unsynced_informers, mirrors)}
+        ready: dict[str, health.Check] = {"caches": partial(health.unsynced_informers, informers)}
         if supervisor := self._settings.supervisor:
-            for mirror in mirrors:
-                mirror.on_refusal = supervisor.review
-            supervisor.attach(self._operation)
+            for informer in informers:
+                informer.on_refusal = supervisor.review
+            supervisor.attach(self._group)
             self._start(supervisor.run(self._client))
         # Before the caches: listing a kind may need its conversion webhook.
-        if self._settings.webhooks or self._settings.unmade:
+        if self._settings.webhooks or (supervisor and supervisor.unmade):
             ready["webhooks"] = await self._serve_webhooks()
         elif supervisor:
             # Not with webhooks: the API server refuses their objects while no replica is ready.
@@ -112,7 +114,7 @@ class Lifecycle:
             self._start(self._keep_lease(self._election, leading, stopping))
         if self._shards:
             self._start(self._shards.run())
-        self._working = [leading, self._start(self._operation.run_controllers(self._sharded))]
+        self._working = [leading, self._start(self._group.run_controllers(self._sharded))]
         self._start(self._announce(started))
 
     async def _keep_lease(
@@ -132,13 +134,15 @@ class Lifecycle:
         if self._shards:
             # All that it writes is Events, which tell of the runs of any shard.
             own_fence.set(lambda: None)
-        await self._operation.run_cache()
+        await self._group.run_cache()
 
     async def _serve_webhooks(self) -> health.Check:
         # On use: it loads the models and the cryptography that only webhooks need.
         from trimtab.controller.webhooks.server import WebhookServer
 
-        server = WebhookServer(self._settings, self._unfenced, self._metrics)
+        own, supervisor = self._settings.for_webhooks(), self._settings.supervisor
+        excuse, unmade = (supervisor.excuse, supervisor.unmade) if supervisor else (None, "")
+        server = WebhookServer(own, self._unfenced, self._metrics, excuse, unmade)
         await self._stack.enter_async_context(server.listening())
         self._start(server.keep_certificate())
         self._also_awaited.append(server.answered)
@@ -165,29 +169,29 @@ class Lifecycle:
         if self._election:
             await self._election.won.wait()
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._operation.run_controllers(self._unsharded))
+            tasks.create_task(self._group.run_controllers(self._unsharded))
             for service in self._settings.services:
                 tasks.create_task(_awaiting(service(self._client)))
             if self._settings.supervisor:
                 tasks.create_task(self._settings.supervisor.lead(self._client))
 
     async def _announce(self, started: asyncio.Event) -> None:
-        await self._operation.answered()
+        await self._group.answered()
         for event in self._also_awaited:
             await event.wait()
         started.set()
 
     async def _drain(self) -> bool:
         drained = asyncio.Event()
-        draining = self._start(self._operation.drain())
+        draining = self._start(self._group.drain())
         draining.add_done_callback(lambda _: drained.set())
         await self._clock.wait(drained, DRAIN_SECONDS)
         if not (is_drained := draining.done()):
-            busy = [str(key) for runner in self._operation.runners for key in runner.running]
+            busy = [str(key) for pool in self._group.pools for key in pool.running]
             log.warning("cancelling runs that did not end in time", objects=busy)
         await asyncio.gather(*map(_end, self._working))
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._operation.recorder.flushed.wait(), _FLUSH_SECONDS)
+            await asyncio.wait_for(self._group.recorder.flushed.wait(), _FLUSH_SECONDS)
         return is_drained
 
     def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:

@@ -6,14 +6,18 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from trimtab.apis import Resource
+from trimtab.controller.checks import check_async
 from trimtab.controller.client.client import Client
+from trimtab.controller.errors import TrimtabError
 from trimtab.controller.manager.logs import configure_logs
 from trimtab.controller.manager.settings import Part, Settings
-from trimtab.controller.reconcile.controller import Controller, check_async
+from trimtab.controller.manager.supervision import Supervisor
+from trimtab.controller.reconcile.controller import Controller
 from trimtab.controller.tasks import cancel
 from trimtab.controller.webhooks.admission import Mutator, Validator
 from trimtab.controller.webhooks.conversion import Converter
@@ -47,7 +51,7 @@ class Manager:
 
     def __init__(
         self,
-        *parts: Part,
+        *parts: Part | Supervisor,
         name: str | None = None,
         kubeconfig: str | Path | None = None,
         context: str | None = None,
@@ -64,16 +68,14 @@ class Manager:
     ) -> None:
         controllers = [part for part in parts if isinstance(part, Controller)]
         webhooks = [part for part in parts if isinstance(part, Validator | Mutator | Converter)]
-        services = [
-            part
-            for part in parts
-            if not isinstance(part, Controller | Validator | Mutator | Converter | Route)
-        ]
+        supervisors = [part for part in parts if isinstance(part, Supervisor)]
+        others = Controller, Validator, Mutator, Converter, Route, Supervisor
+        services = [part for part in parts if not isinstance(part, others)]
         for service in services:
             if not callable(service) or isinstance(service, type):
                 raise TypeError(f"{service!r} is no controller, webhook or async function")
             check_async(service)
-        subjects = [c.name for c in controllers] + [w._kind.resource_type.kind for w in webhooks]
+        subjects = [c.name for c in controllers] + [w.kind.resource_type.kind for w in webhooks]
         self._settings = Settings(
             name=name or f"{(subjects or ['trimtab'])[0].lower()[:54].rstrip('-')}-operator",
             controllers=controllers,
@@ -92,6 +94,7 @@ class Manager:
             webhook_certificates=webhook_certificates,
             crds=crds,
             rules=rules,
+            supervisor=supervisors[0] if supervisors else None,
         )
         self._started, self._stopping = asyncio.Event(), asyncio.Event()
         self._is_running = False
@@ -180,16 +183,38 @@ class Manager:
         from trimtab.controller.manifests.installation import Installation
 
         own = self._settings
-        installation = Installation(own, namespace or f"{own.name[:56].rstrip('-')}-system")
+        installation = Installation(
+            namespace=namespace or f"{own.name[:56].rstrip('-')}-system",
+            name=own.name,
+            controllers=own.controllers,
+            webhooks=own.for_webhooks(),
+            namespaces=own.namespaces,
+            shards=own.shards,
+            metrics_address=own.metrics_address,
+            health_address=own.health_address,
+            crds=own.crds,
+            rules=own.rules,
+        )
         if crds_only:
             return [*installation.definitions()]
         return installation.objects(image or f"{own.name}:latest", command)
 
     def main(self, arguments: Sequence[str] | None = None) -> None:
         """Be the program's command line: run, or print the manifests. See its `--help`."""
-        from trimtab.controller.manager.command import main
+        from trimtab.controller.manager import command
 
-        main(self, sys.argv[1:] if arguments is None else arguments)
+        self._settings, printing = command.parse(self._settings, arguments)
+        try:
+            if printing is None:
+                self.serve()
+            else:
+                command.print_manifests(partial(self.manifests, **printing))
+        except TrimtabError as error:
+            sys.exit(f"error: {error}")
+
+
+def settings_of(manager: Manager) -> Settings:
+    return manager._settings  # noqa: SLF001 (in the module of its class)
 
 
 def _fastest_loop() -> Callable[[], asyncio.AbstractEventLoop]:

@@ -3,26 +3,30 @@
 An operator's own `Manager` has no supervisor: it is ready only when all its kinds can be read.
 """
 
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from trimtab.controller.client.client import Client
 from trimtab.controller.webhooks.admission import AdmissionHook
 
 if TYPE_CHECKING:
-    from trimtab.controller.reconcile.group import Operation
+    from trimtab.controller.reconcile.group import ControllerGroup
 
 
+@runtime_checkable
 class Supervisor(Protocol):
     """Decides which controllers and webhooks stand aside.
 
     With a supervisor, a kind that the server refuses to list fails no probe.
     """
 
-    def attach(self, operation: "Operation") -> None:
+    unmade: str
+    """Why the cluster may call admission webhooks that the manager lacks. They then admit."""
+
+    def attach(self, group: "ControllerGroup") -> None:
         """Called before anything runs."""
 
     def review(self) -> None:
-        """Hold each runner that lacks a kind. Called as soon as the server refuses one."""
+        """Hold each pool that lacks a kind. Called as soon as the server refuses one."""
 
     async def run(self, client: Client) -> None:
         """Runs on every replica."""

@@ -36,8 +36,8 @@ def permissions(
 ) -> dict[str, list[PolicyRule]]:
     """The rules for each namespace; those under `""` are for the whole cluster."""
     granted = _as_rules([*grants, *(g for each in controllers for g in needs(each, namespaces))])
-    kinds = [kind for each in controllers for kind in each._kinds]
-    for rule in [*rules, *(rule for each in controllers for rule in each._rules)]:
+    kinds = [kind for each in controllers for kind in each.kinds]
+    for rule in [*rules, *(rule for each in controllers for rule in each.rules)]:
         is_local = namespaces and not _is_cluster_wide(rule, kinds)
         for namespace in namespaces if is_local else [""]:
             if rule not in granted[namespace]:
@@ -51,19 +51,19 @@ def needs(controller: Controller[Any], namespaces: Sequence[str]) -> Iterator[Gr
         for namespace in namespaces_of(watch, namespaces):
             yield Grant(namespace, own.group, own.plural + part, verbs, (name[1],) if name else ())
 
-    primary, kind = controller._primary, controller._kind
-    for watch in controller._cached:
+    primary, kind = controller.primary, controller.kind
+    for watch in controller.cached:
         yield from on(watch, READ)
-    for watch in controller._owns:
+    for watch in controller.owns:
         yield from on(watch, ("create", "delete", *CHANGE))
     if "status" in kind.model_fields or issubclass(kind, Unstructured):
         yield from on(primary, CHANGE, "/status")
-    if controller._finalize or controller._is_by_key:
+    if controller.finalize or controller.is_by_key:
         yield from on(primary, CHANGE)
-    if controller._owns:
+    if controller.owns:
         # Some clusters ask for it before a child may block its owner's deletion.
         yield from on(primary, ("update",), "/finalizers")
-    for uncached in controller._uncached:
+    for uncached in controller.uncached:
         own = model_of(uncached).resource_type
         for namespace in namespaces_of(uncached, namespaces):
             yield Grant(namespace, own.group, own.plural, ("get",), tuple(sorted(uncached.names)))

@@ -10,15 +10,16 @@ import msgspec
 from trimtab.apis import ObjectMeta, Resource
 from trimtab.apis.kinds import R
 from trimtab.controller.cache.cache import same_kind
-from trimtab.controller.cache.cached_client import CachedClient
+from trimtab.controller.cache.cached_client import CachedBackend
+from trimtab.controller.cache.indexes import by_controller
 from trimtab.controller.cache.query import Query
-from trimtab.controller.client.client import APPLY
+from trimtab.controller.client.client import Client
 from trimtab.controller.client.entry import APPLIED_HASH, Entry, Key, read_entry
 from trimtab.controller.client.listwatch import Scope
-from trimtab.controller.client.store import by_controller
 from trimtab.controller.errors import ConfigError, Conflict, NotOwned
 from trimtab.controller.reconcile.field_ownership import is_covered
 from trimtab.controller.rest.connection import Call
+from trimtab.controller.rest.transport import APPLY
 
 # No stored object has this version, so an apply that names it can only create.
 _ONLY_IF_ABSENT = {"resourceVersion": "1"}
@@ -27,9 +28,14 @@ _SERVER_METADATA = ("resourceVersion", "uid", "generation", "creationTimestamp",
 
 class Children:
     def __init__(
-        self, client: CachedClient, kind: type[Resource], owner: Entry, owns: Sequence[type[Any]]
+        self,
+        client: Client,
+        cached: CachedBackend,
+        kind: type[Resource],
+        owner: Entry,
+        owns: Sequence[type[Any]],
     ) -> None:
-        self._client, self._owns = client, owns
+        self._client, self._cached, self._owns = client, cached, owns
         self._kind, self._owner = kind.resource_type, owner
         self._wanted_uids: set[str] = set()
 
@@ -37,14 +43,14 @@ class Children:
         kind = type(obj)
         key = await self._key_of(obj)
         body = self._body(obj, key)
-        live = await self._client.entry(kind, key)
+        live = await self._cached.entry(kind, key)
         if live is None:
             try:
                 return await self._send(kind, key, body, _ONLY_IF_ABSENT)
             except Conflict:
-                if (live := await self._client.live_entry(kind, key)) is None:
+                if (live := await self._cached.live_entry(kind, key)) is None:
                     raise
-        await self._client._paced(live.json)
+        await self._cached.paced(live.json)
         controller = live.controller
         is_ours = controller is not None and controller.uid == self._owner.uid
         if not is_ours and (controller or not adopt):
@@ -60,14 +66,16 @@ class Children:
             body = self._body(kind.model_construct(), key)
         return await self._send(kind, key, body, unchanged)
 
-    async def entries(self, kind: type[Resource]) -> list[Entry]:
+    async def entries(self, kind: type[Resource]) -> Sequence[Entry]:
         self._check_declared(kind)
         namespace = self._owner.key.namespace
-        mirrors = self._client.view.covering(kind, namespace)
-        if mirrors and all(mirror.is_absent and not mirror.synced.is_set() for mirror in mirrors):
+        informers = self._cached.view.covering(kind, namespace)
+        if informers and all(
+            informer.is_absent and not informer.synced.is_set() for informer in informers
+        ):
             return []
         query = Query(namespace, indexed=((by_controller, self._owner.uid),))
-        return await self._client.entries(Scope(kind, namespace), query)
+        return await self._cached.entries(Scope(kind, namespace), query)
 
     async def prune(self, kinds: Sequence[type[Resource]]) -> None:
         for kind in kinds or self._owns:
@@ -86,7 +94,7 @@ class Children:
         self._check_declared(type(obj))
         if not obj.name:
             raise ValueError(f"an applied {obj.kind} needs a name, so that a rerun finds it")
-        key = await self._client._key(type(obj), obj.name, obj.namespace)
+        key = await self._cached.key(type(obj), obj.name, obj.namespace or self._client.namespace)
         if self._owner.key.namespace not in ("", key.namespace):
             owner = f"{self._kind.kind} {self._owner.key}"
             raise ValueError(f"{owner} cannot own {obj.kind} {key}, outside its namespace")
@@ -132,15 +140,15 @@ class Children:
     ) -> R:
         body = body | {"metadata": body["metadata"] | condition}
         query = {"force": "true", "fieldManager": self._client.field_manager}
-        reply, written = await self._client.write(Call("patch", kind, *key, "", query, body, APPLY))
+        reply, written = await self._cached.send(Call("patch", kind, *key, "", query, body, APPLY))
         # As a later run will find it in the cache: without `managedFields`.
         stored = written.entry or read_entry(reply)
         self._wanted_uids.add(stored.uid)
         return stored.decode(kind)
 
     def _refusal(self, kind: type[Resource], live: Entry) -> NotOwned:
-        for mirror in self._client.view.covering(kind, live.key.namespace):
-            self._client.track(mirror, Query.for_key(live.key))
+        for informer in self._cached.view.covering(kind, live.key.namespace):
+            self._cached.track(informer, Query.for_key(live.key))
         if other := live.controller:
             reason = f"is controlled by {other.kind} {other.name} ({other.uid})"
         else:

@@ -14,13 +14,12 @@ from structlog.typing import FilteringBoundLogger
 from trimtab.apis import Resource
 from trimtab.apis.interop import Foreign
 from trimtab.apis.kinds import Kind, R, as_kind, as_resource
-from trimtab.controller.cache.cached_client import CachedClient
-from trimtab.controller.client.client import Client
-from trimtab.controller.client.entry import Entry, Key, decode
+from trimtab.controller.client.client import Client, backend_of, connection_of
+from trimtab.controller.client.entry import Key, decode
 from trimtab.controller.errors import NotFound
 from trimtab.controller.reconcile.children import Children
 from trimtab.controller.reconcile.events import Recorder, Topic
-from trimtab.controller.reconcile.status import Subject
+from trimtab.controller.reconcile.status import WorkingCopy
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +36,15 @@ class Result:
 NO_REQUEUE = Result()
 
 
+@dataclass(slots=True)
+class Reconciled:
+    """What a run knows of its object. The run fills this in, and its `Context` reads it."""
+
+    uid: str = ""
+    children: Children | None = None
+    copy: WorkingCopy[Any] | None = None
+
+
 class Context:
     """The tools of one run. The manager makes it, and it is of no use after the run."""
 
@@ -45,19 +53,18 @@ class Context:
 
     def __init__(
         self,
-        client: CachedClient,
+        client: Client,
         why: Callable[[], str],
         recorder: Recorder,
         kind: type[Resource],
         key: Key,
         owns: Sequence[type[Resource]],
+        reconciled: Reconciled | None = None,
     ) -> None:
-        self.client = self._cached = client
+        self.client = client
         self._why = why
-        self._recorder, self._kind, self._key, self._owns = recorder, kind, key, owns
-        self._uid = ""
-        self._children: Children | None = None
-        self._subject: Subject[Any] | None = None
+        self._recorder, self._kind, self._key = recorder, kind, key
+        self._reconciled = reconciled or Reconciled()
 
     @property
     def why(self) -> str:
@@ -77,7 +84,7 @@ class Context:
 
     def now(self) -> datetime:
         """The time in UTC. Under `FakeCluster` it follows `advance`."""
-        return self._cached._connection.clock.now()
+        return connection_of(self.client).clock.now()
 
     async def apply(self, obj: R | Foreign, *, adopt: bool = False, create_only: bool = False) -> R:
         """Make the child `obj` be as given, and return the live object. Its kind is in `owns=`.
@@ -93,7 +100,7 @@ class Context:
         """The objects of `kind` that this object controls, sorted by name."""
         model: type[R] = as_kind(kind)
         entries = await self._family().entries(model)
-        return [decode(model, await self._cached._paced(entry.json)) for entry in entries]
+        return [decode(model, await backend_of(self.client).paced(entry.json)) for entry in entries]
 
     async def prune(self, *kinds: Kind) -> None:
         """Delete the children that earlier runs applied and this run has not, so call it last.
@@ -104,9 +111,9 @@ class Context:
 
     async def save_status(self) -> None:
         """Write the status now, as before an outside effect. Let its `Conflict` end the run."""
-        if self._subject is None:
+        if self._reconciled.copy is None:
             raise TypeError("a by-key reconcile has no copy to save: use ctx.client.update_status")
-        await self._subject.save_status()
+        await self._reconciled.copy.save_status()
 
     def event(
         self,
@@ -117,19 +124,15 @@ class Context:
         about: Resource | Foreign | None = None,
     ) -> None:
         """Record an Event about this object, or another. Repeats are counted, and floods cut."""
-        kind, key, uid = self._kind, self._key, self._uid
+        kind, key, uid = self._kind, self._key, self._reconciled.uid
         if about is not None:
             obj: Resource = as_resource(about)
             kind, key, uid = type(obj), Key(obj.namespace, obj.name), obj.metadata.uid or ""
         topic = Topic(self.client.field_manager, kind, key, uid, reason, warning)
         self._recorder.record(topic, message)
 
-    def _belongs_to(self, owner: Entry) -> None:
-        self._uid = owner.uid
-        self._children = Children(self._cached, self._kind, owner, self._owns)
-
     def _family(self) -> Children:
-        if self._children is None:
+        if self._reconciled.children is None:
             owner = f"{self._kind.resource_type.kind} {self._key}"
             raise NotFound(f"{owner} is gone, and so has no children", code=404, reason="NotFound")
-        return self._children
+        return self._reconciled.children

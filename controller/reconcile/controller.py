@@ -1,15 +1,13 @@
 """The declaration of a controller. It holds no state, so many managers may run one."""
 
-import inspect
-import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from functools import partial
-from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, ClassVar, Final, Generic, TypeAlias, TypedDict, Unpack
 
 from trimtab.apis import Resource
 from trimtab.apis.interop import Foreign
 from trimtab.apis.kinds import Kind, R
 from trimtab.controller.cache.watches import Uncached, Watch, model_of
+from trimtab.controller.checks import check_async, check_name
 from trimtab.controller.client.entry import Key
 from trimtab.controller.reconcile.context import Context, Result
 from trimtab.controller.workqueue.ratelimit import RateLimiter
@@ -20,7 +18,6 @@ if TYPE_CHECKING:
 Reconcile: TypeAlias = Callable[[R, Context], Awaitable[Result | None]]
 Source: TypeAlias = Callable[[], AsyncIterator[Key]]
 
-_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _TEN_HOURS = 36_000
 
 
@@ -30,6 +27,7 @@ class _Options(TypedDict, total=False):
     reads: Sequence[Kind | Watch[Any] | Uncached]
     watches: Sequence[Watch[Any]]
     sources: Sequence[Source]
+    finalizer: str
     rules: "Sequence[PolicyRule]"
     workers: int
     workers_per_namespace: int | None
@@ -58,6 +56,8 @@ class Controller(Generic[R]):
     - `sharded`: whether a manager with `shards` divides its keys. If not, the leader runs them all.
     """
 
+    is_by_key: ClassVar[bool] = False
+
     def __init__(
         self,
         kind: type[R] | type[Foreign] | Watch[R],
@@ -78,22 +78,27 @@ class Controller(Generic[R]):
         rate_limiter: Callable[[], RateLimiter] | None = None,
         sharded: bool = True,
     ) -> None:
-        self._primary = _as_watch(kind)
-        self._kind = model_of(self._primary)
-        self.name = name or self._kind.resource_type.kind.lower()
-        self._reconcile: Callable[[Any, Context], Awaitable[Result | None]] = reconcile
-        self._is_by_key = False
-        self._finalize = finalize
-        own = self._kind.resource_type
-        self._finalizer = finalizer or f"{'trimtab.dev' if own.built_in else own.group}/{self.name}"
-        self._owns = [_as_watch(each) for each in owns]
-        self._reads = [_as_watch(each) for each in reads if not isinstance(each, Uncached)]
-        self._uncached = [each for each in reads if isinstance(each, Uncached)]
-        self._watches, self._sources, self._rules = list(watches), list(sources), list(rules)
-        self._workers, self._timeout, self._resync = workers, timeout, resync
-        self._workers_per_namespace = workers_per_namespace
-        self._rate_limiter, self._sharded = rate_limiter, sharded
-        if finalizer and not finalize:
+        self.primary: Final = _as_watch(kind)
+        self.kind: Final = model_of(self.primary)
+        own = self.kind.resource_type
+        self.name = name or own.kind.lower()
+        self.reconcile: Final[Reconcile[Any]] = reconcile
+        self.finalize: Final = finalize
+        usual = f"{'trimtab.dev' if own.built_in else own.group}/{self.name}"
+        self.finalizer: Final = finalizer or (usual if finalize else None)
+        self.owns: Final = tuple(map(_as_watch, owns))
+        self.reads: Final = tuple(_as_watch(e) for e in reads if not isinstance(e, Uncached))
+        self.uncached: Final = tuple(each for each in reads if isinstance(each, Uncached))
+        self.watches: Final = tuple(watches)
+        self.sources: Final = tuple(sources)
+        self.rules: Final = tuple(rules)
+        self.workers: Final = workers
+        self.workers_per_namespace: Final = workers_per_namespace
+        self.timeout: Final = timeout
+        self.resync: Final = resync
+        self.rate_limiter: Final = rate_limiter
+        self.sharded: Final = sharded
+        if finalizer and not (finalize or self.is_by_key):
             raise ValueError("a `finalizer` needs a `finalize` function")
         self._check()
 
@@ -104,53 +109,40 @@ class Controller(Generic[R]):
         **options: Unpack[_Options],
     ) -> "Controller[Any]":
         """As in Go: `reconcile(key, ctx)` also runs for objects that are missing or being deleted,
-        and does its own reading, status writes and finalizing.
+        and does its own reading, status writes and finalizing. If it sets a finalizer, name that
+        in `finalizer`, so that `trimtab uninstall` can take it off.
         """
-        controller = Controller[Any](kind, reconcile, **options)
-        controller._is_by_key = True
-        return controller
+        return _ByKey(kind, reconcile, **options)
 
     def __repr__(self) -> str:
         return f"<Controller {self.name}>"
 
     @property
-    def _cached(self) -> list[Watch[Any]]:
-        return [self._primary, *self._owns, *self._reads, *self._watches]
+    def cached(self) -> list[Watch[Any]]:
+        return [self.primary, *self.owns, *self.reads, *self.watches]
 
     @property
-    def _kinds(self) -> list[type[Resource]]:
-        return [*map(model_of, self._cached), *map(model_of, self._uncached)]
+    def kinds(self) -> list[type[Resource]]:
+        return [*map(model_of, self.cached), *map(model_of, self.uncached)]
 
     def _check(self) -> None:
-        for function in filter(None, (self._reconcile, self._finalize)):
+        for function in filter(None, (self.reconcile, self.finalize)):
             check_async(function)
         check_name(self.name)
         for argument in ("workers", "workers_per_namespace", "timeout", "resync"):
-            value = getattr(self, f"_{argument}")
+            value = getattr(self, argument)
             if value is not None and value <= 0:
                 raise ValueError(f"{argument} must be above 0, not {value}")
-        if not all(isinstance(each, Watch) and each.keys for each in self._watches):
+        if not all(isinstance(each, Watch) and each.keys for each in self.watches):
             raise TypeError("`watches=` takes `Watch(kind, keys=...)`; `reads=` needs no keys")
-        if any(each.keys for each in (self._primary, *self._owns, *self._reads)):
+        if any(each.keys for each in (self.primary, *self.owns, *self.reads)):
             raise TypeError("a Watch with `keys` belongs in `watches=`")
-        if not all(map(callable, self._sources)):
+        if not all(map(callable, self.sources)):
             raise TypeError("a source is an async generator function: pass it without calling it")
 
 
-def check_name(name: str) -> None:
-    if not _NAME.fullmatch(name):
-        raise ValueError(f"{name!r} is no name: use up to 63 lower-case letters, digits and dashes")
-
-
-def check_async(function: Callable[..., object]) -> None:
-    """Refuse a plain function. A lambda may well return a coroutine, so it is let through."""
-    while isinstance(function, partial):
-        function = function.func
-    name = getattr(function, "__name__", type(function).__name__)
-    candidates = (function, inspect.unwrap(function), type(function).__call__)
-    if name != "<lambda>" and not any(map(inspect.iscoroutinefunction, candidates)):
-        fix = "run blocking code with `await asyncio.to_thread(...)`"
-        raise TypeError(f"{name} must be an `async def`; {fix}")
+class _ByKey(Controller[Any]):
+    is_by_key = True
 
 
 def _as_watch(kind: Kind | Watch[Any]) -> Watch[Any]:

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 from trimtab.controller.client.entry import Entry
 from trimtab.controller.clock import Clock
-from trimtab.controller.reconcile.context import Context
 from trimtab.controller.reconcile.diff import Path, changed_paths, dotted
+from trimtab.controller.reconcile.run import Run
 from trimtab.controller.reconcile.triggers import Trigger
 
 T = TypeVar("T")
@@ -26,13 +26,13 @@ class RewriteDetector:
         self._window_began = clock.monotonic()
         self._counts: dict[tuple[str, Path], int] = {}
 
-    def inspect(self, triggers: Sequence[Trigger], echoes: Sequence[Trigger], ctx: Context) -> None:
+    def inspect(self, triggers: Sequence[Trigger], echoes: Sequence[Trigger], run: Run) -> None:
         if self._clock.monotonic() - self._window_began > _WINDOW_SECONDS:
             self._window_began, self._counts = self._clock.monotonic(), {}
         # An echo beside other news proves nothing: a counter may just be following events.
         outside = [each for each in triggers if each not in echoes]
         changes = {t.change.entry.uid: t.change for t in outside or echoes if t.change}
-        for write in ctx._cached.writes:
+        for write in run.cached.writes:
             ours = write.result.entry
             change = changes.pop(ours.uid, None) if ours else None
             if not (ours and change and change.old and change.new):
@@ -40,7 +40,7 @@ class RewriteDetector:
             for path in _fields(change.old, change.new) & _fields(change.new, ours):
                 count = self._counts[ours.uid, path] = self._counts.get((ours.uid, path), 0) + 1
                 if count == _REWRITES:
-                    ctx.log.warning(
+                    run.ctx.log.warning(
                         "a fight: someone else keeps changing a field that this controller sets"
                         if outside
                         else "a hot loop: each run changes a field, which causes the next run",

@@ -5,17 +5,19 @@ import secrets
 from collections import OrderedDict
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 import structlog
 
 from trimtab.apis import Resource, Unstructured
 from trimtab.apis.json_text import printable
-from trimtab.controller.client.client import PATCH_TYPES
 from trimtab.controller.client.entry import Key
 from trimtab.controller.clock import timestamp
 from trimtab.controller.errors import AlreadyExists, NotFound, is_outage
 from trimtab.controller.rest.connection import Call, Connection
+from trimtab.controller.rest.transport import PATCH_TYPES
+from trimtab.controller.retrying import retry
 
 _MOST_QUEUED = 1000
 _MOST_TOPICS = 4096
@@ -112,20 +114,22 @@ class Recorder:
         return history
 
     async def _deliver(self, series: _Series) -> None:
-        for _ in range(_TRIES):
-            try:
-                await self._write(series)
-                return
-            except (AlreadyExists, NotFound) as error:
-                if isinstance(error, NotFound) and not series.exists:
-                    return  # Its namespace is gone.
-                # An earlier try did arrive, or the Event has expired.
-                series.exists = not series.exists
-            except Exception as error:
-                if not is_outage(error):
-                    self._complain(error)
-                    return
-                await self._clock.sleep(_RETRY_SECONDS)
+        try:
+            write = partial(self._write_either_way, series)
+            await retry(write, _RETRY_SECONDS, on=is_outage, tries=_TRIES, clock=self._clock)
+        except Exception as error:
+            # An Event cannot be created in a namespace that is gone.
+            if not (is_outage(error) or isinstance(error, NotFound)):
+                self._complain(error)
+
+    async def _write_either_way(self, series: _Series) -> None:
+        surprise = NotFound if series.exists else AlreadyExists
+        try:
+            await self._write(series)
+        except surprise:
+            # The Event has expired, or an earlier try did arrive.
+            series.exists = not series.exists
+            await self._write(series)
 
     def _complain(self, error: Exception) -> None:
         if "being terminated" not in str(error) and self._last_refusal != type(error).__name__:

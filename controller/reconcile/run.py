@@ -1,108 +1,119 @@
 """One run for one key: the user's function, between the steps that make it safe."""
 
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
-from trimtab.apis import PartialObjectMetadata
+from trimtab.apis import PartialObjectMetadata, Resource
 from trimtab.apis.json_text import cut_below
-from trimtab.controller.client.entry import Entry
+from trimtab.controller.cache.cached_client import CachedBackend
+from trimtab.controller.client.client import Client
+from trimtab.controller.client.entry import Entry, Key
 from trimtab.controller.errors import ModelMismatch, NotFound, TerminalError
-from trimtab.controller.reconcile.context import NO_REQUEUE, Context, Result
-from trimtab.controller.reconcile.controller import Controller
-from trimtab.controller.reconcile.status import Subject
+from trimtab.controller.reconcile.children import Children
+from trimtab.controller.reconcile.context import NO_REQUEUE, Context, Reconciled, Result
+from trimtab.controller.reconcile.controller import Controller, Reconcile
+from trimtab.controller.reconcile.events import Recorder
+from trimtab.controller.reconcile.status import WorkingCopy
 
 _READABLE_DEPTH = 199
 
 
-async def reconcile(controller: Controller[Any], entry: Entry | None, ctx: Context) -> Result:
-    if entry:
-        ctx._belongs_to(entry)
-    if controller._is_by_key:
-        return await _call(controller._reconcile, ctx._key, ctx)
-    if entry is None or (entry.deleting and not _holds_finalizer(controller, entry)):
-        return NO_REQUEUE
-    try:
-        return await _reconcile_object(controller, entry, ctx)
-    except NotFound:
-        # The object was deleted under the run, which is no fault.
-        if await ctx._cached.entry(controller._kind, entry.key) is None:
+class Run:
+    def __init__(
+        self,
+        controller: Controller[Any],
+        key: Key,
+        client: Client,
+        cached: CachedBackend,
+        why: Callable[[], str],
+        recorder: Recorder,
+        owns: Sequence[type[Resource]],
+    ) -> None:
+        self._controller, self._owns, self.key, self.cached = controller, owns, key, cached
+        self.reconciled = Reconciled()
+        self.ctx = Context(client, why, recorder, controller.kind, key, owns, self.reconciled)
+
+    async def reconcile(self, entry: Entry | None) -> Result:
+        controller, ctx = self._controller, self.ctx
+        if entry:
+            self.reconciled.uid = entry.uid
+            self.reconciled.children = Children(
+                ctx.client, self.cached, controller.kind, entry, self._owns
+            )
+        if controller.is_by_key:
+            return await _call(controller.reconcile, self.key, ctx)
+        if entry is None or (entry.deleting and not self._holds_finalizer(entry)):
             return NO_REQUEUE
-        raise
-    finally:
-        # The subject and its client hold each other, which would leave both to the collector.
-        ctx._cached.on_write = None
+        try:
+            return await (self._finalize if entry.deleting else self._reconcile_object)(entry)
+        except NotFound:
+            # The object was deleted during the run, which is no fault.
+            if await self.cached.entry(controller.kind, entry.key) is None:
+                return NO_REQUEUE
+            raise
+        finally:
+            # The working copy and the backend refer to each other. This lets both be freed at once.
+            self.cached.on_write = None
+
+    async def _reconcile_object(self, entry: Entry) -> Result:
+        copy, finalizer = self._open(entry), self._controller.finalizer
+        if finalizer and not self._holds_finalizer(entry):
+            copy = self._open(await copy.set_finalizer(finalizer, present=True))
+        return await _call_and_save(self._controller.reconcile, copy, self.ctx)
+
+    async def _finalize(self, entry: Entry) -> Result:
+        controller, ctx, result = self._controller, self.ctx, NO_REQUEUE
+        assert controller.finalize and controller.finalizer
+        try:
+            # Fields that are nested too deeply to be read are no reason to skip the cleanup.
+            copy = self._open(replace(entry, json=cut_below(entry.json, _READABLE_DEPTH)))
+        except ModelMismatch as error:
+            # With defaults in place of the wrong fields, a cleanup might destroy what should stay.
+            ctx.log.error("the object is deleted without its cleanup", error=str(error))
+            ctx.event("NotFinalized", f"deleted without its cleanup: {error}", warning=True)
+            metadata = msgspec.json.encode({"metadata": entry.to_dict()["metadata"]})
+            bare = PartialObjectMetadata.of(controller.kind)
+            copy = WorkingCopy(self.cached, controller.name, bare, replace(entry, json=metadata))
+        else:
+            result = await _call_and_save(controller.finalize, copy, ctx)
+        if result.requeue_after is None:
+            await copy.set_finalizer(controller.finalizer, present=False)
+        return result
+
+    def _holds_finalizer(self, entry: Entry) -> bool:
+        name = self._controller.finalizer
+        return name is not None and name in entry.to_dict()["metadata"].get("finalizers", ())
+
+    def _open(self, entry: Entry) -> WorkingCopy[Any]:
+        controller = self._controller
+        try:
+            self.reconciled.copy = WorkingCopy(self.cached, controller.name, controller.kind, entry)
+        except ModelMismatch as error:
+            # Only an edit of the object can help, and an edit causes a new run.
+            raise error from TerminalError()
+        return self.reconciled.copy
 
 
-async def _reconcile_object(controller: Controller[Any], entry: Entry, ctx: Context) -> Result:
-    if entry.deleting:
-        return await _finalize(controller, entry, ctx)
-    subject = _open(entry, ctx)
-    if controller._finalize and not _holds_finalizer(controller, entry):
-        subject = _open(await subject.set_finalizer(controller._finalizer, present=True), ctx)
-    return await _call_and_save(controller._reconcile, subject, ctx)
-
-
-async def _finalize(controller: Controller[Any], entry: Entry, ctx: Context) -> Result:
-    assert controller._finalize
-    result = NO_REQUEUE
+async def _call_and_save(function: Reconcile[Any], copy: WorkingCopy[Any], ctx: Context) -> Result:
     try:
-        # What lies too deep to be read is no reason to skip the cleanup.
-        subject = _open(replace(entry, json=cut_below(entry.json, _READABLE_DEPTH)), ctx)
-    except ModelMismatch as error:
-        # With defaults in place of the wrong fields, it might destroy what they meant to keep.
-        ctx.log.error("the object is deleted without its cleanup", error=str(error))
-        ctx.event("NotFinalized", f"deleted without its cleanup: {error}", warning=True)
-        metadata = msgspec.json.encode({"metadata": entry.to_dict()["metadata"]})
-        bare = PartialObjectMetadata.of(controller._kind)
-        subject = Subject(ctx._cached, bare, replace(entry, json=metadata))
-    else:
-        result = await _call_and_save(controller._finalize, subject, ctx)
-    if result.requeue_after is None:
-        await subject.set_finalizer(controller._finalizer, present=False)
-    return result
-
-
-def _holds_finalizer(controller: Controller[Any], entry: Entry) -> bool:
-    if controller._finalize is None:
-        return False
-    return controller._finalizer in entry.to_dict()["metadata"].get("finalizers", ())
-
-
-def _open(entry: Entry, ctx: Context) -> Subject[Any]:
-    try:
-        ctx._subject = Subject(ctx._cached, ctx._kind, entry)
-    except ModelMismatch as error:
-        # Only an edit can help, and that brings a run of its own.
-        raise error from TerminalError()
-    return ctx._subject
-
-
-async def _call_and_save(
-    function: Callable[[Any, Context], Awaitable[Result | None]],
-    subject: Subject[Any],
-    ctx: Context,
-) -> Result:
-    try:
-        result = await _call(function, subject.copy, ctx)
+        result = await _call(function, copy.obj, ctx)
     except Exception as error:
         try:
-            await subject.save_status()
+            await copy.save_status()
         except Exception as second:
             # With no retry to come, the status that explains a terminal error would be lost.
             if is_terminal(error):
                 raise second from None
         raise
-    await subject.finish()
+    await copy.finish()
     return result
 
 
-async def _call(
-    function: Callable[[Any, Context], Awaitable[Result | None]], argument: Any, ctx: Context
-) -> Result:
+async def _call(function: Reconcile[Any], argument: Any, ctx: Context) -> Result:
     running = function(argument, ctx)
     if not inspect.isawaitable(running):
         raise TerminalError("a reconcile must be an `async def`")

@@ -5,33 +5,35 @@ from typing import Any, Generic
 from pydantic import BaseModel
 
 from trimtab.apis.kinds import R
-from trimtab.controller.cache.cached_client import CachedClient, Write
-from trimtab.controller.client.client import PATCH_TYPES
+from trimtab.controller.cache.cached_client import CachedBackend, Write
 from trimtab.controller.client.entry import Entry
 from trimtab.controller.errors import TerminalError
 from trimtab.controller.reconcile.diff import changed_paths, dotted, merge_patch
 from trimtab.controller.rest.connection import Call
+from trimtab.controller.rest.transport import PATCH_TYPES
 
 
-class Subject(Generic[R]):
-    def __init__(self, client: CachedClient, kind: type[R], entry: Entry) -> None:
-        self._client, self._kind = client, kind
-        self.copy = entry.decode(kind)
+class WorkingCopy(Generic[R]):
+    def __init__(
+        self, cached: CachedBackend, field_manager: str, kind: type[R], entry: Entry
+    ) -> None:
+        self._cached, self._field_manager, self._kind = cached, field_manager, kind
+        self.obj = entry.decode(kind)
         self.is_gone = False
         # The newest state that this run read or wrote.
         self._stored = entry
         # The copy as it was when it last agreed with the server.
-        self._saved = self.copy.to_dict()
+        self._saved = self.obj.to_dict()
         self._saved_status = entry
-        self._unknown_status = set(_extra(getattr(self.copy, "status", None)))
-        client.on_write = self._follow
+        self._unknown_status = set(_extra(getattr(self.obj, "status", None)))
+        cached.on_write = self._follow
 
     async def save_status(self) -> None:
-        await self._save(self.copy.to_dict().get("status"))
+        await self._save(self.obj.to_dict().get("status"))
 
     async def finish(self) -> None:
         """Save the status, and raise if anything else was changed on the copy alone."""
-        now = self.copy.to_dict()
+        now = self.obj.to_dict()
         await self._save(now.get("status"))
         if now != self._saved:
             self._check_nothing_is_lost(now)
@@ -47,7 +49,7 @@ class Subject(Generic[R]):
                 k: v for k, v in patch.items() if not (v is None and k in self._unknown_status)
             }
         if not (saved is not None and (patch == {} or self._only_lacks_defaults(wanted, saved))):
-            has_status = (await self._client._connection.served(self._kind)).has_status
+            has_status = (await self._cached.connection.served(self._kind)).has_status
             # Another's status may have come with the reply to a write of ours. Then conflict.
             is_current = _same_status(self._stored, self._saved_status)
             base = self._stored if is_current else self._saved_status
@@ -78,16 +80,16 @@ class Subject(Generic[R]):
         if not _adds_nothing(wanted, saved):
             return False
         before = self._saved_status.decode(self._kind)
-        return bool(_with_defaults(before) == _with_defaults(self.copy))
+        return bool(_with_defaults(before) == _with_defaults(self.obj))
 
     async def _patch(self, body: dict[str, Any], base: Entry, subresource: str = "") -> None:
         body["metadata"] = body.get("metadata", {}) | {"resourceVersion": base.resource_version}
-        query = {"fieldManager": self._client.field_manager}
+        query = {"fieldManager": self._field_manager}
         call = Call("patch", self._kind, *base.key, subresource, query, body, PATCH_TYPES["merge"])
-        await self._client.write(call)
+        await self._cached.send(call)
         # So that the copy can still be the subject of an update.
-        if self.copy.metadata.resource_version == base.resource_version:
-            self.copy.metadata.resource_version = self._stored.resource_version
+        if self.obj.metadata.resource_version == base.resource_version:
+            self.obj.metadata.resource_version = self._stored.resource_version
 
     def _follow(self, write: Write) -> None:
         entry, call = write.result.entry, write.call
@@ -98,11 +100,11 @@ class Subject(Generic[R]):
             self._stored = entry
             if call.verb == "update" and call.subresource == "status":
                 self._saved_status = entry
-                if call.body.get("status") == self.copy.to_dict().get("status"):
+                if call.body.get("status") == self.obj.to_dict().get("status"):
                     self._saved["status"] = call.body.get("status")
                 else:
                     self._unknown_status.clear()
-            elif call.verb == "update" and call.body == self.copy.to_dict():
+            elif call.verb == "update" and call.body == self.obj.to_dict():
                 self._saved = call.body | {"status": self._saved.get("status")}
 
 

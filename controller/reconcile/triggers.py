@@ -10,7 +10,7 @@ import structlog
 from trimtab.apis import Resource
 from trimtab.apis.json_text import printable
 from trimtab.controller.cache.cache import Cache
-from trimtab.controller.cache.shared_informer import Mirror
+from trimtab.controller.cache.shared_informer import SharedInformer
 from trimtab.controller.cache.tracking import ReadTracker
 from trimtab.controller.cache.watches import Watch
 from trimtab.controller.client.entry import Key
@@ -63,32 +63,34 @@ def subscribe(
 
     The result does the first again, for the keys that its argument accepts.
     """
-    subscriptions: list[tuple[Mirror, Callable[..., None]]] = []
+    subscriptions: list[tuple[SharedInformer, Callable[..., None]]] = []
 
     def replay(accepts: Callable[[Key], bool] | None) -> None:
-        for mirror, listener in subscriptions:
-            for entry in mirror.source.store.entries.values():
+        for informer, listener in subscriptions:
+            for entry in informer.source.store.entries.values():
                 listener(Change(None, entry, initial=True), accepts)
 
-    def listen(watch: Watch[Any], keys: Callable[[Mirror, Change], Iterable[Key]]) -> None:
+    def listen(watch: Watch[Any], keys: Callable[[SharedInformer, Change], Iterable[Key]]) -> None:
         def listener(
-            mirror: Mirror, change: Change, accepts: Callable[[Key], bool] | None = is_ours
+            informer: SharedInformer,
+            change: Change,
+            accepts: Callable[[Key], bool] | None = is_ours,
         ) -> None:
-            kind, found = mirror.scope.kind, list(filter(accepts, keys(mirror, change)))
+            kind, found = informer.scope.kind, list(filter(accepts, keys(informer, change)))
             if found and _matters(watch, kind, change):
                 for key in found:
                     enqueue(key, Trigger(kind.resource_type.kind, change))
 
-        for mirror in cache.mirrors_for(watch):
-            mirror.listeners.append(own := partial(listener, mirror))
-            subscriptions.append((mirror, own))
+        for informer in cache.informers_for(watch):
+            informer.listeners.append(own := partial(listener, informer))
+            subscriptions.append((informer, own))
 
-    listen(controller._primary, lambda _, change: [change.entry.key])
-    for watch in controller._owns:
-        listen(watch, lambda _, change: _owners(controller._kind, change))
-    for watch in controller._watches:
+    listen(controller.primary, lambda _, change: [change.entry.key])
+    for watch in controller.owns:
+        listen(watch, lambda _, change: _owners(controller.kind, change))
+    for watch in controller.watches:
         listen(watch, partial(_mapped, watch))
-    for watch in (*controller._reads, *controller._owns):
+    for watch in (*controller.reads, *controller.owns):
         listen(watch, tracker.readers)
     replay(is_ours)
     return replay
@@ -103,15 +105,15 @@ def _owners(kind: type[Resource], change: Change) -> Iterable[Key]:
     return dict.fromkeys(keys)
 
 
-def _mapped(watch: Watch[Any], mirror: Mirror, change: Change) -> Iterable[Key]:
+def _mapped(watch: Watch[Any], informer: SharedInformer, change: Change) -> Iterable[Key]:
     assert watch.keys
     keys: list[Key] = []
     for entry in filter(None, (change.old, change.new)):
         try:
-            if (obj := fitting(mirror.scope.kind, entry.json)) is not None:
+            if (obj := fitting(informer.scope.kind, entry.json)) is not None:
                 keys += map(as_key, watch.keys(obj))
         except BaseException as error:
-            where = {"kind": str(mirror), "object": str(entry.key)}
+            where = {"kind": str(informer), "object": str(entry.key)}
             report(log, "cannot map a change to keys", error, **where)
     return dict.fromkeys(keys)
 

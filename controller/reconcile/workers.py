@@ -12,25 +12,29 @@ import structlog
 
 from trimtab.controller import errors
 from trimtab.controller.cache.cache import Cache, View, get_from
-from trimtab.controller.cache.cached_client import CachedClient
+from trimtab.controller.cache.cached_client import CachedBackend
 from trimtab.controller.cache.tracking import ReadTracker
 from trimtab.controller.cache.watches import model_of
+from trimtab.controller.client.client import client_over
 from trimtab.controller.client.entry import Key
 from trimtab.controller.leaderelection.shards import Shards
-from trimtab.controller.metrics import ControllerMetrics, Metrics, QueueMetrics
-from trimtab.controller.reconcile.context import NO_REQUEUE, Context, Result
+from trimtab.controller.metrics import Metrics
+from trimtab.controller.reconcile.context import NO_REQUEUE, Result
 from trimtab.controller.reconcile.controller import Controller, Source
 from trimtab.controller.reconcile.diagnostics import RewriteDetector, timing_steps
 from trimtab.controller.reconcile.events import Recorder
 from trimtab.controller.reconcile.inbox import LOW_PRIORITY, Inbox
-from trimtab.controller.reconcile.run import is_terminal, reconcile
+from trimtab.controller.reconcile.metrics import ControllerMetrics
+from trimtab.controller.reconcile.run import Run, is_terminal
 from trimtab.controller.reconcile.triggers import Trigger, as_key, explain, subscribe
+from trimtab.controller.retrying import poll
 from trimtab.controller.tasks import expire
 from trimtab.controller.user_code import caught, report, text_of
-from trimtab.controller.workqueue.queue import WorkQueue
+from trimtab.controller.workqueue.metrics import QueueMetrics
+from trimtab.controller.workqueue.queue import ControllerQueue
 from trimtab.controller.workqueue.ratelimit import ExponentialBackoff, PerNamespace
 
-_QUIET_CONFLICTS = 10
+QUIET_CONFLICTS = 10
 _DENIAL_QUIET_SECONDS = _LAST_RESORT_SECONDS = 10
 _SOURCE_BACKOFF = ExponentialBackoff(1, 60)
 # Errors that the object's author can mend, and so should see.
@@ -48,7 +52,7 @@ class Outcome:
     error: BaseException | None
 
 
-class Runner:
+class WorkerPool:
     def __init__(
         self,
         controller: Controller[Any],
@@ -58,20 +62,23 @@ class Runner:
         namespace: str,
     ) -> None:
         self.controller = controller
-        self.view = View(cache, controller._cached, controller._uncached)
+        self.view = View(cache, controller.cached, controller.uncached)
         self.on_outcome: Callable[[Outcome], None] | None = None
         self._cache, self._recorder, self._namespace = cache, recorder, namespace
         self._clock = cache.connection.clock
-        self._primary = cache.mirrors_for(controller._primary)
-        self._needs = [(each, m) for each in controller._cached for m in cache.mirrors_for(each)]
-        self._tracked = {m for watch in controller._reads for m in cache.mirrors_for(watch)}
-        self._owns = [model_of(watch) for watch in controller._owns]
-        self._new_limiter = controller._rate_limiter or PerNamespace
-        self.queue = WorkQueue[Key](rate_limiter=self._new_limiter())
-        self.queue._clock = self._clock
-        self.queue._share(attrgetter("namespace"), controller._workers_per_namespace)
-        self.queue._observer = QueueMetrics(metrics, controller.name, self.queue, [0, LOW_PRIORITY])
-        self._metrics = ControllerMetrics(metrics, controller.name, controller._workers)
+        self._primary = cache.informers_for(controller.primary)
+        self._needs = [(each, m) for each in controller.cached for m in cache.informers_for(each)]
+        self._tracked = {m for watch in controller.reads for m in cache.informers_for(watch)}
+        self._owns = [model_of(watch) for watch in controller.owns]
+        self._new_limiter = controller.rate_limiter or PerNamespace
+        self.queue = ControllerQueue[Key](
+            self._clock,
+            self._new_limiter(),
+            attrgetter("namespace"),
+            controller.workers_per_namespace,
+        )
+        self.queue.observe(QueueMetrics(metrics, controller.name, self.queue, [0, LOW_PRIORITY]))
+        self._metrics = ControllerMetrics(metrics, controller.name, controller.workers)
         self._metrics.active.set_function(lambda: len(self.running))
         self._inbox = Inbox(self.queue)
         self._tracker = ReadTracker()
@@ -95,22 +102,22 @@ class Runner:
     @property
     def is_idle(self) -> bool:
         """Whether only a timer or a change can make it work."""
-        return not self.running and not (self._may_work.is_set() and self.queue._ready)
+        return not self.running and not (self._may_work.is_set() and len(self.queue))
 
     async def run(self) -> None:
-        for watch, mirror in self._needs:
-            await (mirror.synced_or_unserved if watch.optional else mirror.synced).wait()
+        for watch, informer in self._needs:
+            await (informer.synced_or_unserved if watch.optional else informer.synced).wait()
         is_ours = self.shards.is_open_for if self.shards else None
         self._replay = subscribe(
             self.controller, self._cache, self._tracker, self._inbox.add, is_ours
         )
-        for mirror in self.view.mirrors:
-            mirror.on_recovery.append(self.resume_stalled)
+        for informer in self.view.informers:
+            informer.on_recovery.append(self.resume_stalled)
         async with asyncio.TaskGroup() as tasks:
             self._workers = [
-                tasks.create_task(self._work()) for _ in range(self.controller._workers)
+                tasks.create_task(self._work()) for _ in range(self.controller.workers)
             ]
-            for source in self.controller._sources:
+            for source in self.controller.sources:
                 tasks.create_task(self._follow(source))
             log.info("the controller runs", controller=self.controller.name)
             await self._resync()
@@ -151,35 +158,35 @@ class Runner:
         self._is_held = is_held
         if not (is_held or self._is_paused):
             self._may_work.set()
-        elif not self.queue._is_shut_down:
+        elif not self.queue.is_shut_down:
             self._may_work.clear()
 
     def refusals(self) -> Iterator[errors.TrimtabError]:
         """Why the server does not let it read kinds that it cannot work without."""
-        for watch, mirror in self._needs:
-            is_spared = watch.optional and isinstance(mirror.refusal, errors.KindNotServed)
-            if mirror.refusal and not is_spared:
-                yield mirror.refusal
+        for watch, informer in self._needs:
+            is_spared = watch.optional and isinstance(informer.refusal, errors.KindNotServed)
+            if informer.refusal and not is_spared:
+                yield informer.refusal
 
     @property
     def primary_refusal(self) -> errors.TrimtabError | None:
-        return next(filter(None, (mirror.refusal for mirror in self._primary)), None)
+        return next(filter(None, (informer.refusal for informer in self._primary)), None)
 
     def resume_stalled(self) -> None:
         """An outage is over, so the keys that it failed need not sit out their backoff."""
         stalled, self._stalled = self._stalled, {}
         if stalled:
             # Or the retries that it has booked would hold up later ones.
-            self.queue._limiter = self._new_limiter()
+            self.queue.limit_by(self._new_limiter())
         for key in stalled:
             self.queue.forget(key)
             self._inbox.add(key, Trigger("the end of an outage"))
 
     async def _resync(self) -> None:
-        while self.controller._resync:
-            await self._clock.sleep(self.controller._resync * random.uniform(0.9, 1))
-            for mirror in self._primary:
-                for key in mirror.source.store.entries:
+        while self.controller.resync:
+            await self._clock.sleep(self.controller.resync * random.uniform(0.9, 1))
+            for informer in self._primary:
+                for key in informer.source.store.entries:
                     self._inbox.add(key, Trigger("a resync"), low=True)
         await asyncio.Event().wait()
 
@@ -192,10 +199,17 @@ class Runner:
                 self._inbox.add(as_key(key), trigger)
                 failures = 0
 
-        while (error := await caught(read())) is not None:
+        def pause(error: BaseException | None) -> float:
+            nonlocal failures
+            assert error is not None
             report(log, "a source failed; will restart it", error, controller=self.controller.name)
-            await self._clock.sleep(_SOURCE_BACKOFF.delay(source, failures, 0))
             failures += 1
+            return _SOURCE_BACKOFF.delay(source, failures - 1, 0)
+
+        async def follow() -> BaseException | None:
+            return await caught(read())
+
+        await poll(follow, pause, until=lambda e: e is None, clock=self._clock)
 
     async def _work(self) -> None:
         async for key in self.queue:
@@ -203,7 +217,7 @@ class Runner:
                 await self._may_work.wait()
                 if self.shards and not self.shards.admits(key):
                     self._pass_over(key)
-                elif not self.queue._is_shut_down:
+                elif not self.queue.is_shut_down:
                     await self._run(key)
             finally:
                 self.queue.done(key)
@@ -214,7 +228,7 @@ class Runner:
         self._tracker.forget(key)
         self.queue.forget(key)
         # Any other is either cached, and so replayed at a handover, or has nothing to run for.
-        if self.controller._sources and self.controller._is_by_key:
+        if self.controller.sources and self.controller.is_by_key:
             self._parked.add(key)
 
     async def _run(self, key: Key) -> None:
@@ -222,65 +236,65 @@ class Runner:
         self._tracker.forget(key)
         was_stalled = key in self._stalled
         self._stalled.pop(key, None)
-        ctx = self._context(key, partial(explain, triggers))
+        run = self._new_run(key, partial(explain, triggers))
         began = self._clock.monotonic()
         if self.shards:
             self.shards.fence_for(key)
-        end = await caught(self._attempt(ctx))
+        end = await caught(self._attempt(run))
         result, error = (end, None) if isinstance(end, Result) else (NO_REQUEUE, end)
         self._metrics.seconds.observe(self._clock.monotonic() - began)
         self.lacking.pop(key, None)
         try:
             if error is None:
                 self._succeed(key, result)
-                if was_stalled and ctx._cached.writes:
+                if was_stalled and run.cached.writes:
                     self.resume_stalled()
-                if ctx._cached.writes:
-                    self._rewrites.inspect(triggers, echoes, ctx)
+                if run.cached.writes:
+                    self._rewrites.inspect(triggers, echoes, run)
             else:
-                self._fail(key, error, ctx)
+                self._fail(key, error, run)
         except BaseException as second:
             # The rate limiter, the log's processors and the result are the user's too.
-            report(ctx.log, "cannot handle the end of a run", second)
+            report(run.ctx.log, "cannot handle the end of a run", second)
             self.queue.add(key, after=_LAST_RESORT_SECONDS)
-        self._inbox.finish(key, ctx._cached.writes, failed=error is not None)
-        if not ctx._uid:
+        self._inbox.finish(key, run.cached.writes, failed=error is not None)
+        if not run.reconciled.uid:
             self._inbox.forget(key)
         if self.on_outcome:
-            self.on_outcome(Outcome(self.controller.name, key, ctx.why, result, error))
+            self.on_outcome(Outcome(self.controller.name, key, run.ctx.why, result, error))
         # Its traceback holds this frame, and so the whole run would wait for the collector.
         del end, error
 
-    def _context(self, key: Key, why: Callable[[], str]) -> Context:
-        name, track = self.controller.name, partial(self._tracker.note, key)
-        client = CachedClient(
-            self.view, key.namespace or self._namespace, name, self._tracked, track
-        )
-        return Context(client, why, self._recorder, self.controller._kind, key, self._owns)
+    def _new_run(self, key: Key, why: Callable[[], str]) -> Run:
+        cached = CachedBackend(self.view, self._tracked, partial(self._tracker.note, key))
+        client = client_over(cached, key.namespace or self._namespace, self.controller.name)
+        return Run(self.controller, key, client, cached, why, self._recorder, self._owns)
 
-    async def _attempt(self, ctx: Context) -> Result:
+    async def _attempt(self, run: Run) -> Result:
         def on_block(seconds: float) -> None:
             fix = "move blocking calls into `await asyncio.to_thread(...)`"
-            ctx.log.warning("the reconcile blocked the loop", seconds=round(seconds, 1), fix=fix)
+            run.ctx.log.warning(
+                "the reconcile blocked the loop", seconds=round(seconds, 1), fix=fix
+            )
 
-        seconds, timer = self.controller._timeout, None
+        seconds, timer = self.controller.timeout, None
         try:
             async with asyncio.timeout(None) as limit:
-                self.running[ctx._key] = limit
+                self.running[run.key] = limit
                 if seconds:
                     timer = self._clock.call_later(seconds, partial(expire, limit))
-                entry = await get_from(self._primary, ctx._key)
-                return await timing_steps(reconcile(self.controller, entry, ctx), on_block)
+                entry = await get_from(self._primary, run.key)
+                return await timing_steps(run.reconcile(entry), on_block)
         except TimeoutError:
             if not limit.expired():
                 raise
-            if ctx._key in self._cut_off:
+            if run.key in self._cut_off:
                 raise errors.NotLeader("the run was cancelled, as its shard is lost") from None
             self._metrics.timeouts.inc()
             raise TimeoutError(f"the reconcile was cancelled after {seconds} s") from None
         finally:
-            del self.running[ctx._key]
-            self._cut_off.discard(ctx._key)
+            del self.running[run.key]
+            self._cut_off.discard(run.key)
             if timer:
                 timer.cancel()
 
@@ -290,23 +304,23 @@ class Runner:
         if result.requeue_after is not None:
             self.queue.add(key, after=result.requeue_after)
 
-    def _fail(self, key: Key, error: BaseException, ctx: Context) -> None:
+    def _fail(self, key: Key, error: BaseException, run: Run) -> None:
         text = text_of(error)
         if isinstance(error, ImportError) or errors.lacks_a_role(error):
             # A copy, since the error's traceback would keep the whole run in memory.
             kind = ImportError if isinstance(error, ImportError) else errors.Forbidden
             self.lacking[key] = kind(text)
-        if isinstance(error, errors.Conflict) and self.queue.failures(key) < _QUIET_CONFLICTS:
+        if isinstance(error, errors.Conflict) and self.queue.failures(key) < QUIET_CONFLICTS:
             self._metrics.results["requeue"].inc()
             self.queue.retry(key)
             return
         self._metrics.results["error"].inc()
         self._metrics.errors.inc()
-        if isinstance(error, _WORTH_AN_EVENT) and ctx._uid:
-            ctx.event(type(error).__name__, text, warning=True)
+        if isinstance(error, _WORTH_AN_EVENT) and run.reconciled.uid:
+            run.ctx.event(type(error).__name__, text, warning=True)
         if is_terminal(error):
             self._metrics.terminal.inc()
-            ctx.log.error("the reconcile failed for good", error=text)
+            run.ctx.log.error("the reconcile failed for good", error=text)
             return
         delay = round(self.queue.retry(key), 3)
         if errors.is_outage(error):
@@ -318,9 +332,9 @@ class Runner:
             self._stalled[key] = None
             if self._clock.monotonic() >= self._next_denial_log:
                 self._next_denial_log = self._clock.monotonic() + _DENIAL_QUIET_SECONDS
-                ctx.log.error("the reconcile failed", error=text, retry_in=delay)
+                run.ctx.log.error("the reconcile failed", error=text, retry_in=delay)
         elif isinstance(error, errors.TrimtabError):
-            ctx.log.error("the reconcile failed", error=text, retry_in=delay)
+            run.ctx.log.error("the reconcile failed", error=text, retry_in=delay)
         else:
             self._metrics.panics.inc()
-            report(ctx.log, "the reconcile failed", error, retry_in=delay)
+            report(run.ctx.log, "the reconcile failed", error, retry_in=delay)

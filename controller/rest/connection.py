@@ -5,9 +5,9 @@ import re
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache, partial
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 import msgspec
 import structlog
@@ -17,6 +17,7 @@ from trimtab.apis.kinds import is_partial
 from trimtab.controller.clock import Clock
 from trimtab.controller.errors import ConnectionFailed, KindNotServed, NotFound, api_error
 from trimtab.controller.rest.transport import JSON, Reply, Request, Stream, Transport
+from trimtab.controller.retrying import poll
 
 _RETRIES = 10
 _LONGEST_RETRY_AFTER = 60
@@ -88,6 +89,10 @@ class Connection:
             f"the server has no kind {name} in {api_version}; is its CRD installed?"
         )
 
+    def forget(self, kind: type[Resource]) -> None:
+        """Have the next use of the kind ask the server again whether it is served."""
+        self._served.pop(kind.resource_type.api_version, None)
+
     async def call(self, call: Call) -> bytes:
         return (await self._ask(call)).body
 
@@ -107,21 +112,28 @@ class Connection:
         """Return a successful reply. `action` completes "cannot ..." in an error."""
         if request.method != "GET":
             request.fence = self.fence
-        attempts_left = _RETRIES
-        while True:
-            try:
-                reply = await self.transport.send(request)
-            except ConnectionFailed as error:
-                self.on_reply(request.method, "<error>")
-                raise ConnectionFailed(f"cannot {action}: {error}") from error.__cause__
-            self._note(request, reply)
-            if reply.code < 300:
-                return reply
-            asked_to_wait = reply.retry_after.isdigit() and (reply.code == 429 or reply.code >= 500)
-            if not (asked_to_wait and attempts_left):
-                raise api_error(str(action), reply.code, reply.body)
-            attempts_left -= 1
-            await self.clock.sleep(min(int(reply.retry_after), _LONGEST_RETRY_AFTER))
+        reply = await self._send_once(request, action)
+        if _asks_to_wait(reply):
+            await self.clock.sleep(_retry_after(reply))
+            reply = await poll(
+                partial(self._send_once, request, action),
+                _retry_after,
+                until=lambda each: not _asks_to_wait(each),
+                tries=_RETRIES,
+                clock=self.clock,
+            )
+        if reply.code >= 300:
+            raise api_error(str(action), reply.code, reply.body)
+        return reply
+
+    async def _send_once(self, request: Request, action: object) -> Reply:
+        try:
+            reply = await self.transport.send(request)
+        except ConnectionFailed as error:
+            self.on_reply(request.method, "<error>")
+            raise ConnectionFailed(f"cannot {action}: {error}") from error.__cause__
+        self._note(request, reply)
+        return reply
 
     async def _ask(self, call: Call, **options: Any) -> Reply:
         """`options` are further fields of the `Request`."""
@@ -132,13 +144,14 @@ class Connection:
             accept = f"{JSON};as={shape};g=meta.k8s.io;v=v1,{JSON}"
         body = b"" if call.body is None else msgspec.json.encode(call.body)
         method = _METHODS.get(call.verb, "GET")
-        request = Request(method, path, call.query, body, call.content_type, accept, **options)
+        query = _query(*call.query.items())
+        request = Request(method, path, query, body, call.content_type, accept, **options)
         try:
             return await self.send(request, call)
         except NotFound as error:
             if not error.details.get("name"):
                 # It is the address that is unknown, as after a CRD was deleted.
-                self._served.pop(call.kind.resource_type.api_version, None)
+                self.forget(call.kind)
                 await self.served(call.kind)
                 if not call.subresource:
                     raise KindNotServed(str(error)) from None
@@ -172,9 +185,22 @@ class Connection:
         }
 
 
+def _asks_to_wait(reply: Reply) -> bool:
+    return (reply.code == 429 or reply.code >= 500) and reply.retry_after.isdigit()
+
+
+def _retry_after(reply: Reply) -> float:
+    return min(int(reply.retry_after), _LONGEST_RETRY_AFTER)
+
+
 @cache
 def _root(api_version: str) -> str:
     return f"/apis/{quote(api_version)}" if "/" in api_version else f"/api/{quote(api_version)}"
+
+
+@lru_cache(maxsize=256)
+def _query(*pairs: tuple[str, str]) -> str:
+    return urlencode(pairs, quote_via=quote)
 
 
 def _path(call: Call, served: Served) -> str:

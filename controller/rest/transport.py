@@ -1,18 +1,25 @@
 """The seam between the client and a server. `FakeCluster` puts its server behind it."""
 
 import codecs
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
 JSON = "application/json"
+PATCH_TYPES = {
+    "merge": "application/merge-patch+json",
+    "json": "application/json-patch+json",
+    "strategic": "application/strategic-merge-patch+json",
+}
+APPLY = "application/apply-patch+yaml"
 
 
 @dataclass(slots=True)
 class Request:
     method: str
     path: str
-    query: Mapping[str, str] = field(default_factory=dict)
+    # Already encoded, and without the question mark.
+    query: str = ""
     body: bytes = field(default=b"", repr=False)
     content_type: str = JSON
     accept: str = JSON
@@ -22,8 +29,6 @@ class Request:
     timeout: float | None = 65
     # Called at the last moment before it is sent; what it raises stops the request.
     fence: Callable[[], None] | None = None
-    # Sent in place of `query`, which cannot hold a name twice.
-    spelled_query: str = ""
 
 
 class Stream(Protocol):

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from trimtab.apis import Resource, Selector
 from trimtab.controller.cache.watches import model_of
 from trimtab.controller.client.client import Client
-from trimtab.controller.manager.manager import Manager
-from trimtab.controller.manager.settings import Part, Settings, Webhook
+from trimtab.controller.manager.manager import Manager, settings_of
+from trimtab.controller.manager.settings import Part, Settings
 from trimtab.controller.manifests.rbac import permissions
 from trimtab.controller.testing.network import FakeTransport, Network, Proceed
 from trimtab.controller.testing.server.admission import Hook
@@ -20,6 +20,7 @@ from trimtab.controller.testing.server.refusals import Refusal
 from trimtab.controller.testing.server.watches import Watch
 from trimtab.controller.webhooks.admission import Mutator
 from trimtab.controller.webhooks.conversion import Converter
+from trimtab.controller.webhooks.settings import Webhook
 
 if TYPE_CHECKING:
     from trimtab.apis.rbac.v1 import PolicyRule
@@ -47,12 +48,12 @@ class Deployment:
         own = self.settings
         converters = [hook for hook in own.webhooks if isinstance(hook, Converter)]
         return [
-            *(version.kind for each in converters for version in each._versions.values()),
+            *(version.kind for each in converters for version in each.versions.values()),
             *(own.crds or ()),
-            *(each._kind for each in own.controllers),
-            *(each._kind for each in own.webhooks),
-            *(model_of(w) for each in own.controllers for w in each._cached),
-            *(model_of(w) for each in own.controllers for w in each._uncached),
+            *(each.kind for each in own.controllers),
+            *(each.kind for each in own.webhooks),
+            *(model_of(w) for each in own.controllers for w in each.cached),
+            *(model_of(w) for each in own.controllers for w in each.uncached),
         ]
 
     def install(self, network: Network) -> None:
@@ -63,15 +64,15 @@ class Deployment:
         # A transport of their own: another replica answers while the leader is down.
         client = network.client(FakeTransport(network, MANAGER), own.name)
         for webhook in own.webhooks:
-            kind, review = webhook._kind.resource_type, partial(_review, webhook, client)
+            kind, review = webhook.kind.resource_type, partial(_review, webhook, client)
             if isinstance(webhook, Converter):
                 server.webhooks.converters[kind.group, kind.kind] = review
                 continue
             hook = Hook(
-                name=f"{webhook.name}.{webhook._domain}",
+                name=f"{webhook.name}.{webhook.domain}",
                 kind=kind,
-                operations=webhook._operations,
-                labels=Selector(webhook._labels),
+                operations=webhook.operations,
+                labels=Selector(webhook.labels),
                 namespaces=own.namespaces,
                 review=review,
             )
@@ -81,11 +82,10 @@ class Deployment:
     def _made(self) -> Settings:
         parts = list(_unpacked(self._parts))
         if not any(isinstance(part, Manager) for part in parts):
-            return Manager(*parts, namespaces=self._namespaces, rules=self._rules)._settings
+            return settings_of(Manager(*parts, namespaces=self._namespaces, rules=self._rules))
         if parts[1:] or self._namespaces or self._rules:
             raise TypeError("a Manager comes alone: it has its own parts, namespaces and rules")
-        manager: Manager = parts[0]
-        return manager._settings
+        return settings_of(parts[0])
 
     async def _explain_denials(
         self, network: Network, call: Call, proceed: Proceed
@@ -104,7 +104,7 @@ class Deployment:
             return f"`namespaces=` does not cover {where}"
         fields = f'api_groups=["{call.group}"], resources=["{call.resource}"]'
         rule = f'`rules=[PolicyRule({fields}, verbs=["{call.verb}"])]`'
-        is_reconciled = any(c._kind.resource_type.kind == kind for c in self.settings.controllers)
+        is_reconciled = any(c.kind.resource_type.kind == kind for c in self.settings.controllers)
         if call.subresource or call.verb == "deletecollection" or (call.is_write and is_reconciled):
             return f"declare {rule}"
         return f"declare `{'owns' if call.is_write else 'reads'}=[{kind}]`, or {rule}"
@@ -131,5 +131,5 @@ def _makes_parts(part: Any) -> bool:
 
 
 async def _review(webhook: Webhook, client: Client, request: Json) -> Json:
-    answer = await webhook._answer({"apiVersion": "", "kind": "", "request": request}, client)
+    answer = await webhook.answer({"apiVersion": "", "kind": "", "request": request}, client)
     return dict(answer["response"])

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Self
 
 from trimtab.apis import Resource
 from trimtab.apis.kinds import Kind, as_kind
-from trimtab.controller.client.client import Client
+from trimtab.controller.client.client import Client, client_over
 from trimtab.controller.controlplane.control_plane import RecordedRequest
 from trimtab.controller.errors import ApiError, Conflict, ConnectionFailed, ServerError
 from trimtab.controller.manager.logs import configure_logs
@@ -18,7 +18,7 @@ from trimtab.controller.testing.network import FakeTransport, Network
 from trimtab.controller.testing.server.rbac import ADMIN
 from trimtab.controller.testing.server.server import Server
 from trimtab.controller.testing.virtual_clock import VirtualClock
-from trimtab.controller.testing.waiting_client import WaitingClient
+from trimtab.controller.testing.waiting_client import WaitingBackend
 
 if TYPE_CHECKING:
     from trimtab.apis.rbac.v1 import PolicyRule
@@ -57,8 +57,8 @@ class FakeCluster:
             self._server.define(definition)
         self._deployment.install(self._network)
         connection = self._network.connection(FakeTransport(self._network, ADMIN))
-        self.client = client = WaitingClient._over(connection, "default", "trimtab")
-        client._clock, client._advance_to = self._clock, self._advance_to
+        backend = WaitingBackend(connection, self._clock, self._advance_to)
+        self.client = client_over(backend, "default", "trimtab")
         self._injections: list[Injection] = []
         self._errors: list[BaseException] = []
         self._running: FakeManager | None = None

@@ -5,14 +5,14 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from trimtab.controller.cache.shared_informer import Mirror
+from trimtab.controller.cache.shared_informer import SharedInformer
 from trimtab.controller.client.entry import Key
 from trimtab.controller.errors import KindNotServed, TrimtabError
 from trimtab.controller.manager.settings import Settings
 from trimtab.controller.reconcile.diff import changed_paths, dotted
-from trimtab.controller.reconcile.group import Operation
+from trimtab.controller.reconcile.group import ControllerGroup
 from trimtab.controller.reconcile.run import is_terminal
-from trimtab.controller.reconcile.workers import _QUIET_CONFLICTS, Outcome, Runner
+from trimtab.controller.reconcile.workers import QUIET_CONFLICTS, Outcome, WorkerPool
 from trimtab.controller.testing.deployment import MANAGER
 from trimtab.controller.testing.network import FakeTransport, Network
 from trimtab.controller.testing.server.documents import with_metadata
@@ -46,24 +46,24 @@ class FakeManager:
         self._network, self._clock, self._errors, self._retried = network, clock, errors, retried
         self.transport = FakeTransport(network, MANAGER)
         client = network.client(self.transport, settings.name)
-        self._operation = Operation(client, settings.controllers, settings.namespaces)
+        self._group = ControllerGroup(client, settings.controllers, settings.namespaces)
         # The keys that wait for a retry, and whether their last error counted.
         self._failing: dict[tuple[str, Key], bool] = {}
         self._runs = Counter[tuple[str, Key]]()
         self._endless: Outcome | None = None
-        for runner in self._operation.runners:
-            runner.on_outcome = partial(self._note, runner)
+        for pool in self._group.pools:
+            pool.on_outcome = partial(self._note, pool)
         work: list[Callable[[], Awaitable[None]]] = [
-            self._operation.run_cache,
-            self._operation.run_controllers,
+            self._group.run_cache,
+            self._group.run_controllers,
             *(partial(service, client) for service in settings.services),
         ]
         self._tasks = [asyncio.create_task(self._supervise(each)) for each in work]
 
     def crash(self) -> None:
         self.transport.is_dead = True
-        for runner in self._operation.runners:
-            runner.queue.shut_down()
+        for pool in self._group.pools:
+            pool.queue.shut_down()
         for task in self._tasks:
             task.cancel()
 
@@ -86,7 +86,7 @@ class FakeManager:
             if traffic != self._network.traffic:
                 quiet_turns, waited = 0, 0.0
             elif quiet_turns >= _QUIET_TURNS:
-                if all(runner.is_idle for runner in self._operation.runners):
+                if all(pool.is_idle for pool in self._group.pools):
                     return
                 waited += _POLL_SECONDS
                 self._lose_patience(waited)
@@ -96,24 +96,24 @@ class FakeManager:
         return (
             any(of_reported or not reported for reported in self._failing.values())
             or self.lacks_a_watch()
-            or not self._operation.recorder.flushed.is_set()
+            or not self._group.recorder.flushed.is_set()
         )
 
     def lacks_a_watch(self) -> bool:
-        wanted = sum(not self._is_hopeless(m) for m in self._operation.cache.mirrors.values())
+        wanted = sum(not self._is_hopeless(m) for m in self._group.cache.informers.values())
         return len(self.transport.watches) < wanted
 
     def watch_error(self) -> TrimtabError | None:
         """Why a controller cannot see one of its kinds, if that will not pass by itself."""
-        mirrors = self._operation.cache.mirrors.values()
-        return next((m.error for m in mirrors if self._is_hopeless(m) and not m.is_absent), None)
+        informers = self._group.cache.informers.values()
+        return next((m.error for m in informers if self._is_hopeless(m) and not m.is_absent), None)
 
-    def _is_hopeless(self, mirror: Mirror) -> bool:
-        if isinstance(mirror.error, KindNotServed):
-            own = mirror.scope.kind.resource_type
+    def _is_hopeless(self, informer: SharedInformer) -> bool:
+        if isinstance(informer.error, KindNotServed):
+            own = informer.scope.kind.resource_type
             return self._network.server.catalog.named(own.api_version, own.kind) is None
-        failing_for = self._clock.monotonic() - mirror.failing_since
-        return mirror.error is not None and failing_for > _LONGEST_WATCH_FAILURE
+        failing_for = self._clock.monotonic() - informer.failing_since
+        return informer.error is not None and failing_for > _LONGEST_WATCH_FAILURE
 
     async def _supervise(self, work: Callable[[], Awaitable[None]]) -> None:
         try:
@@ -122,7 +122,7 @@ class FakeManager:
             if not self.transport.is_dead:
                 self._on_failure(error)
 
-    def _note(self, runner: Runner, outcome: Outcome) -> None:
+    def _note(self, pool: WorkerPool, outcome: Outcome) -> None:
         if self.transport.is_dead:
             return
         self._network.traffic += 1
@@ -133,7 +133,7 @@ class FakeManager:
         self._failing.pop(who, None)
         if error is None:
             return
-        is_early = runner.queue.failures(outcome.key) <= _QUIET_CONFLICTS
+        is_early = pool.queue.failures(outcome.key) <= QUIET_CONFLICTS
         counts = is_terminal(error) or not (isinstance(error, self._retried) and is_early)
         if not is_terminal(error):
             self._failing[who] = counts
@@ -143,14 +143,14 @@ class FakeManager:
 
     def _lose_patience(self, waited: float) -> None:
         """A reconcile waits for something outside the cluster, which takes real time."""
-        for runner in self._operation.runners:
-            limit = runner.controller._timeout
-            if runner.running and limit and waited >= min(limit, _PATIENCE_SECONDS):
+        for pool in self._group.pools:
+            limit = pool.controller.timeout
+            if pool.running and limit and waited >= min(limit, _PATIENCE_SECONDS):
                 self._clock.advance(limit)
                 self._network.traffic += 1
-            elif runner.running and waited >= _PATIENCE_SECONDS:
+            elif pool.running and waited >= _PATIENCE_SECONDS:
                 raise AssertionError(
-                    f"{runner.controller.name} never settles: its run for {min(runner.running)} has"
+                    f"{pool.controller.name} never settles: its run for {min(pool.running)} has"
                     f" waited {_PATIENCE_SECONDS} real seconds for something outside the cluster;"
                     " to wait, return Result(requeue_after=...)"
                 )

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from trimtab.controller.errors import Conflict, ConnectionFailed
 from trimtab.controller.testing.deployment import Deployable
+from trimtab.controller.testing.end_state import State, end_state
 from trimtab.controller.testing.fake_cluster import FakeCluster
 from trimtab.controller.testing.network import Proceed
 from trimtab.controller.testing.server.calls import Call
@@ -95,6 +96,9 @@ class FaultyCluster(FakeCluster):
 
     def end_faults(self) -> None:
         self._choose = None
+
+    def end_state(self) -> State:
+        return end_state(self._server.store)
 
     def _new_clock(self) -> VirtualClock:
         return VirtualClock(self._start_time)

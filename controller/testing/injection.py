@@ -11,7 +11,7 @@ from trimtab.controller.testing.server.refusals import Refusal
 from trimtab.controller.testing.server.watches import Watch
 
 _VERBS = ("get", "list", "watch", "create", "update", "patch", "delete")
-_CODES = {error: code for code, error in errors._BY_CODE.items()}
+_CODES = {error: code for code, error in errors.BY_CODE.items()}
 _CODES |= {errors.AlreadyExists: 409, errors.ServerError: 500}
 _MESSAGE = "the test asked for this error"
 

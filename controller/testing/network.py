@@ -10,7 +10,8 @@ from typing import TypeAlias
 import msgspec
 
 from trimtab.apis import Resource
-from trimtab.controller.client.client import Client
+from trimtab.controller.client.backend import Backend
+from trimtab.controller.client.client import Client, client_over
 from trimtab.controller.clock import Clock
 from trimtab.controller.controlplane.control_plane import RecordedRequest
 from trimtab.controller.rest.connection import Connection, Served
@@ -41,7 +42,7 @@ class Network:
         self.traffic = 0
 
     def client(self, transport: "FakeTransport", field_manager: str) -> Client:
-        return Client._over(self.connection(transport), "default", field_manager)
+        return client_over(Backend(self.connection(transport)), "default", field_manager)
 
     def connection(self, transport: "FakeTransport") -> Connection:
         return _Connection(self, transport)

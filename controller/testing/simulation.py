@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, NoReturn, TypeAlias
 from structlog.testing import capture_logs
 
 from trimtab.apis import Resource
+from trimtab.controller.checks import check_async
 from trimtab.controller.manager.logs import configure_logs
-from trimtab.controller.reconcile.controller import check_async
 from trimtab.controller.testing.deployment import Deployable
-from trimtab.controller.testing.end_state import State, differences, end_state
+from trimtab.controller.testing.end_state import State, differences
 from trimtab.controller.testing.fake_cluster import FakeCluster
 from trimtab.controller.testing.faulty_cluster import Chooser, Fault, FaultyCluster
 
@@ -153,7 +153,7 @@ class _Simulation:
                     await cluster.settle()
                     cluster.end_faults()
                     if self.invariant is None:
-                        run.state = end_state(cluster._server.store)
+                        run.state = cluster.end_state()
                         run.returned = copy.deepcopy(returned)
                     elif await _awaited(self.invariant(cluster)) is False:
                         run.problems.append("the invariant does not hold")

@@ -1,34 +1,40 @@
-"""The client that a test holds on a fake cluster."""
+"""The backend of the client that a test holds on a fake cluster."""
 
 from collections.abc import Awaitable, Callable
 
 from trimtab.apis import Resource
-from trimtab.controller.client.client import Client
-from trimtab.controller.client.entry import Entry, Key, read_entry
-from trimtab.controller.errors import NotFound
+from trimtab.controller.client.backend import Backend
+from trimtab.controller.client.entry import Entry
+from trimtab.controller.rest.connection import Connection
 from trimtab.controller.testing.virtual_clock import VirtualClock
 
 
-class WaitingClient(Client):
+class WaitingBackend(Backend):
     """Its waits spend virtual time. In real time no requeue would ever fall due."""
 
-    _clock: VirtualClock
-    _advance_to: Callable[[float], Awaitable[None]]
+    def __init__(
+        self,
+        connection: Connection,
+        clock: VirtualClock,
+        advance_to: Callable[[float], Awaitable[None]],
+    ) -> None:
+        super().__init__(connection)
+        self._clock, self._advance_to = clock, advance_to
 
-    async def _wait(
+    async def wait(
         self,
         kind: type[Resource],
         name: str,
-        namespace: str | None,
+        namespace: str,
         timeout: float | None,
         is_done: Callable[[Entry | None], object],
     ) -> Entry | None:
         await self._advance_to(self._clock.monotonic())
         if timeout is None:
-            return await super()._wait(kind, name, namespace, timeout, is_done)
+            return await super().wait(kind, name, namespace, timeout, is_done)
         deadline = self._clock.monotonic() + timeout
-        key = await self._key(kind, name, namespace)
-        while not is_done(obj := await self._entry(kind, key)):
+        key = await self.key(kind, name, namespace)
+        while not is_done(obj := await self.live_entry(kind, key)):
             if self._clock.monotonic() >= deadline:
                 subject = f"{kind.resource_type.kind} {key}"
                 state = f"its status is {obj.to_dict().get('status')}" if obj else "it is missing"
@@ -36,9 +42,3 @@ class WaitingClient(Client):
             due = self._clock.next_due()
             await self._advance_to(deadline if due is None else min(due, deadline))
         return obj
-
-    async def _entry(self, kind: type[Resource], key: Key) -> Entry | None:
-        try:
-            return read_entry(await self._get(kind, key))
-        except NotFound:
-            return None

@@ -14,11 +14,11 @@ from trimtab.apis import Selector
 from trimtab.apis.interop import Foreign
 from trimtab.apis.json_text import printable
 from trimtab.apis.kinds import R, as_kind, as_resource
-from trimtab.apis.selectors import Labels
-from trimtab.controller.client.client import Client
+from trimtab.apis.selectors import Labels, as_label_selector
+from trimtab.controller.checks import check_async, check_name
+from trimtab.controller.client.client import Client, backend_of, client_over
 from trimtab.controller.client.entry import decode
 from trimtab.controller.errors import ConfigError, Denied, ModelMismatch
-from trimtab.controller.reconcile.controller import check_async, check_name
 from trimtab.controller.user_code import caught, report, text_of
 
 Operation: TypeAlias = Literal["CREATE", "UPDATE", "DELETE"]
@@ -67,7 +67,7 @@ class AdmissionHook(Generic[R]):
         fail_open: bool = False,
     ) -> None:
         check_async(function)
-        self._kind: type[R] = as_kind(kind)
+        self.kind: type[R] = as_kind(kind)
         self._function = function
         words = re.findall("[a-z0-9]+", getattr(function, "__name__", "").lower())
         self.name = name or "-".join(words) or self._VERB
@@ -76,18 +76,18 @@ class AdmissionHook(Generic[R]):
             raise ValueError(
                 f"operations is a list of CREATE, UPDATE or DELETE, not {operations!r}"
             )
-        self._operations = list(operations)
-        self._labels, self._fail_open = Selector(labels)._as_model(), fail_open
-        own = self._kind.resource_type
-        self._domain = f"{own.plural}.{own.version}.{own.group or 'core'}"
-        self._path = f"/{self._VERB}/{self._domain}/{self.name}"
+        self.operations = list(operations)
+        self.labels, self.fail_open = as_label_selector(Selector(labels)), fail_open
+        own = self.kind.resource_type
+        self.domain = f"{own.plural}.{own.version}.{own.group or 'core'}"
+        self.path = f"/{self._VERB}/{self.domain}/{self.name}"
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name}>"
 
     async def _call(
         self, obj: R | Foreign, old: R | Foreign | None, operation: Operation | None, **rest: Any
-    ) -> tuple[R, Admission[R]]:
+    ) -> R:
         def own_copy(given: R | Foreign) -> R:
             return self._read(as_resource(given).to_dict())
 
@@ -97,15 +97,16 @@ class AdmissionHook(Generic[R]):
             **rest,
         )
         copy = own_copy(obj)
-        is_selected = Selector(self._labels).matches(copy.metadata.labels)
-        if admission.operation in self._operations and is_selected:
+        is_selected = Selector(self.labels).matches(copy.metadata.labels)
+        if admission.operation in self.operations and is_selected:
             await self._run(copy, admission)
-        return copy, admission
+        return copy
 
-    async def _answer(self, review: Json, client: Client) -> Json:
+    async def answer(self, review: Json, client: Client) -> Json:
         """Takes and returns an AdmissionReview."""
         request = review["request"]
-        admission = self._admission(request, client)
+        warnings: list[str] = []
+        admission = self._admission(request, client, warnings)
         response: Json = {"uid": request["uid"], "allowed": False}
         end = await caught(self._judge(request.get("object") or request["oldObject"], admission))
         if isinstance(end, dict):
@@ -113,14 +114,14 @@ class AdmissionHook(Generic[R]):
         elif isinstance(end, Denied | ModelMismatch):
             response["status"] = {"code": 403, "reason": "Forbidden", "message": text_of(end)}
         else:
-            report(log, "the webhook failed", end, webhook=self._path, object=request.get("name"))
-            if self._fail_open:
+            report(log, "the webhook failed", end, webhook=self.path, object=request.get("name"))
+            if self.fail_open:
                 response["allowed"] = True
             else:
                 message = f"the webhook failed: {text_of(end, typed=True)}"
                 response["status"] = {"code": 500, "message": message}
-        if admission._warnings:
-            response["warnings"] = admission._warnings
+        if warnings:
+            response["warnings"] = warnings
         return {"apiVersion": review["apiVersion"], "kind": review["kind"], "response": response}
 
     async def _judge(self, sent: Json, admission: Admission[R]) -> Json:
@@ -143,7 +144,7 @@ class AdmissionHook(Generic[R]):
             fix = "raise Denied to refuse, and in a mutator change the object in place"
             raise TypeError(f"{self.name} must return None: {fix}")
 
-    def _admission(self, request: Json, client: Client) -> Admission[R]:
+    def _admission(self, request: Json, client: Client, warnings: list[str]) -> Admission[R]:
         old = None
         if request["operation"] == "UPDATE":
             with suppress(ModelMismatch):
@@ -156,11 +157,12 @@ class AdmissionHook(Generic[R]):
             user=user.get("username", ""),
             groups=user.get("groups", []),
             dry_run=request.get("dryRun", False),
-            _client=Client._over(client._connection, namespace, client.field_manager),
+            _client=client_over(backend_of(client), namespace, client.field_manager),
+            _warnings=warnings,
         )
 
     def _read(self, sent: Json) -> R:
-        return decode(self._kind, msgspec.json.encode(sent))
+        return decode(self.kind, msgspec.json.encode(sent))
 
     async def _outcome(self, sent: Json, obj: R, admission: Admission[R]) -> Json:
         await self._run(obj, admission)
@@ -188,10 +190,11 @@ class Validator(AdmissionHook[R]):
         client: Client | None = None,
     ) -> list[str]:
         """Validate with no server. Raises `Denied`, or returns the warnings."""
-        _, admission = await self._call(
-            obj, old, operation, user=user, groups=groups, _client=client
+        warnings: list[str] = []
+        await self._call(
+            obj, old, operation, user=user, groups=groups, _client=client, _warnings=warnings
         )
-        return admission._warnings
+        return warnings
 
 
 class Mutator(AdmissionHook[R]):
@@ -212,8 +215,7 @@ class Mutator(AdmissionHook[R]):
         client: Client | None = None,
     ) -> R:
         """Return a mutated copy, with no server."""
-        copy, _ = await self._call(obj, old, None, user=user, groups=groups, _client=client)
-        return copy
+        return await self._call(obj, old, None, user=user, groups=groups, _client=client)
 
     async def _outcome(self, sent: Json, obj: R, admission: Admission[R]) -> Json:
         before = obj.to_dict()

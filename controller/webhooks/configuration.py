@@ -8,9 +8,9 @@ from trimtab.apis.admissionregistration.v1 import (
     ValidatingWebhookConfiguration,
 )
 from trimtab.apis.apiextensions.v1 import CustomResourceConversion
-from trimtab.controller.manager.settings import Settings
 from trimtab.controller.webhooks.admission import AdmissionHook, Json, Mutator, Validator
 from trimtab.controller.webhooks.conversion import Converter
+from trimtab.controller.webhooks.settings import WebhookSettings
 
 CONFIGURATIONS: dict[type[AdmissionHook[Any]], type[Resource]] = {
     Mutator: MutatingWebhookConfiguration,
@@ -20,49 +20,49 @@ SERVICE_PORT = 443
 _NAMESPACE_LABEL = "kubernetes.io/metadata.name"
 
 
-def configurations(settings: Settings, namespace: str) -> list[Resource]:
+def configurations(settings: WebhookSettings, namespace: str) -> list[Resource]:
     made = []
     for hook_type, kind in CONFIGURATIONS.items():
-        hooks = [hook for hook in settings.webhooks if isinstance(hook, hook_type)]
+        hooks = [hook for hook in settings.hooks if isinstance(hook, hook_type)]
         if entries := [_entry(settings, namespace, hook) for hook in hooks]:
             made.append(kind.from_dict({"metadata": {"name": settings.name}, "webhooks": entries}))
     return made
 
 
 def conversion(
-    settings: Settings, namespace: str, converter: Converter[Any]
+    settings: WebhookSettings, namespace: str, converter: Converter[Any]
 ) -> CustomResourceConversion:
     webhook = {
         "conversionReviewVersions": ["v1"],
-        "clientConfig": _address(settings, namespace, converter._path),
+        "clientConfig": _address(settings, namespace, converter.path),
     }
     return CustomResourceConversion.from_dict({"strategy": "Webhook", "webhook": webhook})
 
 
-def _entry(settings: Settings, namespace: str, hook: AdmissionHook[Any]) -> Json:
-    own = hook._kind.resource_type
+def _entry(settings: WebhookSettings, namespace: str, hook: AdmissionHook[Any]) -> Json:
+    own = hook.kind.resource_type
     rule = {
         "apiGroups": [own.group],
         "apiVersions": [own.version],
         "resources": [own.plural],
-        "operations": hook._operations,
+        "operations": hook.operations,
     }
     entry: Json = {
-        "name": f"{hook.name}.{hook._domain}",
+        "name": f"{hook.name}.{hook.domain}",
         "admissionReviewVersions": ["v1"],
         "sideEffects": "None",
-        "failurePolicy": "Ignore" if hook._fail_open else "Fail",
-        "clientConfig": _address(settings, namespace, hook._path),
+        "failurePolicy": "Ignore" if hook.fail_open else "Fail",
+        "clientConfig": _address(settings, namespace, hook.path),
         "rules": [rule],
     }
     if isinstance(hook, Mutator):
         entry["reinvocationPolicy"] = "IfNeeded"
-    if hook._labels.match_expressions:
-        entry["objectSelector"] = hook._labels.to_dict()
+    if hook.labels.match_expressions:
+        entry["objectSelector"] = hook.labels.to_dict()
     limits = []
     if settings.namespaces:
         limits.append({"operator": "In", "values": sorted(settings.namespaces)})
-    if own.built_in and not settings.webhook_url:
+    if own.built_in and not settings.url:
         # Or a webhook that is down could refuse the very pods and Leases that would bring it back.
         limits.append({"operator": "NotIn", "values": sorted({namespace, "kube-system"})})
     if limits:
@@ -71,8 +71,8 @@ def _entry(settings: Settings, namespace: str, hook: AdmissionHook[Any]) -> Json
     return entry
 
 
-def _address(settings: Settings, namespace: str, path: str) -> Json:
-    if settings.webhook_url:
-        return {"url": settings.webhook_url.rstrip("/") + path}
-    service = {"name": settings.webhook_service, "namespace": namespace, "port": SERVICE_PORT}
+def _address(settings: WebhookSettings, namespace: str, path: str) -> Json:
+    if settings.url:
+        return {"url": settings.url.rstrip("/") + path}
+    service = {"name": settings.service, "namespace": namespace, "port": SERVICE_PORT}
     return {"service": service | {"path": path}}

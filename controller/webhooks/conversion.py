@@ -32,11 +32,11 @@ class Converter(Generic[R]):
     """
 
     def __init__(self, stored: type[R]) -> None:
-        self._kind: type[R] = as_kind(stored)
+        self.kind: type[R] = as_kind(stored)
         own = stored.resource_type
-        self._versions = {own.api_version: _Version(stored, lambda o: o, lambda o: o)}
-        self._definition = own.crd_name
-        self._path = f"/convert/{self._definition}"
+        self.versions = {own.api_version: _Version(stored, lambda o: o, lambda o: o)}
+        self.definition = own.crd_name
+        self.path = f"/convert/{self.definition}"
 
     def serving(
         self, version: type[V], *, to_stored: Callable[[V], R], from_stored: Callable[[R], V]
@@ -46,22 +46,22 @@ class Converter(Generic[R]):
         The two plain functions may leave out the metadata, which is then carried over. They can
         change only its labels and annotations, as to keep a field that one version lacks.
         """
-        own, other = self._kind.resource_type, version.resource_type
+        own, other = self.kind.resource_type, version.resource_type
         if (other.group, other.kind) != (
             own.group,
             own.kind,
-        ) or other.api_version in self._versions:
+        ) or other.api_version in self.versions:
             raise TypeError(f"{other.api_version} {other.kind} is no new version of {own.kind}")
         wider = copy.copy(self)
         added = _Version(version, to_stored, from_stored)
-        wider._versions = self._versions | {other.api_version: added}
+        wider.versions = self.versions | {other.api_version: added}
         return wider
 
     def __call__(self, obj: Resource, to: type[V]) -> V:
         """Convert with no server."""
         return to.from_dict(self._convert(obj.to_dict(), to.resource_type.api_version))
 
-    async def _answer(self, review: Json, client: Client) -> Json:
+    async def answer(self, review: Json, client: Client) -> Json:
         """Takes and returns a ConversionReview."""
         request = review["request"]
         response: Json = {"uid": request["uid"], "result": {"status": "Success"}}
@@ -69,7 +69,7 @@ class Converter(Generic[R]):
             wanted = request["desiredAPIVersion"]
             response["convertedObjects"] = [self._convert(o, wanted) for o in request["objects"]]
         except BaseException as error:
-            report(log, "the webhook failed", error, webhook=self._path)
+            report(log, "the webhook failed", error, webhook=self.path)
             response["result"] = {
                 "status": "Failure",
                 "message": f"{type(error).__name__}: {text_of(error)}",
@@ -80,11 +80,11 @@ class Converter(Generic[R]):
         if sent["apiVersion"] == api_version:
             return sent
         for version in (sent["apiVersion"], api_version):
-            if version not in self._versions:
-                raise ValueError(f"{self._definition} has no conversion for {version}")
-        source, target = self._versions[sent["apiVersion"]], self._versions[api_version]
-        stored = _step(sent, source.kind, source.to_stored, self._kind)
-        return _step(stored, self._kind, target.from_stored, target.kind)
+            if version not in self.versions:
+                raise ValueError(f"{self.definition} has no conversion for {version}")
+        source, target = self.versions[sent["apiVersion"]], self.versions[api_version]
+        stored = _step(sent, source.kind, source.to_stored, self.kind)
+        return _step(stored, self.kind, target.from_stored, target.kind)
 
 
 def _step(

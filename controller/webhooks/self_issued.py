@@ -1,7 +1,7 @@
 """Keeps a self-issued webhook certificate, and makes the API server trust it."""
 
 import base64
-from collections.abc import AsyncIterator, Callable, Collection, Iterator
+from collections.abc import AsyncIterator, Callable, Collection
 from typing import Any
 
 from trimtab.apis import Resource
@@ -9,14 +9,13 @@ from trimtab.apis.apiextensions.v1 import CustomResourceDefinition
 from trimtab.apis.core.v1 import Secret
 from trimtab.controller.cache.watches import Watch
 from trimtab.controller.client.entry import Key
-from trimtab.controller.manager.settings import Settings
-from trimtab.controller.manifests.rbac import CHANGE, READ, Grant
 from trimtab.controller.reconcile.context import Context, Result
 from trimtab.controller.reconcile.controller import Controller
 from trimtab.controller.webhooks.certificates import current_files
 from trimtab.controller.webhooks.configuration import CONFIGURATIONS
 from trimtab.controller.webhooks.conversion import Converter
 from trimtab.controller.webhooks.pki import KeyPair
+from trimtab.controller.webhooks.settings import WebhookSettings
 
 _CHECK_SECONDS = 3600
 
@@ -25,51 +24,42 @@ class SelfIssued:
     """`registered` are kinds of configuration to keep even if `settings` has no such webhook."""
 
     def __init__(
-        self, settings: Settings, namespace: str, registered: Collection[type[Resource]] = ()
+        self, settings: WebhookSettings, namespace: str, registered: Collection[type[Resource]] = ()
     ) -> None:
-        self._name, self._hosts = settings.name, settings.webhook_hosts(namespace)
-        self._secret = Key(namespace, settings.webhook_secret)
-        self._trusting: list[tuple[type[Resource], str]] = [
+        self._name, self._hosts = settings.name, settings.hosts(namespace)
+        self.secret = Key(namespace, settings.secret)
+        self.trusting: list[tuple[type[Resource], str]] = [
             (kind, settings.name)
             for hook_type, kind in CONFIGURATIONS.items()
-            if kind in registered or any(isinstance(hook, hook_type) for hook in settings.webhooks)
+            if kind in registered or any(isinstance(hook, hook_type) for hook in settings.hooks)
         ]
-        self._trusting += [
-            (CustomResourceDefinition, hook._definition)
-            for hook in settings.webhooks
+        self.trusting += [
+            (CustomResourceDefinition, hook.definition)
+            for hook in settings.hooks
             if isinstance(hook, Converter)
         ]
-
-    def grants(self) -> Iterator[Grant]:
-        namespace, name = self._secret
-        yield Grant(namespace, "", "secrets", (*READ, *CHANGE, "create"), (name,))
-        for kind, name in self._trusting:
-            own = kind.resource_type
-            yield Grant("", own.group, own.plural, (*READ, *CHANGE), (name,))
 
     def controller(self, serve: Callable[[KeyPair], None]) -> Controller[Any]:
         """Every replica runs it. Its writes are conditional, so they need no leader."""
 
         async def reconcile(key: Key, ctx: Context) -> Result:
-            files = await current_files(
-                ctx.client, self._secret, self._name, self._hosts, ctx.now()
-            )
+            files = await current_files(ctx.client, self.secret, self._name, self._hosts, ctx.now())
             serve(KeyPair(files["tls.crt"], files["tls.key"]))
-            for kind, name in self._trusting:
+            for kind, name in self.trusting:
                 await _trust(ctx, kind, name, base64.b64encode(files["ca.crt"]).decode())
             return Result(requeue_after=_CHECK_SECONDS)
 
         async def start() -> AsyncIterator[Key]:
-            yield self._secret
+            yield self.secret
 
-        namespace, name = self._secret
+        namespace, name = self.secret
         return Controller.by_key(
             Watch(Secret, fields={"metadata.name": name}, namespaces=[namespace]),
             reconcile,
             name="webhook-certificate",
             watches=[
-                Watch(kind, fields={"metadata.name": name}, keys=lambda _: [self._secret])
-                for kind, name in self._trusting
+                Watch(kind, fields={"metadata.name": name}, keys=lambda _: [self.secret])
+                for kind, name in self.trusting
             ],
             sources=[start],
             workers=1,

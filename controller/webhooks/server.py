@@ -2,7 +2,8 @@
 
 import asyncio
 import ssl
-from contextlib import AbstractAsyncContextManager
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,18 +14,19 @@ from aiohttp import web
 
 from trimtab.apis import Resource
 from trimtab.apis.json_text import cut_below
-from trimtab.controller.client.client import Client
+from trimtab.controller.client.client import Client, connection_of
 from trimtab.controller.client.entry import DEEPEST
 from trimtab.controller.errors import ConfigError, Forbidden, TrimtabError
 from trimtab.controller.listening import listening
-from trimtab.controller.manager.settings import Settings, Webhook
 from trimtab.controller.metrics import Metrics
-from trimtab.controller.reconcile.group import Operation
+from trimtab.controller.reconcile.group import ControllerGroup
 from trimtab.controller.rest.tls import load_key_pair
+from trimtab.controller.retrying import retry
 from trimtab.controller.webhooks.admission import AdmissionHook, Json, unchecked
 from trimtab.controller.webhooks.configuration import CONFIGURATIONS
 from trimtab.controller.webhooks.pki import KeyPair
 from trimtab.controller.webhooks.self_issued import SelfIssued
+from trimtab.controller.webhooks.settings import Webhook, WebhookSettings
 
 REREAD_SECONDS: float = 10
 _MALFORMED = (msgspec.DecodeError, KeyError, TypeError, AttributeError)
@@ -34,7 +36,20 @@ log = structlog.get_logger()
 
 
 class WebhookServer:
-    def __init__(self, settings: Settings, client: Client, metrics: Metrics) -> None:
+    """`excuse` says why a hook must admit requests unchecked for now, or returns nothing.
+
+    With a reason in `unmade`, a call of an admission webhook that is not in `settings` is admitted.
+    """
+
+    def __init__(
+        self,
+        settings: WebhookSettings,
+        client: Client,
+        metrics: Metrics,
+        excuse: Callable[[AdmissionHook[Any]], str] | None,
+        unmade: str,
+    ) -> None:
+        self._excuse, self._unmade, self._clock = excuse, unmade, connection_of(client).clock
         self.answered = asyncio.Event()
         """Set once it has tried to get a certificate."""
         self._settings, self._client, self._metrics = settings, client, metrics
@@ -44,8 +59,8 @@ class WebhookServer:
         self._failed_reads = metrics.counter(
             "certwatcher_read_certificate_errors_total", "Certificate reads that failed."
         )
-        if settings.webhook_certificates:
-            self._read(Path(settings.webhook_certificates))
+        if settings.certificates:
+            self._read(Path(settings.certificates))
 
     def listening(self) -> AbstractAsyncContextManager[None]:
         def choose(connection: ssl.SSLSocket | ssl.SSLObject, *_: object) -> None:
@@ -55,17 +70,17 @@ class WebhookServer:
         # It has no certificate: each handshake moves to the newest context.
         front = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         front.sni_callback = choose
-        routes = [web.post(h._path, partial(self._handle, h)) for h in self._settings.webhooks]
+        routes = [web.post(h.path, partial(self._handle, h)) for h in self._settings.hooks]
         routes += [web.post(r.path, partial(r.answer, self._client)) for r in self._settings.routes]
-        if self._settings.unmade:
+        if self._unmade:
             routes.append(web.post("/{verb:validate|mutate}/{rest:.+}", self._admit))
-        return listening("webhooks", self._settings.webhook_address, routes, front)
+        return listening("webhooks", self._settings.address, routes, front)
 
     def problem(self) -> str:
         return "" if self._tls else "there is no certificate yet"
 
     async def keep_certificate(self) -> None:
-        if folder := self._settings.webhook_certificates:
+        if folder := self._settings.certificates:
             await self._follow_mounted(Path(folder))
         else:
             await self._issue_own()
@@ -74,7 +89,7 @@ class WebhookServer:
         self.answered.set()
         last_problem = ""
         while True:
-            await self._client._connection.clock.sleep(REREAD_SECONDS)
+            await self._clock.sleep(REREAD_SECONDS)
             try:
                 self._read(folder)
                 last_problem = ""
@@ -84,31 +99,26 @@ class WebhookServer:
                 last_problem = str(error)
 
     async def _issue_own(self) -> None:
-        registered = await self._registered() if self._settings.unmade else []
+        registered = await self._registered() if self._unmade else []
         issued = SelfIssued(self._settings, self._client.namespace, registered)
         controller = issued.controller(self._use)
-        operation = Operation(self._client, [controller], metrics=self._metrics)
-        operation.runners[0].on_outcome = lambda _: self.answered.set()
+        group = ControllerGroup(self._client, [controller], metrics=self._metrics)
+        group.pools[0].on_outcome = lambda _: self.answered.set()
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(operation.run_cache())
-            tasks.create_task(operation.run_controllers())
-            await operation.answered()
-            if not all(mirror.synced.is_set() for mirror in operation.cache.mirrors.values()):
+            tasks.create_task(group.run_cache())
+            tasks.create_task(group.run_controllers())
+            await group.answered()
+            if not all(informer.synced.is_set() for informer in group.cache.informers.values()):
                 self.answered.set()
 
     async def _registered(self) -> list[type[Resource]]:
         """The kinds of webhook configuration that the manager has the right to read its own of."""
         kinds = []
         for kind in CONFIGURATIONS.values():
-            while kind not in kinds:
-                try:
-                    await self._client.find(kind, self._settings.name)
-                    kinds.append(kind)
-                except Forbidden:
-                    break
-                except TrimtabError as error:
-                    log.warning("cannot read a webhook configuration", error=str(error))
-                    await self._client._connection.clock.sleep(REREAD_SECONDS)
+            with suppress(Forbidden):
+                find = partial(self._client.find, kind, self._settings.name)
+                await retry(find, REREAD_SECONDS, on=_may_pass, clock=self._clock)
+                kinds.append(kind)
         return kinds
 
     def _read(self, folder: Path) -> None:
@@ -129,20 +139,19 @@ class WebhookServer:
         self._pair, self._tls = pair, tls
 
     async def _answer(self, hook: Webhook, review: Json) -> Json:
-        supervisor = self._settings.supervisor
-        if supervisor and isinstance(hook, AdmissionHook) and (why := supervisor.excuse(hook)):
+        if self._excuse and isinstance(hook, AdmissionHook) and (why := self._excuse(hook)):
             return unchecked(review, why)
-        return await hook._answer(review, self._client)
+        return await hook.answer(review, self._client)
 
     async def _admit(self, request: web.Request) -> web.Response:
         try:
-            answer = unchecked(await _review_of(request), self._settings.unmade)
+            answer = unchecked(await _review_of(request), self._unmade)
         except _MALFORMED:
             return web.Response(status=400, text=_NO_REVIEW)
         return web.json_response(answer)
 
     async def _handle(self, hook: Webhook, request: web.Request) -> web.Response:
-        metrics, prefix, path = self._metrics, "controller_runtime_webhook", hook._path
+        metrics, prefix, path = self._metrics, "controller_runtime_webhook", hook.path
         in_flight = metrics.gauge(f"{prefix}_requests_in_flight", "Requests now.", webhook=path)
         latency = metrics.histogram(f"{prefix}_latency_seconds", "Time to answer.", webhook=path)
         with in_flight.track_inprogress(), latency.time():
@@ -154,6 +163,12 @@ class WebhookServer:
         code = str(response.status)
         metrics.counter(f"{prefix}_requests_total", "Requests.", webhook=path, code=code).inc()
         return response
+
+
+def _may_pass(error: BaseException) -> bool:
+    if may_pass := isinstance(error, TrimtabError) and not isinstance(error, Forbidden):
+        log.warning("cannot read a webhook configuration", error=str(error))
+    return may_pass
 
 
 async def _review_of(request: web.Request) -> Json:

@@ -165,10 +165,6 @@ class WorkQueue(Generic[K]):
         except QueueShutDown:
             raise StopAsyncIteration from None
 
-    def _share(self, group_of: Callable[[K], Hashable], most: int | None) -> None:
-        """Have groups of keys take turns, with at most so many of a group held at once."""
-        self._group_of, self._most_per_group = group_of, most
-
     def _heads(self) -> dict[int, tuple[K, int]]:
         """For each priority, the next key that may be taken, and its place."""
         heads = {}
@@ -198,3 +194,34 @@ class WorkQueue(Generic[K]):
                 del groups[group]
             if not groups:
                 del self._ready[priority]
+
+
+class ControllerQueue(WorkQueue[K]):
+    """A controller's queue. Groups of keys take turns, and workers hold `most` of one at most."""
+
+    def __init__(
+        self,
+        clock: Clock,
+        limiter: RateLimiter,
+        group_of: Callable[[K], Hashable],
+        most: int | None,
+    ) -> None:
+        super().__init__(rate_limiter=limiter)
+        self._clock, self._group_of, self._most_per_group = clock, group_of, most
+
+    @property
+    def is_shut_down(self) -> bool:
+        return self._is_shut_down
+
+    def observe(self, observer: QueueObserver) -> None:
+        self._observer = observer
+
+    def limit_by(self, limiter: RateLimiter) -> None:
+        self._limiter = limiter
+
+    def depth(self, priority: int) -> int:
+        return sum(map(len, self._ready.get(priority, {}).values()))
+
+    def ages(self) -> list[float]:
+        """For how long each key has been held."""
+        return [self._clock.monotonic() - held.since for held in self._held.values()]

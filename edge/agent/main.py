@@ -13,10 +13,10 @@ from pathlib import Path
 
 import structlog
 
+from trimtab.controller.addresses import split_address
 from trimtab.controller.errors import ConfigError
 from trimtab.controller.listening import listening
 from trimtab.controller.manager.logs import configure_logs
-from trimtab.controller.manager.settings import split_address
 from trimtab.controller.tasks import cancel
 from trimtab.edge.agent.database import Database, NotOurs
 from trimtab.edge.agent.duties import Duties

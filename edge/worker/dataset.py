@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
 
 from trimtab.edge.samples import SampleFile
 from trimtab.edge.worker.environment import WorkerError, existing, outside, required, say
@@ -45,12 +44,6 @@ class Dataset:
             raise WorkerError(f"the sample {name!r} lies outside the dataset's directory")
         return (self.directory or Path(self.path).parent) / name
 
-    @classmethod
-    def _in(cls, variable: str) -> Self:
-        path = existing(required(variable), "dataset")
-        original = Path(os.environ.get("ORIGINAL_DATASET_URL") or path)
-        return cls(path, os.environ.get("DATASET_FORMAT") or "txt", original.parent)
-
     @contextmanager
     def _opened(self) -> Iterator[SampleFile]:
         with Path(self.path).open("rb") as file:
@@ -58,3 +51,9 @@ class Dataset:
                 yield SampleFile(file, self.format)
             except ValueError as error:
                 raise WorkerError(f"{outside(str(self.path))}: {error}") from None
+
+
+def dataset_in(variable: str) -> Dataset:
+    path = existing(required(variable), "dataset")
+    original = Path(os.environ.get("ORIGINAL_DATASET_URL") or path)
+    return Dataset(path, os.environ.get("DATASET_FORMAT") or "txt", original.parent)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
-from trimtab.edge.worker.dataset import Dataset
+from trimtab.edge.worker.dataset import Dataset, dataset_in
 from trimtab.edge.worker.environment import WorkerError, existing, outside, place_in, required, say
 from trimtab.edge.worker.reporting import Report
 from trimtab.jobtools.signals import heed_sigterm
@@ -41,7 +41,7 @@ def train(
         say("this round's model was already stored")
     else:
         base = existing(required("BASE_MODEL_URL"), "model")
-        model = fit(load(base), Dataset._in("TRAIN_DATASET_URL"))
+        model = fit(load(base), dataset_in("TRAIN_DATASET_URL"))
         if model is None:
             raise WorkerError("the function given to `train` must return the model")
         if isinstance(save, Mapping):
@@ -61,7 +61,7 @@ def evaluate(
     `score` returns numbers, or lists of numbers, by name.
     """
     heed_sigterm()
-    dataset, results = Dataset._in("TEST_DATASET_URL"), []
+    dataset, results = dataset_in("TEST_DATASET_URL"), []
     for url in map(required, ("NEW_MODEL_URL", "OLD_MODEL_URL")):
         metrics = score(load(existing(url, "model")), dataset)
         if not isinstance(metrics, Mapping):

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from trimtab.controller.addresses import is_on, split_address
 from trimtab.controller.errors import ConfigError
-from trimtab.controller.manager.settings import is_on, split_address
 from trimtab.jobtools.storage import urls
 from trimtab.runtimes.containers import DEFAULT_IMAGE
 

@@ -30,7 +30,7 @@ class Tokens:
     @classmethod
     async def issue(cls, owner: Resource, roles: Iterable[str], ctx: Context) -> Self:
         tokens = await cls.find(owner, ctx) or cls(owner, secrets.token_bytes(32))
-        data = {"seed": tokens.seed} | {role: tokens._token(role).encode() for role in roles}
+        data = {"seed": tokens.seed} | {role: tokens.token_of(role).encode() for role in roles}
         metadata = ObjectMeta(name=tokens.secret_name, labels=names.labels(owner))
         await ctx.apply(Secret(metadata=metadata, data=data))
         return tokens
@@ -41,7 +41,7 @@ class Tokens:
         return names.child_name(self.owner, f"{initials}-tokens")
 
     def hash_of(self, role: str) -> str:
-        return token_hash(self._token(role))
+        return token_hash(self.token_of(role))
 
-    def _token(self, role: str) -> str:
+    def token_of(self, role: str) -> str:
         return hmac.new(self.seed, role.encode(), "sha256").hexdigest()

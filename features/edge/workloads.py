@@ -38,12 +38,12 @@ class Planner:
     """What makes the Jobs of `job`."""
 
     job: Resource
-    _settings: EdgeSettings
+    settings: EdgeSettings
 
     def with_image(self, image: str) -> Self:
         """As a manager with that `--image` would plan."""
         other = copy(self)
-        other._settings = replace(self._settings, image=image)
+        other.settings = replace(self.settings, image=image)
         return other
 
 

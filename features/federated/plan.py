@@ -43,7 +43,7 @@ class Plan(Planner):
     def __init__(
         self, job: FederatedLearningJob, objects: Sequence[Resource], settings: EdgeSettings
     ) -> None:
-        self.job, self._settings, spec = job, settings, job.spec
+        self.job, self.settings, spec = job, settings, job.spec
         found = self._references = References(job, objects, settings)
         if quorum(job) > len(spec.training_workers):
             problem = f"it is {spec.quorum}, but there are {len(spec.training_workers)} trainers"
@@ -103,7 +103,7 @@ class Plan(Planner):
     def aggregator(self, tokens: Tokens) -> Job:
         spec, roles = self.job.spec, trainer_roles(self.job)
         pod = WorkerPod(
-            "spec.aggregationWorker", spec.aggregation_worker, self._references, self._settings
+            "spec.aggregationWorker", spec.aggregation_worker, self._references, self.settings
         )
         pod.set(
             AGG_BIND_PORT=_PORT,
@@ -124,7 +124,7 @@ class Plan(Planner):
         if samples.is_on_host and node_of(worker) not in (None, node):
             problem = f"it is on {node_of(worker)}, but Dataset {dataset.name} is a file on {node}"
             raise Blocked("InvalidPlacement", f"{field}: {problem}")
-        pod = WorkerPod(field, worker, self._references, self._settings)
+        pod = WorkerPod(field, worker, self._references, self.settings)
         pod.pin(node if samples.is_on_host or worker.worker_spec else None)
         pod.set(
             AGG_IP=address_of(self.service),

@@ -40,7 +40,7 @@ class Plan(Planner):
     def __init__(
         self, job: IncrementalLearningJob, objects: Sequence[Resource], settings: EdgeSettings
     ) -> None:
-        self.job, self._settings, spec = job, settings, job.spec
+        self.job, self.settings, spec = job, settings, job.spec
         found = self._references = References(job, objects, settings)
         _check_triggers(job)
         self.dataset, self.samples = found.dataset("spec.dataset", spec.dataset)
@@ -139,7 +139,7 @@ class Plan(Planner):
 
     def server(self, tokens: Tokens) -> Deployment:
         spec, round = self.job.spec.deploy_spec, self.status.serving_round
-        pod = WorkerPod("spec.deploySpec", spec, self._references, self._settings)
+        pod = WorkerPod("spec.deploySpec", spec, self._references, self.settings)
         pod.pin(self.server_node)
         pod.set(MODEL_URL=pod.read(self.deploy_target))
         if spec.hard_example_mining:
@@ -162,7 +162,7 @@ class Plan(Planner):
 
     def _worker(self, stage: Stage) -> WorkerPod:
         spec = self.job.spec.train_spec if stage == "Train" else self.job.spec.eval_spec
-        pod = WorkerPod(f"spec.{stage.lower()}Spec", spec, self._references, self._settings)
+        pod = WorkerPod(f"spec.{stage.lower()}Spec", spec, self._references, self.settings)
         pod.pin(self.worker_nodes[stage])
         return pod
 

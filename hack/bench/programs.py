@@ -63,7 +63,7 @@ class Program:
         variables = {"KUBECONFIG": str(kubeconfig), "PYTHONPATH": str(ROOT)}
         self.began = time.monotonic()
         self.process = Process([*commands[name], *flags], own / "log", variables=variables)
-        guard = self.process._guard.pid
+        guard = self.process.guard.pid
         children = Path(f"/proc/{guard}/task/{guard}/children")
         self.process.wait_until(children.read_text)
         self._proc = Path("/proc", children.read_text().split()[0])

@@ -73,7 +73,7 @@ class _Session:
                     raise QueryFailed("timeoutSec has passed, so it was cancelled")
                 time.sleep(_POLL_SECONDS)
             # No public call raises the failure of a statement that has no rows.
-            cursor._wait_to_finish()
+            cursor._wait_to_finish()  # noqa: SLF001
             # Spark gives every statement a result, and the client trips over one with no columns.
             with suppress(IndexError):
                 if cursor.has_result_set:

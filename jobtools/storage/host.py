@@ -121,7 +121,7 @@ class HostPlace(Place):
             path = "/".join(["", *self.host.resolve(self.url)[:-1], draft])
             _remove(directory, draft)
             for each in names:
-                (self.at(path) / each)._copy_file(source / each)
+                (self.at(path) / each).copy_file(source / each)
             if not _exchange(directory, draft, name):
                 if names != [""] or _is_directory(directory, name):
                     _remove(directory, name)

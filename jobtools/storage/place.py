@@ -54,7 +54,7 @@ class Place(ABC):
             return False
         return True
 
-    def _copy_file(self, source: "Place") -> None:
+    def copy_file(self, source: "Place") -> None:
         sent = hashlib.sha256()
         with source.open() as original, self.write() as copy:
             while chunk := original.read(_CHUNK):

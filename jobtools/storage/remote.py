@@ -80,7 +80,7 @@ class RemotePlace(Place):
         names = source.files()
         earlier = self.files() if self.exists() else []
         for name in names:
-            (self / name)._copy_file(source / name)
+            (self / name).copy_file(source / name)
         for name in set(earlier) - set(names):
             with self._files(writing=True) as files:
                 files.rm_file((self / name).url)
@@ -89,14 +89,14 @@ class RemotePlace(Place):
     def _files(self, *, writing: bool = False) -> Iterator[Any]:
         if writing and urls.is_web(self.url):
             raise OSError(errno.EROFS, "a web URL can only be read", self.url)
-        with self._errors():
+        with self.as_os_errors():
             if urls.is_web(self.url):
                 yield _web(self.is_guarded)
             else:
                 yield _s3(self.credential, self.is_guarded)
 
     @contextmanager
-    def _errors(self) -> Iterator[None]:
+    def as_os_errors(self) -> Iterator[None]:
         try:
             yield
         except ImportError as error:
@@ -118,7 +118,7 @@ class _Reader(io.RawIOBase):
         self._place, self._file = place, file
 
     def read(self, size: int = -1, /) -> bytes:
-        with self._place._errors():
+        with self._place.as_os_errors():
             return bytes(self._file.read(size))
 
     def seek(self, offset: int, whence: int = os.SEEK_SET, /) -> int:

@@ -16,6 +16,8 @@ from trimtab.controller import (
     ModelMismatch,
     TrimtabError,
 )
+from trimtab.controller.cache.informer import shared_informer_of
+from trimtab.controller.cache.shared_informer import SharedInformer
 from trimtab.features.report import Lack, read_lacks
 from trimtab.ops.documents import shown
 from trimtab.ops.status import built_in
@@ -46,14 +48,14 @@ class Survey:
         changed = asyncio.Event()
         async with AsyncExitStack() as stack:
             started = await asyncio.gather(*(self._inform(kind, stack) for kind in self._kinds))
-            informers = [each for each in started if each]
+            informers = [shared_informer_of(each) for each in started if each]
             if not any(started[: -len(built_in.KINDS)]):
                 problem = "this cluster has no trimtab CRD; `trimtab install` adds them"
                 if self.hidden:
                     problem = f"this user may not list {self.hidden[0]}"
                 raise TrimtabError(f"there are no jobs to show: {problem}")
             for informer in informers:
-                informer._mirror.listeners.append(lambda _: changed.set())
+                informer.listeners.append(lambda _: changed.set())
             is_first = True
             while True:
                 changed.clear()
@@ -65,12 +67,12 @@ class Survey:
                 await changed.wait()
                 await asyncio.sleep(_REDRAW_SECONDS)
 
-    def _objects(self, informers: list[Informer[Resource]]) -> Iterator[Resource]:
+    def _objects(self, informers: list[SharedInformer]) -> Iterator[Resource]:
         """One that does not fit our model, as under another operator's CRD, hides no other."""
         for informer in informers:
-            for entry in informer._store.entries.values():
+            for entry in informer.source.store.entries.values():
                 try:
-                    yield entry.decode(informer._kind)
+                    yield entry.decode(informer.scope.kind)
                 except ModelMismatch as error:
                     self.warnings.append(str(error))
 

@@ -51,7 +51,7 @@ async def until(condition, what):
 
 
 def pid_of(process):
-    guard = process._guard.pid
+    guard = process.guard.pid
     [child] = Path(f"/proc/{guard}/task/{guard}/children").read_text().split()
     return int(child)
 

@@ -69,6 +69,6 @@ def clocks(client, monkeypatch):
     """The clock of each client or manager that starts from now on."""
     made = []
     monkeypatch.setattr(
-        "trimtab.controller.client.client.Clock", lambda: made.append(SkippingClock()) or made[-1]
+        "trimtab.controller.client.backend.Clock", lambda: made.append(SkippingClock()) or made[-1]
     )
     return made

@@ -90,7 +90,7 @@ async def test_a_patch_is_stamped_when_it_changes(client):
 async def test_a_deprecated_runtime_warns_its_author_and_its_users(client):
     label = {"metadata": {"labels": {"trainer.kubeflow.org/support": "deprecated"}}}
     stored = await client.patch(runtime(), label)
-    hooks = {h._kind: h for h in webhooks(RuntimeRegistry()) if isinstance(h, Validator)}
+    hooks = {h.kind: h for h in webhooks(RuntimeRegistry()) if isinstance(h, Validator)}
     for obj in (stored, train_job()):
         [warning] = await hooks[type(obj)](obj, client=client)
         assert warning.startswith("TrainingRuntime runtime is deprecated")

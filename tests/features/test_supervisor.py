@@ -354,7 +354,7 @@ async def test_a_kind_that_goes_restarts_nothing(client, manager, probes, provid
 
     await install(client, Gadget)
     provide(both=Feature(factory=lambda shared: [widgets, Controller(Gadget, ignore)]))
-    monkeypatch.setattr("trimtab.controller.client.client.Clock", lambda: clock)
+    monkeypatch.setattr("trimtab.controller.client.backend.Clock", lambda: clock)
     clock = SkippingClock()
     async with manager("both", groups=["system:masters"], webhooks=False):
         await reported(client)

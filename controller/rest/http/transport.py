@@ -5,8 +5,6 @@ import os
 import ssl
 from collections.abc import Callable
 from contextlib import suppress
-from functools import lru_cache
-from urllib.parse import quote, urlencode
 from weakref import WeakKeyDictionary
 
 from trimtab.controller.clock import Clock
@@ -26,6 +24,7 @@ _LAST_HANDSHAKE_SECONDS = 0.5
 
 class HttpTransport:
     def __init__(self, target: Target, clock: Clock, user_agent: str) -> None:
+        self.target = target
         self._route = Route(target.server, target.cluster)
         self.host = f"{self._route.url.host}:{self._route.url.port}"
         self._credentials = Credentials(target, clock)
@@ -143,7 +142,7 @@ class HttpTransport:
             if "Authorization" not in dict(own):
                 own += basic("Authorization", self._route.url)
             self._spelled = identity, spell([*self._route.headers, *own])
-        query = request.spelled_query or _query(*request.query.items())
+        query = request.query
         target = f"{self._route.prefix}{request.path}{'?' if query else ''}{query}"
         head = (
             f"{request.method} {target} HTTP/1.1\r\n{self._spelled[1]}Accept: {request.accept}\r\n"
@@ -190,8 +189,3 @@ class _Stream:
 
     def close(self) -> None:
         self._give_back(self._wire)
-
-
-@lru_cache(maxsize=256)
-def _query(*pairs: tuple[str, str]) -> str:
-    return urlencode(pairs, quote_via=quote)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from urllib.parse import unquote
+from urllib.parse import parse_qsl, unquote
 
 from trimtab.controller.client.entry import Key
 from trimtab.controller.rest.transport import Request
@@ -78,6 +78,7 @@ def read_call(request: Request, user: str) -> Call | None:
         verb = _ON_COLLECTIONS.get(verb, "")
     if not verb:
         raise Refusal(405, f"the server does not allow {request.method} on {request.path}")
-    if verb == "list" and request.query.get("watch") in ("true", "1"):
+    query = dict(parse_qsl(request.query))
+    if verb == "list" and query.get("watch") in ("true", "1"):
         verb = "watch"
-    return Call(user, verb, api_version, plural, namespace, name, subresource, request.query)
+    return Call(user, verb, api_version, plural, namespace, name, subresource, query)

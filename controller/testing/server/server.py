@@ -6,9 +6,8 @@ from typing import Any
 
 import msgspec
 
-from trimtab.controller.client.client import APPLY, PATCH_TYPES
 from trimtab.controller.clock import Clock
-from trimtab.controller.rest.transport import Request
+from trimtab.controller.rest.transport import APPLY, PATCH_TYPES, Request
 from trimtab.controller.testing.server import refusals
 from trimtab.controller.testing.server.bootstrap import decoded
 from trimtab.controller.testing.server.calls import Call, split_path

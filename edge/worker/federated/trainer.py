@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from trimtab.edge.worker import http
-from trimtab.edge.worker.dataset import Dataset
+from trimtab.edge.worker.dataset import Dataset, dataset_in
 from trimtab.edge.worker.environment import WorkerError, parameter, required
 from trimtab.edge.worker.federated import exchange
 from trimtab.edge.worker.federated.weights import Stored, Update, Weights, store
@@ -29,7 +29,7 @@ def train(fit: Callable[[Weights, Dataset], Update], *, initial: Weights) -> Wei
     outlasts restarts of the aggregator, and after its own joins the round that is under way.
     """
     heed_sigterm()
-    dataset, link = Dataset._in("TRAIN_DATASET_URL"), _Link()
+    dataset, link = dataset_in("TRAIN_DATASET_URL"), _Link()
     with tempfile.TemporaryDirectory() as spool:
         shared, own, trained = Path(spool, "shared"), Path(spool, "own"), None
         while True:

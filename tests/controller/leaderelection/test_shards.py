@@ -12,6 +12,7 @@ from tests.controller.support import Widget, WidgetStatus, config_map, eventuall
 from trimtab.apis.coordination.v1 import Lease
 from trimtab.apis.core.v1 import ConfigMap, Event
 from trimtab.controller import Controller, Key, NotLeader, Result
+from trimtab.controller.client.client import connection_of
 from trimtab.controller.leaderelection import election
 from trimtab.controller.tasks import cancel
 
@@ -113,7 +114,7 @@ async def test_a_replica_with_another_count_or_an_undivided_leader_is_waited_for
     # Members are ordered by the second in which they came.
     await eventually(
         lambda: (
-            client._connection.clock.now().replace(microsecond=0)
+            connection_of(client).clock.now().replace(microsecond=0)
             > first.metadata.creation_timestamp
         )
     )
@@ -147,7 +148,7 @@ async def test_a_new_holder_sees_the_last_ones_writes_though_its_watch_lags(clie
     [member] = await leases(client, "member")
     await eventually(
         lambda: (
-            client._connection.clock.now().replace(microsecond=0)
+            connection_of(client).clock.now().replace(microsecond=0)
             > member.metadata.creation_timestamp
         )
     )

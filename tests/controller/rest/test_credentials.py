@@ -21,7 +21,7 @@ from trimtab.apis import ObjectMeta
 from trimtab.apis.authentication.v1 import SelfSubjectReview
 from trimtab.apis.core.v1 import ServiceAccount
 from trimtab.controller import Client, ConfigError, ConnectionFailed, Unauthorized
-from trimtab.controller.client import client as client_module
+from trimtab.controller.client import backend
 from trimtab.controller.controlplane.binaries import binary
 from trimtab.controller.controlplane.ports import free_ports
 from trimtab.controller.listening import listening
@@ -57,7 +57,7 @@ def signing_in(plane, tmp_path):
 @pytest.fixture
 def clock(monkeypatch):
     clock = VirtualClock()
-    monkeypatch.setattr(client_module, "Clock", lambda: clock)
+    monkeypatch.setattr(backend, "Clock", lambda: clock)
     return clock
 
 
@@ -208,7 +208,7 @@ def test_a_plugin_may_ask_at_the_terminal_as_its_mode_says(mode, has_terminal, t
     entry = plugin(code, interactiveMode=mode)["exec"]
     program = f"""if True:
         import asyncio
-        from trimtab.controller.exec_plugin import run_plugin
+        from trimtab.controller.rest.exec_plugin import run_plugin
         print(asyncio.run(run_plugin({entry}, {{}}, b"")).token)"""
     keys, stdin = os.openpty() if has_terminal else reversed(os.pipe())
     with os.fdopen(keys, "wb", 0) as keyboard, os.fdopen(stdin) as source:

@@ -13,6 +13,7 @@ from tests.controller.proxy import write_kubeconfig
 from tests.controller.support import eventually
 from trimtab.apis.core.v1 import Namespace
 from trimtab.controller import Client, ConfigError, ConnectionFailed, NotLeader
+from trimtab.controller.client.client import connection_of
 from trimtab.controller.rest.tls import load_key_pair
 from trimtab.controller.rest.transport import Request, text_lines
 from trimtab.controller.tasks import cancel
@@ -83,7 +84,7 @@ def talking(tmp_path):
 
 
 def send(client, method="GET", **options):
-    return client._connection.transport.send(Request(method, "/", **options))
+    return connection_of(client).transport.send(Request(method, "/", **options))
 
 
 @pytest.mark.parametrize("bytewise", [False, True])
@@ -176,7 +177,7 @@ async def test_an_idle_connection_is_closed(talking, monkeypatch):
 async def test_a_closed_connection_does_not_wait_for_the_cycle_collector(talking):
     async with talking(Script([HELLO])) as client:
         await send(client)
-        [wire] = map(weakref.ref, client._connection.transport._idle)
+        [wire] = map(weakref.ref, connection_of(client).transport._idle)
     await eventually(lambda: wire() is None, timeout=10)
 
 
@@ -274,7 +275,11 @@ def test_the_real_server_is_reached_through_a_tunnel(plane, tmp_path, monkeypatc
 
 async def test_a_handshake_outlasts_a_cancelled_request_and_serves_the_next(talking, monkeypatch):
     async with talking(script := Script([HELLO])) as client:
-        transport, begun, may_end = client._connection.transport, asyncio.Event(), asyncio.Event()
+        transport, begun, may_end = (
+            connection_of(client).transport,
+            asyncio.Event(),
+            asyncio.Event(),
+        )
         connect = transport._route.connect
 
         async def slowly(tls):

@@ -205,7 +205,7 @@ async def test_a_pod_on_a_node_goes_when_its_grace_period_ends(fake_cluster):
 
 
 async def test_lists_select_and_come_in_pages(fake_cluster, monkeypatch):
-    monkeypatch.setattr("trimtab.controller.client.client.PAGE_SIZE", 2)
+    monkeypatch.setattr("trimtab.controller.client.backend.PAGE_SIZE", 2)
     cluster = await fake_cluster()
     for name, tier in zip("edcba", "xyxyz", strict=True):
         await cluster.client.create(config_map(name, labels={"tier": tier}))

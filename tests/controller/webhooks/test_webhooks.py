@@ -300,14 +300,14 @@ async def test_webhooks_have_metrics_and_a_probe_and_survive_junk(webhooks, clie
     running = await webhooks(validator, metrics_address=probes, health_address=probes)
     async with running:
         await refusal(client, widget(size=11), "at most 10")
-        url = running._settings.webhook_url + validator._path
+        url = running._settings.webhook_url + validator.path
         async with aiohttp.ClientSession() as session:
             for body in (b"", b"[]", b'{"request": 1}'):
                 assert (await session.post(url, data=body, ssl=False)).status == 400
         assert (await fetch(probes, "/readyz"))[0] == 200
         metrics = await metrics_at(probes)
-    assert metrics["controller_runtime_webhook_requests_total", "400", validator._path] == 3
-    assert metrics["controller_runtime_webhook_requests_total", "200", validator._path] >= 1
+    assert metrics["controller_runtime_webhook_requests_total", "400", validator.path] == 3
+    assert metrics["controller_runtime_webhook_requests_total", "200", validator.path] >= 1
 
 
 async def test_webhooks_can_be_called_with_no_server():

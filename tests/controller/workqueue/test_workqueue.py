@@ -6,7 +6,7 @@ import pytest
 from trimtab.controller import ExponentialBackoff, QueueShutDown, SlowestOf, TokenBucket, WorkQueue
 from trimtab.controller.client.entry import Key
 from trimtab.controller.testing.virtual_clock import VirtualClock
-from trimtab.controller.workqueue.queue import FAIR_TURN
+from trimtab.controller.workqueue.queue import FAIR_TURN, ControllerQueue
 from trimtab.controller.workqueue.ratelimit import PerNamespace
 
 
@@ -123,10 +123,11 @@ def test_a_bucket_allows_a_burst_then_a_rate_and_refills():
     assert limiter.delay("later", 0, now=60) == 0.1
 
 
-async def test_groups_take_turns_and_none_holds_more_than_its_share(queue):
-    queue._share(lambda key: key[0], 2)
+async def test_groups_take_turns_and_none_holds_more_than_its_share(clock):
+    queue = ControllerQueue(clock, ExponentialBackoff(), lambda key: key[0], 2)
     for key in ("a1", "a2", "a3", "a4", "b1", "c1", "b2"):
         queue.add(key)
+    assert (queue.depth(0), queue.depth(1)) == (7, 0)
     assert [await queue.get() for _ in range(5)] == ["a1", "b1", "c1", "a2", "b2"]
     waiting = asyncio.create_task(queue.get())
     queue.add("d1")

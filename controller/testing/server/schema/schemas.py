@@ -7,6 +7,7 @@ from typing import Annotated, Any, Union, get_args, get_origin
 
 from trimtab.apis import Quantity, Schema
 from trimtab.apis.markers import Marker, Required
+from trimtab.apis.schema import markers_of
 from trimtab.controller.testing.server.documents import Json, compact
 
 OPEN = "x-kubernetes-preserve-unknown-fields"
@@ -93,7 +94,7 @@ def model_schema(model: type[Schema]) -> Json:
             schema["default"] = field.default
         properties[field.alias or name] = schema
     schema = {"type": "object", "properties": properties, STRUCT: model.__name__}
-    for marker in model._markers:
+    for marker in markers_of(model):
         marker.mark(schema)
     return schema
 

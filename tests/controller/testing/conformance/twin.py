@@ -9,9 +9,10 @@ import json
 import re
 from contextlib import closing
 from dataclasses import dataclass, replace
+from urllib.parse import parse_qsl, urlencode
 
-from trimtab.controller.client.client import APPLY, PATCH_TYPES
-from trimtab.controller.rest.transport import JSON, Request, lines
+from trimtab.controller.client.client import connection_of
+from trimtab.controller.rest.transport import APPLY, JSON, PATCH_TYPES, Request, lines
 
 _MADE_UP = ("uid", "resourceVersion", "clusterIP")
 _TIMES = ("creationTimestamp", "deletionTimestamp")
@@ -47,7 +48,7 @@ class Twin:
 
     def __init__(self, fake, real, namespace):
         self.namespace = namespace
-        self._transports = fake._connection.transport, real._connection.transport
+        self._transports = connection_of(fake).transport, connection_of(real).transport
         self._to_real, self._to_fake = {}, {}
         self._list_marks = {}
         # A real server stores the empty metadata that an apply leaves in a custom resource. The
@@ -77,7 +78,7 @@ class Twin:
         if method in ("POST", "PUT", "PATCH"):
             query.setdefault("fieldManager", "test")
         data = b"" if body is None else json.dumps(body).encode()
-        request = Request(method, self._path(path), query, data, content_type, accept)
+        request = Request(method, self._path(path), urlencode(query), data, content_type, accept)
         fake = await _ask(self._transports[0], request)
         real = await _ask(self._transports[1], self._translated(request))
         said = f"{method} {path} {query} {_brief(body)}"
@@ -93,7 +94,7 @@ class Twin:
     async def watch(self, path, count, accept=JSON, **query):
         """The first `count` events, as pairs of type and object."""
         query |= {"watch": "true"}
-        request = Request("GET", self._path(path), query, accept=accept, stream=True)
+        request = Request("GET", self._path(path), urlencode(query), accept=accept, stream=True)
         fake = await _events(self._transports[0], request, count)
         real = await _events(self._transports[1], self._translated(request), count)
         assert [event["type"] for event in fake] == [event["type"] for event in real]
@@ -106,12 +107,12 @@ class Twin:
 
     def _translated(self, request):
         query = {
-            k: self._list_marks.get(v, self._to_real.get(v, v)) for k, v in request.query.items()
+            k: self._list_marks.get(v, self._to_real.get(v, v)) for k, v in parse_qsl(request.query)
         }
         body = re.sub(
             r'"([^"]*)"', lambda m: f'"{self._to_real.get(m[1], m[1])}"', request.body.decode()
         )
-        return replace(request, query=query, body=body.encode())
+        return replace(request, query=urlencode(query), body=body.encode())
 
     def _compare(self, fake, real, said):
         ours, theirs = json.loads(json.dumps(fake)), real

@@ -1,0 +1,83 @@
+"""The flags that every manager takes: an operator's `Manager.main()` and `trimtab manager`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any, TypeAlias
+
+from pydantic import AfterValidator, BaseModel, field_validator
+
+from trimtab.controller.addresses import is_on, split_address
+from trimtab.controller.checks import check_name
+from trimtab.controller.errors import ConfigError
+from trimtab.controller.manager.flags import Names, flag_field
+
+
+def _checked_address(address: str) -> str:
+    try:
+        if is_on(address):
+            split_address(address)
+    except ConfigError as error:
+        raise ValueError(error) from None
+    return address
+
+
+Address: TypeAlias = Annotated[str, AfterValidator(_checked_address)]
+
+
+class Level(StrEnum):
+    debug = "debug"
+    info = "info"
+    warning = "warning"
+    error = "error"
+
+
+class CommonFlags(BaseModel):
+    """Each field but `log_level` is the argument of `Manager` of the same name."""
+
+    kubeconfig: Path | None = flag_field(
+        None, "--kubeconfig FILE", "By default $KUBECONFIG, the pod's account, then ~/.kube/config."
+    )
+    context: str | None = flag_field(None, "--context NAME", "The kubeconfig's context to use.")
+    namespaces: Names = flag_field([], "--namespace A,B", "Serve only these namespaces.")
+    leader_election: bool = flag_field(
+        False, "--leader-elect", "Work only while holding the Lease."
+    )
+    shards: int = flag_field(0, "--shards N", "Divide the objects among all replicas.")
+    metrics_address: Address = flag_field(
+        "0", "--metrics-bind-address HOST:PORT", "Where to serve /metrics. 0 is nowhere."
+    )
+    health_address: Address = flag_field(
+        "0", "--health-probe-bind-address HOST:PORT", "Where to serve /healthz and /readyz."
+    )
+    webhook_address: Address | None = flag_field(
+        None, "--webhook-bind-address HOST:PORT", "Where to serve the webhooks."
+    )
+    webhook_url: str | None = flag_field(
+        None, "--webhook-url URL", "Where the API server finds webhooks that run in no pod."
+    )
+    webhook_certificates: Path | None = flag_field(
+        None,
+        "--webhook-cert-dir,--webhook-cert-path DIR",
+        "Holds tls.crt and tls.key, in place of self-issued ones.",
+    )
+    log_level: Level = flag_field(
+        Level.info, "--log-level,--zap-log-level LEVEL", "debug, info, warning or error."
+    )
+
+    @field_validator("namespaces")
+    @classmethod
+    def _check_namespaces(cls, names: list[str]) -> list[str]:
+        for name in names:
+            check_name(name)
+        return names
+
+    @field_validator("webhook_url")
+    @classmethod
+    def _check_url(cls, url: str | None) -> str | None:
+        if url and not url.startswith("https://"):
+            raise ValueError(f"a webhook URL starts with https://, unlike {url!r}")
+        return url
+
+    def for_manager(self) -> dict[str, Any]:
+        """The arguments of `Manager` for the flags that were given."""
+        return {name: getattr(self, name) for name in self.model_fields_set - {"log_level"}}

@@ -1,0 +1,110 @@
+"""Turns the fields of a pydantic model into command-line flags, and their text into the model."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from types import NoneType, UnionType
+from typing import Annotated, Any, NamedTuple, TypeAlias, TypeVar, Union, get_args, get_origin
+
+from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, ValidationError
+
+from trimtab.controller.errors import ConfigError
+
+M = TypeVar("M", bound=BaseModel)
+# Flags as the user wrote them, by name. A repeated flag has a list.
+Given: TypeAlias = Mapping[str, str | bool | Sequence[str]]
+
+
+class Flag(NamedTuple):
+    field: str
+    names: Sequence[str]
+    """Without their dashes. The first is the one that variables and files use."""
+    type: Any
+    metavar: str
+    help: str
+    default: Any
+
+    @property
+    def name(self) -> str:
+        return self.names[0]
+
+    @property
+    def is_switch(self) -> bool:
+        return self.type is bool
+
+    @property
+    def is_repeated(self) -> bool:
+        return issubclass(self.type, Collection) and not issubclass(self.type, str | bytes)
+
+
+def flag_field(default: Any, usage: str, help: str) -> Any:
+    """A field whose flag is spelled out, as in `--name,--other-name VALUE`."""
+    names, _, metavar = usage.partition(" ")
+    alias = AliasChoices(*(each.removeprefix("--") for each in names.split(",")))
+    return Field(default, validation_alias=alias, title=metavar, description=help)
+
+
+def flags_of(model: type[BaseModel]) -> Iterator[Flag]:
+    """A flag is named by its field's `validation_alias`, or else by the field's own name."""
+    for name, field in model.model_fields.items():
+        if field.exclude:
+            continue
+        # Priority 1 marks an alias that the model generated, such as a name in camel case.
+        alias = field.alias_priority != 1 and field.validation_alias
+        names = alias.choices if isinstance(alias, AliasChoices) else [alias or name]
+        kind = _class_of(field.annotation)
+        metavar = field.title or ("KEY=VALUE" if issubclass(kind, Mapping) else "VALUE")
+        default = field.get_default(call_default_factory=True, validated_data={})
+        dashed = [str(each).replace("_", "-") for each in names]
+        yield Flag(name, dashed, kind, metavar, field.description or "", default)
+
+
+def read_flags(model: type[M], given: Given) -> M:
+    """Flags that are not the model's are passed over. Raises `ConfigError`, naming the flag."""
+    flags = {flag.field: flag for flag in flags_of(model)}
+    values = {name: _value(e, given[e.name]) for name, e in flags.items() if e.name in given}
+    try:
+        return model.model_validate(values, strict=False, by_name=True, by_alias=False)
+    except ValidationError as error:
+        # Not the error's own text, which quotes the value. A value may hold a password.
+        first = error.errors()[0]
+        where = [f"--{flags[each].name}" for each in map(str, first["loc"][:1]) if each in flags]
+        raise ConfigError(": ".join([*where, first["msg"].removeprefix("Value error, ")])) from None
+
+
+def as_arguments(model: type[BaseModel], given: Given) -> Iterator[str]:
+    """The command line that gives another process the model's part of `given`."""
+    read = read_flags(model, given)
+    for flag in (each for each in flags_of(model) if each.name in given):
+        if not flag.is_switch:
+            texts = given[flag.name]
+            for text in texts if isinstance(texts, list | tuple) else [texts]:
+                yield f"--{flag.name}={text}"
+        elif (is_on := getattr(read, flag.field)) != flag.default:
+            yield f"--{flag.name}" if is_on else f"--no-{flag.name}"
+
+
+def split_at_commas(given: Sequence[str]) -> list[str]:
+    items = [item.strip() for each in given for item in each.split(",")]
+    if not all(items):
+        raise ValueError("it holds an empty name")
+    return items
+
+
+# A repeated flag that also takes several names at once: `--namespace a,b`.
+Names: TypeAlias = Annotated[list[str], BeforeValidator(split_at_commas)]
+
+
+def _value(flag: Flag, given: Any) -> Any:
+    if isinstance(given, Mapping) or not issubclass(flag.type, Mapping):
+        return given
+    pairs = [entry.partition("=")[::2] for entry in given]
+    if not all(key and value for key, value in pairs):
+        raise ConfigError(f"--{flag.name}: write each as {flag.metavar}")
+    return dict(pairs)
+
+
+def _class_of(annotation: Any) -> type:
+    """The class that decides what a flag looks like: `list` for `list[str] | None`."""
+    origin = get_origin(annotation) or annotation
+    if origin in (Union, UnionType, Annotated):
+        return _class_of(next(each for each in get_args(annotation) if each is not NoneType))
+    return origin if isinstance(origin, type) else str
