@@ -1,6 +1,7 @@
 """The `trimtab` command. Each command imports what it needs on use, so that all start quickly."""
 
 import sys
+from typing import Any
 
 import typer
 
@@ -33,6 +34,11 @@ def main() -> None:
         # Its tracebacks may show local variables, and so credentials.
         pretty_exceptions_enable=False,
     )
+    flagged: dict[object, dict[str, Any]] = {
+        manager.manager: manager.OPTIONS,
+        install.install: install.OPTIONS,
+        manifests.manifests: manifests.OPTIONS,
+    }
     for command in (
         demo.demo,
         cluster.up,
@@ -49,8 +55,7 @@ def main() -> None:
         query.query,
         collect.collect,
     ):
-        settings = manager.CONTEXT_SETTINGS if command is manager.manager else None
-        app.command(short_help=command.__doc__, context_settings=settings)(command)
+        app.command(short_help=command.__doc__, **flagged.get(command, {}))(command)
     try:
         app(prog_name="trimtab")
     except Exception as error:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from trimtab.cli.options import AllowedRoots, edge_settings
+from trimtab.cli.options import checked_roots
 
 
 def agent(
@@ -15,7 +15,10 @@ def agent(
     token_file: Annotated[Path, typer.Option(help="Holds a token that is bound to this pod.")],
     ca_file: Annotated[Path, typer.Option(help="Holds the certificate that signed the manager's.")],
     host_mount: Annotated[Path, typer.Option(help="Where the node's / is seen.")] = Path("/"),
-    allowed_root: AllowedRoots = None,
+    allowed_root: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PATH", help="A directory that it may use. May be repeated."),
+    ] = None,
     worker_bind_address: Annotated[
         str, typer.Option(metavar="HOST:PORT", help="Where this node's workers report.")
     ] = ":7364",
@@ -31,7 +34,7 @@ def agent(
         token=token_file,
         authority=ca_file,
         host_mount=host_mount,
-        roots=edge_settings(allowed_root, None).roots,
+        roots=checked_roots(allowed_root, "--allowed-root"),
         address=worker_bind_address,
         is_same_user=same_user,
     ).serve()

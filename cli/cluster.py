@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from trimtab.cli.manager import FeatureSettings
+from trimtab.cli import options
 
 Directory = Annotated[
     Path | None,
@@ -25,13 +25,15 @@ def up(
             metavar="DIR", help="A directory to put first on the pods' PATH. May be repeated."
         ),
     ] = None,
-    settings: FeatureSettings = None,
+    assignments: options.Assignments = None,
 ) -> None:
     """Run a local cluster with trimtab's CRDs, runtimes and manager."""
     # Imported on use, so that other commands start quickly.
     from trimtab.controller.controlplane.binaries import binary
     from trimtab.ops import lifetime
+    from trimtab.ops.settings import with_assignments
 
+    settings = with_assignments({}, assignments or ())
     stop = f"trimtab down --dir {shlex.quote(str(directory))}" if directory else "trimtab down"
 
     def announce(kubeconfig: Path) -> None:
@@ -40,7 +42,7 @@ def up(
         typer.echo(f"  alias kubectl={shlex.quote(str(binary('kubectl')))}  # if you have none\n")
         typer.echo(f"Stop it with `{stop}`." if detach else f"Stop it with Ctrl-C or `{stop}`.")
 
-    wanted = directory or lifetime.default_directory(), path or [], settings or []
+    wanted = directory or lifetime.default_directory(), path or [], settings
     if detach:
         announce(lifetime.start_detached(*wanted))
     else:

@@ -13,7 +13,7 @@ def collect(source: str) -> None:
 
     from trimtab.apis.schema import describe
     from trimtab.jobtools import collector
-    from trimtab.plugins.trials.collectors import READY_FILE, Source
+    from trimtab.plugins.metrics.collectors import READY_FILE, Source
 
     try:
         wanted = Source.from_json(source)

@@ -29,7 +29,6 @@ def demo(
 ) -> None:
     """Run five kinds of learning job, on a throwaway local cluster or on one that you name."""
     from trimtab.controller import TrimtabError
-    from trimtab.features.edge.settings import checked_roots
     from trimtab.ops.connecting import connect
     from trimtab.ops.demo import run_demo, run_demo_on
 
@@ -40,7 +39,7 @@ def demo(
         typer.echo(f"{label} {text}")
 
     async def run_on_cluster() -> dict[str, str | Exception]:
-        [directory] = checked_roots([data_dir or "/data"])
+        [directory] = options.checked_roots([data_dir or "/data"], "--data-dir")
         # So that it cleans up as after Ctrl-C.
         signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
         async with connect(kubeconfig, context) as client:

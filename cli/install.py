@@ -6,28 +6,25 @@ from typing import Annotated
 import typer
 
 from trimtab.cli import options
-from trimtab.cli.manager import FeatureSettings
 
 Timeout = Annotated[float, typer.Option(metavar="SECONDS", min=0, help="How long to wait.")]
 # Not the manager's own name, or an apply would take back the `caBundle` that the manager sets.
 _FIELD_MANAGER = "trimtab-install"
 
 
+OPTIONS = options.installing("namespace", "shards")
+
+
 def install(
+    ctx: typer.Context,
     features: options.Features = None,
     image: Annotated[
         str | None,
         typer.Option(help="An image that has trimtab installed. Only a local cluster needs none."),
     ] = None,
     install_namespace: options.InstallNamespace = "trimtab-system",
-    namespace: options.Namespaces = None,
-    shards: options.Shards = 0,
     webhook_port: options.WebhookPort = 9443,
-    trainjob_progress: options.Progress = False,
-    stock_runtimes: options.StockRuntimes = True,
-    allowed_root: options.AllowedRoots = None,
-    image_hub: options.ImageHub = None,
-    settings: FeatureSettings = None,
+    assignments: options.Assignments = None,
     kubeconfig: options.Kubeconfig = None,
     context: options.KubeContext = None,
     timeout: Timeout = 300,
@@ -36,21 +33,16 @@ def install(
     from trimtab.features.report import Lack
     from trimtab.ops.connecting import connect
     from trimtab.ops.install import install
-    from trimtab.ops.installation import Installation
     from trimtab.ops.preflight import preflight
     from trimtab.runtimes.containers import DEFAULT_IMAGE
 
-    installation = Installation(
+    installation = options.installation(
+        ctx,
+        assignments,
         features=features or (),
         image=image or DEFAULT_IMAGE,
         namespace=install_namespace,
-        serves=namespace or (),
-        shards=shards,
         webhook_port=webhook_port,
-        trainjob_progress=trainjob_progress,
-        stock_runtimes=stock_runtimes,
-        edge=options.edge_settings(allowed_root, image_hub),
-        flags=settings or (),
     )
 
     async def run() -> list[Lack]:
@@ -74,9 +66,9 @@ def uninstall(
     context: options.KubeContext = None,
     timeout: Timeout = 300,
 ) -> None:
-    """Remove the manager and the agents. Users' objects, CRDs and namespaces stay."""
+    """Remove the manager and its features' parts. Users' objects, CRDs and namespaces stay."""
     from trimtab.ops.connecting import connect
-    from trimtab.ops.install import refuse_local, uninstall
+    from trimtab.ops.uninstall import Removal, refuse_local
 
     removed = []
 
@@ -88,7 +80,7 @@ def uninstall(
         async with connect(kubeconfig, context) as client:
             await refuse_local(client)
             options.announce(client)
-            await uninstall(client, crds=crds, timeout=timeout, tell=tell)
+            await (await Removal.of(client, timeout, tell)).uninstall(crds=crds)
 
     asyncio.run(run())
     if removed:

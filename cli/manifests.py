@@ -8,13 +8,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from trimtab.cli import options
-from trimtab.cli.manager import FeatureSettings
 
 if TYPE_CHECKING:
     from trimtab.apis import Resource
 
 
+OPTIONS = options.installing("namespace", "shards", "webhook-url")
+
+
 def manifests(
+    ctx: typer.Context,
     features: options.Features = None,
     crds: Annotated[bool, typer.Option("--crds", help="Print only the CRDs.")] = False,
     runtimes: Annotated[
@@ -22,34 +25,21 @@ def manifests(
     ] = False,
     image: options.Image = "trimtab:latest",
     install_namespace: options.InstallNamespace = "trimtab-system",
-    namespace: options.Namespaces = None,
-    shards: options.Shards = 0,
-    webhook_url: options.WebhookUrl = None,
     webhook_port: options.WebhookPort = 9443,
-    trainjob_progress: options.Progress = False,
-    stock_runtimes: options.StockRuntimes = True,
-    allowed_root: options.AllowedRoots = None,
-    image_hub: options.ImageHub = None,
-    settings: FeatureSettings = None,
+    assignments: options.Assignments = None,
 ) -> None:
-    """Print the CRDs, RBAC and Deployment of the manager, and the edge agents."""
-    from trimtab.ops.installation import Installation
+    """Print the CRDs, RBAC and Deployment of the manager, and what its features bring."""
     from trimtab.runtimes import stock
 
     if crds and runtimes:
         raise typer.BadParameter("apply the CRDs first, so give --crds and --runtimes in turn")
-    installation = Installation(
+    installation = options.installation(
+        ctx,
+        assignments,
         features=features or (),
         image=image,
         namespace=install_namespace,
-        serves=namespace or (),
-        shards=shards,
-        webhook_url=webhook_url,
         webhook_port=webhook_port,
-        trainjob_progress=trainjob_progress,
-        stock_runtimes=stock_runtimes,
-        edge=options.edge_settings(allowed_root, image_hub),
-        flags=settings or (),
     )
     if runtimes:
         _print(stock.stock_runtimes(image))

@@ -8,11 +8,12 @@ from functools import partial
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
 
-def check_name(name: str) -> None:
+def check_name(name: str) -> str:
     if not _NAME.fullmatch(name):
         raise ValueError(
             f"{name!r} is not a valid name: use up to 63 lower-case letters, digits and dashes"
         )
+    return name
 
 
 def check_async(function: Callable[..., object]) -> None:

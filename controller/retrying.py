@@ -3,7 +3,6 @@
 Each function imports tenacity when it is called, so that an operator starts without it.
 """
 
-import inspect
 import math
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
@@ -45,7 +44,7 @@ async def retry(
 
 
 async def poll(
-    attempt: Callable[[], Awaitable[T] | T],
+    attempt: Callable[[], Awaitable[T]],
     pause: Pause,
     *,
     until: Callable[[T], object] = bool,
@@ -92,7 +91,6 @@ def _policy(pause: Pause, patience: float, tries: float, clock: Clock) -> dict[s
     }
 
 
-async def _called(attempt: Callable[[], Any]) -> Any:
+async def _called(attempt: Callable[[], Awaitable[T]]) -> T:
     """tenacity awaits only an `async def`, and not the coroutine that a lambda returns."""
-    result = attempt()
-    return await result if inspect.isawaitable(result) else result
+    return await attempt()

@@ -1,6 +1,6 @@
 """The manager's features. Each is found through the entry point group `trimtab.features`."""
 
-from trimtab.features.registry import Feature, Rendering
+from trimtab.features.feature import Feature, Rendering
 from trimtab.features.shared import Shared
 from trimtab.features.summary import Summary
 

@@ -1,74 +1,89 @@
-"""What a feature is, and how the installed ones are found."""
+"""Finds the installed features, and the flags that their settings become."""
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
-from importlib.metadata import entry_points
+from collections.abc import Iterable, Mapping, Sequence
+from importlib.metadata import EntryPoint
 
-from trimtab.apis import Resource
+from pydantic import BaseModel
+
 from trimtab.controller.errors import ConfigError
-from trimtab.controller.manager.settings import Part
+from trimtab.controller.manager.common_flags import CommonFlags
+from trimtab.controller.manager.flags import flags_of, read_flags
+from trimtab.features.entry_points import FEATURES, SHARED_PARTS, installed
+from trimtab.features.feature import Feature
 from trimtab.features.shared import Shared
-from trimtab.features.summary import Summary, from_conditions
 
-_ENTRY_POINTS = "trimtab.features"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Rendering:
-    """What `trimtab render` has in place of a cluster."""
-
-    objects: Sequence[Resource] = ()
-    """All that the files hold."""
-    operators: Collection[str] = ()
-    """Those that count as installed."""
-    notes: list[str] = field(default_factory=list)
-    """Add what the user should know about the object."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Feature:
-    """A part of the manager. Its name is that of the entry point that refers to it."""
-
-    factory: Callable[[Shared], Sequence[Part]]
-    """Makes its controllers, webhooks and services."""
-    kinds: Sequence[type[Resource]] = ()
-    """The kinds whose CRDs it brings."""
-    render: Callable[[Resource, Rendering], Sequence[Resource]] = lambda obj, rendering: ()
-    """What an object of those kinds becomes. It raises `TerminalError`, naming the field, for one
-    that cannot run.
-    """
-    summarize: Callable[[Resource], Summary | None] = from_conditions
-    """How an object of those kinds fares, or `None` for one that is no job."""
-    requires: Sequence[str] = ()
-    """The names of features that must run in the same manager. It stands aside while one of them
-    is absent, or serves none of its kinds.
-    """
+_MANAGERS_OWN = ("config", "features", "help", "image")
 
 
 def load_features(names: Sequence[str] | None = None) -> list[Feature]:
     """The named features, or all that are installed, in the order of their names."""
-    installed = entry_points(group=_ENTRY_POINTS)
-    return [installed[name].load() for name in feature_names(names)]
+    features = []
+    for name, each in try_features(names).items():
+        if isinstance(each, Exception):
+            raise ConfigError(f"the feature {name} cannot be loaded: {each}") from each
+        features.append(each)
+    return features
 
 
 def try_features(names: Sequence[str] | None = None) -> dict[str, Feature | Exception]:
     """As `load_features` but by name, and with the error in place of one that cannot be loaded."""
-    installed = entry_points(group=_ENTRY_POINTS)
-    found: dict[str, Feature | Exception] = {}
-    for name in feature_names(names):
-        try:
-            loaded = installed[name].load()
-        except Exception as error:
-            found[name] = error
-        else:
-            problem = f"the entry point {installed[name].value} is no Feature"
-            found[name] = loaded if isinstance(loaded, Feature) else ConfigError(problem)
-    return found
+    found = _load_all()
+    return {name: found[name] for name in feature_names(names)}
 
 
 def feature_names(names: Sequence[str] | None = None) -> list[str]:
-    installed = sorted(entry_points(group=_ENTRY_POINTS).names)
+    known = sorted({each.name for each in installed(FEATURES)})
     for name in names or ():
-        if name not in installed:
-            raise ConfigError(f"--features: no feature {name!r}; there are {', '.join(installed)}")
-    return sorted(set(names or installed))
+        if name not in known:
+            raise ConfigError(f"--features: no feature {name!r}; there are {', '.join(known)}")
+    return sorted(set(names or known))
+
+
+def usable_features() -> dict[str, Feature]:
+    """Every installed feature and shared part that can be loaded."""
+    return {name: each for name, each in _load_all().items() if isinstance(each, Feature)}
+
+
+def shared_parts(chosen: Iterable[Feature], shared: Shared) -> dict[str, Feature]:
+    """The shared parts that `chosen` require, or whose attributes their factories have read."""
+    names = {each.name for each in installed(SHARED_PARTS)}
+    required = [each for feature in chosen for each in feature.requires]
+    return {
+        name: part
+        for name, part in usable_features().items()
+        if name in names and (name in required or part.provides.keys() & vars(shared))
+    }
+
+
+def settings_models(features: Mapping[str, Feature]) -> dict[type[BaseModel], str]:
+    """Each model once, with a feature that has it. Features may share a model."""
+    return {each.settings: name for name, each in features.items() if each.settings}
+
+
+def _load_all() -> dict[str, Feature | Exception]:
+    taken = [*_MANAGERS_OWN, *(name for each in flags_of(CommonFlags) for name in each.names)]
+    owners: dict[str, type[BaseModel]] = dict.fromkeys(taken, CommonFlags)
+    found: dict[str, Feature | Exception] = {}
+    for entry in (*installed(SHARED_PARTS), *installed(FEATURES)):
+        try:
+            if entry.name not in found:
+                found[entry.name] = _load(entry, owners)
+        except Exception as error:
+            found[entry.name] = error
+    return found
+
+
+def _load(entry: EntryPoint, owners: dict[str, type[BaseModel]]) -> Feature:
+    """`owners` has the model of each flag so far, and gets this feature's."""
+    if not isinstance(feature := entry.load(), Feature):
+        raise ConfigError(f"the entry point {entry.value} is no Feature")
+    if model := feature.settings:
+        names = [name for each in flags_of(model) for name in each.names]
+        if clashes := [name for name in names if owners.get(name, model) is not model]:
+            raise ConfigError(f"the manager or another feature has the setting {clashes[0]} too")
+        try:
+            read_flags(model, {})
+        except ConfigError as error:
+            raise ConfigError(f"each setting needs a valid default: {error}") from None
+        owners |= dict.fromkeys(names, model)
+    return feature

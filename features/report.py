@@ -11,8 +11,7 @@ import msgspec
 from trimtab.apis import ObjectMeta, Resource
 from trimtab.apis.core.v1 import ConfigMap
 from trimtab.controller import Client, Forbidden, TrimtabError
-from trimtab.features.edge.settings import DEFAULT_NAMESPACE
-from trimtab.features.shared import MANAGER
+from trimtab.features.shared import DEFAULT_NAMESPACE, MANAGER
 
 # The ConfigMap's name. It is in the manager's namespace.
 REPORT = f"{MANAGER}-features"

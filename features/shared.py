@@ -1,58 +1,55 @@
 """What the features of one manager have in common."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import Any
 
-from trimtab.controller.addresses import is_on
-from trimtab.controller.manager.settings import Part
-from trimtab.features.edge.settings import EdgeSettings
-from trimtab.plugins.tasks.settings import TaskSettings
+from trimtab.controller.manager.flags import Given, M, read_flags
+from trimtab.features.entry_points import FEATURES, SHARED_PARTS, installed
+from trimtab.runtimes.containers import DEFAULT_IMAGE
 
-if TYPE_CHECKING:
-    from trimtab.features.edge.nodes.hub import Hub
-
-# Of the manager's Deployment, Lease, account and webhook configurations.
+# The name of the manager's Deployment, Lease, account and webhook configurations.
 MANAGER = "trimtab"
+MANAGER_PODS = {"app.kubernetes.io/name": MANAGER}
+DEFAULT_NAMESPACE = "trimtab-system"
 FULL_IMAGE = "trimtab's full image, not the slim one"
 
 
-@dataclass(frozen=True, kw_only=True)
 class Shared:
-    """Each feature's factory is given the same one. Only `namespaces` is public."""
+    """What a feature's functions are given. All features of one manager get the same one.
 
-    namespaces: Sequence[str] = ()
-    """Where the manager works. None means everywhere."""
-    edge: EdgeSettings = field(default_factory=EdgeSettings)
-    tasks: TaskSettings = field(default_factory=TaskSettings)
-    trial_kinds: Sequence[str] = ()
-    """What Trials may make, as `Kind.version.group`. With none, the kinds that have a provider."""
-    trainjob_progress: bool = False
-    """Whether TrainJobs' pods may report their progress."""
-    stock_runtimes: bool = False
-    """Whether the manager keeps the stock runtimes in the cluster."""
+    - `namespaces`: where the manager works. None means everywhere.
+    - `image`: an image that has trimtab installed.
+    - `install_namespace`: for manifests, the namespace that the manager is installed in.
+    - `is_local`: for manifests, whether the cluster is that of `trimtab up`.
 
-    @property
-    def image(self) -> str:
-        """The one that has trimtab in it."""
-        return self.edge.image
+    In a test, give a setting by its name, as in `Shared(greeting="Hello")`.
+    """
 
-    @cached_property
-    def hub(self) -> "Hub":
-        """The way to the nodes' agents. The manager listens for them only if a feature uses it."""
-        from trimtab.features.edge.nodes.hub import Hub
+    def __init__(
+        self,
+        *,
+        namespaces: Sequence[str] = (),
+        image: str = DEFAULT_IMAGE,
+        install_namespace: str = DEFAULT_NAMESPACE,
+        is_local: bool = False,
+        flags: Given | None = None,
+        **values: Any,
+    ) -> None:
+        vars(self).update(values)
+        self.namespaces, self.image = namespaces, image
+        self.install_namespace, self.is_local = install_namespace, is_local
+        self.flags = {**(flags or {}), **{k.replace("_", "-"): v for k, v in values.items()}}
 
-        return Hub(self.namespaces, self.edge)
+    def settings(self, model: type[M]) -> M:
+        """The values that the manager was given for the fields of a feature's `settings`."""
+        return read_flags(model, self.flags)
 
-    @property
-    def uses_agents(self) -> bool:
-        return "hub" in vars(self)
-
-    def services(self) -> list[Part]:
-        """Ask after the factories have run."""
-        if not (self.uses_agents and is_on(self.edge.agent_address)):
-            return []
-        from trimtab.features.edge.nodes.gateway import Gateway
-
-        return [Gateway(self.hub, self.edge).serve]
+    def __getattr__(self, name: str) -> Any:
+        """What a feature `provides` under that name. It is made once, on first use."""
+        for entry in () if name[0] == "_" else (*installed(SHARED_PARTS), *installed(FEATURES)):
+            try:
+                make = entry.load().provides[name]
+            except Exception:  # A feature that cannot be loaded is reported by the manager.
+                continue
+            return vars(self).setdefault(name, make(self))
+        raise AttributeError(f"no installed feature provides {name!r}")

@@ -12,11 +12,15 @@ from typing import Any, NamedTuple
 
 import structlog
 
+from trimtab.apis import Resource
 from trimtab.controller import Client, Controller, Forbidden, Key, KindNotServed, TrimtabError
+from trimtab.controller.client.client import connection_of
 from trimtab.controller.client.entry import Entry
 from trimtab.controller.manager.settings import Part, Service
 from trimtab.controller.reconcile.group import ControllerGroup
 from trimtab.controller.reconcile.workers import WorkerPool
+from trimtab.controller.rest.connection import Connection
+from trimtab.controller.retrying import poll, retry
 from trimtab.controller.webhooks.admission import AdmissionHook
 from trimtab.features.ownership import DEFINITION_METADATA, StandIn, is_signed
 from trimtab.features.report import LEFT, Lack, Report, publish, title
@@ -54,7 +58,7 @@ class Member:
     """A feature in one manager."""
 
     parts: Sequence[Part] = ()
-    requires: Sequence[str] = ()
+    requires: Sequence[str | type[Resource]] = ()
     error: Exception | None = None
     """What kept it from being loaded, or its parts from being made."""
     failed_services: dict[Service, Why] = field(default_factory=dict)
@@ -69,6 +73,7 @@ class FeatureSupervisor:
         self._members, self._image = members, image
         self._lacks: list[Lack] = []
         self._may_serve: set[str] = set()
+        self._unserved: dict[type[Resource], Why] = {}
         self._excuses: dict[object, str] = {}
         self._is_informed = False
 
@@ -106,8 +111,11 @@ class FeatureSupervisor:
 
     async def run(self, client: Client) -> None:
         await self._group.answered()
-        self._is_informed = True
+        due = 0.0
         while True:
+            if not self._is_informed or self._clock.monotonic() >= due:
+                await self._look_up_required_kinds(connection_of(client))
+                due, self._is_informed = self._clock.monotonic() + _RETRY_SECONDS, True
             self.review()
             await self._clock.sleep(_REVIEW_SECONDS)
 
@@ -142,6 +150,18 @@ class FeatureSupervisor:
                 fields = {"kinds": list(lack.kinds), "reason": lack.reason, "why": lack.message}
                 say("a feature stands aside", feature=lack.feature, **fields)
         self._lacks = lacks
+
+    async def _look_up_required_kinds(self, connection: Connection) -> None:
+        """By discovery, which needs no right to the kind. An outage changes no verdict."""
+        for kind in {each for member in self._members.values() for each in member.requires}:
+            if not isinstance(kind, str):
+                connection.forget(kind)
+                try:
+                    await connection.served(kind)
+                    self._unserved.pop(kind, None)
+                except TrimtabError as error:
+                    if isinstance(error, KindNotServed):
+                        self._unserved[kind] = Why.of(error)
 
     def _report(self, lacks: list[Lack]) -> Report:
         replica, features = socket.gethostname(), list(self._members)
@@ -183,6 +203,10 @@ class FeatureSupervisor:
         if member.error:
             return Why.of(member.error)
         for required in member.requires:
+            if not isinstance(required, str):
+                if required in self._unserved:
+                    return self._unserved[required]
+                continue
             if required not in self._members:
                 problem = "which is not installed or not among the manager's --features"
                 return Why(_FEATURE, f"it requires the feature {required}, {problem}")
@@ -225,21 +249,24 @@ class FeatureSupervisor:
         return any((lack.feature, lack.reason) == (name, reason) for lack in self._lacks)
 
     async def _keep_running(self, name: str, service: Service, client: Client) -> None:
+        run = partial(self._run_service, name, service, client)
+        await retry(run, _RETRY_SECONDS, on=Exception, clock=self._clock)
+
+    async def _run_service(self, name: str, service: Service, client: Client) -> None:
+        async def may_serve() -> bool:
+            return name in self._may_serve
+
+        await poll(may_serve, _REVIEW_SECONDS, clock=self._clock)
         failed = self._members[name].failed_services
-        while True:
-            while name not in self._may_serve:
-                await self._clock.sleep(_REVIEW_SECONDS)
-            # A service counts as mended once it has run for a while, so that no report flickers.
-            mending = self._clock.call_later(_RETRY_SECONDS, partial(failed.pop, service, None))
-            try:
-                await service(client)
-            except Exception as error:
-                if failed.get(service) != Why.of(error):
-                    log.exception("a feature's service failed; will restart it", feature=name)
-                failed[service] = Why.of(error)
-            else:
-                failed.pop(service, None)
-                return
-            finally:
-                mending.cancel()
-            await self._clock.sleep(_RETRY_SECONDS)
+        # A service counts as mended once it has run for a while, so that no report flickers.
+        mending = self._clock.call_later(_RETRY_SECONDS, partial(failed.pop, service, None))
+        try:
+            await service(client)
+        except Exception as error:
+            if failed.get(service) != Why.of(error):
+                log.exception("a feature's service failed; will restart it", feature=name)
+            failed[service] = Why.of(error)
+            raise
+        finally:
+            mending.cancel()
+        failed.pop(service, None)

@@ -26,9 +26,11 @@ def generated() -> Files:
     files = _manager(whole)
     for name in whole.chosen:
         files |= _feature(name)
-    agents = {"agents.yaml": whole.agent_objects()}
-    files |= _directory("agents", _COMPONENT, agents, patches=[_adding(whole.agent_flags())])
-    components = [*(f"../features/{name}" for name in whole.chosen), "../agents"]
+    helpers = [name for name in whole.included if name not in whole.chosen]
+    for name in helpers:
+        objects, flags = whole.feature_objects(name), whole.feature_flags(name)
+        files |= _directory(name, _COMPONENT, {f"{name}.yaml": objects}, patches=[_adding(flags)])
+    components = [*(f"../features/{name}" for name in whole.chosen), *(f"../{e}" for e in helpers)]
     files |= _directory("default", _KUSTOMIZATION, {}, ["../manager"], components=components)
     files |= _directory("runtimes", _KUSTOMIZATION, {"runtimes.yaml": stock_runtimes()})
     files |= _one_namespace(whole)

@@ -10,49 +10,44 @@ import sys
 from collections.abc import Coroutine, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from trimtab.apis import ObjectMeta, Resource
-from trimtab.apis.apps.v1 import DaemonSet
 from trimtab.apis.core.v1 import Container, EnvVar, Namespace, Service
 from trimtab.apis.discovery.v1 import EndpointSlice
-from trimtab.controller import Client, TrimtabError
+from trimtab.controller import Client, KindNotServed
 from trimtab.controller.controlplane.ports import free_ports
-from trimtab.features.edge.agents import agent_objects, gateway_service
-from trimtab.features.edge.settings import AGENT, EdgeSettings
-from trimtab.features.trainjob.trainer_version import version_objects
+from trimtab.controller.manager.flags import Given
 from trimtab.local import LocalCluster
-from trimtab.local.addresses import HOST_LOOPBACK, NODES
-from trimtab.ops.definitions import install_definitions
-from trimtab.ops.installation import METRICS, Installation
-from trimtab.ops.manager import edge_flags
-from trimtab.ops.rollout import wait_for_webhooks
+from trimtab.local.addresses import HOST_LOOPBACK
+from trimtab.ops import rollout
+from trimtab.ops.definitions import apply_definitions
+from trimtab.ops.installation import METRICS, WEBHOOKS, WORKLOADS, Installation, port_of_manager
 
 _TRIMTAB = [sys.executable, "-P", "-m", "trimtab.cli"]
 
 
-class _Ports(NamedTuple):
-    health: int
-    agents: int
-    webhooks: int
+_PATIENCE_SECONDS = 120
 
 
 @contextlib.contextmanager
 def running_cluster(
-    directory: str | Path, *, path: Sequence[str | Path] = (), flags: Sequence[str] = ()
+    directory: str | Path, *, path: Sequence[str | Path] = (), settings: Given | None = None
 ) -> Iterator[LocalCluster]:
     """Yield a cluster that is ready for jobs.
 
-    `path` is as for `LocalCluster`, and `flags` are further ones for the manager.
+    `path` is as for `LocalCluster`, and `settings` are flags of the manager's features.
     """
     with LocalCluster(directory, path=path) as cluster:
-        ports = _Ports(*free_ports(3))
-        # A node's `/` is a directory of the cluster's, so all of it may be used.
-        edge = EdgeSettings(agent_address=f"127.0.0.1:{ports.agents}", roots=["/"])
-        _run(_install(cluster.kubeconfig, edge, ports))
+        health, webhooks = free_ports(2)
+        installation = Installation(settings=settings or {}, is_local=True)
+        further = [
+            each for name in installation.included for each in installation.further_objects(name)
+        ]
+        _run(_install(cluster.kubeconfig, installation, further, webhooks))
         cluster.control_plane.discover_kinds()
-        _start_manager(cluster, ports, edge, flags)
-        _run(_wait_until_served(cluster.kubeconfig, edge))
+        _start_manager(cluster, installation, health, webhooks)
+        _run(_wait_until_served(cluster.kubeconfig, installation, further))
         yield cluster
 
 
@@ -62,26 +57,26 @@ def _run(work: Coroutine[Any, Any, None]) -> None:
         thread.submit(asyncio.run, work).result()
 
 
-async def _install(kubeconfig: Path, edge: EdgeSettings, ports: _Ports) -> None:
-    namespace = edge.namespace
-    objects = Installation(namespace=namespace).manager_objects()
-    [to_webhooks] = [e for e in objects if isinstance(e, Service) and e.name != METRICS]
-    account, agents = agent_objects(edge)
-    [container] = agents.spec.template.spec.containers
-    container.args.append("--same-user")
-    _run_this_trimtab(container)
-    async with Client(kubeconfig) as client:
-        await install_definitions(client)
-        for each in (
-            Namespace(metadata=ObjectMeta(name=namespace)),
-            *_to_host(gateway_service(namespace, {}), ports.agents),
-            *_to_host(to_webhooks, ports.webhooks),
-            *(each for each in objects if each.kind.endswith("WebhookConfiguration")),
-            *version_objects(),
-            account,
-            agents,
-        ):
-            await client.create(each)
+async def _install(
+    kubeconfig: Path, installation: Installation, further: list[Resource], webhooks: int
+) -> None:
+    objects: list[Resource] = [Namespace(metadata=ObjectMeta(name=installation.namespace))]
+    for each in installation.manager_objects():
+        if isinstance(each, Service) and each.name != METRICS:
+            objects += _to_host(each, webhooks)
+        elif isinstance(each, WEBHOOKS):
+            objects.append(each)
+    for each in further:
+        if isinstance(each, WORKLOADS):
+            _run_this_trimtab(each.spec.template.spec.containers[0])
+        port = port_of_manager(each)
+        objects += _to_host(each, port) if port and isinstance(each, Service) else [each]
+    async with Client(kubeconfig, field_manager="trimtab-install") as client:
+        await apply_definitions(client, installation.definitions())
+        for each in objects:
+            # A feature may bring an object of a kind that it requires. It then reports the lack.
+            with contextlib.suppress(KindNotServed):
+                await client.apply(each)
 
 
 def _to_host(service: Service, port: int) -> list[Resource]:
@@ -99,37 +94,37 @@ def _to_host(service: Service, port: int) -> list[Resource]:
 
 def _run_this_trimtab(container: Container) -> None:
     """A pod has another PATH and HOME, so by itself it might find another, or none."""
+    if container.command[:1] != ["trimtab"]:
+        return
     container.command[:1] = _TRIMTAB
     places = {"PYTHONUSERBASE": site.getuserbase(), "PYTHONPATH": os.environ.get("PYTHONPATH")}
-    container.env = [EnvVar(name=name, value=value) for name, value in places.items() if value]
+    container.env += [EnvVar(name=name, value=value) for name, value in places.items() if value]
 
 
-async def _wait_until_served(kubeconfig: Path, edge: EdgeSettings) -> None:
-    def are_ready(agents: DaemonSet) -> bool:
-        return agents.status.number_ready == len(NODES)
-
-    async with Client(kubeconfig, namespace=edge.namespace) as client:
-        try:
-            await client.wait_for(DaemonSet, AGENT, are_ready, timeout=120)
-        except TimeoutError as error:
-            raise TrimtabError(f"the edge agents did not start: {error}") from None
-        await wait_for_webhooks(client, edge.namespace)
+async def _wait_until_served(
+    kubeconfig: Path, installation: Installation, further: list[Resource]
+) -> None:
+    async with Client(kubeconfig) as client:
+        await rollout.prove_webhooks(client, installation, _PATIENCE_SECONDS)
+        await rollout.wait_for_kept(client, installation, _PATIENCE_SECONDS)
+        for each in (each for each in further if isinstance(each, WORKLOADS)):
+            await rollout.wait_for_workload(client, each, _PATIENCE_SECONDS)
 
 
 def _start_manager(
-    cluster: LocalCluster, ports: _Ports, edge: EdgeSettings, flags: Sequence[str]
+    cluster: LocalCluster, installation: Installation, health: int, webhooks: int
 ) -> None:
-    # As in a pod, its namespace is where its certificate lies and its Service is.
+    # As in a pod, the manager's namespace is where its certificate and its Service are.
     config = json.loads(cluster.kubeconfig.read_text())
-    config["contexts"][0]["context"]["namespace"] = edge.namespace
+    config["contexts"][0]["context"]["namespace"] = installation.namespace
     kubeconfig = cluster.directory / "state" / "manager-kubeconfig"
     kubeconfig.touch(mode=0o600)
     kubeconfig.write_text(json.dumps(config))
     command: list[str | Path] = [*_TRIMTAB, "manager", "--kubeconfig", kubeconfig]
-    command += [*edge_flags(edge), "--trainjob-progress", *flags]
-    command += [f"--webhook-bind-address=127.0.0.1:{ports.webhooks}"]
-    command += [f"--health-probe-bind-address=127.0.0.1:{ports.health}"]
-    cluster.launch("manager", command).wait_until(lambda: _is_ready(ports.health))
+    command += [flag for name in installation.included for flag in installation.feature_flags(name)]
+    command += [f"--webhook-bind-address=127.0.0.1:{webhooks}"]
+    command += [f"--health-probe-bind-address=127.0.0.1:{health}"]
+    cluster.launch("manager", command).wait_until(lambda: _is_ready(health))
 
 
 def _is_ready(port: int) -> bool:

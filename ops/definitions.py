@@ -6,12 +6,9 @@ from functools import partial
 
 from trimtab.apis import Unstructured
 from trimtab.apis.apiextensions.v1 import CustomResourceDefinition
-from trimtab.apis.trainer.v1alpha1 import ClusterTrainingRuntime
 from trimtab.controller import Client, KindNotServed
+from trimtab.controller.retrying import retry
 from trimtab.features.ownership import is_ours
-from trimtab.ops.installation import Installation
-from trimtab.ops.polling import until_done
-from trimtab.runtimes.stock import stock_runtimes
 
 
 async def apply_definitions(
@@ -26,15 +23,7 @@ async def apply_definitions(
             f"{each.spec.group}/{each.spec.versions[0].name}", each.spec.names.kind
         )
         # Discovery lists a kind a moment after its CRD is `Established`.
-        await until_done(partial(client.find, kind, "any"), KindNotServed)
-
-
-async def install_definitions(client: Client) -> None:
-    """Those of all features, and the stock runtimes that are missing."""
-    await apply_definitions(client, Installation().definitions())
-    for runtime in stock_runtimes():
-        if not await client.find(ClusterTrainingRuntime, runtime.name):
-            await client.create(runtime)
+        await retry(partial(client.find, kind, "any"), 0.05, on=KindNotServed, patience=60)
 
 
 async def _apply(client: Client, definition: CustomResourceDefinition) -> bool:

@@ -1,51 +1,75 @@
 """The objects that put trimtab into a cluster, in the parts that can be chosen."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 
 from trimtab.apis import LabelSelector, ObjectMeta, Resource
+from trimtab.apis.admissionregistration.v1 import (
+    MutatingWebhookConfiguration,
+    ValidatingWebhookConfiguration,
+)
 from trimtab.apis.apiextensions.v1 import CustomResourceDefinition
-from trimtab.apis.apps.v1 import Deployment
+from trimtab.apis.apps.v1 import DaemonSet, Deployment
 from trimtab.apis.core.v1 import (
+    ConfigMap,
     EmptyDirVolumeSource,
     Namespace,
     ResourceRequirements,
     Service,
+    ServiceAccount,
     TopologySpreadConstraint,
     Volume,
 )
 from trimtab.apis.policy.v1 import PodDisruptionBudget
-from trimtab.apis.rbac.v1 import PolicyRule, Subject
-from trimtab.apis.trainer.v1alpha1 import TrainJob
-from trimtab.controller import Controller, Converter, Manager, Mutator, Validator
+from trimtab.apis.rbac.v1 import (
+    ClusterRole,
+    ClusterRoleBinding,
+    PolicyRule,
+    Role,
+    RoleBinding,
+    Subject,
+)
+from trimtab.controller import ConfigError, Controller, Converter, Manager, Mutator, Validator
+from trimtab.controller.manager.flags import Given, as_arguments
 from trimtab.controller.manager.settings import Part
 from trimtab.controller.manifests.installation import bound_role
 from trimtab.controller.manifests.rbac import permissions
+from trimtab.controller.webhooks.settings import Webhook
 from trimtab.features import Feature, Shared
-from trimtab.features.edge import agents
-from trimtab.features.edge.settings import DEFAULT_NAMESPACE, EdgeSettings
 from trimtab.features.ownership import signed_definition
-from trimtab.features.registry import feature_names, load_features
+from trimtab.features.registry import (
+    feature_names,
+    load_features,
+    settings_models,
+    shared_parts,
+    usable_features,
+)
 from trimtab.features.report import REPORT, Lack, is_unserved
-from trimtab.features.shared import MANAGER
-from trimtab.features.trainjob.trainer_version import version_objects
-from trimtab.ops.manager import edge_flags
-from trimtab.ops.settings import trial_kinds
+from trimtab.features.shared import DEFAULT_NAMESPACE, MANAGER, MANAGER_PODS
 from trimtab.runtimes.containers import DEFAULT_IMAGE, mount, set_env
 
-# What `uninstall` deletes, so no label that users might give to objects of their own. CRDs and
-# namespaces lack it, as they hold what users made.
+# What `uninstall` deletes, so no label that users might give to objects of their own. Objects
+# that hold users' data lack it.
 INSTALLED = {"trimtab.dev/installed": "true"}
-PODS = {"app.kubernetes.io/name": MANAGER}
 METRICS = f"{MANAGER}-metrics"
+# On the manager's account: the kinds among the features' manifests, beyond those in `PARTS`, as
+# words of the form `apiVersion/Kind`. By it `uninstall` finds them even if the feature has changed.
+FURTHER_KINDS = "trimtab.dev/further-kinds-v1"
+
+# In the order of removal. A webhook must not outlive its server, nor a pod its rights.
+WEBHOOKS = (MutatingWebhookConfiguration, ValidatingWebhookConfiguration)
+WORKLOADS = (DaemonSet, Deployment)
+OTHERS = (PodDisruptionBudget, Service, ConfigMap, ServiceAccount)
+RIGHTS = (RoleBinding, Role, ClusterRoleBinding, ClusterRole)
+PARTS = (*WEBHOOKS, *WORKLOADS, *OTHERS, *RIGHTS)
+_HOLD_USERS_DATA = ("Namespace", "CustomResourceDefinition", "PersistentVolumeClaim")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Installation:
     """A Deployment in `namespace` runs `trimtab manager` from `image`, with the named `features`
-    or all. It works in the namespaces `serves`, or in all. Of `edge`, the roots and the image hub
-    are used. `flags` are further ones for the manager.
+    or all. It works in the namespaces `serves`, or in all. `settings` are the features' flags.
     """
 
     features: Sequence[str] = ()
@@ -55,22 +79,44 @@ class Installation:
     shards: int = 0
     webhook_url: str | None = None
     webhook_port: int = 9443
-    trainjob_progress: bool = False
-    stock_runtimes: bool = True
-    edge: EdgeSettings = field(default_factory=EdgeSettings)
-    flags: Sequence[str] = ()
+    settings: Given = field(default_factory=dict)
+    is_local: bool = False
 
     @cached_property
     def chosen(self) -> dict[str, Feature]:
         return dict(zip(feature_names(self.features), load_features(self.features), strict=True))
 
-    @property
-    def has_agents(self) -> bool:
-        return self._made[0].uses_agents
+    @cached_property
+    def included(self) -> dict[str, Feature]:
+        """The chosen features, and then the shared parts that they use."""
+        usable = usable_features()
+        return {name: usable[name] for name in self._parts}
+
+    @cached_property
+    def shared(self) -> Shared:
+        new = partial(
+            Shared,
+            namespaces=self.serves,
+            image=self.image,
+            install_namespace=self.namespace,
+            is_local=self.is_local,
+        )
+        unchosen = set(feature_names()) - set(self.chosen)
+        presets = [
+            e.presets(new()) for name, e in usable_features().items() if name not in unchosen
+        ]
+        return new(
+            flags={name: value for e in (*presets, self.settings) for name, value in e.items()}
+        )
 
     @property
-    def has_trainjobs(self) -> bool:
-        return any(TrainJob in each.kinds for each in self.chosen.values())
+    def hooks(self) -> list[Webhook]:
+        return [
+            part
+            for made in self._parts.values()
+            for part in made
+            if isinstance(part, Validator | Mutator | Converter)
+        ]
 
     def serving(self, lacks: Sequence[Lack]) -> list[str]:
         """The features that serve at least one of their kinds."""
@@ -90,21 +136,22 @@ class Installation:
         """All but the CRDs, in an order in which they can be applied."""
         objects = self.manager_objects()
         [deployment] = [each for each in objects if isinstance(each, Deployment)]
-        flags = [flag for name in self.chosen for flag in self.feature_flags(name)]
-        deployment.spec.template.spec.containers[0].args += [
-            *flags,
-            *self.agent_flags(),
-            *self.flags,
-        ]
-        objects += [each for name in self.chosen for each in self.feature_objects(name)]
-        objects += self.agent_objects()
+        for name in self.included:
+            deployment.spec.template.spec.containers[0].args += self.feature_flags(name)
+            objects += self.feature_objects(name)
         # Pods start with their rights, and webhooks are called once something may answer.
-        late = ["Deployment", "DaemonSet"]
-        late += ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"]
-        return sorted(objects, key=lambda each: late.index(each.kind) if each.kind in late else -1)
+        late: list[type[Resource]] = [Deployment, DaemonSet, *WEBHOOKS]
+        return sorted(
+            objects, key=lambda each: late.index(type(each)) if type(each) in late else -1
+        )
 
     def manager_objects(self) -> list[Resource]:
         """What any choice of features needs. The Deployment names no feature yet."""
+        further = [each for name in self.included for each in self.further_objects(name)]
+        if self.webhook_port in (8080, 8081, *filter(None, map(port_of_manager, further))):
+            raise ConfigError(
+                f"--webhook-port: the manager serves something else on {self.webhook_port}"
+            )
         objects = self._webhook_manager([]).manifests(
             image=self.image, namespace=self.namespace, command=["trimtab", "manager"]
         )
@@ -114,59 +161,52 @@ class Installation:
             elif isinstance(each, Service):
                 # By name, so that old and new replicas both answer while the port is being changed.
                 each.spec.ports[0].target_port = "webhooks"
-            elif isinstance(each, Namespace) and self.has_agents:
-                # The agents need host paths and a host port.
-                each.metadata.labels["pod-security.kubernetes.io/enforce"] = "privileged"
+            elif isinstance(each, Namespace):
+                for wanted in filter(self._is_home, further):
+                    each.metadata.labels |= wanted.metadata.labels
+            elif isinstance(each, ServiceAccount) and (kinds := _further_kinds(further)):
+                each.metadata.annotations[FURTHER_KINDS] = kinds
         objects += self._report_rights()
         return _labelled([*objects, self._disruption_budget(), self._metrics_service()])
 
     def feature_objects(self, name: str) -> list[Resource]:
-        controllers = [each for each in self._made[1][name] if isinstance(each, Controller)]
+        """A feature's further manifests, and the rights that its controllers need."""
+        controllers = [each for each in self._parts[name] if isinstance(each, Controller)]
         account = Subject(kind="ServiceAccount", name=MANAGER, namespace=self.namespace)
-        objects = version_objects() if TrainJob in self.chosen[name].kinds else []
+        objects = [each for each in self.further_objects(name) if not self._is_home(each)]
         for namespace, rules in permissions(controllers, self.serves).items():
             metadata = ObjectMeta(name=f"{MANAGER}-{name}", namespace=namespace or None)
             objects += bound_role(metadata, rules, account)
         return _labelled(objects)
 
+    def further_objects(self, name: str) -> list[Resource]:
+        objects = [
+            each.model_copy(deep=True) for each in self.included[name].manifests(self.shared)
+        ]
+        for each in objects:
+            if each.resource_type.namespaced and not each.namespace:
+                each.metadata.namespace = self.namespace
+        return objects
+
     def feature_flags(self, name: str) -> list[str]:
-        flags = [f"--features={name}"]
-        if TrainJob in self.chosen[name].kinds:
-            flags += ["--stock-runtimes"] * self.stock_runtimes
-            flags += ["--trainjob-progress"] * self.trainjob_progress
+        flags = [f"--features={name}"] * (name in self.chosen)
+        for model, owner in settings_models(self.included).items():
+            flags += as_arguments(model, self.shared.flags) if owner == name else ()
         return flags
 
-    def agent_objects(self) -> list[Resource]:
-        if not self.has_agents:
-            return []
-        rights = agents.gateway_rights(self.namespace, MANAGER)
-        service = agents.gateway_service(self.namespace, PODS)
-        return _labelled([*rights, service, *agents.agent_objects(self._edge)])
-
-    def agent_flags(self) -> list[str]:
-        return edge_flags(self._edge) if self.has_agents else []
-
-    @property
-    def _edge(self) -> EdgeSettings:
-        address = f":{agents.PORT}"
-        return replace(self.edge, agent_address=address, namespace=self.namespace, image=self.image)
-
     @cached_property
-    def _made(self) -> tuple[Shared, dict[str, Sequence[Part]]]:
-        shared = Shared(
-            namespaces=self.serves,
-            trial_kinds=trial_kinds(self.flags),
-            trainjob_progress=self.trainjob_progress,
-            stock_runtimes=self.stock_runtimes,
-        )
-        return shared, {name: feature.factory(shared) for name, feature in self.chosen.items()}
+    def _parts(self) -> dict[str, Sequence[Part]]:
+        parts = {name: feature.factory(self.shared) for name, feature in self.chosen.items()}
+        helpers = shared_parts(self.chosen.values(), self.shared)
+        return parts | {name: helper.factory(self.shared) for name, helper in helpers.items()}
+
+    def _is_home(self, obj: Resource) -> bool:
+        return (obj.kind, obj.name) == ("Namespace", self.namespace)
 
     def _webhook_manager(self, crds: Sequence[Resource]) -> Manager:
         """With no controller, so that its own roles hold only the Lease and the certificate."""
-        parts = [part for made in self._made[1].values() for part in made]
-        hooks = [part for part in parts if isinstance(part, Validator | Mutator | Converter)]
         return Manager(
-            *hooks,
+            *self.hooks,
             name=MANAGER,
             namespaces=self.serves,
             shards=self.shards,
@@ -197,7 +237,7 @@ class Installation:
             max_skew=1,
             topology_key="kubernetes.io/hostname",
             when_unsatisfiable="ScheduleAnyway",
-            label_selector=LabelSelector(match_labels=PODS),
+            label_selector=LabelSelector(match_labels=MANAGER_PODS),
         )
         pod.topology_spread_constraints = [spread]
 
@@ -220,7 +260,7 @@ class Installation:
     def _disruption_budget(self) -> PodDisruptionBudget:
         spec = {
             "maxUnavailable": 1,
-            "selector": {"matchLabels": PODS},
+            "selector": {"matchLabels": MANAGER_PODS},
             "unhealthyPodEvictionPolicy": "AlwaysAllow",
         }
         metadata = {"name": MANAGER, "namespace": self.namespace}
@@ -228,14 +268,27 @@ class Installation:
 
     def _metrics_service(self) -> Service:
         port = {"name": "metrics", "port": 8080, "targetPort": "metrics"}
-        metadata = {"name": METRICS, "namespace": self.namespace, "labels": PODS}
+        metadata = {"name": METRICS, "namespace": self.namespace, "labels": MANAGER_PODS}
         return Service.from_dict(
-            {"metadata": metadata, "spec": {"selector": PODS, "ports": [port]}}
+            {"metadata": metadata, "spec": {"selector": MANAGER_PODS, "ports": [port]}}
         )
+
+
+def port_of_manager(obj: Resource) -> int | None:
+    """The port of the manager's pods that `obj` leads to, if it is such a Service."""
+    if not (isinstance(obj, Service) and obj.spec.selector == MANAGER_PODS):
+        return None
+    port = obj.spec.ports[0]
+    return port.target_port if isinstance(port.target_port, int) else port.port
+
+
+def _further_kinds(objects: Sequence[Resource]) -> str:
+    known = (*_HOLD_USERS_DATA, *(each.resource_type.kind for each in PARTS))
+    return " ".join(sorted({f"{e.api_version}/{e.kind}" for e in objects if e.kind not in known}))
 
 
 def _labelled(objects: list[Resource]) -> list[Resource]:
     for each in objects:
-        if not isinstance(each, Namespace):
+        if each.kind not in _HOLD_USERS_DATA:
             each.metadata.labels = each.metadata.labels | INSTALLED
     return objects

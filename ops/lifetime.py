@@ -6,12 +6,13 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from trimtab.controller.controlplane.processes import Process
 from trimtab.controller.errors import TrimtabError
+from trimtab.controller.manager.flags import Given
+from trimtab.controller.retrying import poll_blocking
 from trimtab.local.directory import ClusterDirectory
 from trimtab.ops.cluster import running_cluster
 
@@ -26,22 +27,22 @@ def default_directory() -> Path:
 
 
 def serve(
-    directory: Path, path: Sequence[Path], flags: Sequence[str], on_ready: Callable[[Path], None]
+    directory: Path, path: Sequence[Path], settings: Given, on_ready: Callable[[Path], None]
 ) -> None:
     """Run a cluster until a signal asks to stop. `on_ready` is given its kubeconfig."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with (
         contextlib.suppress(KeyboardInterrupt),
-        running_cluster(directory, path=path, flags=flags) as cluster,
+        running_cluster(directory, path=path, settings=settings) as cluster,
     ):
         on_ready(cluster.kubeconfig)
         cluster.supervise(_report_restart)
 
 
-def start_detached(directory: Path, path: Sequence[Path], flags: Sequence[str]) -> Path:
+def start_detached(directory: Path, path: Sequence[Path], settings: Given) -> Path:
     """Start a cluster that outlives this process. Return its kubeconfig once it is ready."""
-    wanted = json.dumps([directory, path, flags], default=str)
+    wanted = json.dumps([directory, path, settings], default=str)
     command = [sys.executable, "-P", "-m", __name__, wanted]
     server = subprocess.Popen(
         command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, start_new_session=True
@@ -69,11 +70,9 @@ def stop(directory: Path) -> bool:
             return False
         with contextlib.suppress(ProcessLookupError):
             os.kill(holder, signal.SIGTERM)
-            deadline = time.monotonic() + _STOP_SECONDS
-            while layout.holder() == holder:
-                if time.monotonic() > deadline:
-                    os.kill(holder, signal.SIGKILL)
-                time.sleep(0.05)
+            if not poll_blocking(lambda: layout.holder() != holder, 0.05, patience=_STOP_SECONDS):
+                os.kill(holder, signal.SIGKILL)
+                poll_blocking(lambda: layout.holder() != holder, 0.05)
             _wait_for_exit(holder)
     except PermissionError:
         raise TrimtabError(f"the cluster in {layout.path} belongs to another user") from None
@@ -86,14 +85,14 @@ def _report_restart(process: Process) -> None:
 
 def _wait_for_exit(pid: int) -> None:
     """Not for ever: a program that ran a `LocalCluster` may go on without it."""
-    deadline = time.monotonic() + _EXIT_SECONDS
     with contextlib.suppress(FileNotFoundError):
         # An ended process has no command line, even before its parent has reaped it.
-        while Path(f"/proc/{pid}/cmdline").read_bytes() and time.monotonic() < deadline:
-            time.sleep(0.02)
+        poll_blocking(
+            lambda: not Path(f"/proc/{pid}/cmdline").read_bytes(), 0.02, patience=_EXIT_SECONDS
+        )
 
 
-def _serve_detached(directory: Path, path: Sequence[Path], flags: Sequence[str]) -> None:
+def _serve_detached(directory: Path, path: Sequence[Path], settings: Given) -> None:
     """Tell the starter the outcome on standard output, which then closes."""
 
     def on_ready(_: Path) -> None:
@@ -104,12 +103,12 @@ def _serve_detached(directory: Path, path: Sequence[Path], flags: Sequence[str])
             os.dup2(log.fileno(), sys.stderr.fileno())
 
     try:
-        serve(directory, path, flags, on_ready)
+        serve(directory, path, settings, on_ready)
     except TrimtabError as error:
         print(error)
         sys.exit(1)
 
 
 if __name__ == "__main__":
-    directory, path, flags = json.loads(sys.argv[1])
-    _serve_detached(Path(directory), [Path(each) for each in path], flags)
+    directory, path, settings = json.loads(sys.argv[1])
+    _serve_detached(Path(directory), [Path(each) for each in path], settings)

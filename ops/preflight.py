@@ -17,11 +17,11 @@ from trimtab.apis.authorization.v1 import (
 from trimtab.apis.core.v1 import Namespace, Node, Pod
 from trimtab.apis.rbac.v1 import ClusterRole
 from trimtab.controller import Client, Forbidden, TrimtabError
-from trimtab.features.edge.observing import is_rolled_out
 from trimtab.features.ownership import is_ours
 from trimtab.features.shared import MANAGER
-from trimtab.ops.install import PARTS, refuse_local
-from trimtab.ops.installation import Installation
+from trimtab.ops.installation import PARTS, Installation
+from trimtab.ops.uninstall import refuse_local
+from trimtab.plugins.pod_problems import is_rolled_out
 
 # Before 1.31 the API server drops a Job's `successPolicy`, by which elastic jobs end.
 OLDEST = (1, 31)

@@ -5,31 +5,33 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
-from trimtab.apis import ObjectMeta
+from trimtab.apis import ObjectMeta, Resource, Unstructured
 from trimtab.apis.apps.v1 import DaemonSet, Deployment
 from trimtab.apis.conditions import first_true
 from trimtab.apis.core.v1 import Event, Node, Pod
-from trimtab.apis.trainer.v1alpha1 import RuntimeRef, TrainJob, TrainJobSpec
 from trimtab.controller import (
     BadRequest,
     Client,
     Forbidden,
     Invalid,
+    KindNotServed,
+    Mutator,
     NotFound,
     ServerError,
     TrimtabError,
 )
 from trimtab.controller.errors import lacks_a_role
+from trimtab.controller.retrying import poll, retry
 from trimtab.edge.protocol import WORKER_ID
-from trimtab.features.edge.observing import is_rolled_out, trouble
+from trimtab.features.report import read_lacks
 from trimtab.features.shared import MANAGER
 from trimtab.ops.installation import Installation
-from trimtab.ops.polling import PATIENCE_SECONDS, until_done
-from trimtab.plugins.pod_problems import container_statuses
+from trimtab.plugins.pod_problems import container_statuses, first_problem, is_rolled_out
 
 _NO_IMAGE = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
-_POLL_SECONDS, _PROXY_SECONDS = 0.5, 10
+_POLL_SECONDS, _QUICK_SECONDS, _PROXY_SECONDS, _WEBHOOK_SECONDS = 0.5, 0.05, 10, 60
 # A new namespace refuses pods until controllers have given it an account and, on OpenShift, uids.
 _REFUSAL_SECONDS = 10
 
@@ -43,30 +45,35 @@ class _Unready:
 
 async def wait_for_manager(client: Client, manager: Deployment, timeout: float) -> None:
     async def look() -> _Unready | None:
-        live = await client.get(Deployment, manager.name, namespace=manager.namespace)
-        if is_rolled_out(live):
-            return None
-        pods = [e for e in await pods_of(client, manager) if not e.has_condition("Ready")]
+        unready = await _look_at_deployment(client, manager)
         security = manager.spec.template.spec.security_context
-        if security and not security.run_as_user and "runAsNonRoot" in (trouble(pods) or ""):
+        if (
+            unready
+            and security
+            and not security.run_as_user
+            and "runAsNonRoot" in (first_problem(unready.pods) or "")
+        ):
             # The user's own image names root or no uid, so the pod has to name one.
             security.run_as_user = WORKER_ID
             await client.apply(manager, force=True)
-        failure = first_true(live, "ReplicaFailure")
-        return _Unready(pods, failure.message if failure else None)
+        return unready
 
     await _wait("the manager", manager, look, timeout)
 
 
-async def wait_for_agents(client: Client, agents: DaemonSet, timeout: float) -> list[str]:
-    """Return the nodes that are not ready. Their agents start when they are back."""
+async def wait_for_workload(
+    client: Client, workload: Deployment | DaemonSet, timeout: float
+) -> list[str]:
+    """Return the nodes that are not ready. A DaemonSet's pods start there when they are back."""
     away: list[str] = []
 
     async def look() -> _Unready | None:
-        live = await client.get(DaemonSet, agents.name, namespace=agents.namespace)
+        if isinstance(workload, Deployment):
+            return await _look_at_deployment(client, workload)
+        live = await client.get(DaemonSet, workload.name, namespace=workload.namespace)
         nodes = await client.list(Node, labels=live.spec.template.spec.node_selector)
         away[:] = [each.name for each in nodes if not each.has_condition("Ready")]
-        pods = [e for e in await pods_of(client, agents) if e.spec.node_name not in away]
+        pods = [e for e in await pods_of(client, workload) if e.spec.node_name not in away]
         ready = sum(each.has_condition("Ready") for each in pods)
         # A node that is away has its pod too, but no kubelet to start it.
         wanted = live.status.desired_number_scheduled - len(away)
@@ -75,8 +82,24 @@ async def wait_for_agents(client: Client, agents: DaemonSet, timeout: float) -> 
         unready = [each for each in pods if not each.has_condition("Ready")]
         return _Unready(unready, None if pods else await _last_refusal(client, live))
 
-    await _wait("an agent", agents, look, timeout)
+    await _wait(f"the {workload.kind} {workload.name}", workload, look, timeout)
     return away
+
+
+async def wait_for_kept(client: Client, installation: Installation, timeout: float) -> None:
+    """Wait for the objects that the features make for themselves, unless they stand aside."""
+
+    async def is_settled(name: str, obj: Resource) -> bool:
+        with suppress(KindNotServed):
+            if await client.find(type(obj), obj.name, namespace=obj.namespace):
+                return True
+        return any(each.feature == name for each in await read_lacks(client))
+
+    for name, feature in installation.included.items():
+        for obj in feature.keeps(installation.shared):
+            if not await poll(partial(is_settled, name, obj), _QUICK_SECONDS, patience=timeout):
+                problem = f"the manager has not made the {obj.kind} {obj.name} after {timeout:g} s"
+                raise TrimtabError(f"{problem}; its log says why")
 
 
 async def retry_stuck_pods(client: Client, workload: Deployment | DaemonSet) -> None:
@@ -89,7 +112,7 @@ async def retry_stuck_pods(client: Client, workload: Deployment | DaemonSet) -> 
 
 async def pods_of(client: Client, workload: Deployment | DaemonSet) -> list[Pod]:
     """Those that run what the template says, and are not being deleted."""
-    labels, [wanted] = workload.spec.selector, workload.spec.template.spec.containers
+    labels, wanted = workload.spec.selector, workload.spec.template.spec.containers[0]
     return [
         pod
         for pod in await client.list(Pod, namespace=workload.namespace, labels=labels)
@@ -104,11 +127,15 @@ async def pods_of(client: Client, workload: Deployment | DaemonSet) -> list[Pod]
 
 async def prove_webhooks(client: Client, installation: Installation, timeout: float) -> None:
     """Have the API server call the manager, which a firewall between them may prevent."""
-    namespace, patience = installation.namespace, min(timeout, PATIENCE_SECONDS)
+    namespace, patience = installation.namespace, min(timeout, _WEBHOOK_SECONDS)
     try:
-        where = next(iter(installation.serves), namespace)
-        if not (installation.has_trainjobs and await wait_for_webhooks(client, where, patience)):
-            await until_done(lambda: _proxy(client, namespace), ServerError, patience=patience)
+        if not await _try_a_mutator(client, installation, patience):
+            await retry(
+                partial(_proxy, client, namespace),
+                _QUICK_SECONDS,
+                on=ServerError,
+                patience=patience,
+            )
     except ServerError as error:
         port = installation.webhook_port
         raise TrimtabError(
@@ -118,21 +145,37 @@ async def prove_webhooks(client: Client, installation: Installation, timeout: fl
         ) from None
 
 
-async def wait_for_webhooks(
-    client: Client, namespace: str, patience: float = PATIENCE_SECONDS
-) -> bool:
-    """Nothing tells when the API server has come to reach and trust them, but a refusal.
+async def _try_a_mutator(client: Client, installation: Installation, patience: float) -> bool:
+    """Create an empty object as a dry run, until the API server reaches and trusts its mutator.
 
-    Return whether this user may create TrainJobs, without which nothing was proved.
+    Return whether that proved anything. It takes a mutator that does not fail open, and the right
+    to create its kind. A validator would not be called for an object that breaks the schema.
     """
-    metadata = ObjectMeta(generate_name="probe-", namespace=namespace)
-    job = TrainJob(metadata=metadata, spec=TrainJobSpec(runtime_ref=RuntimeRef(name="probe")))
-    try:
-        await until_done(lambda: client.create(job, dry_run=True), ServerError, patience=patience)
-    except (Forbidden, Invalid, BadRequest) as error:
-        # Whoever refuses it does so after the manager's mutating webhook has answered.
-        return not lacks_a_role(error)
-    return True
+    for hook in (each for each in installation.hooks if isinstance(each, Mutator)):
+        own = hook.kind.resource_type
+        if (
+            hook.fail_open
+            or hook.labels.match_expressions
+            or own.built_in
+            or "CREATE" not in hook.operations
+        ):
+            continue
+        where = next(iter(installation.serves), installation.namespace)
+        metadata = ObjectMeta(generate_name="probe-", namespace=where if own.namespaced else None)
+        create = partial(
+            client.create,
+            Unstructured.of(own.api_version, own.kind)(metadata=metadata),
+            dry_run=True,
+        )
+        try:
+            await retry(create, _QUICK_SECONDS, on=ServerError, patience=patience)
+        except KindNotServed:
+            continue
+        except (Forbidden, Invalid, BadRequest) as error:
+            # Except for RBAC, whoever refuses the object does so after the mutator has answered.
+            return not lacks_a_role(error)
+        return True
+    return False
 
 
 async def _proxy(client: Client, namespace: str) -> None:
@@ -151,24 +194,39 @@ async def _wait(
     look: Callable[[], Awaitable[_Unready | None]],
     timeout: float,
 ) -> None:
-    start = accepted = time.monotonic()
-    while unready := await look():
-        now = time.monotonic()
+    accepted = time.monotonic()
+
+    async def look_and_judge() -> _Unready | None:
+        nonlocal accepted
+        if (unready := await look()) is None:
+            return None
         if stuck := next(filter(is_stuck, unready.pods), None):
             image = workload.spec.template.spec.containers[0].image
             where = f"from the image {image} on {stuck.spec.node_name}"
-            raise TrimtabError(f"{subject} cannot run {where}: {trouble([stuck])}")
+            raise TrimtabError(f"{subject} cannot run {where}: {first_problem([stuck])}")
         if not unready.refusal:
-            accepted = now
-        elif now - accepted > min(_REFUSAL_SECONDS, timeout):
+            accepted = time.monotonic()
+        elif time.monotonic() - accepted > min(_REFUSAL_SECONDS, timeout):
             raise TrimtabError(f"the cluster refuses the pod of {subject}: {unready.refusal}")
-        if now - start > timeout:
-            nodes = ", ".join(filter(None, (each.spec.node_name for each in unready.pods[:5])))
-            hint = f"see `kubectl -n {workload.namespace} logs {workload.kind}/{workload.name}`"
-            why = trouble(unready.pods) or unready.refusal or hint
-            where = f" on {nodes}" * bool(nodes)
-            raise TrimtabError(f"{subject} is not ready after {timeout:g} s{where}: {why}")
-        await asyncio.sleep(_POLL_SECONDS)
+        return unready
+
+    if unready := await poll(
+        look_and_judge, _POLL_SECONDS, until=lambda each: each is None, patience=timeout
+    ):
+        nodes = ", ".join(filter(None, (each.spec.node_name for each in unready.pods[:5])))
+        hint = f"see `kubectl -n {workload.namespace} logs {workload.kind}/{workload.name}`"
+        why = first_problem(unready.pods) or unready.refusal or hint
+        where = f" on {nodes}" * bool(nodes)
+        raise TrimtabError(f"{subject} is not ready after {timeout:g} s{where}: {why}")
+
+
+async def _look_at_deployment(client: Client, wanted: Deployment) -> _Unready | None:
+    live = await client.get(Deployment, wanted.name, namespace=wanted.namespace)
+    if is_rolled_out(live):
+        return None
+    pods = [each for each in await pods_of(client, wanted) if not each.has_condition("Ready")]
+    failure = first_true(live, "ReplicaFailure")
+    return _Unready(pods, failure.message if failure else None)
 
 
 def is_stuck(pod: Pod) -> bool:
@@ -184,11 +242,11 @@ def _last_part(image: str | None) -> str:
     return (image or "").partition("@")[0].rpartition("/")[2]
 
 
-async def _last_refusal(client: Client, agents: DaemonSet) -> str | None:
+async def _last_refusal(client: Client, daemons: DaemonSet) -> str | None:
     """A DaemonSet has no condition for it."""
-    fields = {"involvedObject.uid": agents.metadata.uid or ""}
+    fields = {"involvedObject.uid": daemons.metadata.uid or ""}
     with suppress(Forbidden):
-        events = await client.list(Event, namespace=agents.namespace, fields=fields)
+        events = await client.list(Event, namespace=daemons.namespace, fields=fields)
         last = max(events, key=lambda each: str(each.last_timestamp), default=None)
         if last and last.reason == "FailedCreate":
             return last.message

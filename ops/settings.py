@@ -1,27 +1,20 @@
-"""Reads the manager's settings from a file, and finds misspelled ones in the environment."""
+"""Reads and checks the settings that a file, the environment or `--set` gives the manager."""
 
 import difflib
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from functools import partial
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from trimtab.controller import ConfigError
+from trimtab.controller.manager.common_flags import CommonFlags
+from trimtab.controller.manager.flags import Flag, Given, flags_of, read_flags
+from trimtab.features import Shared
+from trimtab.features.registry import settings_models, usable_features
 from trimtab.ops.documents import read_documents, shown
-from trimtab.plugins.providers import ProviderRegistry
-from trimtab.plugins.tasks import settings as tasks
 
 API_VERSION, KIND = "trimtab.dev/v1alpha1", "ManagerSettings"
 PREFIX = "TRIMTAB_"
-# For each flag: the field of `TaskSettings`, and how its values are read.
-_OF_TASKS: dict[str, tuple[str, Callable[[Sequence[str]], Any]]] = {
-    "presto-endpoint": ("presto", partial(tasks.endpoints, schemes=tasks.PRESTO_SCHEMES)),
-    "hive-endpoint": ("hive", partial(tasks.endpoints, schemes=tasks.HIVE_SCHEMES)),
-    "databricks-host": ("databricks", lambda hosts: list(map(tasks.workspace, hosts))),
-    "interconnect-resource": ("devices", partial(tasks.names, defaults=tasks.DEVICES)),
-    "gpu-node-label": ("gpu_labels", partial(tasks.names, defaults=tasks.GPU_LABELS)),
-}
 
 
 def read_settings(file: Path, is_list: Mapping[str, bool]) -> dict[str, str | list[str]]:
@@ -56,34 +49,36 @@ def check_environment(variables: Iterable[str], names: Collection[str]) -> None:
             raise ConfigError(f"there is no setting {variable}{hint}")
 
 
-def task_settings(given: Mapping[str, Sequence[str] | None], image: str) -> tasks.TaskSettings:
-    """From the values of each flag."""
-    fields = {}
-    for flag, (field, read) in _OF_TASKS.items():
+def feature_flags() -> list[Flag]:
+    return [flag for model in settings_models(usable_features()) for flag in flags_of(model)]
+
+
+def preset_flags() -> Iterator[Flag]:
+    """The features' flags, with the defaults that they have in an installation."""
+    features = usable_features()
+    for model, name in settings_models(features).items():
         try:
-            fields[field] = read(given.get(flag) or ())
-        except ConfigError as error:
-            raise ConfigError(f"{flag}: {error}") from None
-    return tasks.TaskSettings(image=image, **fields)
+            preset = read_flags(model, features[name].presets(Shared()))
+        except Exception:  # An installation that includes the feature reports it.
+            preset = read_flags(model, {})
+        yield from (each._replace(default=getattr(preset, each.field)) for each in flags_of(model))
 
 
-def feature_flags(settings: Sequence[str]) -> list[str]:
-    """The manager's flags for `NAME=VALUE`s, checked now so that it will start with them."""
-    given: dict[str, list[str]] = {}
-    for name, _, value in (each.partition("=") for each in settings):
-        if name not in (known := [*_OF_TASKS, "trial-kinds"]):
-            raise ConfigError(f"--set: {shown(name)} is none of {', '.join(known)}")
-        given.setdefault(name, []).append(value)
-    task_settings(given, "")
-    flags = [f"--{each}" for each in settings]
-    if kinds := trial_kinds(flags):
-        ProviderRegistry.installed(kinds)
-    return flags
+def check_settings(given: Given) -> None:
+    read_flags(CommonFlags, given)
+    for model in settings_models(usable_features()):
+        read_flags(model, given)
 
 
-def trial_kinds(flags: Sequence[str]) -> list[str]:
-    given = [each.partition("=")[2] for each in flags if each.startswith("--trial-kinds=")]
-    return [kind.strip() for each in given for kind in each.split(",")]
+def with_assignments(given: Given, assignments: Sequence[str]) -> Given:
+    """Add each `NAME=VALUE` of `--set`. They are checked now, so that the manager will start."""
+    flags, settings = {each.name: each for each in feature_flags()}, dict[str, Any](given)
+    for name, _, value in (each.partition("=") for each in assignments):
+        if name not in flags:
+            raise ConfigError(f"--set: {shown(name)} is none of {', '.join(flags)}")
+        settings[name] = [*settings.get(name, ()), value] if flags[name].is_repeated else value
+    check_settings(settings)
+    return settings
 
 
 def _hint(name: str, known: Collection[str], cutoff: float, prefix: str = "") -> str:

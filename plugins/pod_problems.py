@@ -1,8 +1,9 @@
-"""What is wrong with a pod, in words that follow its name."""
+"""Says what is wrong with a pod, and whether a Deployment has all its pods."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from trimtab.apis.apps.v1 import Deployment
 from trimtab.apis.core.v1 import ContainerStatus, Pod
 
 _PASSING = ("ContainerCreating", "PodInitializing", "CrashLoopBackOff")
@@ -44,3 +45,15 @@ def _last_words(log: str) -> str:
     if _IN_FULL_IMAGE.search(words):
         words += " (of trimtab's images, only the full one has it)"
     return words
+
+
+def first_problem(pods: Iterable[Pod]) -> str | None:
+    """Why the first pod that has failed, or cannot start, does so."""
+    return next((f"pod {pod.name} {each}" for pod in pods for each in pod_problems(pod)), None)
+
+
+def is_rolled_out(deployment: Deployment) -> bool:
+    status = deployment.status
+    is_seen = (status.observed_generation or 0) >= (deployment.metadata.generation or 0)
+    counts = {status.replicas, status.updated_replicas, status.available_replicas}
+    return is_seen and bool(status.replicas) and counts == {deployment.spec.replicas}

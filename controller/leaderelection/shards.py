@@ -142,7 +142,7 @@ class Shards:
     async def _drain(self, shard: int) -> bool:
         self.open.discard(shard)
 
-        def is_idle() -> bool:
+        async def is_idle() -> bool:
             return all(self.of(key) != shard for each in self._pools for key in each.running)
 
         return await poll(is_idle, _POLL_SECONDS, patience=HANDOVER_SECONDS, clock=self._clock)

@@ -1,27 +1,16 @@
 """The flags that every manager takes: an operator's `Manager.main()` and `trimtab manager`."""
 
 from enum import StrEnum
-from pathlib import Path
 from typing import Annotated, Any, TypeAlias
 
 from pydantic import AfterValidator, BaseModel, field_validator
 
 from trimtab.controller.addresses import is_on, split_address
 from trimtab.controller.checks import check_name
-from trimtab.controller.errors import ConfigError
-from trimtab.controller.manager.flags import Names, flag_field
+from trimtab.controller.manager.flags import COMMA_SEPARATED, checked_by, flag_field
 
-
-def _checked_address(address: str) -> str:
-    try:
-        if is_on(address):
-            split_address(address)
-    except ConfigError as error:
-        raise ValueError(error) from None
-    return address
-
-
-Address: TypeAlias = Annotated[str, AfterValidator(_checked_address)]
+Address: TypeAlias = Annotated[str, checked_by(lambda text: is_on(text) and split_address(text))]
+Namespace: TypeAlias = Annotated[str, AfterValidator(check_name)]
 
 
 class Level(StrEnum):
@@ -34,11 +23,13 @@ class Level(StrEnum):
 class CommonFlags(BaseModel):
     """Each field but `log_level` is the argument of `Manager` of the same name."""
 
-    kubeconfig: Path | None = flag_field(
+    kubeconfig: str | None = flag_field(
         None, "--kubeconfig FILE", "By default $KUBECONFIG, the pod's account, then ~/.kube/config."
     )
     context: str | None = flag_field(None, "--context NAME", "The kubeconfig's context to use.")
-    namespaces: Names = flag_field([], "--namespace A,B", "Serve only these namespaces.")
+    namespaces: Annotated[list[Namespace], COMMA_SEPARATED] = flag_field(
+        [], "--namespace A,B", "Serve only these namespaces."
+    )
     leader_election: bool = flag_field(
         False, "--leader-elect", "Work only while holding the Lease."
     )
@@ -55,7 +46,7 @@ class CommonFlags(BaseModel):
     webhook_url: str | None = flag_field(
         None, "--webhook-url URL", "Where the API server finds webhooks that run in no pod."
     )
-    webhook_certificates: Path | None = flag_field(
+    webhook_certificates: str | None = flag_field(
         None,
         "--webhook-cert-dir,--webhook-cert-path DIR",
         "Holds tls.crt and tls.key, in place of self-issued ones.",
@@ -63,13 +54,6 @@ class CommonFlags(BaseModel):
     log_level: Level = flag_field(
         Level.info, "--log-level,--zap-log-level LEVEL", "debug, info, warning or error."
     )
-
-    @field_validator("namespaces")
-    @classmethod
-    def _check_namespaces(cls, names: list[str]) -> list[str]:
-        for name in names:
-            check_name(name)
-        return names
 
     @field_validator("webhook_url")
     @classmethod

@@ -1,10 +1,17 @@
 """Turns the fields of a pydantic model into command-line flags, and their text into the model."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from types import NoneType, UnionType
 from typing import Annotated, Any, NamedTuple, TypeAlias, TypeVar, Union, get_args, get_origin
 
-from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, ValidationError
+from pydantic import (
+    AfterValidator,
+    AliasChoices,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    ValidationError,
+)
 
 from trimtab.controller.errors import ConfigError
 
@@ -40,6 +47,19 @@ def flag_field(default: Any, usage: str, help: str) -> Any:
     names, _, metavar = usage.partition(" ")
     alias = AliasChoices(*(each.removeprefix("--") for each in names.split(",")))
     return Field(default, validation_alias=alias, title=metavar, description=help)
+
+
+def checked_by(check: Callable[[Any], object]) -> AfterValidator:
+    """Marks a field whose value is refused if `check` raises `ConfigError`."""
+
+    def validate(value: Any) -> Any:
+        try:
+            check(value)
+        except ConfigError as error:
+            raise ValueError(error) from None
+        return value
+
+    return AfterValidator(validate)
 
 
 def flags_of(model: type[BaseModel]) -> Iterator[Flag]:
@@ -89,8 +109,8 @@ def split_at_commas(given: Sequence[str]) -> list[str]:
     return items
 
 
-# A repeated flag that also takes several names at once: `--namespace a,b`.
-Names: TypeAlias = Annotated[list[str], BeforeValidator(split_at_commas)]
+# Marks a repeated flag that also takes several names at once: `--namespace a,b`.
+COMMA_SEPARATED = BeforeValidator(split_at_commas)
 
 
 def _value(flag: Flag, given: Any) -> Any:

@@ -206,10 +206,7 @@ class WorkerPool:
             failures += 1
             return _SOURCE_BACKOFF.delay(source, failures - 1, 0)
 
-        async def follow() -> BaseException | None:
-            return await caught(read())
-
-        await poll(follow, pause, until=lambda e: e is None, clock=self._clock)
+        await poll(lambda: caught(read()), pause, until=lambda e: e is None, clock=self._clock)
 
     async def _work(self) -> None:
         async for key in self.queue:

@@ -16,3 +16,5 @@ class Route:
 
     path: str
     answer: "Callable[[Client, web.Request], Awaitable[web.StreamResponse]]"
+    purpose: str
+    """What an error calls it, such as the flag that turns it on."""

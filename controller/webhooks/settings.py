@@ -34,7 +34,7 @@ class WebhookSettings:
                 fix = "give each a `name=`, and a kind only one Converter"
                 raise ConfigError(f"{paths.count(path)} webhooks would answer at {path}: {fix}")
         if self.routes and not self.hooks:
-            raise ConfigError(f"{self.routes[0].path} needs the webhook server, which is off")
+            raise ConfigError(f"{self.routes[0].purpose} needs the webhook server, which is off")
         split_address(self.address)
         if self.url and not self.url.startswith("https://"):
             raise ConfigError(f"a webhook URL starts with https://, unlike {self.url!r}")

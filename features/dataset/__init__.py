@@ -8,7 +8,7 @@ from trimtab.apis.edge.v1alpha1 import Dataset, DatasetStatus
 from trimtab.controller import Context, Controller, Uncached
 from trimtab.edge.protocol import Assignment, CountSamples, Duty, Report
 from trimtab.features import Feature, Shared
-from trimtab.features.edge import summaries
+from trimtab.features.edge import AGENTS, summaries
 from trimtab.features.edge.blocked import block_at_node, shortened
 from trimtab.features.edge.controllers import edge_controllers
 from trimtab.features.edge.groups import GROUPS
@@ -64,4 +64,6 @@ def _controllers(shared: Shared) -> list[Controller[Any]]:
 
 
 _KINDS = [kind for group in GROUPS for kind in (group.dataset, group.model)]
-feature = Feature(factory=_controllers, kinds=_KINDS, summarize=summaries.dataset)
+feature = Feature(
+    factory=_controllers, kinds=_KINDS, requires=[AGENTS], summarize=summaries.dataset
+)

@@ -2,44 +2,58 @@
 
 from trimtab.apis import ObjectMeta, Resource
 from trimtab.apis.apps.v1 import DaemonSet
-from trimtab.apis.core.v1 import Service, ServiceAccount, ServicePort, ServiceSpec
+from trimtab.apis.core.v1 import Namespace, Service, ServiceAccount, ServicePort, ServiceSpec
 from trimtab.apis.rbac import v1 as rbac
+from trimtab.controller import ConfigError
+from trimtab.controller.addresses import split_address
 from trimtab.controller.manifests.installation import bound_role
 from trimtab.edge import protocol
 from trimtab.features import token_review
 from trimtab.features.edge.settings import AGENT, GATEWAY, EdgeSettings
+from trimtab.features.shared import MANAGER, MANAGER_PODS, Shared
 
 PORT = 9000
 _HOST, _CREDENTIALS = "/rootfs", "/var/run/trimtab"
 
 
-def agent_objects(settings: EdgeSettings) -> tuple[ServiceAccount, DaemonSet]:
-    """The account has no rights: its token only proves the node to the manager."""
-    metadata = ObjectMeta(name=AGENT, namespace=settings.namespace)
-    account = ServiceAccount(metadata=metadata, automount_service_account_token=False)
-    return account, _daemon_set(settings)
+def agent_objects(shared: Shared) -> list[Resource]:
+    settings: EdgeSettings = shared.edge
+    if (namespace := settings.namespace) != shared.install_namespace:
+        raise ConfigError("--agent-namespace: an installed manager has its agents beside it")
+    # The agents need host paths and a host port.
+    privileged = {"pod-security.kubernetes.io/enforce": "privileged"}
+    port = ServicePort(name="agents", port=PORT)
+    if (listening := split_address(settings.agent_address)[1]) != PORT:
+        port.target_port = listening
+    spec = ServiceSpec(selector=MANAGER_PODS, ports=[port])
+    return [
+        Namespace(metadata=ObjectMeta(name=namespace, labels=privileged)),
+        *_gateway_rights(namespace),
+        Service(metadata=ObjectMeta(name=GATEWAY, namespace=namespace), spec=spec),
+        # The account has no rights: its token only proves the agent's node to the manager.
+        ServiceAccount(
+            metadata=ObjectMeta(name=AGENT, namespace=namespace),
+            automount_service_account_token=False,
+        ),
+        _daemon_set(settings, is_same_user=shared.is_local),
+    ]
 
 
-def gateway_service(namespace: str, selector: dict[str, str]) -> Service:
-    spec = ServiceSpec(selector=selector, ports=[ServicePort(name="agents", port=PORT)])
-    return Service(metadata=ObjectMeta(name=GATEWAY, namespace=namespace), spec=spec)
-
-
-def gateway_rights(namespace: str, manager_account: str) -> list[Resource]:
+def _gateway_rights(namespace: str) -> list[Resource]:
     certificate = rbac.PolicyRule(
         api_groups=[""],
         resources=["configmaps", "secrets"],
         resource_names=[GATEWAY],
         verbs=["create", "get", "patch", "update"],
     )
-    manager = rbac.Subject(kind="ServiceAccount", name=manager_account, namespace=namespace)
+    manager = rbac.Subject(kind="ServiceAccount", name=MANAGER, namespace=namespace)
     return [
         *bound_role(ObjectMeta(name=GATEWAY), [token_review.RULE], manager),
         *bound_role(ObjectMeta(name=GATEWAY, namespace=namespace), [certificate], manager),
     ]
 
 
-def _daemon_set(settings: EdgeSettings) -> DaemonSet:
+def _daemon_set(settings: EdgeSettings, *, is_same_user: bool) -> DaemonSet:
     token = {"audience": protocol.AUDIENCE, "expirationSeconds": 3600, "path": "token"}
     sources = [{"serviceAccountToken": token}, {"configMap": {"name": GATEWAY}}]
     volumes = [
@@ -64,6 +78,7 @@ def _daemon_set(settings: EdgeSettings) -> DaemonSet:
             f"--ca-file={_CREDENTIALS}/ca.crt",
             f"--host-mount={_HOST}",
             *(f"--allowed-root={root}" for root in settings.roots),
+            *["--same-user"] * is_same_user,
         ],
         "ports": [{"name": "workers", "containerPort": port, "hostPort": port}],
         "startupProbe": {"tcpSocket": {"port": port}, "periodSeconds": 1, "failureThreshold": 300},

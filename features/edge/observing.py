@@ -8,7 +8,7 @@ from trimtab.apis.batch.v1 import Job
 from trimtab.apis.core.v1 import Pod
 from trimtab.controller import Context
 from trimtab.features.edge import names
-from trimtab.plugins.pod_problems import pod_problems
+from trimtab.plugins.pod_problems import first_problem
 
 
 async def pods_of(owner: Resource, ctx: Context) -> list[Pod]:
@@ -30,25 +30,13 @@ def nodes_of(pods: Iterable[Pod], *more: str | None) -> list[str]:
     return list(dict.fromkeys(filter(None, (*(pod.spec.node_name for pod in pods), *more))))
 
 
-def trouble(pods: Iterable[Pod]) -> str | None:
-    """Why the first pod that has failed, or cannot start, does so."""
-    return next((f"pod {pod.name} {each}" for pod in pods for each in pod_problems(pod)), None)
-
-
 def failure(job: Job, pods: Sequence[Pod]) -> str | None:
     if not (failed := job.condition("Failed")) or failed.status != "True":
         return None
-    cause = trouble(in_role(pods, role_of(job)))
+    cause = first_problem(in_role(pods, role_of(job)))
     if failed.reason == "DeadlineExceeded":
         cause = f"it ran for over {job.spec.active_deadline_seconds} s"
     return f"Job {job.name} failed: {cause or failed.message}"
-
-
-def is_rolled_out(deployment: Deployment) -> bool:
-    status = deployment.status
-    is_seen = (status.observed_generation or 0) >= (deployment.metadata.generation or 0)
-    counts = {status.replicas, status.updated_replicas, status.available_replicas}
-    return is_seen and bool(status.replicas) and counts == {deployment.spec.replicas}
 
 
 def deployment_trouble(deployment: Deployment, pods: Sequence[Pod]) -> str | None:
@@ -58,7 +46,7 @@ def deployment_trouble(deployment: Deployment, pods: Sequence[Pod]) -> str | Non
         for pod in in_role(pods, role_of(deployment))
         if not pod.metadata.deletion_timestamp and not pod.has_condition("Ready")
     ]
-    if problem := trouble(unready):
+    if problem := first_problem(unready):
         return problem
     refused = deployment.condition("ReplicaFailure")
     if refused and refused.status == "True":

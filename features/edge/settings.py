@@ -1,16 +1,16 @@
 """How a cluster's administrator sets up the edge features."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from typing import Annotated
 
-from trimtab.controller.addresses import is_on, split_address
-from trimtab.controller.errors import ConfigError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from trimtab.controller.manager.common_flags import Address, Namespace
+from trimtab.controller.manager.flags import flag_field
+from trimtab.features.shared import DEFAULT_NAMESPACE
 from trimtab.jobtools.storage import urls
 from trimtab.runtimes.containers import DEFAULT_IMAGE
 
-DEFAULT_NAMESPACE = "trimtab-system"
-# Those that Sedna's examples use.
-DEFAULT_ROOTS = ("/data", "/model", "/models", "/output")
 # Of the agents' account and DaemonSet.
 AGENT = "trimtab-agent"
 # Of the Service that agents dial, its certificate's Secret, and the ConfigMap that they trust.
@@ -23,23 +23,27 @@ _MAKERS_IMAGES = {
 _IN_OUR_IMAGE = ("python", "numpy", "sklearn", "scikit-learn", "xgboost")
 
 
-@dataclass(frozen=True, kw_only=True)
-class EdgeSettings:
-    agent_address: str = "0"
-    """Where the manager listens for agents. `0` is nowhere."""
-    namespace: str = DEFAULT_NAMESPACE
-    """Where the agents run."""
-    image: str = DEFAULT_IMAGE
-    """One that has trimtab installed."""
-    image_hub: Mapping[str, str] = field(default_factory=dict)
-    """Images by `type:version`, `type` or `*`. `{version}` in one is replaced."""
-    roots: Sequence[str] = DEFAULT_ROOTS
-    """The directories of a node that jobs may name. `{namespace}` in one is the job's."""
+class EdgeSettings(BaseModel):
+    model_config = ConfigDict(frozen=True, validate_by_name=True)
 
-    def __post_init__(self) -> None:
-        if is_on(self.agent_address):
-            split_address(self.agent_address)
-        object.__setattr__(self, "roots", checked_roots(self.roots))
+    agent_address: Address = flag_field(
+        "0", "--agent-bind-address HOST:PORT", "Where to listen for edge agents. 0 is nowhere."
+    )
+    namespace: Namespace = flag_field(
+        DEFAULT_NAMESPACE, "--agent-namespace NAME", "Where the agents run."
+    )
+    roots: Annotated[Sequence[str], AfterValidator(urls.checked_roots)] = flag_field(
+        urls.DEFAULT_ROOTS,
+        "--allowed-root PATH",
+        "A directory of the nodes that edge jobs may use, such as /data or /data/{namespace}.",
+    )
+    image_hub: Mapping[str, str] = flag_field(
+        {},
+        "--image-hub TYPE[:VERSION]=IMAGE",
+        "The image for a workerSpec. TYPE may be *, and IMAGE may hold {version}.",
+    )
+    # No flag of its own: the manager's `--image` gives it.
+    image: str = Field(default=DEFAULT_IMAGE, exclude=True)
 
     def mounted_for(self, path: str, namespace: str) -> str:
         """Its directory if that is allowed, as a mounted file stays the old one after a swap."""
@@ -63,13 +67,6 @@ class EdgeSettings:
         keys = (f"{framework}:{version}".lower(), framework.lower(), "*")
         image = next((hub[key] for key in keys if key in hub), defaults.get(framework.lower()))
         return image and image.replace("{version}", version)
-
-
-def checked_roots(roots: Sequence[str]) -> list[str]:
-    for root in roots:
-        if not root.startswith("/") or ".." in root.split("/"):
-            raise ConfigError(f"an allowed root is an absolute path with no .., unlike {root!r}")
-    return sorted({urls.checked(root) for root in roots})
 
 
 # For `render`, which cannot know what a cluster allows.

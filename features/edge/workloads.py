@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from copy import copy
-from dataclasses import replace
 from typing import Self, TypeVar
 
 from trimtab.apis import LabelSelector, ObjectMeta, Resource
@@ -27,6 +26,7 @@ from trimtab.features.edge import names, observing
 from trimtab.features.edge.pods import FETCH
 from trimtab.features.edge.settings import EdgeSettings
 from trimtab.features.template_hash import TEMPLATE_HASH, template_hash
+from trimtab.plugins.pod_problems import first_problem
 
 JOBS, DEPLOYMENTS = Watch(Job, labels=names.MANAGED), Watch(Deployment, labels=names.MANAGED)
 SERVICES, SECRETS = Watch(Service, labels=names.MANAGED), Watch(Secret, labels=names.MANAGED)
@@ -43,7 +43,7 @@ class Planner:
     def with_image(self, image: str) -> Self:
         """As a manager with that `--image` would plan."""
         other = copy(self)
-        other.settings = replace(self.settings, image=image)
+        other.settings = self.settings.model_copy(update={"image": image})
         return other
 
 
@@ -96,7 +96,7 @@ async def run_job(plan: P, build: Callable[[P], Job], ctx: Context) -> Job | Non
     images = {each.image or "" for each in (*pod.init_containers, *pod.containers)}
     if any(_hash(live) == _hash(build(plan.with_image(each))) for each in images):
         pods = observing.in_role(await observing.pods_of(plan.job, ctx), observing.role_of(live))
-        if not observing.trouble(pods[:1]):
+        if not first_problem(pods[:1]):
             return live
     await ctx.client.delete(live, propagation="Foreground", missing_ok=True)
     return None

@@ -13,13 +13,13 @@ from trimtab.features.refused_children import BLOCKED
 from trimtab.features.refused_pods import reported_refusal
 from trimtab.features.sharing import WORKERS
 from trimtab.features.summary import from_conditions
-from trimtab.plugins.providers import ProviderRegistry
+from trimtab.features.trial.settings import Settings
 from trimtab.plugins.trials.experiment import check, sample_trial, template_in
 from trimtab.plugins.trials.progress import state_of
 
 
 def _parts(shared: Shared) -> list[Part]:
-    registry = ProviderRegistry.installed(shared.trial_kinds)
+    registry = shared.settings(Settings).providers()
     controller = Controller(
         Experiment,
         standing_in(ExperimentReconciler(registry).reconcile),
@@ -78,4 +78,6 @@ def _summarize(experiment: Resource) -> Summary | None:
     )
 
 
-feature = Feature(factory=_parts, kinds=[Experiment], render=_render, summarize=_summarize)
+feature = Feature(
+    factory=_parts, kinds=[Experiment], render=_render, summarize=_summarize, settings=Settings
+)

@@ -9,7 +9,7 @@ from trimtab.apis.edge.v1alpha1 import FederatedLearningJob
 from trimtab.apis.rbac.v1 import PolicyRule
 from trimtab.controller import Controller, Uncached
 from trimtab.features import Feature, Rendering, Shared
-from trimtab.features.edge import summaries
+from trimtab.features.edge import AGENTS, summaries
 from trimtab.features.edge.controllers import edge_controllers
 from trimtab.features.edge.groups import GROUPS
 from trimtab.features.edge.hindrances import HINDRANCES
@@ -53,5 +53,6 @@ feature = Feature(
     factory=_controllers,
     kinds=[g.federated for g in GROUPS],
     render=_render,
+    requires=[AGENTS],
     summarize=summaries.federated,
 )

@@ -23,6 +23,7 @@ from trimtab.features.edge.settings import EdgeSettings
 from trimtab.features.edge.tokens import Tokens
 from trimtab.features.edge.workloads import run_job
 from trimtab.features.federated.plan import AGGREGATION, Plan, quorum, trainer_roles
+from trimtab.plugins.pod_problems import first_problem
 
 # For trainers to finish what they do with the final weights.
 _GRACE_SECONDS = 60
@@ -140,7 +141,7 @@ async def _observe(
         _end(job, status, ctx, "Failed", "workerFailed", message)
     else:
         newest = [pod for role in jobs for pod in observing.in_role(pods, role)[:1]]
-        trouble = next(iter(failures.values()), None) or observing.trouble(newest)
+        trouble = next(iter(failures.values()), None) or first_problem(newest)
         trouble = trouble or await hindrance(jobs.values(), newest, ctx)
         show(job, DEGRADED, "WorkerFailing", trouble, ctx)
     return None

@@ -12,7 +12,7 @@ from trimtab.apis.core.v1 import Secret
 from trimtab.apis.edge.v1alpha1 import IncrementalLearningJob
 from trimtab.controller import Controller, Uncached
 from trimtab.features import Feature, Rendering, Shared
-from trimtab.features.edge import summaries
+from trimtab.features.edge import AGENTS, summaries
 from trimtab.features.edge.controllers import edge_controllers
 from trimtab.features.edge.groups import GROUPS
 from trimtab.features.edge.hindrances import HINDRANCES
@@ -52,5 +52,6 @@ feature = Feature(
     factory=_controllers,
     kinds=[g.incremental for g in GROUPS],
     render=_render,
+    requires=[AGENTS],
     summarize=summaries.incremental,
 )

@@ -15,6 +15,7 @@ from trimtab.features.edge.tokens import Tokens
 from trimtab.features.edge.workloads import run_job, run_server
 from trimtab.features.incremental import stages
 from trimtab.features.incremental.plan import INFERENCE, MODEL_ROUND, Plan, role_in
+from trimtab.plugins.pod_problems import first_problem, is_rolled_out
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 10, 360
 _SERVER_RESTARTS = 2
@@ -88,7 +89,7 @@ async def _follow_worker(plan: Plan, tokens: Tokens, pods: Sequence[Pod], ctx: C
     elif job and job.has_condition("Complete"):
         stages.explain(status, ctx, "AwaitingReport", "the worker has ended; waiting for its agent")
     else:
-        trouble = observing.trouble(pods) or await hindrance([job] if job else [], pods, ctx)
+        trouble = first_problem(pods) or await hindrance([job] if job else [], pods, ctx)
         stages.explain(status, ctx, trouble and "WorkerFailing", trouble)
 
 
@@ -102,7 +103,7 @@ def _follow_server(plan: Plan, server: Deployment, pods: Sequence[Pod], ctx: Con
     elif plan.is_hot:
         if status.state == "Starting" and server.status.available_replicas:
             stages.enter(status, ctx, "Deploy", "Running")
-    elif observing.is_rolled_out(server):
+    elif is_rolled_out(server):
         stages.complete_deployment(plan, ctx)
     elif observing.is_stalled(server) or any(_keeps_crashing(pod, status.round) for pod in pods):
         cause = observing.deployment_trouble(server, pods)

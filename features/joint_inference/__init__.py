@@ -10,7 +10,7 @@ from trimtab.apis.core.v1 import Secret
 from trimtab.apis.edge.v1alpha1 import JointInferenceService
 from trimtab.controller import Controller, Uncached, Watch
 from trimtab.features import Feature, Rendering, Shared
-from trimtab.features.edge import summaries
+from trimtab.features.edge import AGENTS, summaries
 from trimtab.features.edge.controllers import edge_controllers
 from trimtab.features.edge.groups import GROUPS
 from trimtab.features.edge.hindrances import MOUNT_FAILURES
@@ -51,5 +51,6 @@ feature = Feature(
     factory=_controllers,
     kinds=[g.joint_inference for g in GROUPS],
     render=_render,
+    requires=[AGENTS],
     summarize=summaries.joint_inference,
 )

@@ -18,6 +18,7 @@ from trimtab.features.sharing import MORE_WORKERS
 from trimtab.features.summary import trouble
 from trimtab.features.task.in_cluster import FINALIZER
 from trimtab.features.task.reconciler import TaskReconciler
+from trimtab.features.task.settings import Settings
 from trimtab.plugins.tasks.attempt import TASK, UID, Attempt
 from trimtab.plugins.tasks.plugin import Submission, plan
 from trimtab.plugins.tasks.settings import TaskSettings, workspace
@@ -76,4 +77,11 @@ def _summarize(task: Resource) -> Summary:
     return Summary(state=state, progress=progress, why=status.message or trouble(task))
 
 
-feature = Feature(factory=_parts, kinds=[Task], render=_render, summarize=_summarize)
+feature = Feature(
+    factory=_parts,
+    kinds=[Task],
+    render=_render,
+    summarize=_summarize,
+    settings=Settings,
+    provides={"tasks": lambda shared: shared.settings(Settings).for_plugins(shared.image)},
+)

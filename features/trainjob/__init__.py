@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from pydantic import BaseModel, Field
+
 from trimtab.apis import Resource
 from trimtab.apis.rbac.v1 import PolicyRule
 from trimtab.apis.scheduling.v1 import PriorityClass
@@ -17,11 +19,23 @@ from trimtab.features.trainjob.admission import webhooks
 from trimtab.features.trainjob.reconciler import TrainJobReconciler
 from trimtab.features.trainjob.render import render
 from trimtab.features.trainjob.summary import summarize
+from trimtab.features.trainjob.trainer_version import version_objects
 from trimtab.runtimes import RuntimeRegistry
+from trimtab.runtimes.stock import stock_runtimes
+
+
+class Settings(BaseModel):
+    stock_runtimes: bool = Field(
+        default=False, description="Keep the stock runtimes in the cluster."
+    )
+    trainjob_progress: bool = Field(
+        default=False, description="Let TrainJobs' pods report their progress."
+    )
 
 
 def _parts(shared: Shared) -> list[Part]:
-    registry, reports = RuntimeRegistry(), shared.trainjob_progress
+    settings = shared.settings(Settings)
+    registry, reports = RuntimeRegistry(), settings.trainjob_progress
     workloads = [Watch(each.kind, optional=True) for each in registry.framework.targets.values()]
     expiry = PolicyRule(api_groups=[GROUP], resources=["trainjobs"], verbs=["delete"])
     jobs = Controller(
@@ -41,11 +55,25 @@ def _parts(shared: Shared) -> list[Part]:
     return [
         jobs,
         *(runtime_finalizer.controller(runtime.kind) for runtime in registry.runtimes),
-        *([stock.controller(shared.image)] if shared.stock_runtimes else []),
+        *([stock.controller(shared.image)] if settings.stock_runtimes else []),
         *webhooks(registry),
         *([progress.ROUTE] if reports else []),
     ]
 
 
 _KINDS: Sequence[type[Resource]] = (TrainJob, TrainingRuntime, ClusterTrainingRuntime)
-feature = Feature(factory=_parts, kinds=_KINDS, render=render, summarize=summarize)
+feature = Feature(
+    factory=_parts,
+    kinds=_KINDS,
+    render=render,
+    summarize=summarize,
+    settings=Settings,
+    presets=lambda shared: {"stock-runtimes": True, "trainjob-progress": shared.is_local},
+    manifests=lambda shared: version_objects(),
+    keeps=lambda shared: stock_runtimes() if shared.settings(Settings).stock_runtimes else [],
+    # The first release had these on `Shared`.
+    provides={
+        "stock_runtimes": lambda shared: shared.settings(Settings).stock_runtimes,
+        "trainjob_progress": lambda shared: shared.settings(Settings).trainjob_progress,
+    },
+)

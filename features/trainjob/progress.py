@@ -97,4 +97,8 @@ async def _take(client: Client, request: "web.Request") -> dict[str, Any]:
 
 
 _NAME = "[a-z0-9][-a-z0-9]*"
-ROUTE = Route("/apis/" + audience(f"{{namespace:{_NAME}}}", f"{{name:{_NAME}}}"), _answer)
+ROUTE = Route(
+    "/apis/" + audience(f"{{namespace:{_NAME}}}", f"{{name:{_NAME}}}"),
+    _answer,
+    "--trainjob-progress",
+)

@@ -33,4 +33,4 @@ def controller(kind: type[Resource]) -> Controller[Any]:
         jobs = await ctx.client.list(TrainJob, all_namespaces=not own.namespaced, fields=named)
         await set_finalizer(ctx.client, runtime, FINALIZER, present=bool(jobs))
 
-    return Controller.by_key(kind, reconcile, reads=[_JOBS], workers=1)
+    return Controller.by_key(kind, reconcile, reads=[_JOBS], workers=1, finalizer=FINALIZER)

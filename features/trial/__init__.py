@@ -16,9 +16,10 @@ from trimtab.features.refused_pods import JOBS_OF_JOBSETS, REFUSALS, reported_re
 from trimtab.features.sharing import MORE_WORKERS
 from trimtab.features.summary import trouble
 from trimtab.features.trial.reconciler import KILL, TrialReconciler
+from trimtab.features.trial.settings import Settings
+from trimtab.plugins.metrics.lines import is_number
 from trimtab.plugins.providers import ProviderRegistry
 from trimtab.plugins.trials.job import UID_LABEL, TrialJob, untyped
-from trimtab.plugins.trials.lines import is_number
 from trimtab.plugins.trials.observation import badness, result_of, value_of
 from trimtab.plugins.trials.progress import state_of
 from trimtab.runtimes.containers import DEFAULT_IMAGE
@@ -28,7 +29,7 @@ _TIMEOUT_SECONDS = 120
 
 
 def _parts(shared: Shared) -> list[Part]:
-    registry = ProviderRegistry.installed(shared.trial_kinds)
+    registry = shared.settings(Settings).providers()
     controller = Controller(
         # Not each note of how far a log is read, or a talkative job would be read without pause.
         Watch(Trial, when=lambda old, new: _orders(old) != _orders(new)),
@@ -79,4 +80,12 @@ def _summarize(trial: Resource) -> Summary:
     )
 
 
-feature = Feature(factory=_parts, kinds=[Trial], render=render, summarize=_summarize)
+feature = Feature(
+    factory=_parts,
+    kinds=[Trial],
+    render=render,
+    summarize=_summarize,
+    settings=Settings,
+    # The first release had it on `Shared`.
+    provides={"trial_kinds": lambda shared: shared.settings(Settings).kinds},
+)

@@ -10,10 +10,10 @@ from trimtab.apis.core.v1 import ContainerStatus, Pod
 from trimtab.apis.katib.v1beta1 import Cursor
 from trimtab.controller import Context
 from trimtab.controller.errors import ApiError, ConnectionFailed, NotFound
+from trimtab.plugins.metrics.collectors import SIDECAR
+from trimtab.plugins.metrics.lines import JsonLines, TextLines, TooSlow, seconds
 from trimtab.plugins.pod_problems import container_statuses
-from trimtab.plugins.trials.collectors import SIDECAR
 from trimtab.plugins.trials.job import InvalidTrial, TrialJob
-from trimtab.plugins.trials.lines import JsonLines, TextLines, TooSlow, seconds
 from trimtab.plugins.trials.observation import Observer
 
 _BATCH_CHARACTERS = 1 << 18

@@ -21,7 +21,9 @@ from trimtab.apis.coordination.v1 import Lease
 from trimtab.controller import Client
 from trimtab.controller.controlplane.ports import free_ports
 from trimtab.controller.testing import ControlPlane, FakeCluster
-from trimtab.ops.definitions import install_definitions
+from trimtab.ops.definitions import apply_definitions
+from trimtab.ops.installation import Installation
+from trimtab.runtimes.stock import stock_runtimes
 
 _LONGEST_SYNC = 120
 
@@ -201,7 +203,7 @@ async def latency(bench):
 
 async def trainjobs(bench, count=2000):
     count, namespace = bench.sized(count), await new_namespace(bench.client)
-    await install_definitions(bench.client)
+    await _install(bench.client)
     flags, audit = ["--features=trainjob"], Audit(bench.plane)
     with Program(bench.plane, "manager", namespace, *flags) as program:
         await program.until_quiet()
@@ -260,7 +262,7 @@ async def churn(bench):
 
 
 async def idle(bench):
-    await install_definitions(bench.client)
+    await _install(bench.client)
     figures = Figures("An idle manager with every feature, leading and serving probes")
     for _ in range(bench.rounds):
         address = f"127.0.0.1:{free_ports(1)[0]}"
@@ -325,3 +327,9 @@ async def _is_ready(address):
 
 # The largest come last, as they leave the server slower.
 WORKS = {e.__name__: e for e in (churn, idle, converge, cache, shards, trainjobs, latency, tenfold)}
+
+
+async def _install(client: Client) -> None:
+    await apply_definitions(client, Installation().definitions())
+    for runtime in stock_runtimes():
+        await client.apply(runtime)

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from trimtab.jobtools.collector import events
-from trimtab.plugins.trials.collectors import Source
-from trimtab.plugins.trials.lines import Report, is_number
+from trimtab.plugins.metrics.collectors import Source
+from trimtab.plugins.metrics.lines import Report, is_number
 
 _POLL_SECONDS = 0.5
 _CHUNK = 1 << 20

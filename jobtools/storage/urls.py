@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from urllib.parse import quote, urlsplit
 
 _SCHEMES = ("s3://", "http://", "https://")
+# The roots that Sedna's examples use.
+DEFAULT_ROOTS = ("/data", "/model", "/models", "/output")
 # In an allowed root, it stands for the namespace of the object that names the path.
 NAMESPACE = "{namespace}"
 
@@ -70,3 +72,10 @@ def shown(url: str) -> str:
 
 def _plain(url: str) -> str:
     return url.partition("?")[0] if is_web(url) else url
+
+
+def checked_roots(roots: Iterable[str]) -> list[str]:
+    for root in roots:
+        if not root.startswith("/") or ".." in root.split("/"):
+            raise ValueError(f"an allowed root is an absolute path with no .., unlike {root!r}")
+    return sorted({checked(root) for root in roots})

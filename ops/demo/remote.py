@@ -13,11 +13,11 @@ from yarl import URL
 from trimtab.apis import ObjectMeta
 from trimtab.apis.core.v1 import Event, Namespace, Node, Pod, ServiceAccount
 from trimtab.controller import Client, TrimtabError
-from trimtab.features.edge.observing import trouble
 from trimtab.ops.demo import step as in_pod
 from trimtab.ops.demo.digits import NODES
 from trimtab.ops.demo.scene import WORKER_PORT, Report, Stage
 from trimtab.ops.rollout import is_stuck
+from trimtab.plugins.pod_problems import first_problem
 from trimtab.runtimes.containers import literal
 
 T = TypeVar("T")
@@ -109,7 +109,7 @@ class RemoteScene(Stage):
                 end = pod.status.container_statuses[0].state.terminated
                 return json.loads(end.message or "null") if end else None
             if pod.status.phase == "Failed" or is_stuck(pod):
-                raise TrimtabError(f"{subject} failed: {trouble([pod])}")
+                raise TrimtabError(f"{subject} failed: {first_problem([pod])}")
             await self._check_mount(pod)
             await asyncio.sleep(0.5)
         raise TrimtabError(f"{subject} did not end in {_STEP_SECONDS} s")

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from trimtab.apis import Resource
-from trimtab.features.registry import Feature, try_features
+from trimtab.features.feature import Feature
+from trimtab.features.registry import try_features
 from trimtab.features.summary import Summary
 from trimtab.ops.status import built_in
 

@@ -6,7 +6,7 @@ from typing import Any, Literal, Protocol, TypeAlias
 
 from trimtab.apis import Resource
 from trimtab.apis.katib.v1beta1 import Trial
-from trimtab.plugins.trials.collectors import Source, add_sidecar
+from trimtab.plugins.metrics.collectors import Source, add_sidecar
 
 Json: TypeAlias = dict[str, Any]
 

@@ -20,6 +20,9 @@ class Unprovided(JobProvider):
 
 
 class ProviderRegistry:
+    described = "the allowed kinds"
+    """What an error calls the kinds that it has."""
+
     def __init__(self, providers: Iterable[Provider]) -> None:
         self._providers = {_name(each.kind): each for each in providers}
 
@@ -46,7 +49,7 @@ class ProviderRegistry:
         group, _, version = api_version.rpartition("/")
         if (name := f"{kind}.{version}.{group}".rstrip(".")) not in self._providers:
             known = ", ".join(self._providers)
-            raise UnknownKind(f"{name} is not among the manager's --trial-kinds: {known}")
+            raise UnknownKind(f"{name} is not among {self.described}: {known}")
         return self._providers[name]
 
 
@@ -58,5 +61,5 @@ def _name(kind: type[Resource]) -> str:
 def _kind(name: str) -> type[Resource]:
     kind, version, group = (*name.split(".", 2), "", "")[:3]
     if not (kind.isidentifier() and kind[0].isupper() and version.startswith("v") and group):
-        raise ConfigError(f"trial-kinds: {name!r} is not Kind.version.group, such as Job.v1.batch")
+        raise ConfigError(f"{name!r} is not Kind.version.group, such as Job.v1.batch")
     return Unstructured.of(f"{group}/{version}", kind)

@@ -20,16 +20,23 @@ _DIRECTORY, _FILE = "/etc/trimtab-query", "request.json"
 
 
 def _check_presto(query: PrestoQuery, attempt: Attempt) -> Iterator[str]:
-    return _served("routingGroup", query.routing_group, attempt.settings.presto, "presto")
+    return _served(
+        "routingGroup",
+        query.routing_group,
+        attempt.settings.presto,
+        attempt.settings.needs("presto"),
+    )
 
 
 def _check_hive(task: HiveTask, attempt: Attempt) -> Iterator[str]:
-    return _served("clusterLabel", task.cluster_label, attempt.settings.hive, "hive")
+    return _served(
+        "clusterLabel", task.cluster_label, attempt.settings.hive, attempt.settings.needs("hive")
+    )
 
 
-def _served(field: str, name: str, endpoints: Mapping[str, str], engine: str) -> Iterator[str]:
+def _served(field: str, name: str, endpoints: Mapping[str, str], advice: str) -> Iterator[str]:
     if not endpoints:
-        yield f"spec.custom.{field}: the manager has no endpoint; it needs --{engine}-endpoint"
+        yield f"spec.custom.{field}: the manager has no endpoint; {advice}"
     elif not {name, ""} & set(endpoints):
         yield f"spec.custom.{field}: must be one of {', '.join(sorted(endpoints))}"
 

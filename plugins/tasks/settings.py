@@ -1,4 +1,4 @@
-"""How a cluster's administrator sets up Tasks."""
+"""What a Task plugin is told about the cluster that it builds for."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,8 +8,6 @@ from yarl import URL
 from trimtab.controller.errors import ConfigError
 from trimtab.runtimes.containers import DEFAULT_IMAGE
 
-PRESTO_SCHEMES = ("http", "https", "presto+http", "presto+https")
-HIVE_SCHEMES = ("hive", "hive+tls", "hive+nosasl")
 DEVICES = {"efa": "vpc.amazonaws.com/efa", "infiniband": "rdma/ib", "roce": "rdma/roce"}
 GPU_LABELS = {
     "device": "k8s.amazonaws.com/accelerator",
@@ -31,36 +29,21 @@ class TaskSettings:
     """The resource that a pod asks for, by interconnect."""
     gpu_labels: Mapping[str, str] = field(default_factory=GPU_LABELS.copy)
     """The node labels that tell a GPU's `device` and `partition`."""
+    flags: Mapping[str, str] = field(default_factory=dict)
+    """For messages: the manager's flag behind each of these fields."""
 
-
-def endpoints(entries: Sequence[str], schemes: Sequence[str]) -> dict[str, str]:
-    """From `[NAME=]URL`."""
-    found: dict[str, str] = {}
-    for entry in entries:
-        name, _, url = entry.partition("=") if "=" in entry.partition("://")[0] else ("", "", entry)
-        if name in found:
-            raise ConfigError(
-                f"there are two endpoints {f'named {name!r}' if name else 'with no name'}"
-            )
-        found[name] = str(_checked(url, schemes))
-    return found
+    def needs(self, name: str) -> str:
+        return f"it needs {self.flags.get(name) or f'the setting {name}'}"
 
 
 def workspace(host: str) -> str:
     """The URL of a Databricks workspace, which may be given by its host name alone."""
-    return str(_checked(host if "://" in host else f"https://{host}", ("https", "http")).origin())
+    return str(
+        checked_url(host if "://" in host else f"https://{host}", ("https", "http")).origin()
+    )
 
 
-def names(entries: Sequence[str], defaults: Mapping[str, str]) -> dict[str, str]:
-    """From `KEY=NAME`, over `defaults`."""
-    given = dict(entry.partition("=")[::2] for entry in entries)
-    for key, name in given.items():
-        if key not in defaults or not name:
-            raise ConfigError(f"{key!r} is not one of {', '.join(f'{k}=NAME' for k in defaults)}")
-    return {**defaults, **given}
-
-
-def _checked(text: str, schemes: Sequence[str]) -> URL:
+def checked_url(text: str, schemes: Sequence[str]) -> URL:
     """The errors do not quote it, as it may hold a password."""
     try:
         url = URL(text)

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from trimtab.apis import Schema
 from trimtab.apis.core.v1 import PodSpec
 from trimtab.apis.schema import describe
-from trimtab.plugins.trials.collectors import Source, add_sidecar
+from trimtab.plugins.metrics.collectors import Source, add_sidecar
 from trimtab.runtimes import Info
 from trimtab.runtimes.annotations import PREFIX, path
 

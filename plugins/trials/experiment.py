@@ -18,8 +18,9 @@ from trimtab.apis.katib.v1beta1 import (
     TrialSpec,
 )
 from trimtab.controller.errors import TerminalError
+from trimtab.plugins.metrics import collectors
 from trimtab.plugins.providers import ProviderRegistry
-from trimtab.plugins.trials import algorithms, collectors, limits, space, template
+from trimtab.plugins.trials import algorithms, limits, space, template
 from trimtab.plugins.trials.job import InvalidTrial, TrialJob
 from trimtab.plugins.trials.observation import START_STEP, median_stop, stopping_rules
 from trimtab.plugins.trials.template import FIELD

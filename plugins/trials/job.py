@@ -11,13 +11,13 @@ from trimtab.apis import Resource, Unstructured
 from trimtab.apis.katib.v1beta1 import TRIAL_LABEL, Trial
 from trimtab.apis.schema import problems_of
 from trimtab.controller.errors import TerminalError
+from trimtab.plugins.metrics import collectors
+from trimtab.plugins.metrics.lines import is_number
 from trimtab.plugins.providers import Additions, JobState, Provider, ProviderRegistry, UnknownKind
 from trimtab.plugins.providers.provider import RUNNING, Json, state
 from trimtab.plugins.providers.registry import Unprovided
-from trimtab.plugins.trials import collectors
 from trimtab.plugins.trials.gjson import Expression
 from trimtab.plugins.trials.limits import MOST_METRICS
-from trimtab.plugins.trials.lines import is_number
 from trimtab.runtimes.errors import listed
 from trimtab.runtimes.sizes import ONE_OBJECT, as_json
 

@@ -16,7 +16,7 @@ from trimtab.apis.katib.v1beta1 import (
     Trial,
     TrialStatus,
 )
-from trimtab.plugins.trials.lines import is_number
+from trimtab.plugins.metrics.lines import is_number
 from trimtab.runtimes.annotations import number
 
 # On a Trial: of how many first reports its Experiment wants the average.

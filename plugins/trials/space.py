@@ -7,7 +7,7 @@ from statistics import NormalDist
 from typing import TypeAlias
 
 from trimtab.apis.katib.v1beta1 import Parameter
-from trimtab.plugins.trials.lines import is_number
+from trimtab.plugins.metrics.lines import is_number
 
 Position: TypeAlias = int | float
 

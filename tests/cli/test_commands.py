@@ -1,6 +1,7 @@
 """What reaches the terminal, and the exit status."""
 
 import os
+import re
 import socket
 from pathlib import Path
 
@@ -70,7 +71,7 @@ def test_the_agents_come_with_an_edge_feature_and_start_where_a_root_is_absent()
     ]
     assert agent["containers"][0]["args"][-1] == "--allowed-root=/srv/ml"
     command = pods["Deployment"]["spec"]["containers"][0]["args"]
-    assert command[-2:] == ["--allowed-root=/srv/ml", "--image-hub=*=ours"]
+    assert command[-2:] == ["--allowed-root=/srv/ml/", "--image-hub=*=ours"]
 
 
 def test_an_agent_that_cannot_start_says_why(tmp_path):
@@ -140,7 +141,9 @@ def test_the_manager_names_a_server_that_it_cannot_reach(control_plane, tmp_path
 def test_settings_of_features_are_checked_and_handed_to_the_manager():
     output = output_of("manifests", "--features=task", "--set", "hive-endpoint=a=hive://b.invalid")
     assert "- --hive-endpoint=a=hive://b.invalid" in output
-    assert "--set: hive is none of presto-endpoint" in refusal_of("up", "--set", "hive=a")
+    assert re.search(
+        "--set: hive is none of .*presto-endpoint", refusal_of("up", "--set", "hive=a")
+    )
 
 
 def test_tasks_are_rendered_with_or_without_operators():

@@ -17,7 +17,7 @@ def start(tmp_path, monkeypatch):
     monkeypatch.setattr("trimtab.controller.Manager.serve", lambda it: served.append(it._settings))
     monkeypatch.setattr("trimtab.controller.manager.logs.configure_logs", lambda level: None)
     app = typer.Typer(rich_markup_mode=None)
-    app.command(context_settings=manager.CONTEXT_SETTINGS)(manager.manager)
+    app.command(**manager.OPTIONS)(manager.manager)
 
     def start(*flags, file=None, **env):
         if file is not None:

@@ -18,7 +18,7 @@ from tests.training import train_job
 from trimtab.apis.apps.v1 import DaemonSet
 from trimtab.apis.core.v1 import Pod
 from trimtab.apis.kubeflow.v1 import MPIJob
-from trimtab.ops.installation import PODS
+from trimtab.features.shared import MANAGER_PODS
 
 pytestmark = pytest.mark.cluster
 
@@ -80,7 +80,7 @@ async def test_the_slim_image_serves_with_an_assigned_uid_beside_another_operato
     assert agents.status.number_ready == 2
     assert told.index("will leave MPIJob to the operator") < told.index("applied")
     assert "kubeflow-jobs stands aside for MPIJob" in output_of("status", *ON_CLUSTER)
-    pod, _ = await client.list(Pod, namespace=HOME, labels=PODS)
+    pod, _ = await client.list(Pod, namespace=HOME, labels=MANAGER_PODS)
     assert cluster.kubectl("exec", "-n", HOME, pod.name, "--", "id", "-u") == "1000680000\n"
 
 
@@ -102,4 +102,4 @@ def test_the_manager_is_not_root_in_an_image_whose_user_is(cluster):
 def test_a_node_that_is_away_is_named_and_not_waited_for(cluster):
     with kubelet_stopped(cluster, cluster.nodes[1]):
         told = install("--allowed-root=/data", image=SLIM)
-    assert "not ready, and get their agents later: node-2" in told
+    assert "not ready, and get their pods later: node-2" in told

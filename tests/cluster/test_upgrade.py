@@ -26,7 +26,7 @@ from trimtab.apis.core.v1 import Pod
 from trimtab.apis.kubeflow.v1 import PyTorchJob
 from trimtab.apis.sedna.v1alpha1 import FederatedLearningJob, JointInferenceService
 from trimtab.features.edge.names import ROLE
-from trimtab.features.edge.observing import is_rolled_out
+from trimtab.plugins.pod_problems import is_rolled_out
 
 pytestmark = [pytest.mark.cluster, pytest.mark.slow]
 

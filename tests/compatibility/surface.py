@@ -133,7 +133,8 @@ def commands():
     found = {}
     for name, command in typer.main.get_command(called.call_args.args[0]).commands.items():
         found[f"trimtab {name}"] = words = set()
-        for each in command.params:
+        parameters = command.get_params(typer.Context(command))[:-1]  # without --help
+        for each in parameters:
             words |= {*each.opts, *each.secondary_opts, each.opts[0] + _default(each.default)}
             words |= {f"!{each.opts[0]}"} if each.required else set()
             words |= {f"{each.opts[0]}..."} if each.multiple else set()
@@ -142,7 +143,7 @@ def commands():
             words |= {f"${each.envvar}"} if each.envvar else set()
         if name == "manager":
             # Its variables and the keys of its file both follow from these.
-            found["settings"] = {each.name.replace("_", "-") for each in command.params}
+            found["settings"] = {each.opts[0].removeprefix("--") for each in parameters}
     with contextlib.redirect_stdout(io.StringIO()) as shown, contextlib.suppress(SystemExit):
         Manager().main(["--help"])
     found["Manager.main"] = set(re.findall(r"--[-a-z]+|manifests", shown.getvalue()))
@@ -166,7 +167,7 @@ async def served(plane, kubeconfig, directory):
             kubeconfig=plane.kubeconfig,
             namespaces=["default"],
             shards=2,
-            trainjob_progress=True,
+            given={"trainjob_progress": True},
             metrics_address=metrics,
             health_address=free_address(),
             webhook_address=webhooks,

@@ -22,7 +22,7 @@ from trimtab.features.ownership import is_ours
 from trimtab.features.registry import load_features
 from trimtab.jobtools import query
 from trimtab.ops.settings import read_settings
-from trimtab.plugins.trials.collectors import Source
+from trimtab.plugins.metrics.collectors import Source
 
 # An MPI worker's script now handles SIGTERM, and stock initializers meet the restricted level.
 MADE_OTHERWISE = "patch (configmaps mpi-config|clustertrainingruntimes torch(-initialized|tune-.*))"

@@ -6,6 +6,9 @@ import pytest
 
 from tests.compatibility import surface
 from trimtab.apis import Schema
+from trimtab.features import Shared
+from trimtab.features.edge.settings import EdgeSettings
+from trimtab.plugins.tasks.settings import TaskSettings
 
 RELEASES = sorted(each.parent for each in Path(__file__).parent.glob("*/names.txt"))
 
@@ -19,7 +22,30 @@ def breaks(file, current):
 def test_python_names_commands_and_settings():
     # Nobody publishes that image. `install` still falls back on it where it is known to run.
     corrected = ['trimtab install lost --image="trimtab:latest"']
-    assert breaks("names.txt", surface.python_names() | surface.commands()) == corrected
+    current = surface.python_names() | surface.commands()
+    # `Shared` takes any keyword and finds its attributes on use, so those are tried and not listed.
+    for name, words in tried_on_shared().items():
+        current[name] = current.get(name, set()) | words
+    assert breaks("names.txt", current) == corrected
+
+
+def tried_on_shared():
+    given = {"edge": EdgeSettings(), "tasks": TaskSettings(), "trial_kinds": ["Job.v1.batch"]}
+    given |= {"stock_runtimes": True, "trainjob_progress": True}
+    words = {
+        name for name, value in given.items() if getattr(Shared(**{name: value}), name) is value
+    }
+    words |= {f"{name}=false" for name in given if getattr(Shared(), name) is False}
+    names = [*given, "namespaces", "image", "hub", "services", "uses_agents"]
+    attributes = {f"features.Shared.{name}": set() for name in names if hasattr(Shared(), name)}
+    return attributes | {"features.Shared": words}
+
+
+def test_a_manager_put_together_by_hand_gets_the_gateway_from_shared():
+    shared = Shared(edge=EdgeSettings(agent_address=":9000"))
+    assert shared.services() == []
+    assert shared.hub is shared.hub
+    assert (shared.uses_agents, len(shared.services())) == (True, 1)
 
 
 async def test_routes_metrics_and_leases(manager_kubeconfig, control_plane, tmp_path):

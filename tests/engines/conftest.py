@@ -4,11 +4,10 @@ from tests.engines.support import environment
 from tests.features.support import new_namespace
 from trimtab.ops.cluster import running_cluster
 
-FLAGS = [
-    "--presto-endpoint=http://trino.default.svc:8080",
-    "--presto-endpoint=nowhere=http://trino.default.svc:1",
-    "--hive-endpoint=hive://hive.default.svc:10000",
-]
+SETTINGS = {
+    "presto-endpoint": ["http://trino.default.svc:8080", "nowhere=http://trino.default.svc:1"],
+    "hive-endpoint": ["hive://hive.default.svc:10000"],
+}
 
 
 @pytest.fixture(scope="module")
@@ -16,7 +15,9 @@ def cluster(tmp_path_factory):
     """Its pods find the engine that a link leads to."""
     link = tmp_path_factory.mktemp("engine") / "bin"
     link.mkdir()
-    with running_cluster(tmp_path_factory.mktemp("cluster"), path=[link], flags=FLAGS) as cluster:
+    with running_cluster(
+        tmp_path_factory.mktemp("cluster"), path=[link], settings=SETTINGS
+    ) as cluster:
         link.rmdir()
         cluster.engine = link
         yield cluster

@@ -16,11 +16,20 @@ from trimtab.features import Shared
 from trimtab.features.ownership import signed
 from trimtab.features.registry import load_features
 from trimtab.local.addresses import HOST_LOOPBACK
-from trimtab.ops.definitions import install_definitions
+from trimtab.ops.definitions import apply_definitions
+from trimtab.ops.installation import Installation
+from trimtab.runtimes.stock import stock_runtimes
 
 MANAGER_USER = "system:serviceaccount:trimtab-system:trimtab"
 ANYTHING = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
 THEN = "2026-01-01T00:00:00Z"
+
+
+async def install_definitions(client):
+    """The CRDs of all features, and the stock runtimes, for tests that run no installed manager."""
+    await apply_definitions(client, Installation().definitions())
+    for runtime in stock_runtimes():
+        await client.apply(runtime)
 
 
 def install_features(kubeconfig):

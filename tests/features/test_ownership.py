@@ -1,12 +1,11 @@
 """An installed operator always wins over a stand-in."""
 
-from tests.features.support import names
+from tests.features.support import install_definitions, names
 from tests.training import jobset, runtime, train_job
 from trimtab.apis.apiextensions.v1 import CustomResourceDefinition
 from trimtab.apis.batch.v1 import Job
 from trimtab.apis.jobset.v1alpha2 import JobSet
 from trimtab.features.ownership import is_ours
-from trimtab.ops.definitions import install_definitions
 from trimtab.ops.installation import Installation
 
 SCHEMA = "/spec/versions/0/schema/openAPIV3Schema"

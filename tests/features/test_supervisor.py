@@ -4,7 +4,7 @@ import asyncio
 import json
 import socket
 import uuid
-from importlib.metadata import EntryPoint, EntryPoints, entry_points
+from importlib.metadata import EntryPoint, entry_points
 
 import pytest
 import structlog
@@ -125,14 +125,16 @@ def provide(monkeypatch):
     installed = {each.name: each.value for each in entry_points(group="trimtab.features")}
 
     def found(group):
-        return EntryPoints(EntryPoint(name, value, group) for name, value in installed.items())
+        if group != "trimtab.features":
+            return entry_points(group=group)
+        return [EntryPoint(name, value, group) for name, value in installed.items()]
 
     def provide(**features):
         for name, feature in features.items():
             monkeypatch.setitem(globals(), f"feature_{name}", feature)
             installed[name] = feature if isinstance(feature, str) else f"{__name__}:feature_{name}"
 
-    monkeypatch.setattr("trimtab.features.registry.entry_points", found)
+    monkeypatch.setattr("trimtab.features.registry.installed", found)
     monkeypatch.setattr("trimtab.features.supervisor._RETRY_SECONDS", 0.5)
     return provide
 
@@ -253,14 +255,14 @@ async def test_a_missing_right_to_write_is_reported_while_it_lasts(client, manag
 
     edge = EdgeSettings(agent_address=free_address())
     try:
-        async with manager("jobset", "dataset", edge=edge):
+        async with manager("jobset", "dataset", given={"edge": edge}):
             await client.create(jobset(name="private"))
             messages = await reported(
                 client,
                 ("jobset", "JobSet.jobset.x-k8s.io", "Forbidden"),
                 ("dataset", "Dataset.sedna.io", "MissingCRD"),
                 ("dataset", "Dataset.neptune.io", "MissingCRD"),
-                ("edge-gateway", "Forbidden"),
+                ("agents", "Forbidden"),
             )
             assert "private" not in messages["jobset", "JobSet.jobset.x-k8s.io"]
             await restore()
@@ -368,7 +370,7 @@ async def test_a_kind_that_goes_restarts_nothing(client, manager, probes, provid
 
 def test_a_wrong_flag_still_stops_the_manager():
     with pytest.raises(ConfigError, match="trial-kinds"):
-        build_manager(["trial"], trial_kinds=["job"])
+        build_manager(["trial"], {"trial_kinds": ["job"]})
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from itertools import product
 import pytest
 from kubeflow_trainer_api import models
 
-from tests.features.support import fake_training, names
+from tests.features.support import fake_training, install_definitions, names
 from tests.kubeflow_jobs import kubeflow_job, role
 from tests.training import build_all, node, pod_patch, runtime, train_job
 from tests.upstream import upstream_files
@@ -16,7 +16,6 @@ from trimtab.apis.kubeflow.v1 import MPIJob, PyTorchJob, TFJob
 from trimtab.apis.trainer.v1alpha1 import ClusterTrainingRuntime, TrainJob
 from trimtab.controller import Client
 from trimtab.controller.testing import ControlPlane
-from trimtab.ops.definitions import install_definitions
 from trimtab.ops.documents import read_documents
 from trimtab.ops.manager import build_manager
 from trimtab.plugins.kubeflow_jobs.objects import new_objects

@@ -17,8 +17,8 @@ from trimtab.controller.errors import api_error, is_outage
 from trimtab.controller.rest.http.wire import Wire
 from trimtab.edge.protocol import Downward, Hello, Upward, encode
 from trimtab.jobtools.collector.events import scalars
+from trimtab.plugins.metrics.lines import JsonLines, TextLines
 from trimtab.plugins.trials.gjson import Expression
-from trimtab.plugins.trials.lines import JsonLines, TextLines
 
 TARGETS = {}
 LOOP = asyncio.new_event_loop()

@@ -5,7 +5,7 @@ import struct
 import pytest
 
 from trimtab.jobtools.collector import collect
-from trimtab.plugins.trials.collectors import Source
+from trimtab.plugins.metrics.collectors import Source
 
 
 class Steps:

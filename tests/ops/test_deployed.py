@@ -29,11 +29,12 @@ from trimtab.apis.sedna.v1alpha1 import Dataset, IncrementalLearningJob
 from trimtab.apis.task.v1alpha1 import Task
 from trimtab.apis.trainer.v1alpha1 import ClusterTrainingRuntime, TrainingRuntime, TrainJob
 from trimtab.controller import Client, Forbidden
+from trimtab.features.shared import MANAGER_PODS
 from trimtab.local import LocalCluster
 from trimtab.ops.demo import federated, incremental, joint_inference
 from trimtab.ops.demo.scene import Scene
-from trimtab.ops.installation import PODS
-from trimtab.ops.rollout import wait_for_webhooks
+from trimtab.ops.installation import Installation
+from trimtab.ops.rollout import prove_webhooks
 
 HOME = "trimtab-system"
 STOCK = {"name": "torch-distributed"}
@@ -46,7 +47,7 @@ def cluster(tmp_path_factory):
     async def wait(kubeconfig):
         async with Client(kubeconfig) as client:
             await client.wait_for(ClusterTrainingRuntime, "xgboost-distributed")
-            await wait_for_webhooks(client, HOME)
+            await prove_webhooks(client, Installation(), 60)
 
     with LocalCluster(tmp_path_factory.mktemp("deployed")) as cluster:
         cluster.kubectl("apply", "--server-side", "-k", CONFIG / "default")
@@ -68,7 +69,7 @@ def trimtab(cluster):
 
 
 async def manager_logs(client):
-    pods = await client.list(Pod, namespace=HOME, labels=PODS)
+    pods = await client.list(Pod, namespace=HOME, labels=MANAGER_PODS)
     return [line for pod in pods async for line in client.logs(pod.name, namespace=HOME)]
 
 
@@ -100,7 +101,7 @@ async def test_a_job_of_each_feature_completes(cluster, client, trimtab):
     with pytest.raises(Forbidden, match="admission webhook"):
         await client.create(train_job("wrong"))
 
-    pods = await client.list(Pod, namespace=HOME, labels=PODS)
+    pods = await client.list(Pod, namespace=HOME, labels=MANAGER_PODS)
     assert [pod.spec.service_account_name for pod in pods] == ["trimtab"] * 2
     assert [line for line in await manager_logs(client) if "forbidden" in line] == []
     listed = json.loads(trimtab("status", "-n", client.namespace, "-o", "json"))["items"]
@@ -118,7 +119,7 @@ async def test_the_managers_pods_meet_the_restricted_standard_and_export_the_das
     spec.service_account_name = spec.service_account = None
     assert await client.create(Pod(metadata=ObjectMeta(name="a"), spec=spec), dry_run=True)
     proxy = f"/api/v1/namespaces/{HOME}/pods/%s:8080/proxy/metrics"
-    pods = await client.list(Pod, namespace=HOME, labels=PODS)
+    pods = await client.list(Pod, namespace=HOME, labels=MANAGER_PODS)
     text = "".join([await client.request("GET", proxy % pod.name) for pod in pods])
     assert [metric for _, _, metric, _, _ in PANELS if f"\n{metric}" not in text] == []
 

@@ -51,7 +51,9 @@ def test_the_registry_lists_its_kinds_and_names_them_for_an_unknown_one():
     assert REGISTRY.role_labels["TFJob.v1.kubeflow.org"] == [
         {"training.kubeflow.org/job-role": "master"}
     ]
-    with pytest.raises(UnknownKind, match=r"JobSet\S+ is not among .*--trial-kinds: Job.v1.batch$"):
+    with pytest.raises(
+        UnknownKind, match=r"JobSet\S+ is not among the allowed kinds: Job.v1.batch$"
+    ):
         ProviderRegistry.installed(["Job.v1.batch"]).get("jobset.x-k8s.io/v1alpha2", "JobSet")
     with pytest.raises(ConfigError, match=r"not Kind\.version\.group"):
         ProviderRegistry.installed(["jobs.batch"])

@@ -14,11 +14,11 @@ from trimtab.apis.flyte.message import Message
 from trimtab.apis.jobset import validation
 from trimtab.apis.jobset.v1alpha2 import JobSet
 from trimtab.controller import TerminalError
+from trimtab.features.task.settings import Settings
 from trimtab.local.kubelet.environment import expand
 from trimtab.plugins.kubeflow_jobs.objects import new_objects
 from trimtab.plugins.tasks import Attempt
 from trimtab.plugins.tasks.plugin import _plugin
-from trimtab.plugins.tasks.settings import TaskSettings
 from trimtab.runtimes.containers import literal
 
 OPERATORS = ("ray", "dask", "spark")
@@ -469,7 +469,7 @@ def test_databricks_goes_only_to_a_host_of_the_settings(instance, host):
 
 @pytest.mark.parametrize("type", ["databricks", "presto", "hive"])
 def test_a_missing_setting_is_named(type):
-    assert f"it needs --{type}-" in refusal(task(type), TaskSettings())
+    assert f"it needs --{type}-" in refusal(task(type), Settings().for_plugins("image"))
 
 
 def test_an_inline_token_goes_into_nothing_that_is_made():

@@ -8,9 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from trimtab.apis.katib.v1beta1 import TrialParameter
-from trimtab.plugins.trials import lines, template
+from trimtab.plugins.metrics import lines
+from trimtab.plugins.metrics.lines import JsonLines, TextLines
+from trimtab.plugins.trials import template
 from trimtab.plugins.trials.gjson import Expression
-from trimtab.plugins.trials.lines import JsonLines, TextLines
 
 seeded = settings(max_examples=80, derandomize=True, deadline=None)
 TRUE = {"type": "Complete", "status": "True", "reason": "Done"}

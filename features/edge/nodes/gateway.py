@@ -2,6 +2,7 @@
 
 import asyncio
 import ssl
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -14,9 +15,11 @@ from trimtab.apis import ObjectMeta
 from trimtab.apis.core.v1 import ConfigMap
 from trimtab.apis.schema import describe
 from trimtab.controller import Client, Key, TrimtabError
+from trimtab.controller.client.client import connection_of
 from trimtab.controller.errors import lacks_a_role
 from trimtab.controller.listening import listening
 from trimtab.controller.rest.tls import load_key_pair
+from trimtab.controller.retrying import retry
 from trimtab.controller.webhooks.certificates import current_files
 from trimtab.edge import protocol
 from trimtab.edge.protocol import Hello, Upward, encode
@@ -60,25 +63,21 @@ class Gateway:
                     await asyncio.wait_for(closing, 1)
 
     async def _load_certificate(self, client: Client) -> None:
+        keep, clock = partial(self._keep_certificate, client), connection_of(client).clock
+        files = await retry(keep, _RETRY_SECONDS, on=_may_pass, clock=clock)
+        load_key_pair(self._tls, files["tls.crt"], files["tls.key"])
+
+    async def _keep_certificate(self, client: Client) -> Mapping[str, bytes]:
         namespace = self._settings.namespace
         hosts = [f"{GATEWAY}.{namespace}.svc", "localhost", "127.0.0.1"]
-        while True:
-            try:
-                secret, now = Key(namespace, GATEWAY), datetime.now(UTC)
-                files = await current_files(client, secret, GATEWAY, hosts, now)
-                trusted = {"ca.crt": files["ca.crt"].decode()}
-                metadata = ObjectMeta(name=GATEWAY, namespace=namespace)
-                published = await client.find(ConfigMap, GATEWAY, namespace=namespace)
-                if not published or published.data != trusted:
-                    await client.apply(ConfigMap(metadata=metadata, data=trusted), force=True)
-            except TrimtabError as error:
-                if lacks_a_role(error):
-                    raise  # The manager reports the missing right, and starts the gateway again.
-                log.warning("cannot keep the certificate for agents", error=str(error))
-                await asyncio.sleep(_RETRY_SECONDS)
-            else:
-                load_key_pair(self._tls, files["tls.crt"], files["tls.key"])
-                return
+        secret, now = Key(namespace, GATEWAY), datetime.now(UTC)
+        files = await current_files(client, secret, GATEWAY, hosts, now)
+        trusted = {"ca.crt": files["ca.crt"].decode()}
+        metadata = ObjectMeta(name=GATEWAY, namespace=namespace)
+        published = await client.find(ConfigMap, GATEWAY, namespace=namespace)
+        if not published or published.data != trusted:
+            await client.apply(ConfigMap(metadata=metadata, data=trusted), force=True)
+        return files
 
     async def _connect(self, client: Client, request: web.Request) -> web.StreamResponse:
         token = request.headers.get("Authorization", "").removeprefix("Bearer ")
@@ -140,3 +139,10 @@ class Gateway:
         if not (nodes := user.extra.get(_NODE_NAME)):
             raise _Refused("its token is not bound to a pod on a node")
         return nodes[0]
+
+
+def _may_pass(error: BaseException) -> bool:
+    """A missing right ends the gateway, so that the manager reports it and starts it again."""
+    if may_pass := isinstance(error, TrimtabError) and not lacks_a_role(error):
+        log.warning("cannot keep the certificate for agents", error=str(error))
+    return may_pass

@@ -23,7 +23,8 @@ def secret_name(task: SparkTask) -> str:
 def check(task: SparkTask, attempt: Attempt) -> Iterator[str]:
     conf, allowed = task.databricks_conf or {}, attempt.settings.databricks
     if not allowed:
-        yield "spec.custom.databricksInstance: the manager allows none; it needs --databricks-host"
+        advice = attempt.settings.needs("databricks")
+        yield f"spec.custom.databricksInstance: the manager allows none; {advice}"
     elif _host(task, attempt) is None:
         yield f"spec.custom.databricksInstance: the manager allows only {', '.join(allowed)}"
     if not {"existing_cluster_id", "new_cluster", "tasks"} & set(conf):

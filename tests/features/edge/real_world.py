@@ -31,7 +31,7 @@ class RealWorld(World):
     def manager(self, address=None, **options):
         edge = EdgeSettings(agent_address=address or self.address, roots=self.roots)
         where = {"kubeconfig": self._kubeconfig, "namespaces": [self.client.namespace]}
-        return build_manager(FEATURES, edge=edge, **where | options)
+        return build_manager(FEATURES, {"edge": edge}, **where | options)
 
     async def start_manager(self):
         self._tasks["manager"] = asyncio.create_task(self.manager().run())

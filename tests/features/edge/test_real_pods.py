@@ -13,8 +13,8 @@ from trimtab.apis.discovery.v1 import EndpointSlice
 from trimtab.apis.neptune.v1alpha1 import JointInferenceService
 from trimtab.apis.sedna.v1alpha1 import FederatedLearningJob, IncrementalLearningJob, Model
 from trimtab.features.edge.names import ROLE
-from trimtab.features.edge.settings import DEFAULT_NAMESPACE as SYSTEM
 from trimtab.features.edge.settings import GATEWAY
+from trimtab.features.shared import DEFAULT_NAMESPACE as SYSTEM
 from trimtab.ops.demo import federated, joint_inference
 
 # A model is the list of samples that it has seen. Each worker waits at a gate, for the test.

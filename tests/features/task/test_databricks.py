@@ -79,7 +79,7 @@ async def workspace():
 def manager(manager_kubeconfig, client, workspace):
     settings = TaskSettings(databricks=[workspace.host])
     options = {"kubeconfig": manager_kubeconfig, "namespaces": [client.namespace]}
-    return lambda: build_manager(["task"], tasks=settings, **options)
+    return lambda: build_manager(["task"], {"tasks": settings}, **options)
 
 
 def secret(name="databricks-token", token=TOKEN):

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from trimtab.apis import Schema
 from trimtab.apis.core.v1 import PodSecurityContext, SecurityContext
 from trimtab.apis.katib.v1beta1 import FileSystemPath, MetricsCollector, MetricsSource
-from trimtab.plugins.trials.lines import JsonLines, TextLines
+from trimtab.plugins.metrics.lines import JsonLines, TextLines
 from trimtab.runtimes.containers import literal
 from trimtab.runtimes.security import restricted
 

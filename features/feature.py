@@ -1,0 +1,58 @@
+"""What a feature declares. The commands and the manager know nothing else of it."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from pydantic import BaseModel
+
+from trimtab.apis import Resource
+from trimtab.controller.manager.flags import Given
+from trimtab.controller.manager.settings import Part
+from trimtab.features.shared import Shared
+from trimtab.features.summary import Summary, from_conditions
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rendering:
+    """What `trimtab render` has in place of a cluster."""
+
+    objects: Sequence[Resource] = ()
+    """All that the files hold."""
+    operators: Collection[str] = ()
+    """Those that count as installed."""
+    notes: list[str] = field(default_factory=list)
+    """Add what the user should know about the object."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Feature:
+    """A part of the manager. Its name is that of the entry point that refers to it."""
+
+    factory: Callable[[Shared], Sequence[Part]]
+    """Makes its controllers, webhooks and services."""
+    kinds: Sequence[type[Resource]] = ()
+    """The kinds whose CRDs it brings."""
+    render: Callable[[Resource, Rendering], Sequence[Resource]] = lambda obj, rendering: ()
+    """What an object of those kinds becomes. It raises `TerminalError`, naming the field, for one
+    that cannot run.
+    """
+    summarize: Callable[[Resource], Summary | None] = from_conditions
+    """How an object of those kinds fares, or `None` for one that is no job."""
+    settings: type[BaseModel] | None = None
+    """Each field becomes a flag, a variable, a key of the settings file and a name for `--set`.
+    Each needs a default. Read the values with `shared.settings(model)`.
+    """
+    requires: Sequence[str | type[Resource]] = ()
+    """Other features by name, and kinds whose CRDs others install. The feature stands aside while
+    the manager or the cluster lacks one of them.
+    """
+    manifests: Callable[[Shared], Sequence[Resource]] = lambda shared: ()
+    """Further objects that `install` applies and `uninstall` removes."""
+    presets: Callable[[Shared], Given] = lambda shared: {}
+    """The flags that `install`, `manifests` and `up` give the manager unless the user does."""
+    keeps: Callable[[Shared], Sequence[Resource]] = lambda shared: ()
+    """Objects that the running feature makes for itself. `install` waits until they exist, and
+    `uninstall` removes those that are in the manager's namespace.
+    """
+    provides: Mapping[str, Callable[[Shared], object]] = field(default_factory=dict)
+    """Makes attributes of `Shared`, by name, for the features that work with this one."""

@@ -1,0 +1,181 @@
+"""Removes an installation from a cluster, or the parts of it that a new one no longer has."""
+
+import asyncio
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Self, TypeAlias, TypeVar
+
+from trimtab.apis import PartialObjectMetadata, Resource, Unstructured
+from trimtab.apis.apiextensions.v1 import CustomResourceDefinition
+from trimtab.apis.apps.v1 import Deployment
+from trimtab.apis.coordination.v1 import Lease
+from trimtab.apis.core.v1 import ConfigMap, Pod, Secret, Service, ServiceAccount
+from trimtab.apis.kinds import R
+from trimtab.apis.rbac.v1 import ClusterRole, Role
+from trimtab.controller import Client, Conflict, Controller, KindNotServed, NotFound, TrimtabError
+from trimtab.controller.cache.watches import model_of
+from trimtab.controller.leaderelection.shards import is_lease_of_shards
+from trimtab.controller.retrying import retry
+from trimtab.features import Feature, Shared
+from trimtab.features.finalizers import set_finalizer
+from trimtab.features.ownership import is_ours
+from trimtab.features.registry import usable_features
+from trimtab.features.report import REPORT
+from trimtab.features.shared import MANAGER, MANAGER_PODS
+from trimtab.ops.installation import (
+    FURTHER_KINDS,
+    INSTALLED,
+    OTHERS,
+    RIGHTS,
+    WEBHOOKS,
+    WORKLOADS,
+    Installation,
+)
+
+T = TypeVar("T")
+Tell: TypeAlias = Callable[[str], None]
+
+
+async def refuse_local(client: Client) -> None:
+    """In the cluster of `trimtab up`, the webhooks' Service has no selector."""
+    if any(
+        e.name == f"{MANAGER}-webhooks" and not e.spec.selector
+        for e in await _parts(client, Service)
+    ):
+        raise TrimtabError("this cluster's manager runs outside it: `trimtab up` started both")
+
+
+@dataclass
+class Removal:
+    """What is installed now: the manager's namespaces, and the kinds that its features added."""
+
+    client: Client
+    timeout: float
+    tell: Tell
+    homes: set[str]
+    further: list[type[Resource]]
+
+    @classmethod
+    async def of(cls, client: Client, timeout: float, tell: Tell) -> Self:
+        accounts = [each for each in await _parts(client, ServiceAccount) if each.name == MANAGER]
+        words = {w for e in accounts for w in e.metadata.annotations.get(FURTHER_KINDS, "").split()}
+        further: list[type[Resource]] = [
+            Unstructured.of(*word.rsplit("/", 1)) for word in sorted(words)
+        ]
+        return cls(client, timeout, tell, {each.namespace for each in accounts}, further)
+
+    async def uninstall(self, *, crds: bool) -> None:
+        """With `crds`, also trimtab's own CRDs, and so every object of their kinds."""
+        await self._remove_parts([*WEBHOOKS, *WORKLOADS])
+        for namespace in self.homes:
+            # A manager that still runs would put back what is removed next.
+            await self._wait_until_stopped(namespace)
+            await self._remove(await self._made_by_manager(namespace))
+        await self._lift_finalizers(but=())
+        await self._remove_parts([*self.further, *OTHERS, *RIGHTS])
+        if crds:
+            kinds = [kind for each in usable_features().values() for kind in each.kinds]
+            ours = list(filter(None, [await self._our_definition(kind) for kind in kinds]))
+            await self._remove(ours)
+            await asyncio.gather(*map(self._wait_until_gone, ours))
+
+    async def prune(self, new: Installation, applied: Sequence[Resource]) -> None:
+        await self._lift_finalizers(but=new.included)
+        uids = {each.metadata.uid for each in applied}
+        await self._remove_parts([*WEBHOOKS, *WORKLOADS, *self.further, *OTHERS, *RIGHTS], but=uids)
+        for namespace in self.homes - {new.namespace}:
+            await self._remove(await self._made_by_manager(namespace))
+
+    async def stop_rivals(self, new: Installation) -> None:
+        """Stop old replicas that use other Leases, so that old and new never write together."""
+        for old in (e for e in await _parts(self.client, Deployment) if e.name == MANAGER):
+            # Its flags do not tell: a variable or a file of settings may have given it shards.
+            had_shards = any(each.name != MANAGER for each in await self._leases(old.namespace))
+            if (had_shards and not new.shards) or old.namespace != new.namespace:
+                await self._remove([old])
+                await self._wait_until_stopped(old.namespace)
+                await self._remove(await self._leases(old.namespace))
+
+    async def _lift_finalizers(self, *, but: Collection[str]) -> None:
+        """Take off the finalizers of features that no longer run, or deletions would hang."""
+        roles = {
+            each.name for kind in (ClusterRole, Role) for each in await _parts(self.client, kind)
+        }
+        shared = Shared()
+        for name, part in self._ask_features(lambda feature: feature.factory(shared), but):
+            if not (isinstance(part, Controller) and part.finalizer):
+                continue
+            # In any other case, the finalizer is that of the operator that trimtab stands in for.
+            if f"{MANAGER}-{name}" in roles or await self._our_definition(part.kind):
+                for kind in (part.kind, *map(model_of, part.owns)):
+                    with suppress(KindNotServed):
+                        lift = partial(self._lift, kind, part.finalizer)
+                        await retry(lift, 0.05, on=Conflict, patience=60)
+
+    async def _lift(self, kind: type[Resource], finalizer: str) -> None:
+        for each in await self.client.list(PartialObjectMetadata.of(kind), all_namespaces=True):
+            with suppress(NotFound):
+                await set_finalizer(self.client, each, finalizer, present=False)
+
+    def _ask_features(
+        self, ask: Callable[[Feature], Sequence[T]], but: Collection[str] = ()
+    ) -> Iterator[tuple[str, T]]:
+        """One feature that fails does not keep the others installed."""
+        for name, feature in usable_features().items():
+            try:
+                answers = () if name in but else list(ask(feature))
+            except Exception as error:
+                self.tell(f"cannot clean up after the feature {name}: {error}")
+            else:
+                yield from ((name, each) for each in answers)
+
+    async def _made_by_manager(self, namespace: str) -> list[Resource]:
+        kept = self._ask_features(lambda each: each.keeps(Shared(install_namespace=namespace)))
+        made: list[tuple[type[Resource], str]] = [
+            (Secret, f"{MANAGER}-webhook-tls"),
+            (ConfigMap, REPORT),
+        ]
+        made += [(type(each), each.name) for _, each in kept if each.namespace == namespace]
+        found = [await self.client.find(kind, name, namespace=namespace) for kind, name in made]
+        return [*filter(None, found), *await self._leases(namespace)]
+
+    async def _our_definition(self, kind: type[Resource]) -> Resource | None:
+        live = await self.client.find(CustomResourceDefinition, kind.resource_type.crd_name)
+        return live if live and is_ours(live) else None
+
+    async def _leases(self, namespace: str) -> list[Resource]:
+        leases = await self.client.list(Lease, namespace=namespace)
+        return [e for e in leases if e.name == MANAGER or is_lease_of_shards(MANAGER, e.name)]
+
+    async def _remove_parts(
+        self, kinds: Sequence[type[Resource]], but: Collection[str | None] = ()
+    ) -> None:
+        for kind in kinds:
+            with suppress(KindNotServed):
+                parts = await _parts(self.client, kind)
+                await self._remove([each for each in parts if each.metadata.uid not in but])
+
+    async def _remove(self, objects: Sequence[Resource]) -> None:
+        for each in objects:
+            await self.client.delete(each, missing_ok=True)
+            self.tell(f"deleted {each.kind} {'/'.join(filter(None, (each.namespace, each.name)))}")
+
+    async def _wait_until_stopped(self, namespace: str) -> None:
+        for pod in await self.client.list(Pod, namespace=namespace, labels=MANAGER_PODS):
+            await self._wait_until_gone(pod)
+
+    async def _wait_until_gone(self, obj: Resource) -> None:
+        try:
+            await self.client.wait_until_gone(
+                type(obj), obj.name, namespace=obj.namespace, timeout=self.timeout
+            )
+        except TimeoutError:
+            raise TrimtabError(
+                f"{obj.kind} {obj.name} is still there after {self.timeout:g} s"
+            ) from None
+
+
+async def _parts(client: Client, kind: type[R]) -> list[R]:
+    return await client.list(kind, all_namespaces=True, labels=INSTALLED)
