@@ -11,13 +11,21 @@ from trimtab.controller.rest.http.transport import HttpTransport
 from trimtab.controller.rest.kubeconfig import find_target_as_kubectl
 
 
-def connect(kubeconfig: Path | None, context: str | None, field_manager: str = "trimtab") -> Client:
+def connect(
+    kubeconfig: Path | None,
+    context: str | None,
+    *,
+    namespace: str = "",
+    field_manager: str = "trimtab",
+) -> Client:
     """As `Client`, but a pod's own cluster comes last.
 
     A notebook or a CI runner is a pod, and its ~/.kube/config often names another cluster.
     """
     target = find_target_as_kubectl(kubeconfig, context)
-    return client_over(Backend.to(target, field_manager), target.namespace, field_manager)
+    return client_over(
+        Backend.to(target, field_manager), namespace or target.namespace, field_manager
+    )
 
 
 def cluster_name(client: Client) -> str:

@@ -7,7 +7,6 @@ import shutil
 import ssl
 import subprocess
 import tempfile
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -108,13 +107,12 @@ class ControlPlane:
 
     def start_apiserver(self) -> None:
         self._launch("kube-apiserver", [*self._apiserver_flags(), *self._flags])
-        deadline = time.monotonic() + _START_SECONDS
-        while not self._ready():
+
+        def is_ready() -> bool:
             self.check()
-            if time.monotonic() > deadline:
-                last_lines = self._processes["kube-apiserver"].last_lines()
-                raise TrimtabError(f"kube-apiserver did not become ready:\n{last_lines}")
-            time.sleep(0.05)
+            return self._ready()
+
+        self._processes["kube-apiserver"].wait_until(is_ready, timeout=_START_SECONDS)
 
     def check(self) -> None:
         """Raise, with its last output, if a server has exited."""

@@ -4,11 +4,11 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from trimtab.controller.errors import TrimtabError
+from trimtab.controller.retrying import poll_blocking
 
 # The guard holds the read end of a pipe from its owner. The pipe closes however the owner ends,
 # SIGKILL included, and unlike PR_SET_PDEATHSIG this is not tied to one thread, or to Linux.
@@ -57,12 +57,13 @@ class Process:
             raise TrimtabError(f"{self.name} exited:\n{self.last_lines()}")
 
     def wait_until(self, ready: Callable[[], bool], *, timeout: float = 120) -> None:
-        deadline = time.monotonic() + timeout
-        while not ready():
-            self.check()
-            if time.monotonic() > deadline:
-                raise TrimtabError(f"{self.name} did not become ready:\n{self.last_lines()}")
-            time.sleep(0.05)
+        def is_ready() -> bool:
+            if not (answer := ready()):
+                self.check()
+            return answer
+
+        if not poll_blocking(is_ready, 0.05, patience=timeout):
+            raise TrimtabError(f"{self.name} did not become ready:\n{self.last_lines()}")
 
     def last_lines(self, count: int = 10) -> str:
         return "\n".join(self.log.read_text(errors="replace").splitlines()[-count:])

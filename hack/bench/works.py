@@ -332,4 +332,4 @@ WORKS = {e.__name__: e for e in (churn, idle, converge, cache, shards, trainjobs
 async def _install(client: Client) -> None:
     await apply_definitions(client, Installation().definitions())
     for runtime in stock_runtimes():
-        await client.apply(runtime)
+        await client.apply(runtime, force=True)

@@ -19,9 +19,7 @@ from trimtab.features.registry import load_features
 
 def test_every_kind_that_is_served_or_watched_is_tried():
     parts = [part for each in load_features() for part in each.factory(Shared())]
-    watched = {
-        w.kind.resource_type.crd_name for part in parts for w in getattr(part, "_cached", ())
-    }
+    watched = {w.kind.resource_type.crd_name for part in parts for w in getattr(part, "cached", ())}
     tried = {each.resource_type.crd_name for each in odd_objects.valid_objects()}
     assert len(watched) > 25
     # Only an administrator may make those.

@@ -27,7 +27,8 @@ print(*sorted(m for m in new if m.split(".")[0] not in sys.stdlib_module_names))
 """
     found = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
     assert "trimtab.edge.worker" in found.split()
-    assert [m for m in found.split() if m != "trimtab" and not m.startswith("trimtab.edge")] == []
+    ours = ("trimtab.edge", "trimtab.jobtools")
+    assert [m for m in found.split() if m != "trimtab" and not m.startswith(ours)] == []
 
 
 def test_parameters_come_from_either_form_with_their_defaults_type(setenv):

@@ -29,7 +29,8 @@ async def install_definitions(client):
     """The CRDs of all features, and the stock runtimes, for tests that run no installed manager."""
     await apply_definitions(client, Installation().definitions())
     for runtime in stock_runtimes():
-        await client.apply(runtime)
+        if not await client.find(type(runtime), runtime.name):
+            await client.create(runtime)
 
 
 def install_features(kubeconfig):

@@ -347,6 +347,26 @@ async def test_a_service_fails_alone_and_holds_up_only_what_requires_it(
         assert await is_ready(probes)
 
 
+async def test_a_feature_waits_for_a_kind_that_it_requires_and_does_not_watch(
+    client, manager, provide
+):
+    class Gizmo(Widget, group="gizmos.trimtab.dev", version="v1"):
+        pass
+
+    provide(needy=Feature(factory=lambda shared: [widgets], requires=[Gizmo]))
+    async with manager("needy", groups=["system:masters"], webhooks=False):
+        await client.create(widget())
+        messages = await reported(client, ("needy", "MissingCRD"))
+        assert "no kind Gizmo in gizmos.trimtab.dev/v1" in messages["needy",]
+        assert (await client.get(Widget, "a")).status is None
+        await install(client, Gizmo)
+        await client.wait_for(Widget, "a", has_size(1))
+        await client.delete(
+            await client.get(CustomResourceDefinition, Gizmo.resource_type.crd_name)
+        )
+        await reported(client, ("needy", "MissingCRD"))
+
+
 async def test_a_kind_that_goes_restarts_nothing(client, manager, probes, provide, monkeypatch):
     class Gadget(Widget, group="gadgets.trimtab.dev", version="v1"):
         pass

@@ -19,8 +19,7 @@ from trimtab.apis import ObjectMeta
 from trimtab.apis.batch.v1 import Job
 from trimtab.apis.core.v1 import ConfigMap, Pod
 from trimtab.apis.katib.v1beta1 import Experiment, Trial
-from trimtab.controller import Forbidden, ServerError
-from trimtab.controller.cache.cached_client import CachedClient
+from trimtab.controller import Client, Forbidden, ServerError
 from trimtab.controller.testing import FakeCluster, simulate
 from trimtab.features import Shared
 from trimtab.features.registry import load_features
@@ -52,7 +51,7 @@ def logs(monkeypatch):
             if since is None or at >= since:
                 yield f"{at.isoformat()} {line}"
 
-    monkeypatch.setattr(CachedClient, "logs", read)
+    monkeypatch.setattr(Client, "logs", read)
     return held
 
 
