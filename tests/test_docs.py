@@ -52,7 +52,7 @@ def test_the_links_lead_somewhere(page):
         ("apis", "api"),
         ("controller", "api"),
         ("controller.testing", "testing"),
-        ("features", "cli"),
+        ("features", "features"),
         ("local", "local-cluster"),
         ("runtimes", "training"),
         ("plugins.tasks", "tasks"),
