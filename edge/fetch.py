@@ -1,6 +1,6 @@
 """Downloads one input of a worker. It runs as an init container: `python -m trimtab.edge.fetch`.
 
-`SOURCE` is the URL, and the arguments are what it is and where it goes:
+`SOURCE` is the URL, and the arguments say what kind of input it is and where it goes:
 
 - `model PATH`: a file or directory. An archive is unpacked into a directory.
 - `file PATH`: a file, as it is.

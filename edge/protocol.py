@@ -15,15 +15,15 @@ from trimtab.apis.edge.triggers import Trigger
 from trimtab.jobtools.storage import Credential
 
 ROUTE = "/v1/agent"
-# The audience of an agent's token. The API server accepts no token that is made out to it.
+# The audience of an agent's token. The API server accepts no token with this audience.
 AUDIENCE = "trimtab.dev/edge"
 HEARTBEAT_SECONDS = 10
 LARGEST_MESSAGE = 2**22
-# Not Sedna's 9100, which on many nodes is the node exporter's.
+# Sedna uses 9100, but on many nodes the node exporter has that port.
 WORKER_PORT = 7364
 # The user of trimtab's image, and a group of each Job's worker, whatever its image.
 WORKER_ID = 65532
-# On each node. Workers mount `hot-update/<uid>` from it.
+# The agent's directory on each node. Workers mount `hot-update/<uid>` from it.
 STATE_DIRECTORY = "/var/lib/trimtab"
 
 
@@ -44,7 +44,7 @@ class Location(Schema):
 
 class _Duty(Schema):
     id: str = ""
-    """The manager sets it. A duty with another id is begun afresh."""
+    """Set by the manager. A duty whose id changes is begun afresh."""
 
 
 class CountSamples(_Duty):
@@ -54,7 +54,7 @@ class CountSamples(_Duty):
 
 
 class PrepareRound(_Duty):
-    """Wait for the trigger, then write the samples that came after those `trained`."""
+    """Wait for the trigger, then write the samples that came after the batches in `trained`."""
 
     type: Literal["prepare"] = "prepare"
     dataset: Location
@@ -113,8 +113,8 @@ class PrepareAggregation(_Duty):
 class Expire(_Duty):
     """Report a failure after `seconds`.
 
-    It queues behind what the node's workers have reported, so unlike a timer in the manager it
-    cannot overtake a report that an outage holds back.
+    The failure queues behind the reports of the node's workers, so unlike a timer in the manager
+    it cannot overtake a report that an outage holds back.
     """
 
     type: Literal["expire"] = "expire"
@@ -155,13 +155,13 @@ class Report(Schema):
 
 class Hello(Schema):
     held: list[Owner] = []
-    """What the agent knows of, so that it hears of deletions that it missed."""
+    """The objects that the agent knows of, so that it hears of deletions that it missed."""
     problem: str = Field(default="", max_length=1000)
-    """Why it can do no work. It connects anew once it can."""
+    """Why the agent can do no work. The agent connects anew once it can work again."""
 
 
 class Upward(Schema):
-    """After the `Hello`. `number` is what the receipt will name."""
+    """A report that the agent sends after its `Hello`. The receipt will name `number`."""
 
     number: int
     owner: Owner
@@ -169,7 +169,7 @@ class Upward(Schema):
 
 
 class Downward(Schema):
-    """With neither `assignment` nor `receipt`, it is a withdrawal."""
+    """The manager's message. With neither `assignment` nor `receipt`, it is a withdrawal."""
 
     owner: Owner
     assignment: Assignment | None = None

@@ -1,7 +1,7 @@
 """Reads the samples of a dataset file that may be growing, from any place in it.
 
 A sample is a line, or in CSV a record after the header. It counts once its line end is written.
-Blank ones never count.
+Blank samples never count.
 """
 
 import codecs
@@ -26,7 +26,7 @@ _GLIMPSE, _BLOCK, _LONGEST_SAMPLE = 2**12, 2**20, 2**24
 
 
 class SampleFile:
-    """Sees the file as long as it was at first. Raises `ValueError` for one that is unreadable."""
+    """Ignores what is appended after it is opened. Raises `ValueError` for an unreadable file."""
 
     def __init__(self, file: BinaryIO, format: str) -> None:
         if format.lower() not in FORMATS:
@@ -40,7 +40,7 @@ class SampleFile:
             raise ValueError("it is not text in UTF-8, nor in UTF-16 with a byte order mark")
         self._delimiter = self._find_delimiter() if self._is_csv else b""
         self.has_unfinished_sample = False
-        """Known once `blocks` has reached the end."""
+        """Set once `blocks` has reached the end of the file."""
 
     @cached_property
     def header(self) -> bytes | None:
@@ -68,7 +68,7 @@ class SampleFile:
         return next(csv.reader(lines, delimiter=self._delimiter.decode(), skipinitialspace=True))
 
     def fingerprint(self, offset: int) -> str:
-        """Of the first and last bytes before `offset`. Appending does not change it."""
+        """A hash of the first and last bytes before `offset`, which appending does not change."""
         if offset == 0:
             return ""
         tail = self._read(max(offset - _GLIMPSE, 0), min(offset, _GLIMPSE))

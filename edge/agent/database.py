@@ -14,9 +14,9 @@ from trimtab.edge.protocol import Assignment, Owner, Report, Upward, encode
 T = TypeVar("T")
 
 FORMAT = 1
-# Reports on one topic replace each other, so only a runaway worker comes near it.
+# Reports on one topic replace each other, so only a runaway worker comes near this limit.
 _MOST_REPORTS = 10_000
-# What the file must be able to hold beside its rows, so that an agent does not fail again at once.
+# Opening tries a write of this size, so that an agent on a full disk does not fail again at once.
 _SPARE_BYTES = 2**19
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 
@@ -44,19 +44,19 @@ class OutboxFull(Exception):
 
 
 class NotOurs(sqlite3.DatabaseError):
-    """Another agent holds the file, or a later one wrote it."""
+    """Another agent holds the file, or a later version of the agent wrote it."""
 
 
 class Database:
     """Each method is one transaction, and may be called from any thread.
 
-    Opening it reads all of it and tries a write. A damaged file is renamed before the error is
-    raised, so the next try starts with an empty one.
+    Opening reads the whole file and tries a write. A damaged file is renamed before the error is
+    raised, so the next try starts with an empty database.
     """
 
     def __init__(self, file: Path) -> None:
         self.on_failure: Callable[[sqlite3.Error], object] = lambda _: None
-        """Hears, in any thread, that the file or its disk has failed."""
+        """Called, in any thread, when the file or its disk has failed."""
         self._lock = threading.Lock()
         self._sqlite = sqlite3.connect(file, check_same_thread=False)
         try:
@@ -73,7 +73,7 @@ class Database:
             raise sqlite3.DatabaseError(problem) from None
 
     def _prepare(self) -> None:
-        # Held until the process ends, so that two agents never work on one node.
+        # The lock is held until the process ends, so that two agents never work on one node.
         self._sqlite.execute("PRAGMA locking_mode = EXCLUSIVE")
         self._sqlite.execute("PRAGMA foreign_keys = ON")
         self._sqlite.executescript("BEGIN EXCLUSIVE; COMMIT;")
@@ -126,16 +126,15 @@ class Database:
         return bool(self._rows("SELECT 1 FROM finished_duties WHERE uid = ? AND id = ?", uid, duty))
 
     def recall(self, uid: str, key: str) -> Any:
-        found = self._read(
-            "SELECT value FROM notes WHERE uid = ? AND key = ?", json.loads, uid, key
-        )
+        query = "SELECT value FROM notes WHERE uid = ? AND key = ?"
+        found = self._read(query, json.loads, uid, key)
         return found[0] if found else None
 
     def note(self, uid: str, key: str, value: Any) -> None:
         self._rows("INSERT OR REPLACE INTO notes VALUES (?, ?, ?)", uid, key, json.dumps(value))
 
     def post(self, uid: str, topic: str, report: Report, *, finishes_duty: bool = False) -> None:
-        """Queue a report, in place of any on the same topic that still waits."""
+        """Queue a report, in place of any waiting report on the same topic."""
         with self._transaction() as sql:
             sql.execute("DELETE FROM outbox WHERE uid = ? AND topic = ?", (uid, topic))
             [waiting] = sql.execute("SELECT count(*) FROM outbox WHERE uid = ?", (uid,)).fetchone()
@@ -143,12 +142,11 @@ class Database:
                 raise OutboxFull(f"{waiting} reports of this job wait for the manager")
             sql.execute("INSERT INTO outbox VALUES (NULL, ?, ?, ?)", (uid, topic, encode(report)))
             if finishes_duty:
-                sql.execute(
-                    "INSERT OR IGNORE INTO finished_duties VALUES (?, ?)", (uid, report.source)
-                )
+                duty = report.source
+                sql.execute("INSERT OR IGNORE INTO finished_duties VALUES (?, ?)", (uid, duty))
 
     def oldest_reports(self) -> list[Upward]:
-        """One for each owner."""
+        """The oldest waiting report of each owner."""
         query = "SELECT min(number), owner, report FROM outbox JOIN owners USING (uid) GROUP BY uid"
         return self._read(query, _upward)
 
@@ -164,7 +162,7 @@ class Database:
             try:
                 return [decode(*row) for row in sql.execute(statement, values)]
             except (ValueError, TypeError):
-                # SQLite has no checksums, and so does not notice.
+                # SQLite has no checksums, so it does not notice damage inside a value.
                 raise sqlite3.DatabaseError("a row cannot be read") from None
 
     @contextmanager
@@ -173,7 +171,7 @@ class Database:
             with self._lock, self._sqlite:
                 yield self._sqlite
         except sqlite3.DatabaseError as error:
-            # The others mean that an owner has just been forgotten, or the database closed.
+            # These two errors mean only that an owner was just forgotten, or the database closed.
             if not isinstance(error, sqlite3.IntegrityError | sqlite3.ProgrammingError):
                 self.on_failure(error)
             raise
@@ -185,7 +183,7 @@ def _upward(number: int, owner: str, report: str) -> Upward:
 
 def _set_aside(file: Path) -> Path:
     kept = file.with_name(f"{file.name}.damaged-{datetime.now(UTC):%Y%m%dT%H%M%S.%f}")
-    # First, or SQLite would play the journal into the next database.
+    # The journal is moved first, or SQLite would replay it into the next database.
     if (journal := Path(f"{file}-journal")).exists():
         journal.rename(f"{kept}-journal")
     return file.rename(kept)

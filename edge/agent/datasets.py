@@ -64,7 +64,7 @@ def _why_wait(
     closed = seconds_until_open(trigger.timer, site.now())
 
     def waiting(message: str, reason: str = "TriggerNotMet") -> Progress:
-        # A window may be shorter than the period, so no wait goes past its opening.
+        # The timer's window may be shorter than the period, so never wait past its opening.
         report = Report(outcome="waiting", reason=reason, message=message)
         return Progress(report, min(closed or period, period))
 

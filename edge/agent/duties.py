@@ -1,6 +1,6 @@
 """Carries out the duties that the manager assigns.
 
-They are not stored: after a restart the agent waits to hear which still stand.
+Duties are not stored: after a restart the agent waits for the manager to assign them again.
 """
 
 import asyncio
@@ -48,7 +48,7 @@ _BY_TYPE: dict[str, Callable[[Any, Site], Progress]] = {
 
 
 def perform(duty: Duty, site: Site) -> Progress:
-    """It blocks. A duty that meets trouble reports it, and is tried again."""
+    """Run a duty once, blocking. An error becomes a `waiting` report, so the duty is retried."""
     try:
         return _BY_TYPE[duty.type](duty, site)
     except sqlite3.Error:
@@ -67,7 +67,7 @@ def post_progress(database: Database, uid: str, duty: Duty, report: Report) -> N
 
 
 class Duties:
-    """One object's duties run one at a time, so a new one never meets its predecessor's writes."""
+    """Runs each object's duties one at a time, so that two of them never write at once."""
 
     def __init__(
         self,
@@ -83,7 +83,7 @@ class Duties:
         self._changed: dict[str, asyncio.Event] = {}
 
     def assign(self, owner: Owner, assignment: Assignment | None) -> None:
-        """`None` withdraws the object, and all that is kept for it."""
+        """An assignment of `None` withdraws the object, and deletes all that is kept for it."""
         if assignment:
             self._database.assign(owner, assignment)
         self._assignments[owner.uid] = assignment
@@ -94,7 +94,7 @@ class Duties:
 
     async def _serve(self, owner: Owner) -> None:
         uid, site, changed = owner.uid, self._site_of(owner), self._changed[owner.uid]
-        # By duty: when it is due, and what it last reported.
+        # For each duty's id: when the duty is due, and what it last reported.
         states: dict[str, tuple[float, Report | None]] = {}
         while assignment := self._assignments[uid]:
             changed.clear()

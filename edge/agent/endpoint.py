@@ -1,4 +1,4 @@
-"""Takes the reports of the node's workers, on Sedna's route and with its body."""
+"""Takes the reports of the node's workers, on Sedna's route and in Sedna's format."""
 
 import sqlite3
 from collections.abc import Callable
@@ -17,7 +17,7 @@ from trimtab.edge.tokens import token_hash
 
 # What a report holds ends up in a status, and an object may have 1.5 MiB.
 _LARGEST_REPORT = 2**17
-# It is wrapped on its way, and the manager must still be able to read it.
+# A report is nested in further messages on its way, which the manager must still be able to parse.
 _DEEPEST_REPORT = 64
 
 
@@ -37,13 +37,13 @@ class _Info(Schema):
 
 
 def worker_routes(
-    database: Database | Callable[[], Database], on_report: Callable[[], None]
+    current: Callable[[], Database], on_report: Callable[[], None]
 ) -> list[web.RouteDef]:
-    """A function gives the database that is open now, or raises why there is none."""
+    """`current` returns the database that is open now, or raises why there is none."""
 
     async def take(request: web.Request) -> web.Response:
         try:
-            return await store(request, database() if callable(database) else database)
+            return await store(request, current())
         except (OutboxFull, sqlite3.Error) as error:
             return _reply(503, f"the report was not stored: {error}")
 
@@ -73,7 +73,7 @@ def worker_routes(
             models=info.results,
             details=info.owner_info,
         )
-        # A process's later word replaces its earlier, but not that of the one before a restart.
+        # A report replaces an earlier one of the same process, but none from before a restart.
         topic = f"{role} {info.name} {info.owner_info.get('startTime', '')} {info.status}"
         database.post(owner.uid, topic, report)
         on_report()

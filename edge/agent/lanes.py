@@ -1,4 +1,4 @@
-"""Shares the agent's threads, so that a server that stalls holds up only what waits for it."""
+"""Shares the agent's threads, so that a stalled server holds up only the duties that use it."""
 
 import asyncio
 import threading
@@ -26,7 +26,7 @@ class Lanes:
         self._turns = WeakValueDictionary[str, "threading.Lock"]()
 
     async def run(self, owner: Owner, duty: Duty, work: Callable[[], T]) -> T:
-        """A thread cannot be cancelled, so the owner's next duty waits for one that was left."""
+        """A cancelled call leaves its thread running, so the owner's next duty waits for it."""
         turn, servers = self._turns.setdefault(owner.uid, threading.Lock()), {*_servers(duty)}
 
         def in_turn() -> T:

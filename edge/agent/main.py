@@ -1,4 +1,4 @@
-"""Puts the agent together."""
+"""Runs the agent: opens its database, takes the workers' reports, and connects to the manager."""
 
 import asyncio
 import os
@@ -17,6 +17,7 @@ from trimtab.controller.addresses import split_address
 from trimtab.controller.errors import ConfigError
 from trimtab.controller.listening import listening
 from trimtab.controller.manager.logs import configure_logs
+from trimtab.controller.retrying import poll
 from trimtab.controller.tasks import cancel
 from trimtab.edge.agent.database import Database, NotOurs
 from trimtab.edge.agent.duties import Duties
@@ -50,19 +51,20 @@ class Agent:
         """Run as the whole program."""
         configure_logs()
         split_address(self.manager)
-        # At once: a thread that copies a model cannot be stopped, and need not be.
+        # Exit at once: a thread that copies a model cannot be stopped, and is safe to kill.
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: os._exit(0))
         asyncio.run(self.run())
 
     async def run(self) -> None:
-        """Run until cancelled. It may be killed at any moment."""
+        """Run until cancelled. The process may safely be killed at any moment."""
         with closing(Lanes()) as lanes:
             await _Running(self, self._host(), lanes).run()
 
     def _host(self) -> Host:
-        """A root may be a link, as to another disk. It is followed only now, and one that lies in
-        another root or in a namespace's never, because a worker could have made that link.
+        """Follow the roots that are links, such as to another disk, once at the start.
+
+        A link inside another root or a namespace's root is not followed: a worker could make it.
         """
         real = Host(self.host_mount).real_path
 
@@ -77,7 +79,7 @@ class Agent:
 
 
 class _Running:
-    """Works while the database does. In between, it tells the manager and the workers why not."""
+    """The running agent. While its database is unusable, it tells the manager and workers why."""
 
     def __init__(self, agent: Agent, host: Host, lanes: Lanes) -> None:
         self._agent, self._lanes, self._host = agent, lanes, host
@@ -125,11 +127,14 @@ class _Running:
         log.error("the agent cannot work, and will try again", problem=problem)
         telling = asyncio.create_task(self._dial(problem, lambda *_: None).run())
         try:
-            while self._database == problem:
-                await asyncio.sleep(_RETRY_SECONDS)
-                self._database = self._open()
+            await asyncio.sleep(_RETRY_SECONDS)
+            await poll(self._reopen, _RETRY_SECONDS, until=lambda outcome: outcome != problem)
         finally:
             await cancel(telling)
+
+    async def _reopen(self) -> Database | str:
+        self._database = self._open()
+        return self._database
 
     def _dial(self, database: Database | str, on_assignment: Callable[..., None]) -> Uplink:
         files = self._agent.token, self._agent.authority

@@ -13,7 +13,7 @@ _PREVIOUS = ".previous"
 
 def deploy_model(duty: DeployModel, site: Site) -> Progress:
     trigger, why = duty.trigger, "the trigger has no condition"
-    # The targets that this round has backed up. Once there is one, the swap is carried through.
+    # The targets that this round has backed up. After the first backup, the swap must be finished.
     noted = site.recall("backups") or {}
     backed_up: list[str] = noted.get(str(duty.round), [])
     try:
@@ -63,7 +63,7 @@ def publish_model(duty: PublishModel, site: Site) -> Progress:
     else:
         (directory / CONFIG_FILE).remove()
     entries = {name.partition("/")[0] for name in directory.files()} if directory.exists() else ()
-    # The server may still be reading the one before.
+    # The server may still be reading the previous round's model, so that one is kept.
     others = sorted(int(each) for each in entries if each.isdigit() and each != version)
     for other in others[:-1]:
         (directory / str(other)).remove()

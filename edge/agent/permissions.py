@@ -17,7 +17,7 @@ def why_unreadable(file: Location, site: Site) -> str | None:
     if is_remote(file.url) or site.is_same_user:
         return None
     place = site.host.place(file.url)
-    # Workers mount the file's directory, so those above it do not matter.
+    # Workers mount the file's directory, so the directories above it do not matter.
     with place.parent.directory() as directory, place.open() as opened:
         for path, descriptor, right, verb in (
             (place.parent.url, directory, access.ENTER, "enter"),
@@ -25,22 +25,21 @@ def why_unreadable(file: Location, site: Site) -> str | None:
         ):
             if not access.may(descriptor, WORKER_ID, right):
                 found = os.fstat(descriptor)
-                has = (
-                    f"mode {stat.S_IMODE(found.st_mode):o} and owner {found.st_uid}:{found.st_gid}"
-                )
+                mode = stat.S_IMODE(found.st_mode)
+                has = f"mode {mode:o} and owner {found.st_uid}:{found.st_gid}"
                 return f"workers, as user and group {WORKER_ID}, cannot {verb} {path}: it has {has}"
     return None
 
 
 def let_workers_write(directory: str, site: Site) -> None:
-    """It is made if it is missing."""
+    """The directory is created if it is missing."""
     if is_remote(directory) or site.is_same_user:
         return
     with site.host.place(directory).directory(create=True) as opened:
         try:
             access.let_write(opened, WORKER_ID)
         except OSError as error:
-            # A network file system may refuse this and yet let them write. If not, they say so.
+            # A network file system may refuse this yet let workers write. If not, the worker fails.
             log.warning("cannot let workers write", directory=directory, error=error.strerror)
 
 

@@ -1,8 +1,8 @@
 """Decides which samples are held out for evaluation, by their number in the file alone.
 
-The file is cut into runs that each hold one such sample, so the shares are exact however the lines
-arrive. Its place in the run is scrambled: every fifth line of a file that cycles through ten
-classes would hold only two of them.
+The file is cut into runs with one held-out sample each, so the shares are exact however the lines
+arrive. That sample's place in its run is scrambled: in a file that cycles through ten classes,
+every fifth line would cover only two classes.
 """
 
 import hashlib
@@ -13,11 +13,11 @@ from fractions import Fraction
 
 class Split:
     def __init__(self, train_prob: float) -> None:
-        # Through its text, so that 0.8 is four fifths.
+        # The float is converted through its text, so that 0.8 is exactly four fifths.
         self._held, self._of = (1 - Fraction(str(train_prob))).as_integer_ratio()
 
     def held_out(self, start: int, stop: int) -> Iterator[int]:
-        """The numbers of those samples, from `start` and before `stop`."""
+        """The numbers of the held-out samples, from `start` and before `stop`."""
         for run in itertools.count(self._run_of(start)):
             if (number := self._choice(run)) >= stop:
                 return

@@ -1,4 +1,4 @@
-"""Evaluates the two halves of a trigger."""
+"""Evaluates a trigger's timer and its condition."""
 
 import math
 import statistics
@@ -32,7 +32,7 @@ def zone_named(name: str) -> tzinfo:
 
 
 def seconds_until_open(timer: Timer | None, now: datetime) -> float:
-    """By the clock's face, so on a day when the clocks change, ask again after the wait."""
+    """Counts in local time. The clocks may change meanwhile, so ask again after the wait."""
     if timer is None:
         return 0
     local = now.astimezone(zone_named(timer.time_zone))
@@ -50,7 +50,7 @@ def window_of(timer: Timer) -> str:
 def judge(
     condition: TriggerCondition, new: Mapping[str, Any], old: Mapping[str, Any] | None = None
 ) -> tuple[bool, str]:
-    """Whether it holds, and that in words. `name_delta` is the new value less the old."""
+    """Whether the condition holds, and why. The metric `x_delta` is the new `x` less the old."""
     name, _, index = condition.metric.removesuffix("]").partition("[")
     if old is not None and name not in new and name.endswith(_DELTA):
         name = name.removesuffix(_DELTA)

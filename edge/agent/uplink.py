@@ -5,13 +5,14 @@ import random
 import ssl
 from collections.abc import Callable
 from pathlib import Path
-from typing import NoReturn, TypeAlias
+from typing import TypeAlias
 
 import aiohttp
 import structlog
 from pydantic import ValidationError
 
 from trimtab.apis.schema import describe
+from trimtab.controller.retrying import poll
 from trimtab.controller.tasks import cancel
 from trimtab.edge import protocol
 from trimtab.edge.agent.database import Database
@@ -20,7 +21,7 @@ from trimtab.edge.protocol import Assignment, Downward, Hello, Owner, encode
 # Only the leader listens, so behind a Service some attempts fail by design. The waits stay short.
 _FIRST_WAIT, _LONGEST_WAIT, _CONNECT_SECONDS = 0.1, 3, 10
 
-# With the longest names, as many fit one message. The others are named by a later connection.
+# This many owners fit one `Hello`, even with the longest names. A later connection names others.
 _MOST_HELD = 8000
 
 log = structlog.get_logger()
@@ -31,7 +32,7 @@ _Socket: TypeAlias = "aiohttp.ClientWebSocketResponse[bool]"
 class Uplink:
     """`token` and `authority` are read anew for each connection, since both are rotated.
 
-    In place of the database it may be given why there is none, and then only tells the manager so.
+    If `database` is a text that says why there is none, the uplink only tells the manager that.
     """
 
     def __init__(
@@ -48,21 +49,29 @@ class Uplink:
         self._on_assignment, self._outbox_changed = on_assignment, outbox_changed
         self._wait = _FIRST_WAIT
         self.problem = "it has not yet dialled the manager"
-        """Why it is not connected. It is empty while it is."""
+        """Why the agent is not connected, or empty while it is connected."""
 
-    async def run(self) -> NoReturn:
+    async def run(self) -> None:
+        """Stay connected until cancelled."""
         timeout = aiohttp.ClientTimeout(total=_CONNECT_SECONDS)
         async with aiohttp.ClientSession(timeout=timeout) as session:
-            while True:
-                try:
-                    await self._connect(session)
-                    self._complain("the connection was closed")
-                except aiohttp.WSServerHandshakeError as error:
-                    self._complain(f"the manager answered {error.status}; its log says why")
-                except (aiohttp.ClientError, OSError) as error:
-                    self._complain(str(error) or type(error).__name__)
-                await asyncio.sleep(self._wait * random.uniform(0.5, 1))
-                self._wait = min(2 * self._wait, _LONGEST_WAIT)
+            await poll(lambda: self._attempt(session), self._next_wait, until=lambda _: False)
+
+    async def _attempt(self, session: aiohttp.ClientSession) -> None:
+        try:
+            await self._connect(session)
+            problem = "the connection was closed"
+        except aiohttp.WSServerHandshakeError as error:
+            problem = f"the manager answered {error.status}; its log says why"
+        except (aiohttp.ClientError, OSError) as error:
+            problem = str(error) or type(error).__name__
+        if problem != self.problem:
+            self.problem = problem
+            log.warning("not connected to the manager; will retry", url=self._url, error=problem)
+
+    def _next_wait(self, _: None) -> float:
+        wait, self._wait = self._wait, min(2 * self._wait, _LONGEST_WAIT)
+        return wait * random.uniform(0.5, 1)
 
     async def _connect(self, session: aiohttp.ClientSession) -> None:
         async with session.ws_connect(
@@ -85,8 +94,8 @@ class Uplink:
         owners = database.owners()
         held = random.sample(owners, min(len(owners), _MOST_HELD))
         await socket.send_str(encode(Hello(held=held)))
-        # The owners whose next report must wait: for a receipt, or until the manager has named
-        # them, since it drops a report about what it does not know to be held here.
+        # An owner's next report waits for the receipt of the one under way. An owner that the hello
+        # left out waits until the manager names it, or the manager would drop its report.
         unnamed, under_way = {e.uid for e in owners} - {e.uid for e in held}, set[str]()
         sending = asyncio.create_task(self._send(socket, database, unnamed, under_way))
         try:
@@ -114,11 +123,6 @@ class Uplink:
                 await self._outbox_changed.wait()
         except (aiohttp.ClientError, OSError):
             await socket.close()
-
-    def _complain(self, problem: str) -> None:
-        if problem != self.problem:
-            self.problem = problem
-            log.warning("not connected to the manager; will retry", url=self._url, error=problem)
 
 
 def _read(text: str) -> Downward | None:

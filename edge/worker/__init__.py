@@ -1,4 +1,4 @@
-"""For the scripts that run in an edge job's pods. It takes any framework's model.
+"""The library for the scripts that run in an edge job's pods. It takes any framework's model.
 
 It needs only the standard library. `trimtab.edge.worker.federated` also needs numpy and
 safetensors, and writing to S3 needs s3fs.

@@ -16,10 +16,10 @@ class Dataset:
     """Iterate over it for each sample's fields: a txt line's words, or a CSV record's cells."""
 
     path: Path
-    """The file, for those who read it with a library of their own."""
+    """The file, for a script that reads it with a library of its own."""
     format: str = "txt"
     directory: Path | None = None
-    """Where the files that samples name lie. By default it is beside `path`."""
+    """The directory of the files that samples name. By default it is the directory of `path`."""
 
     def __iter__(self) -> Iterator[list[str]]:
         with self._opened() as file:
@@ -39,7 +39,7 @@ class Dataset:
             return file.fields(file.header) if file.header else []
 
     def file(self, name: str) -> Path:
-        """The file that a sample names. One outside the dataset's directory raises."""
+        """The file that a sample names. Raises `WorkerError` if it is outside the directory."""
         if not urls.is_relative(name):
             raise WorkerError(f"the sample {name!r} lies outside the dataset's directory")
         return (self.directory or Path(self.path).parent) / name

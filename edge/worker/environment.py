@@ -27,7 +27,7 @@ def parameter(name: str, default: T) -> T: ...
 def parameter(name: str, default: Any = None) -> Any:
     """The variable `name` or `NAME`, or else that entry of `workerSpec.parameters`.
 
-    It is converted to the type of `default`, which also stands for an empty value.
+    The value is converted to the type of `default`. A missing or empty value gives `default`.
     """
     text = os.environ.get(name) or os.environ.get(name.upper()) or pairs_in("PARAMETERS").get(name)
     if not text:
@@ -73,7 +73,7 @@ def pairs_in(variable: str) -> dict[str, str]:
 
 
 def place_in(variable: str) -> Place:
-    """The URL in a variable, with the credential in those that are named after it."""
+    """The URL in a variable, with the credential in `<variable>_ENDPOINT` and its siblings."""
     url, credential = required(variable), None
     if f"{variable}_ENDPOINT" in os.environ:
         parts = ("ENDPOINT", "ACCESS_KEY_ID", "SECRET_ACCESS_KEY")
@@ -91,5 +91,5 @@ def imported(name: str, what: str) -> Any:
 
 
 def say(text: str) -> None:
-    """Not through `logging`, which would hide it from a script that has not set that up."""
+    """Print to stderr, since `logging` would hide the text in a script that has not set it up."""
     print(f"trimtab: {text}", file=sys.stderr, flush=True)

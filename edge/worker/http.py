@@ -7,7 +7,7 @@ import socket
 import socketserver
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler
 from typing import Any, BinaryIO
 
@@ -15,7 +15,7 @@ from trimtab.edge.worker.environment import say
 
 _LONGEST_LINE = 1024
 _FIRST_WAIT = 0.1
-# What a peer that is away, or goes away, can cause.
+# The errors that a peer can cause by being away, or by going away.
 UNREACHABLE = (OSError, http.client.HTTPException)
 
 
@@ -44,7 +44,7 @@ def request(
     token: str = "",
     timeout: float,
 ) -> Iterator[http.client.HTTPResponse]:
-    """`timeout` is for each step. Unlike urllib, it sends nothing through a proxy."""
+    """`timeout` applies to each socket operation. Unlike urllib, this never uses a proxy."""
     headers = {"Content-Type": "application/json"}
     if not isinstance(body, bytes):
         headers = {"Content-Length": str(body.seek(0, 2))}
@@ -83,7 +83,7 @@ class Handler(BaseHTTPRequestHandler):
         return int(size) if size.isascii() and size.isdigit() else 0
 
     def read_body(self, largest: int) -> bytes | None:
-        """`None` for one of over `largest` bytes. Raises `ValueError`."""
+        """The body, or `None` if it is over `largest` bytes. Bad chunks raise `ValueError`."""
         if self.headers.get("Transfer-Encoding", "").lower() != "chunked":
             return self.rfile.read(self.body_size) if self.body_size <= largest else None
         body = bytearray()
@@ -108,17 +108,15 @@ class Handler(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
     def handle(self) -> None:
-        try:
+        with suppress(ConnectionError, TimeoutError):
             super().handle()
-        except (ConnectionError, TimeoutError):
-            self.close_connection = True
 
     def log_message(self, format: str, *args: Any) -> None:
         pass
 
 
 class Server(socketserver.ThreadingTCPServer):
-    """Not `HTTPServer`, which looks up its own name first and so can stall on an edge node."""
+    """Replaces `HTTPServer`, which looks up its own name and so can stall on an edge node."""
 
     allow_reuse_address = True
     request_queue_size = 128

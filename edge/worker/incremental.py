@@ -17,8 +17,7 @@ from trimtab.jobtools.storage import Place, place_at
 M = TypeVar("M")
 Save: TypeAlias = Callable[[M, Path], object]
 
-# Written after a round's models. It lets a worker that is restarted before it has reported skip
-# the training.
+# This file is written after a round's models, so that a restarted worker need not train again.
 _RECEIPT = ".trained.json"
 
 
@@ -35,7 +34,7 @@ def train(
     """
     heed_sigterm()
     output = place_in("MODEL_URL")
-    # Tells this round from the same round of an earlier job that used the directory.
+    # The key tells this round from the same round of an earlier job that used the directory.
     key = hashlib.sha256(f"receipt {os.environ.get('WORKER_TOKEN')}".encode()).hexdigest()
     if "WORKER_TOKEN" in os.environ and (results := _earlier_results(output, key)):
         say("this round's model was already stored")

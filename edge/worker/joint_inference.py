@@ -25,7 +25,7 @@ _EDGE_FIRST, _MINING_FIRST = "inference-then-mining", "mining-then-inference"
 @dataclass(frozen=True)
 class Answer:
     result: Any
-    """The cloud's if it answered, and otherwise the edge's."""
+    """The cloud's result if the cloud answered, and otherwise the edge's result."""
     is_hard: bool
     from_cloud: bool
     edge_result: Any = None
@@ -36,7 +36,7 @@ class JointInference:
     """Call it with an input. It runs `predict`, and asks the cloud worker about hard inputs.
 
     Inputs and the cloud's results travel as JSON. If the cloud gives no answer within `timeout`
-    seconds, the edge's stands, and for as long again the cloud is not asked.
+    seconds, the edge's result is used, and the cloud is not asked for another `timeout` seconds.
     """
 
     def __init__(
@@ -74,13 +74,13 @@ class _Cloud:
     def ask(self, data: Any) -> dict[str, Any] | None:
         if time.monotonic() < self._resting_until:
             return None
-        # In a thread, because no socket timeout covers a name look-up or a reply that trickles.
+        # The call gets a thread, as no socket timeout covers a name look-up or a trickling reply.
         call, body = Future[dict[str, Any]](), http.to_json({"data": data})
         threading.Thread(target=self._call, args=[body, call], daemon=True).start()
         try:
             reply = call.result(self._timeout)
         except (*http.UNREACHABLE, ValueError, TypeError) as error:
-            # Only silence is costly to hear again.
+            # Only a timeout pauses the asking, since other failures are quick and cost little.
             if isinstance(error, TimeoutError):
                 self._resting_until = time.monotonic() + self._timeout
             self._complain(str(error) or "no answer in time")
@@ -89,10 +89,9 @@ class _Cloud:
         return reply
 
     def _call(self, body: bytes, call: Future[dict[str, Any]]) -> None:
+        path = "/model/predict"
         try:
-            with http.request(
-                self._address, "POST", "/model/predict", body, timeout=self._timeout
-            ) as reply:
+            with http.request(self._address, "POST", path, body, timeout=self._timeout) as reply:
                 answer = json.loads(reply.read())
             if reply.status != 200 or not isinstance(answer, dict) or "result" not in answer:
                 raise ValueError(f"it answered {reply.status}, with no result")

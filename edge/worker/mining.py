@@ -17,7 +17,7 @@ def miner(name: str | None = None, /, **parameters: Any) -> Miner:
     """The named miner, or with no name the one in the job's `hardExampleMining`.
 
     A name with a colon, `module:attribute`, is a class or function of yours that takes the
-    parameters and returns a miner. Those from a manifest are text.
+    parameters and returns a miner. Parameters that come from a manifest are strings.
     """
     if name is None:
         name, parameters = required("HEM_NAME"), pairs_in("HEM_PARAMETERS") | parameters
@@ -66,7 +66,7 @@ def _ibt(threshold_img: float = 0.5, threshold_box: float = 0.5) -> Miner:
 
 def _cross_entropy(threshold_cross_entropy: float = 0.5) -> Miner:
     def is_hard(result: Any) -> bool:
-        items = [] if result is None else list(_as_lists(result))
+        items = _as_list(result)
         if items and hasattr(items[0], "__len__"):
             return any(map(is_hard, items))
         if len(items) < 2 or not _are_probabilities(items):
@@ -82,7 +82,7 @@ def _random(random_ratio: float = 0.3) -> Miner:
 
 
 def _scores(boxes: Any) -> list[float]:
-    rows = [] if boxes is None else list(_as_lists(boxes))
+    rows = _as_list(boxes)
     has_scores = all(hasattr(box, "__len__") and len(box) > _SCORE for box in rows)
     return [float(box[_SCORE]) for box in rows] if has_scores else []
 
@@ -91,8 +91,8 @@ def _are_probabilities(values: list[float]) -> bool:
     return bool(values) and all(0 <= value <= 1 for value in values)
 
 
-def _as_lists(value: Any) -> Any:
-    return value.tolist() if hasattr(value, "tolist") else value
+def _as_list(value: Any) -> list[Any]:
+    return [] if value is None else list(value.tolist() if hasattr(value, "tolist") else value)
 
 
 _BUILT_IN: dict[str, Callable[..., Miner]] = {

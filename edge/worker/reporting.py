@@ -29,7 +29,7 @@ class Report:
         self._body = {"kind": kind, "status": status, "ownerInfo": info or {}, "results": results}
 
     def deliver(self) -> None:
-        """Return once the agent has stored it, however long that takes."""
+        """Return once the agent has stored the report, however long that takes."""
         backoff = http.Backoff("the node's agent", _LONGEST_WAIT)
         while True:
             try:
@@ -38,11 +38,11 @@ class Report:
                 backoff.wait(str(error))
 
     def send(self, timeout: float = _TIMEOUT_SECONDS) -> None:
-        """Try once. Outside a cluster it is printed."""
+        """Try once to send the report. Outside a cluster, print it instead."""
         if not (server := os.environ.get("LC_SERVER")):
             say(f"would report {http.to_json(self._body).decode()}")
             return
-        # Not urlsplit: Kubernetes puts in an IPv6 address without brackets.
+        # urlsplit cannot parse this, because Kubernetes fills in an IPv6 address without brackets.
         host, _, port = server.removeprefix("http://").rstrip("/").rpartition(":")
         name = required("WORKER_NAME")
         owner = {
@@ -69,8 +69,9 @@ class Courier:
     """Delivers progress in order, in the background. Only the newest `keeps` reports may wait."""
 
     def __init__(self, keeps: int = 1) -> None:
-        self._lock = threading.Lock()
         self._waiting: deque[Report] = deque(maxlen=keeps)
+        # `_lock` guards the queue. `_sending` is held while a report is under way, and taken first.
+        self._lock, self._sending = threading.Lock(), threading.Lock()
 
     def take(self, report: Report) -> None:
         with self._lock:
@@ -79,25 +80,35 @@ class Courier:
             self._waiting.append(report)
 
     def finish(self, report: Report) -> None:
-        """Deliver those that wait and then `report`. One that is under way may arrive twice."""
-        with self._lock:
-            rest = [*self._waiting, report]
-        for each in rest:
-            each.deliver()
+        """Deliver the waiting reports and then `report`. Raises `WorkerError` for a refusal."""
+        with self._sending:
+            with self._lock:
+                rest = [*self._waiting, report]
+                self._waiting.clear()
+            for each in rest:
+                each.deliver()
 
     def _run(self) -> None:
         while True:
+            try:
+                if not self._send_oldest():
+                    return
+            except AgentAway:
+                time.sleep(1)
+
+    def _send_oldest(self) -> bool:
+        """Try once to send the oldest report, and return whether more are waiting."""
+        with self._sending:
             with self._lock:
+                if not self._waiting:
+                    return False
                 report = self._waiting[0]
             try:
                 report.send()
-            except AgentAway:
-                time.sleep(1)
-                continue
             except WorkerError as error:
                 say(str(error))
             with self._lock:
+                # Newer reports may have pushed this report out of the queue in the meantime.
                 if self._waiting[0] is report:
                     self._waiting.popleft()
-                if not self._waiting:
-                    return
+                return bool(self._waiting)

@@ -19,12 +19,12 @@ M = TypeVar("M")
 
 
 class ServedModel(Generic[M]):
-    """Loads the deployed model. With hot update, it loads each later one in the background."""
+    """Loads the deployed model. With hot update, it loads each later model in the background."""
 
     current: M
-    """Read it for each request. It is replaced only by a model that has loaded."""
+    """The model to use. Read it anew for each request. Only a model that has loaded replaces it."""
     round: int
-    """The round that trained it, or 0 for the model that was there first."""
+    """The round that trained `current`, or 0 for the model that was there first."""
 
     def __init__(self, load: Callable[[Path], M]) -> None:
         heed_sigterm()

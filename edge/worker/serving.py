@@ -17,7 +17,7 @@ _LARGEST_BODY = 2**28
 
 @cache
 def announce_readiness() -> None:
-    """Open the port that the pod's readiness probe tries. Unlike a file, it ends with us."""
+    """Open the port of the pod's readiness probe. Unlike a file, a port ends with the process."""
     if port := parameter("READY_PORT", 0):
         server = http.Server("", port, http.Handler)
         server.daemon_threads = True
@@ -27,8 +27,8 @@ def announce_readiness() -> None:
 def serve(predict: Callable[[Any], Any], *, port: int | None = None, host: str = "") -> None:
     """Answer a POST of `{"data": x}` with `{"result": predict(x)}`, and any GET with 200.
 
-    Each request has its own thread. On SIGTERM it finishes those under way, and exits. The default
-    port is the one at which edge workers look for the cloud worker.
+    Each request has its own thread. On SIGTERM the server finishes the requests under way, and
+    exits. The default port is the one at which edge workers look for the cloud worker.
     """
 
     class Predictions(http.Handler):

@@ -16,7 +16,7 @@ _CHUNK = 1 << 20
 
 
 def collect(source: Source, stop: threading.Event) -> None:
-    """Until `stop` is set, and then to the files' ends. Each line is JSON, for the manager."""
+    """Print metrics as JSON lines for the manager, until `stop` is set and the files are read."""
     reader = _EventFiles(source) if source.format == "TensorFlowEvent" else _TextFile(source)
     is_last = False
     while not is_last:
@@ -32,16 +32,15 @@ class _TextFile:
 
     def _start(self, head: bytes) -> None:
         is_wide = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        self._decoder = codecs.getincrementaldecoder("utf-16" if is_wide else "utf-8-sig")(
-            "replace"
-        )
+        encoding = "utf-16" if is_wide else "utf-8-sig"
+        self._decoder = codecs.getincrementaldecoder(encoding)("replace")
         self._offset, self._rest, self._tail = 0, "", b""
 
     def read(self, *, is_last: bool) -> Iterator[Report]:
         if not self._path.is_file():
             return
         with self._path.open("rb") as file:
-            # Where the last bytes that were read are no longer there, it has been written anew.
+            # If the bytes that were read last are no longer there, the file has been written anew.
             file.seek(self._offset - len(self._tail))
             if self._offset < 2 or file.read(len(self._tail)) != self._tail:
                 yield from self._lines.read(self._rest if self._offset >= 2 else "")
@@ -70,8 +69,7 @@ class _EventFiles:
                 file.seek(self._offsets.get(path, 0))
                 for tag, value, time in events.scalars(file, path.stat().st_size):
                     # A name may begin with the directory, as `test/accuracy` does.
-                    named = [
-                        each for each in self._names if f"{path.parent}/{tag}".endswith(f"/{each}")
-                    ]
+                    full_name = f"{path.parent}/{tag}"
+                    named = [each for each in self._names if full_name.endswith(f"/{each}")]
                     yield from (Report(name, value, time) for name in named if is_number(value))
                 self._offsets[path] = file.tell()

@@ -3,9 +3,11 @@
 import math
 import struct
 from collections.abc import Iterator
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
-# A length and its checksum, then the message and its own.
+from trimtab.plugins.metrics.lines import Report
+
+# A record is a head (a length and its checksum), the message, and a foot (the message's checksum).
 _HEAD, _FOOT = struct.Struct("<QI"), 4
 # A larger record is a graph or an image.
 _LARGEST = 1 << 20
@@ -15,14 +17,8 @@ _FLOATS = {1: ("<f", 5), 2: ("<d", 6)}
 _INTEGERS = {3: ("<i", 7), 9: ("<q", 10)}
 
 
-class Scalar(NamedTuple):
-    tag: str
-    value: str
-    time: float
-
-
-def scalars(file: BinaryIO, size: int) -> Iterator[Scalar]:
-    """From the file's position, which is left before the first record that is not whole yet."""
+def scalars(file: BinaryIO, size: int) -> Iterator[Report]:
+    """Read on from the file's position, and leave it before the first incomplete record."""
     while (start := file.tell()) + _HEAD.size <= size:
         length, _ = _HEAD.unpack(file.read(_HEAD.size))
         if (end := file.tell() + length + _FOOT) > size:
@@ -36,14 +32,14 @@ def scalars(file: BinaryIO, size: int) -> Iterator[Scalar]:
             continue
 
 
-def _of_event(record: bytes) -> Iterator[Scalar]:
+def _of_event(record: bytes) -> Iterator[Report]:
     event = dict(_fields(record))
     [time] = struct.unpack("<d", event.get(1, bytes(8)))
     for number, body in _fields(event.get(5, b"")):
         entry = dict(_fields(body)) if number == 1 else {}
         value = _shortest("<f", entry[2]) if 2 in entry else _of_tensor(entry.get(8, b""))
         if value and math.isfinite(time):
-            yield Scalar(entry[1].decode(errors="replace"), value, time)
+            yield Report(entry[1].decode(errors="replace"), value, time)
 
 
 def _of_tensor(body: bytes) -> str | None:
@@ -60,7 +56,7 @@ def _of_tensor(body: bytes) -> str | None:
 
 
 def _shortest(form: str, data: bytes) -> str:
-    """So that a 32-bit 0.1 does not read as 0.10000000149."""
+    """The shortest text for a float, so that a 32-bit 0.1 does not read as 0.10000000149."""
     [value] = struct.unpack(form, data)
     for digits in range(1, 9) if form == "<f" and abs(value) < 1e38 else ():
         if struct.pack(form, short := float(f"{value:.{digits}g}")) == data:
@@ -83,7 +79,7 @@ def _fields(message: bytes) -> Iterator[tuple[int, bytes]]:
 
 
 def _varint(data: bytes, at: int) -> tuple[int, int]:
-    """Its value, and where the next begins."""
+    """The value of the varint that starts at `at`, and the offset after it."""
     value = 0
     for index in range(10):
         value |= (data[at + index] & 0x7F) << 7 * index

@@ -1,10 +1,7 @@
 """Downloads from the Hugging Face Hub, or from the mirror in `HF_ENDPOINT`."""
 
 import os
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from trimtab.jobtools.initializer.request import Hopeless, Request
 
@@ -13,25 +10,19 @@ _MODEL_FILES = ["*.json", "*.safetensors", "*.model", "*.txt", "*.jinja"]
 
 
 def download(request: Request) -> int:
-    with _own_caches(request.directory):
-        return _download(request)
+    """Download with the client's caches in the target, the only folder sure to be writable.
 
-
-@contextmanager
-def _own_caches(directory: Path) -> Iterator[None]:
-    """Of a pod's folders, only the one that it downloads to is sure to be writable.
-
-    The hub's client reads these variables when it is imported. The user's own settings stay.
+    The client reads the cache variables when it is imported. Variables that the user set stay.
     """
     names = [] if "HF_HOME" in os.environ else ["HF_HUB_CACHE", "HF_XET_CACHE"]
     names = [name for name in names if name not in os.environ]
-    directory.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(
-        prefix=".caches-", dir=directory, ignore_cleanup_errors=True
+    request.directory.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(
+        prefix=".caches-", dir=request.directory, ignore_cleanup_errors=True
     ) as caches:
         os.environ.update(dict.fromkeys(names, caches))
         try:
-            yield
+            return _download(request)
         finally:
             for name in names:
                 del os.environ[name]
@@ -47,9 +38,8 @@ def _download(request: Request) -> int:
     allowed = request.patterns("ALLOW_PATTERNS") or (_MODEL_FILES * (request.what == "model"))
     try:
         # By itself, `snapshot_download` takes a failure to connect for success if files are there.
-        found = HfApi(token=token).repo_info(
-            repository, repo_type=request.what, revision=revision or None
-        )
+        api = HfApi(token=token)
+        found = api.repo_info(repository, repo_type=request.what, revision=revision or None)
         names = [each.rfilename for each in getattr(found, "siblings", None) or ()]
         allow, ignore = allowed or None, request.patterns("IGNORE_PATTERNS")
         snapshot_download(

@@ -37,7 +37,7 @@ def download(request: Request) -> int:
 
 
 def _credentials(settings: Mapping[str, str]) -> Callable[[], Credential]:
-    """The given keys, or else the pod's own identity, or else none. Those of a role expire."""
+    """The given keys, or else the pod's own identity, or else none. A role's keys expire."""
     from botocore import credentials, exceptions, session
 
     key, secret = settings.get("ACCESS_KEY_ID"), settings.get("SECRET_ACCESS_KEY")

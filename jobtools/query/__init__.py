@@ -20,10 +20,8 @@ def run(file: Path, environment: Mapping[str, str]) -> None:
     if not isinstance(request, dict) or request.get("version") != REQUEST_VERSION:
         raise QueryFailed(f"{file} is no request of version {REQUEST_VERSION}")
     # A Secret made from a file often ends in a line break.
-    user, password, token = (
-        environment.get(f"QUERY_{name}", "").rstrip("\r\n")
-        for name in ("USER", "PASSWORD", "TOKEN")
-    )
+    names = "QUERY_USER", "QUERY_PASSWORD", "QUERY_TOKEN"
+    user, password, token = (environment.get(name, "").rstrip("\r\n") for name in names)
     engine = hive if request["engine"] == "hive" else presto
     try:
         engine.run(request, Login(user or request["user"], password, token))

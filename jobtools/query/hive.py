@@ -1,32 +1,34 @@
-"""Queries on HiveServer2, one after another."""
+"""Runs queries on HiveServer2, one after another."""
 
 import logging
+import math
+import re
 import sys
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from itertools import chain
 from typing import Any
 
 from yarl import URL
 
-from trimtab.jobtools.query.session import (
-    Login,
-    QueryFailed,
-    check_reachable,
-    print_rows,
-    statements,
-)
+from trimtab.controller.retrying import poll_blocking
+from trimtab.jobtools.query.session import Login, QueryFailed, check_reachable, print_rows
 
 _PORT = 10000
 _POLL_SECONDS, _RETRY_SECONDS, _REPLY_SECONDS = 0.2, 1, 300
+# A quoted text or name, a comment, a semicolon, or any other run of characters.
+_TOKEN = re.compile(
+    r"""'(?:\\.|[^'\\])*+'|"(?:\\.|[^"\\])*+"|`[^`]*+`|--[^\n]*+|/\*.*?\*/|[^;'"`/-]++|.""",
+    re.DOTALL,
+)
 
 
 def run(request: Mapping[str, Any], login: Login) -> None:
     from impala import dbapi
 
-    # It logs each failure with a traceback before it raises it.
+    # The client would log each failure with a traceback before raising it.
     logging.getLogger("impala").setLevel(logging.CRITICAL)
     url = URL(request["endpoint"])
     assert url.host
@@ -54,24 +56,35 @@ def run(request: Mapping[str, Any], login: Login) -> None:
         session.close()
 
 
+def statements(script: str) -> Iterator[str]:
+    """Split a script, as HiveServer2 takes one statement at a time, with no semicolon."""
+    tokens: list[str] = []
+    for token in (*_TOKEN.findall(script), ";"):
+        if token != ";":
+            tokens.append(token)
+            continue
+        if any(each.strip() and not each.startswith(("--", "/*")) for each in tokens):
+            yield "".join(tokens).strip()
+        tokens = []
+
+
 class _Session:
-    """One for all queries, so that a setting or a temporary table holds for the later ones."""
+    """All queries share a session, so that a setting or a temporary table holds for later ones."""
 
     def __init__(self, connect: Callable[[], Any]) -> None:
         self._connect = connect
         self._cursor: Any = None
 
-    def execute(self, statement: str, deadline: float | None) -> None:
+    def execute(self, statement: str, deadline: float) -> None:
         from impala.error import Error
 
         cursor = self._cursor = self._cursor or self._connect()
         try:
             cursor.execute_async(statement)
-            while cursor.is_executing():
-                if deadline and time.monotonic() > deadline:
-                    cursor.cancel_operation()
-                    raise QueryFailed("timeoutSec has passed, so it was cancelled")
-                time.sleep(_POLL_SECONDS)
+            left = deadline - time.monotonic()
+            if not poll_blocking(lambda: not cursor.is_executing(), _POLL_SECONDS, patience=left):
+                cursor.cancel_operation()
+                raise QueryFailed("timeoutSec has passed, so it was cancelled")
             # No public call raises the failure of a statement that has no rows.
             cursor._wait_to_finish()  # noqa: SLF001
             # Spark gives every statement a result, and the client trips over one with no columns.
@@ -94,18 +107,23 @@ class _Session:
 
 def _run_with_retries(session: _Session, query: Mapping[str, Any], title: str) -> None:
     """A retry goes on at the statement that failed."""
+    import tenacity
+
     left = deque(statements(query["query"]))
-    for retries in reversed(range(query["retryCount"] + 1)):
-        deadline = time.monotonic() + query["timeoutSec"] if query["timeoutSec"] else None
+
+    def run_the_rest() -> None:
+        deadline = time.monotonic() + (query["timeoutSec"] or math.inf)
         try:
             while left:
                 session.execute(left[0], deadline)
                 left.popleft()
-            return
         except Exception as error:
-            # A Java stack trace follows.
-            problem = f"{title}: " + str(error).partition("\n\tat ")[0]
-            if not retries:
-                raise QueryFailed(problem) from None
-            print(f"{problem}; trying again", file=sys.stderr)
-            time.sleep(_RETRY_SECONDS)
+            # The message is cut where its Java stack trace begins.
+            raise QueryFailed(f"{title}: " + str(error).partition("\n\tat ")[0]) from None
+
+    def announce(state: Any) -> None:
+        print(f"{state.outcome.exception()}; trying again", file=sys.stderr)
+
+    stop = tenacity.stop_after_attempt(query["retryCount"] + 1)
+    wait = tenacity.wait_fixed(_RETRY_SECONDS)
+    tenacity.Retrying(stop=stop, wait=wait, before_sleep=announce, reraise=True)(run_the_rest)

@@ -1,4 +1,4 @@
-"""One statement, by Trino's client or by PrestoDB's."""
+"""Runs one statement, with Trino's client or with PrestoDB's."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -44,11 +44,9 @@ def run(request: Mapping[str, Any], login: Login) -> None:
 def _trino(options: dict[str, Any], group: str, login: Login) -> Any:
     import trino
 
-    auth: Any = (
-        trino.auth.BasicAuthentication(login.user, login.password) if login.password else None
-    )
+    basic = trino.auth.BasicAuthentication(login.user, login.password) if login.password else None
     return trino.dbapi.Connection(
-        auth=trino.auth.JWTAuthentication(login.token) if login.token else auth,
+        auth=trino.auth.JWTAuthentication(login.token) if login.token else basic,
         # A gateway routes by the header. A server chooses its resource group by the tag.
         http_headers={"X-Trino-Routing-Group": group} if group else None,
         client_tags=[group] if group else None,

@@ -18,7 +18,7 @@ _Acl: TypeAlias = dict[tuple[int, int], int]
 
 
 def may(file: int, user: int, right: int) -> bool:
-    """Whether `user` has `right`. Its only group has the same number."""
+    """Whether `user` has `right`. The user's only group is taken to have the user's number."""
     acl, found = _acl_of(file), os.fstat(file)
     if found.st_uid == user:
         return bool(acl[_OWNER] & right)

@@ -16,7 +16,7 @@ class OffLimits(PermissionError):
 
 
 def is_off_limits(host: str) -> bool:
-    """A name is not, until it has been resolved."""
+    """Whether `host` is a forbidden address. A name passes, and is checked once it is resolved."""
     try:
         address = ip_address(host.partition("%")[0])
     except ValueError:

@@ -1,8 +1,8 @@
 """Files on a node, confined to allowed roots.
 
 Workers can write where the agent reads. So links are first followed by hand, as the node would
-follow them, and the result is then walked with links forbidden: one that appears in between fails
-the call, and cannot lead it elsewhere.
+follow them, and the result is then walked with links forbidden: a link that appears in between
+fails the call, and cannot lead it elsewhere.
 """
 
 import ctypes
@@ -40,9 +40,8 @@ class Host:
         """The names that lead to `path`, none of which is a link."""
         real = self.real_path(path)
         if urls.is_within(real, self.hidden) or not urls.is_within(real, self.roots):
-            raise PermissionError(
-                errno.EACCES, f"outside the allowed roots {', '.join(self.roots)}"
-            )
+            roots = ", ".join(self.roots)
+            raise PermissionError(errno.EACCES, f"outside the allowed roots {roots}")
         return [name for name in real.split("/") if name]
 
     def real_path(self, path: str) -> str:
@@ -103,7 +102,7 @@ class HostPlace(Place):
                 return [""]
             found = []
             for path, folders, names, inner in os.fwalk(name, dir_fd=directory):
-                # A link to a directory is listed, so that a copy fails and does not lack it.
+                # A link to a directory is listed, so that a copy fails instead of omitting it.
                 links = [each for each in folders if not _is_directory(inner, each)]
                 found += [str(Path(path, each).relative_to(name)) for each in (*names, *links)]
             return sorted(found)
@@ -186,7 +185,7 @@ def _rename(directory: int, old: str, new: str) -> None:
 
 
 def _exchange(directory: int, one: str, other: str) -> bool:
-    """Swap two entries at once, which a rename cannot do for directories. NFS cannot either."""
+    """Swap two entries atomically, even directories. Returns false if that fails, as on NFS."""
     renameat2 = getattr(ctypes.CDLL(None), "renameat2", None)
     names = directory, os.fsencode(one), directory, os.fsencode(other)
     if renameat2 is None or renameat2(*names, _RENAME_EXCHANGE) != 0:
@@ -196,7 +195,7 @@ def _exchange(directory: int, one: str, other: str) -> bool:
 
 
 def _flush(directory: int) -> None:
-    """Make a rename outlast a power cut, as the report of it will."""
+    """Make a rename outlast a power cut, as the stored report about the rename will."""
     readable = os.open(".", os.O_RDONLY, dir_fd=directory)
     try:
         os.fsync(readable)

@@ -12,7 +12,7 @@ _CHUNK = 8 * 2**20
 
 
 class Place(ABC):
-    """Its methods raise `OSError`, with the URL as the file name."""
+    """A file or directory. Its methods raise `OSError`, with the URL as the file name."""
 
     url: str
 
@@ -55,12 +55,11 @@ class Place(ABC):
         return True
 
     def copy_file(self, source: "Place") -> None:
-        sent = hashlib.sha256()
+        sent, stored = hashlib.sha256(), hashlib.sha256()
         with source.open() as original, self.write() as copy:
             while chunk := original.read(_CHUNK):
                 sent.update(chunk)
                 copy.write(chunk)
-        stored = hashlib.sha256()
         with self.open() as copy:
             while chunk := copy.read(_CHUNK):
                 stored.update(chunk)

@@ -30,7 +30,7 @@ class RemotePlace(Place):
     url: str
     credential: Credential | None = None
     is_guarded: bool = False
-    """Whether link-local addresses are refused, as by one who acts for others."""
+    """Whether link-local addresses are refused, as the agent needs since it acts for others."""
 
     def at(self, url: str) -> Self:
         return replace(self, url=url)
@@ -38,13 +38,13 @@ class RemotePlace(Place):
     def open(self) -> BinaryIO:
         with self._files() as files:
             size = files.info(self.url).get("size")
-            # Unbuffered, so that a small read is a small request.
+            # The file is unbuffered, so that a small read is a small request.
             file = files.open(self.url, "rb", cache_type="none")
             if not urls.is_web(self.url) or (size and _can_seek(file)):
                 return cast("BinaryIO", _Reader(self, file))
             file.close()
             copy = tempfile.TemporaryFile()  # noqa: SIM115 (the caller closes it)
-            files.get_file(self.url, _KeptOpen(copy))
+            files.get_file(self.url, copy)
             copy.seek(0)
             return copy
 
@@ -58,10 +58,8 @@ class RemotePlace(Place):
 
     def files(self) -> list[str]:
         with self._files() as files:
-            if urls.is_web(self.url):
-                files.info(self.url)
-                return [""]
-            if files.info(self.url)["type"] == "file":
+            info = files.info(self.url)
+            if urls.is_web(self.url) or info["type"] == "file":
                 return [""]
             prefix = self.url.removeprefix("s3://") + "/"
             keys = [key for key in files.find(self.url) if key.startswith(prefix)]
@@ -102,7 +100,7 @@ class RemotePlace(Place):
         except ImportError as error:
             raise OSError(errno.ENOSYS, f"{error}; install trimtab[edge]", self.url) from None
         except FileNotFoundError as error:
-            # fsspec calls every failure of a web server so.
+            # fsspec raises FileNotFoundError for every failure of a web server.
             cause = error.__cause__ if urls.is_web(self.url) else None
             if cause and getattr(cause, "status", None) not in (404, 410):
                 raise OSError(errno.EIO, _without_url(cause), self.url) from None
@@ -129,16 +127,6 @@ class _Reader(io.RawIOBase):
         super().close()
 
 
-class _KeptOpen:
-    """fsspec writes to anything that looks like a file."""
-
-    def __init__(self, file: BinaryIO) -> None:
-        self.write, self.read, self.tell = file.write, file.read, file.tell
-
-    def close(self) -> None:
-        pass
-
-
 def _can_seek(file: Any) -> bool:
     try:
         file.seek(1)
@@ -150,7 +138,7 @@ def _can_seek(file: Any) -> bool:
 
 
 def _without_url(error: BaseException) -> str:
-    """aiohttp quotes the whole URL of a refused request, signature and all."""
+    """Describe an error without aiohttp's text, which quotes the URL with its signature."""
     status = getattr(error, "status", None)
     cause: BaseException | None = error
     # botocore and aiohttp say only that they could not connect.
@@ -161,13 +149,12 @@ def _without_url(error: BaseException) -> str:
 
 
 async def _guarded_session(**options: Any) -> Any:
-    """All namespaces share it, so it keeps no cookies, and makes no request wait for another."""
+    """All namespaces share this session, so it keeps no cookies and has no connection limit."""
     import aiohttp
 
     connector = aiohttp.TCPConnector(socket_factory=guard.new_socket, limit=0)
-    return aiohttp.ClientSession(
-        connector=connector, cookie_jar=aiohttp.DummyCookieJar(), **options
-    )
+    no_cookies = aiohttp.DummyCookieJar()
+    return aiohttp.ClientSession(connector=connector, cookie_jar=no_cookies, **options)
 
 
 def _web(is_guarded: bool) -> Any:
@@ -182,7 +169,7 @@ def _web(is_guarded: bool) -> Any:
 def _s3(credential: Credential | None, is_guarded: bool) -> Any:
     import fsspec
 
-    # Without a credential it is anonymous, and never borrows those of the process or the node.
+    # Without a credential, access is anonymous. The process's or node's keys are never borrowed.
     identity: dict[str, Any] = {"anon": True}
     if credential and credential.access_key_id:
         identity = {"key": credential.access_key_id, "secret": credential.secret_access_key}

@@ -7,7 +7,7 @@ from urllib.parse import quote, urlsplit
 _SCHEMES = ("s3://", "http://", "https://")
 # The roots that Sedna's examples use.
 DEFAULT_ROOTS = ("/data", "/model", "/models", "/output")
-# In an allowed root, it stands for the namespace of the object that names the path.
+# In an allowed root, this text stands for the namespace of the object that names the path.
 NAMESPACE = "{namespace}"
 
 
@@ -20,7 +20,7 @@ def is_web(url: str) -> bool:
 
 
 def checked(url: str) -> str:
-    """`url` with no closing slash. Raises `ValueError` for one that cannot be used."""
+    """`url` with no closing slash. Raises `ValueError` for a URL that cannot be used."""
     if is_remote(url):
         if not urlsplit(url).hostname:
             raise ValueError(f"{shown(url)} names no bucket or host")
@@ -53,7 +53,7 @@ def name_of(url: str) -> str:
 
 
 def is_within(url: str, directories: Iterable[str]) -> bool:
-    """By whole names, so `/model-old` is not within `/model`."""
+    """Compares whole names, so `/model-old` is not within `/model`."""
     return any(f"{url}/".startswith(f"{each.rstrip('/')}/") for each in directories)
 
 
@@ -62,7 +62,7 @@ def roots_for(namespace: str, roots: Iterable[str]) -> list[str]:
 
 
 def shown(url: str) -> str:
-    """Without the password or signature that a web URL may hold."""
+    """`url` without the password or signature that a web URL may hold."""
     if not is_web(url):
         return url
     scheme, _, rest = _plain(url).partition("://")

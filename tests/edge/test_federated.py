@@ -17,6 +17,8 @@ from trimtab.controller.controlplane.ports import free_ports
 from trimtab.edge.tokens import token_hash
 from trimtab.edge.worker import WorkerError, http
 from trimtab.edge.worker.federated import Update, fedavg
+from trimtab.edge.worker.federated.aggregator import MOST_WAITING_REPORTS
+from trimtab.features.edge.history import MOST_ENTRIES
 
 AGGREGATOR = """
 import numpy as np
@@ -137,7 +139,11 @@ def test_rounds_that_outrun_the_agent_are_all_reported(job, agent):
     aggregator, _, _ = job.aggregator(exit_round=6), job.trainer(1), job.trainer(5)
     assert aggregator.wait(60) == 0
     rounds = [each["ownerInfo"]["currentRound"] for each in agent.reports.queue]
-    assert list(dict.fromkeys(rounds)) == [1, 2, 3, 4, 5, 6]
+    assert rounds == [1, 2, 3, 4, 5, 6]
+
+
+def test_as_many_reports_may_wait_as_a_status_shows():
+    assert MOST_WAITING_REPORTS == MOST_ENTRIES
 
 
 def test_past_the_deadline_a_quorum_is_enough(job, agent):

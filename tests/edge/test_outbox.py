@@ -49,7 +49,7 @@ async def post(database):
         assert answer["Status"] == reply.status
         return reply.status, answer["Message"]
 
-    async with listening("workers", address, worker_routes(database, lambda: None)):
+    async with listening("workers", address, worker_routes(lambda: database, lambda: None)):
         yield post
 
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from tests.tasks import planned, task
 from trimtab.controller.controlplane.ports import free_ports
 from trimtab.jobtools import query
-from trimtab.jobtools.query.session import statements
+from trimtab.jobtools.query.hive import statements
 from trimtab.plugins.tasks.settings import TaskSettings
 
 COLUMN = {"name": "a", "type": "bigint", "typeSignature": {"rawType": "bigint", "arguments": []}}

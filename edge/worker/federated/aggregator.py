@@ -8,18 +8,10 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
-from trimtab.edge.worker import http
-from trimtab.edge.worker.environment import (
-    WorkerError,
-    existing,
-    outside,
-    parameter,
-    place_in,
-    required,
-    say,
-)
+from trimtab.edge.worker import WorkerError, http, parameter
+from trimtab.edge.worker.environment import existing, outside, place_in, required, say
 from trimtab.edge.worker.federated import exchange
 from trimtab.edge.worker.federated.algorithms import Algorithm, configured_algorithm
 from trimtab.edge.worker.federated.federation import Federation
@@ -30,7 +22,13 @@ from trimtab.jobtools.signals import heed_sigterm
 from trimtab.jobtools.storage import place_at, urls
 
 CHECKPOINT_FORMAT = 1
+# A job's status shows this many rounds, so older reports need not wait for an agent that is away.
+MOST_WAITING_REPORTS = 40
 _FAREWELL_SECONDS = 60
+
+_Evaluate: TypeAlias = Callable[[Weights], Mapping[str, Any]]
+_Load: TypeAlias = Callable[[Path], Weights]
+_Save: TypeAlias = Callable[[Weights, Path], object]
 
 
 def aggregate(
@@ -44,7 +42,7 @@ def aggregate(
 
     After a restart it goes on from the last round's checkpoint. `evaluate` gives the Model's
     metrics, which are otherwise the trainers', weighted by samples. `load` reads the pretrained
-    model and `save` writes the result, where those are not safetensors files.
+    model and `save` writes the result, for formats other than safetensors.
     """
     heed_sigterm()
     with tempfile.TemporaryDirectory() as spool:
@@ -62,12 +60,7 @@ def aggregate(
 
 
 class _Aggregator:
-    def __init__(
-        self,
-        spool: Path,
-        algorithm: Algorithm,
-        evaluate: Callable[[Weights], Mapping[str, Any]] | None,
-    ) -> None:
+    def __init__(self, spool: Path, algorithm: Algorithm, evaluate: _Evaluate | None) -> None:
         self._spool, self._algorithm, self._evaluate = spool, algorithm, evaluate
         self._rounds = parameter("exit_round", 3)
         self._deadline = parameter("ROUND_DEADLINE", 600.0)
@@ -79,14 +72,9 @@ class _Aggregator:
         self._target, self._shelf = model_file(place_in("MODEL_URL")), exchange.shelf()
         job = os.environ.get("OWNER_UID", "job")
         self._checkpoint = self._target.parent / f"{CHECKPOINTS}/{job}.safetensors"
-        # As many rounds as the job's status shows.
-        self._courier = Courier(keeps=40)
+        self._courier = Courier(keeps=MOST_WAITING_REPORTS)
 
-    def run(
-        self,
-        load: Callable[[Path], Weights] | None,
-        save: Callable[[Weights, Path], object] | None,
-    ) -> Weights:
+    def run(self, load: _Load | None, save: _Save | None) -> Weights:
         model = self._resumed() or self._first_model(load)
         while (round := model.notes["round"] + 1) <= self._rounds:
             self._open(round, model)
@@ -117,7 +105,7 @@ class _Aggregator:
         say(f"going on from the checkpoint of round {notes['round']}")
         return Stored(file.replace(self._file_for(notes["round"] + 1)))
 
-    def _first_model(self, load: Callable[[Path], Weights] | None) -> Stored:
+    def _first_model(self, load: _Load | None) -> Stored:
         if not (url := os.environ.get("PRETRAINED_MODEL_URL")):
             self.federation.open(0, None)
             first = next(iter(self.federation.collect(lambda _: None).values()))

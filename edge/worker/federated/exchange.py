@@ -5,7 +5,7 @@ Each request carries a trainer's token.
 - `GET /v1/turn` waits until the trainer has something to do.
 - `GET /v1/weights/N` is what round N starts from.
 - `PUT /v1/updates/N` is the trainer's result. Its metadata holds the samples and metrics.
-- `POST /v1/leave` says that it has the final weights.
+- `POST /v1/leave` says that the trainer has the final weights.
 
 With the s3 transmitter, the weights and updates are objects, and the PUT has no body.
 """
@@ -29,12 +29,12 @@ from trimtab.jobtools.storage import Place, explain, place_at
 PORT = 7363
 POLL_SECONDS = 15
 _CHUNK = 2**20
-# Room for an update's notes, and the most that first weights may have.
+# In bytes: how much larger than the shared model an update may be, and the limit with no model yet.
 _MARGIN, _LARGEST_MODEL = 2**20, 2**35
 
 
 def shelf() -> Place | None:
-    """Where weights are left for each other, with the s3 transmitter."""
+    """Where the aggregator and the trainers leave weights for each other, if they use S3."""
     if os.environ.get("TRANSMITTER") != "s3":
         return None
     return place_in("AGG_DATA_PATH") / os.environ.get("OWNER_UID", "job")
@@ -49,7 +49,7 @@ def update_key(round: int, trainer: str) -> str:
 
 
 def handler_for(federation: Federation, trainers: Mapping[str, str], spool: Path) -> Any:
-    """`trainers` are names by the hash of their token. Updates are kept in `spool`."""
+    """`trainers` maps each token's hash to a trainer's name. Updates are kept in `spool`."""
 
     class Exchange(http.Handler):
         def _route(self) -> None:
@@ -116,7 +116,7 @@ def handler_for(federation: Federation, trainers: Mapping[str, str], spool: Path
                 return
             left = self.body_size
             with file.open("wb") as copy:
-                # Read to the end even so, or the trainer would not hear the answer.
+                # Read even an oversized body to its end, or the trainer would not get the answer.
                 while left and (chunk := self.rfile.read(min(left, _CHUNK))):
                     left -= len(chunk)
                     if self.body_size <= largest:

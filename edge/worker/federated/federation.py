@@ -1,7 +1,7 @@
 """Whose turn it is: the state that the aggregator shares with its request threads.
 
-Round 0 exists only where the aggregator has no weights. It takes the first trainer's, so that all
-begin from the same.
+Round 0 exists only where the aggregator has no weights. It takes the first trainer's weights, so
+that all trainers begin from the same model.
 """
 
 import threading
@@ -21,7 +21,7 @@ class Federation:
         self._left: set[str] = set()
         self.round = 0
         self.model: Stored | None = None
-        """What `round` starts from."""
+        """The weights that `round` starts from."""
 
     def open(self, round: int, model: Stored | None, *, is_over: bool = False) -> None:
         with self._changed:
@@ -34,13 +34,13 @@ class Federation:
         with self._changed:
             if not self._changed.wait_for(lambda: self._wants(trainer), patience):
                 return "wait", self.round
-            # Not from the opening, or a slow image pull would use up the first round.
+            # The deadline counts from the first turn, or a slow image pull would use up a round.
             self._began = self._began or time.monotonic()
             self._changed.notify_all()
             return "finish" if self._is_over else "train", self.round
 
     def submit(self, trainer: str, round: int, update: Stored) -> bool:
-        """Whether it was taken. One that is late or repeated is not."""
+        """Return whether the update was taken. A late or repeated update is not taken."""
         with self._changed:
             if is_taken := round == self.round and self._wants(trainer) and not self._is_over:
                 self._updates[trainer] = update
@@ -49,7 +49,10 @@ class Federation:
             return is_taken
 
     def collect(self, on_overdue: Callable[[list[str]], None]) -> dict[str, Stored]:
-        """Wait for all updates, or past the deadline for a quorum. `on_overdue` hears who lacks."""
+        """Wait for all updates, or after the deadline for a quorum.
+
+        If there is no quorum at the deadline, `on_overdue` is called with the missing trainers.
+        """
         with self._changed:
             everyone = len(self._trainers) if self.round else 1
             self._changed.wait_for(lambda: self._began)

@@ -25,8 +25,8 @@ _TIMEOUT_SECONDS = 120
 def train(fit: Callable[[Weights, Dataset], Update], *, initial: Weights) -> Weights:
     """Call `fit` with the shared weights in each round, and return the final ones.
 
-    Without a pretrained model, all begin from the `initial` of the first trainer to arrive. It
-    outlasts restarts of the aggregator, and after its own joins the round that is under way.
+    Without a pretrained model, all trainers begin from the `initial` of the first to arrive. A
+    trainer outlasts restarts of the aggregator, and after its own restart joins the current round.
     """
     heed_sigterm()
     dataset, link = dataset_in("TRAIN_DATASET_URL"), _Link()
@@ -65,7 +65,7 @@ class _Link:
         self._shelf, self._backoff = exchange.shelf(), http.Backoff("the aggregator", _LONGEST_WAIT)
 
     def patiently(self, step: Callable[[], Any]) -> Any:
-        """`None` after a failure, since by now the round may be another."""
+        """Try `step` once. After a failure, wait and return `None`: the round may have changed."""
         try:
             result = step()
         except http.UNREACHABLE as error:

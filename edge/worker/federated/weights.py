@@ -34,7 +34,7 @@ def store(weights: Mapping[str, Any], file: Path, notes: Mapping[str, Any] | Non
 
 
 class Stored(Mapping[str, NDArray[Any]]):
-    """Reads each array when it is asked for. Raises `ValueError` for a file of another kind."""
+    """Reads each array only on demand. Raises `ValueError` if the file is not safetensors."""
 
     def __init__(self, file: Path) -> None:
         if not file.is_file():
