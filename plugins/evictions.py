@@ -1,4 +1,4 @@
-"""Tells a Job what to make of a pod that was evicted or preempted, or whose node went."""
+"""Tells a Job how to treat a pod that was evicted or preempted, or that lost its node."""
 
 from typing import Any, Literal
 

@@ -12,7 +12,7 @@ _IN_FULL_IMAGE = re.compile(r"No module named '(joblib|numpy|safetensors|scipy|s
 
 
 def container_statuses(pod: Pod) -> list[ContainerStatus]:
-    """Those of init containers and sidecars too, which come first."""
+    """The statuses of init containers and sidecars, followed by those of the main containers."""
     return [*pod.status.init_container_statuses, *pod.status.container_statuses]
 
 
@@ -48,7 +48,7 @@ def _last_words(log: str) -> str:
 
 
 def first_problem(pods: Iterable[Pod]) -> str | None:
-    """Why the first pod that has failed, or cannot start, does so."""
+    """The problem of the first pod that has failed or cannot start."""
     return next((f"pod {pod.name} {each}" for pod in pods for each in pod_problems(pod)), None)
 
 

@@ -34,7 +34,7 @@ def total(parts: Iterable[Amounts]) -> dict[str, Quantity]:
 
 
 def pod_requests(pod: PodSpec) -> dict[str, Quantity]:
-    """The most that it needs at once: each init container runs beside the sidecars before it."""
+    """The most that a pod needs at once. An init container runs beside the sidecars before it."""
     sidecars: list[Amounts] = []
     moments = []
     for container in pod.init_containers:

@@ -1,4 +1,4 @@
-"""What jobs and runtimes can ask for beyond Trainer's schema."""
+"""The annotations by which jobs and runtimes ask for what Trainer's schema lacks."""
 
 from collections.abc import Iterator, Mapping
 
@@ -15,7 +15,7 @@ _LEAST = {MIN_NODES: 1, MAX_NODES: 1, TTL: 0}
 
 
 def number(text: str | None) -> int | None:
-    """`None` for what is absent, or is no whole number that Kubernetes could hold."""
+    """Parse a whole number. `None` if the text is absent, is no number, or exceeds an int32."""
     if text and text.isascii() and text.isdecimal() and len(text) <= 10 and int(text) <= INT32_MAX:
         return int(text)
     return None

@@ -15,12 +15,14 @@ from trimtab.apis.core.v1 import (
     VolumeMount,
 )
 
-# One that has trimtab installed.
+Env = Mapping[str, str | int | EnvVarSource]
+
+# An image that has trimtab installed.
 DEFAULT_IMAGE = "trimtab:latest"
 _WAIT = 'command -v getent >/dev/null || exit 0; until getent hosts "$1"; do sleep 1; done'
 
 
-def set_env(container: Container, values: Mapping[str, str | int | EnvVarSource]) -> None:
+def set_env(container: Container, values: Env) -> None:
     """Add variables, or replace those of the same names."""
     variables = [
         EnvVar(name=name, value_from=value)
@@ -50,7 +52,7 @@ def pod_field(path: str) -> EnvVarSource:
 
 
 def literal(text: str) -> str:
-    """For an argument or a variable, in which Kubernetes would expand `$(NAME)` and `$$`."""
+    """Escape an argument or a variable, in which Kubernetes would expand `$(NAME)` and `$$`."""
     return re.sub(r"\$(?=[$(])", "$$", text)
 
 
@@ -66,7 +68,7 @@ def open_port(container: Container, number: int, name: str | None = None) -> Non
 def mount(
     pod: PodSpec, container: Container, volume: Volume, path: str, *, read_only: bool = False
 ) -> None:
-    """It takes the place of a volume of that name, and of a mount at that path."""
+    """Mount `volume`, replacing any volume of the same name and any mount at the same path."""
     pod.volumes = [*(each for each in pod.volumes if each.name != volume.name), volume]
     others = [each for each in container.volume_mounts if each.mount_path != path]
     added = VolumeMount(name=volume.name, mount_path=path, read_only=read_only or None)

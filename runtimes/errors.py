@@ -14,7 +14,7 @@ class InvalidTrainJob(TerminalError):
 
 
 def listed(problems: Iterable[str]) -> str:
-    """The first of them, in one line. The others are not even looked for."""
+    """Join the first problems into one line. The rest of the iterable is not consumed."""
     first = list(islice(problems, _MOST_LISTED + 1))
     return "; ".join([*first[:_MOST_LISTED], *["and more"] * (len(first) > _MOST_LISTED)])
 

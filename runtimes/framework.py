@@ -7,17 +7,9 @@ from typing import Any, Self
 
 from trimtab.apis import Resource
 from trimtab.apis.trainer.v1alpha1 import AnyRuntime
-from trimtab.runtimes import annotations, overrides
+from trimtab.runtimes import annotations, overrides, protocols
 from trimtab.runtimes.errors import refuse
 from trimtab.runtimes.info import Info
-from trimtab.runtimes.protocols import (
-    ComponentBuilder,
-    MLPolicyPlugin,
-    PodGroupPlugin,
-    PodNetworkPlugin,
-    Target,
-    Validator,
-)
 
 _ENTRY_POINTS = "trimtab.plugins.training"
 
@@ -27,14 +19,16 @@ class Framework:
 
     def __init__(self, plugins: Iterable[object]) -> None:
         plugins = list(plugins)
-        self._validators = [each for each in plugins if isinstance(each, Validator)]
-        self._ml = [each for each in plugins if isinstance(each, MLPolicyPlugin)]
-        self._gang = [each for each in plugins if isinstance(each, PodGroupPlugin)]
-        self._network = [each for each in plugins if isinstance(each, PodNetworkPlugin)]
-        self._builders = [each for each in plugins if isinstance(each, ComponentBuilder)]
-        targets = [each for each in plugins if isinstance(each, Target)]
-        self.targets: dict[str, Target[Any]] = {t.kind.resource_type.kind: t for t in targets}
-        """By the names of their kinds."""
+        self._validators = [each for each in plugins if isinstance(each, protocols.Validator)]
+        self._ml = [each for each in plugins if isinstance(each, protocols.MLPolicyPlugin)]
+        self._gang = [each for each in plugins if isinstance(each, protocols.PodGroupPlugin)]
+        self._network = [each for each in plugins if isinstance(each, protocols.PodNetworkPlugin)]
+        self._builders = [each for each in plugins if isinstance(each, protocols.ComponentBuilder)]
+        targets = [each for each in plugins if isinstance(each, protocols.Target)]
+        self.targets: dict[str, protocols.Target[Any]] = {
+            t.kind.resource_type.kind: t for t in targets
+        }
+        """The targets, by the name of the kind that each builds."""
         used = [*self._validators, *self._ml, *self._gang, *self._network, *self._builders]
         for plugin in plugins:
             if plugin not in [*used, *targets]:
@@ -44,7 +38,7 @@ class Framework:
 
     @classmethod
     def installed(cls, *others: object) -> Self:
-        """With one instance of each class in the entry point group `trimtab.plugins.training`."""
+        """Use `others` and an instance of each entry point in `trimtab.plugins.training`."""
         return cls([*(plugin() for plugin in _installed_classes()), *others])
 
     @property
@@ -67,7 +61,7 @@ class Framework:
             yield from validator.validate(info)
 
     def build(self, info: Info) -> list[Resource]:
-        """The workload comes last."""
+        """Run all phases and return the objects that they build, with the workload last."""
         for ml in self._ml:
             ml.enforce_ml_policy(info)
         refuse(overrides.size_problems(info))

@@ -32,9 +32,9 @@ class PodSet:
 
     replicated_job: ReplicatedJob
     count: int
-    """Pods in each of its Jobs."""
+    """The number of pods in each Job of the replicated job."""
     least: int | None = None
-    """How many of them are enough to start, if not all are needed."""
+    """How many pods are enough to start, if not all are needed."""
     endpoints: list[str] = field(default_factory=list)
     """Each pod's DNS name, from the network phase on."""
 
@@ -81,13 +81,12 @@ class Info:
     @property
     def policies(self) -> list[str]:
         """The policies that the runtime switches on, by their paths under its `spec`."""
+        frameworks = [f"mlPolicy.{name}" for name in self.ml_policy.frameworks]
         gangs = [name for name, policy in self.pod_group_policy if policy is not None]
-        return [f"mlPolicy.{name}" for name in self.ml_policy.frameworks] + [
-            f"podGroupPolicy.{name}" for name in gangs
-        ]
+        return frameworks + [f"podGroupPolicy.{name}" for name in gangs]
 
     def annotation(self, key: str) -> str | None:
-        """The job's, or else the runtime's."""
+        """The job's annotation, or else the runtime's."""
         return self.job.metadata.annotations.get(key, self.runtime.metadata.annotations.get(key))
 
     def pod_set(self, ancestor: str) -> PodSet | None:
@@ -99,6 +98,6 @@ class Info:
         return asked if asked and (asked.requests or asked.limits) else nodes.container.resources
 
     def child_metadata(self, suffix: str = "") -> ObjectMeta:
-        """For an object named `<job>-<suffix>`, or as the job is."""
+        """Metadata for an object named `<job>-<suffix>`, or `<job>` if there is no suffix."""
         name = f"{self.job.name}-{suffix}" if suffix else self.job.name
         return ObjectMeta(name=name, namespace=self.job.metadata.namespace)

@@ -13,12 +13,12 @@ _MERGE_KEYS = {
     "schedulingGates": "name",
     "volumeMounts": "mountPath",
 }
-# Their items have exactly one source, so a patch that gives another one drops the old.
+# An item of these lists has exactly one source, so a patch that gives another drops the old source.
 _ONE_SOURCE = ("env", "volumes")
 
 
 def overlaid(base: Any, patch: Any, field: str = "") -> Any:
-    """Of two wire forms. Neither is changed."""
+    """Merge `patch` into `base`. Both are wire forms, and neither is changed."""
     if isinstance(base, dict) and isinstance(patch, dict):
         return base | {key: overlaid(base.get(key), value, key) for key, value in patch.items()}
     if not (isinstance(base, list) and field in _MERGE_KEYS):

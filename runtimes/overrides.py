@@ -26,7 +26,7 @@ def problems(info: Info) -> Iterator[str]:
 
 
 def size_problems(info: Info) -> Iterator[str]:
-    """It holds before the plugins have sized the pod sets, and must hold after that too."""
+    """Check the limits on size. This runs both before and after plugins size the pod sets."""
     if any(len(info.jobset.pod_address(e.name, 0, 0)) > _LONGEST_ADDRESS for e in info.pod_sets):
         yield f"spec.runtimeRef: a pod's DNS name has at most {_LONGEST_ADDRESS} characters"
     if (info.trainer.num_nodes or info.ml_policy.num_nodes or 1) > MOST_PODS:
@@ -70,7 +70,7 @@ def _set_up_trainer(info: Info, pods: PodSet) -> None:
         container.image = trainer.image
     if trainer.command:
         container.command = trainer.command
-    if "args" in trainer.model_fields_set:  # an empty list takes the runtime's away
+    if "args" in trainer.model_fields_set:  # An empty list removes the runtime's args.
         container.args = trainer.args
     if trainer.resources_per_node:
         container.resources = info.resources_of(pods)

@@ -18,7 +18,7 @@ def patched(template: JobSetTemplate, job: TrainJob) -> JobSetTemplate:
 
 
 def problems(template: JobSetTemplate, job: TrainJob) -> Iterator[str]:
-    """Check before merging, which would add what a misspelled name does not find."""
+    """Check the patches before merging, since a merge would add an item for a misspelled name."""
     known = {each.name: each for each in template.spec.replicated_jobs}
     for path, patch in _patches(job):
         for replicated in patch.spec.replicated_jobs if patch.spec else []:

@@ -1,4 +1,4 @@
-"""What a plugin can be. It takes part in each phase whose protocol it fits.
+"""The protocols of training plugins. A plugin takes part in each phase whose protocol it fits.
 
 Every plugin is called for every job, and checks for itself whether the job is its business.
 Nothing may depend on the order of plugins within a phase.
@@ -24,7 +24,7 @@ class Validator(Protocol):
 class MLPolicyPlugin(Protocol):
     @property
     def policies(self) -> Sequence[str]:
-        """What it implements, such as `mlPolicy.torch`. A policy that none lists is refused."""
+        """The policies it implements, such as `mlPolicy.torch`. Unlisted policies are refused."""
 
     def enforce_ml_policy(self, info: Info) -> None:
         """Phase 1: set the number of pods, and give them what their framework needs."""
@@ -34,7 +34,7 @@ class MLPolicyPlugin(Protocol):
 class PodGroupPlugin(Protocol):
     @property
     def policies(self) -> Sequence[str]:
-        """What it implements, such as `podGroupPolicy.volcano`."""
+        """The policies it implements, such as `podGroupPolicy.volcano`."""
 
     def enforce_pod_group_policy(self, info: Info) -> None:
         """Phase 2: mark the pods for a gang scheduler."""
@@ -53,7 +53,7 @@ class ComponentBuilder(Protocol):
         """The kinds that it builds. The controller watches them, and gets RBAC for them."""
 
     def build(self, info: Info) -> Iterable[Resource]:
-        """Phase 4: what the pods need beside them. An `immutable` object is made only once."""
+        """Phase 4: build the objects that the pods need. An `immutable` one is made only once."""
 
 
 @runtime_checkable
@@ -66,7 +66,7 @@ class Target(Protocol[R]):
     def kind(self) -> type[R]: ...
 
     def build_workload(self, info: Info) -> R:
-        """Phase 5. Raises `InvalidTrainJob` for what the kind cannot express."""
+        """Phase 5: build the workload. Raises `InvalidTrainJob` if the kind cannot express it."""
 
     def is_suspended(self, workload: R) -> bool: ...
 

@@ -28,7 +28,7 @@ class Runtime:
     framework: Framework
 
     def problems(self, runtime: AnyRuntime) -> Iterator[str]:
-        """Why no job can use it. Each starts with the path of a field."""
+        """Why no job can use the runtime. Each problem starts with the path of a field."""
         yield from annotations.problems(runtime.metadata.annotations)
         yield from self.framework.target_problems(runtime)
         yield from _role_problems(runtime)
@@ -48,9 +48,8 @@ class RuntimeRegistry:
 
     def __init__(self, framework: Framework | None = None) -> None:
         self.framework = framework or Framework.installed()
-        self.runtimes = [
-            Runtime(kind, self.framework) for kind in (ClusterTrainingRuntime, TrainingRuntime)
-        ]
+        kinds = (ClusterTrainingRuntime, TrainingRuntime)
+        self.runtimes = [Runtime(kind, self.framework) for kind in kinds]
 
     def find(self, reference: RuntimeRef) -> Runtime | None:
         for runtime in self.runtimes:
@@ -61,7 +60,7 @@ class RuntimeRegistry:
 
 
 def job_problems(job: TrainJob) -> Iterator[str]:
-    """What is wrong whatever its runtime."""
+    """The problems of a job that do not depend on its runtime."""
     yield from annotations.problems(job.metadata.annotations)
     if annotations.TARGET in job.metadata.annotations:
         yield f"{annotations.path(annotations.TARGET)}: belongs on the runtime"

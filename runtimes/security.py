@@ -19,7 +19,7 @@ def effective(pod: PodSecurityContext | None, own: SecurityContext | None, field
 def restricted(pod: PodSecurityContext | None, own: SecurityContext | None) -> SecurityContext:
     """A copy of `own` that meets the pod security level `restricted`, unless it is to run as root.
 
-    It names no user of its own: the image's is numeric, and OpenShift refuses any but its choice.
+    No user is added: the image's user is numeric, and OpenShift accepts only the user it chooses.
     """
     made = own.model_copy(deep=True) if own else SecurityContext()
     if effective(pod, own, "run_as_user") == 0:
@@ -34,7 +34,7 @@ def restricted(pod: PodSecurityContext | None, own: SecurityContext | None) -> S
 def allow_root(pod: PodSpec, initializer: Container) -> None:
     """Lift the stock restrictions from `trimtab download` where it is asked to run as root.
 
-    The kubelet would not start it, and without capabilities it could not write to others' folders.
+    Otherwise the kubelet would not start it, nor could it write to other users' folders.
     """
     own = initializer.security_context
     if initializer.command[:2] != ["trimtab", "download"] or not (own and own.run_as_non_root):

@@ -15,7 +15,7 @@ Copies = Iterable[tuple[Any, int]]
 
 @dataclass(frozen=True)
 class Room:
-    """Maps count too, since as a model each takes nearly a kilobyte, however short its JSON."""
+    """A limit on bytes and on maps. As a model, even a short map takes nearly a kilobyte."""
 
     mib: int
     maps: int

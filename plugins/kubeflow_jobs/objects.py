@@ -1,7 +1,7 @@
 """The JobSet and the Services that a job becomes.
 
-Each pod is a replicated job of its own. Only so can it have its own labels and variables, as the
-`RANK` of a worker or the `replica-index` label, which an Indexed Job cannot work out.
+Each pod is a replicated job of its own. That is the only way to give a pod its own labels and
+variables, such as `replica-index` or a worker's `RANK`, which an Indexed Job cannot work out.
 """
 
 from typing import Any
@@ -47,7 +47,7 @@ def check(job: KubeflowJob) -> None:
 
 
 def new_objects(job: KubeflowJob) -> tuple[list[Resource], JobSet]:
-    """What the pods need, and a JobSet of them all, which may have to be split. It checks first."""
+    """Check the job. Return the objects that its pods need, and one JobSet for `parts.split`."""
     check(job)
     roles = roles_of(job.model_copy(deep=True))
     replicas = roles.replicas()

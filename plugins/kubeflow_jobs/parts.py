@@ -9,7 +9,7 @@ from trimtab.apis import ObjectMeta, Resource, Schema
 from trimtab.apis.jobset.v1alpha2 import JobSet, JobSetStatus, ReplicatedJob
 from trimtab.runtimes.sizes import as_json
 
-# On each of several JobSets: the version of this format, and a hash of the names of all pods.
+# Annotates each part of a split job with this format's version and a hash of all the pods' names.
 _WHOLE = "trimtab.dev/part-of"
 # etcd takes 1.5 MiB, and the server's record of who manages each field can triple an object.
 _LARGEST_PART = 384 * 2**10
@@ -36,9 +36,9 @@ class Part(Resource, group=JobSet.resource_type.group, version="v1alpha2", kind=
 
 
 def split(whole: JobSet, live: Collection[Part] = ()) -> list[JobSet]:
-    """The JobSets for those of its pods that the live ones lack."""
+    """The JobSets to create for the pods of `whole` that are in none of the `live` parts."""
     present = {each.name for part in live for each in part.spec.replicated_jobs}
-    # By the place of the first among all pods, which is another for each part, also later.
+    # The key is the index of a group's first pod, so that parts made later get unique names too.
     groups: dict[int, list[ReplicatedJob]] = {}
     first = room = 0
     for index, each in enumerate(whole.spec.replicated_jobs):
@@ -53,12 +53,12 @@ def split(whole: JobSet, live: Collection[Part] = ()) -> list[JobSet]:
 
 
 def belongs_to(part: Part, whole: JobSet) -> bool:
-    """It does not once the job is scaled, since each pod has been told how many there are."""
+    """False once the job is scaled, since each pod has been told how many pods there are."""
     return part.metadata.annotations.get(_WHOLE, _mark(part)) == _mark(whole)
 
 
 def joined(parts: Sequence[Part]) -> JobSet | None:
-    """One with the counts of all, which has failed if any has."""
+    """A JobSet whose status has the counts of all the parts, and has failed if any part has."""
     status = JobSetStatus()
     for each in filter(None, (part.status for part in parts)):
         status.replicated_jobs_status.extend(each.replicated_jobs_status)

@@ -20,7 +20,7 @@ _MOST_PODS = 1000
 
 @dataclass
 class Replica:
-    """One pod. It shares its variables, volumes and so on with the others, but not their lists."""
+    """One pod. Its lists of variables, volumes and so on are its own; their items are shared."""
 
     role: str
     index: int
@@ -37,11 +37,11 @@ class Replica:
         return self.template.spec
 
     def container(self, name: str | None) -> Container:
-        """The one of that name, or else the first."""
+        """The container with this name, or else the pod's first container."""
         return next((e for e in self.pod.containers if e.name == name), self.pod.containers[0])
 
     def named_port(self, container: str, name: str, default: int) -> int:
-        """The number of that port, which is opened if the container lacks it."""
+        """The number of the port `name`. If the container has no such port, `default` is opened."""
         main = self.container(container)
         if given := next((each for each in main.ports if each.name == name), None):
             return given.container_port
@@ -50,13 +50,13 @@ class Replica:
 
 
 class Roles(Generic[J]):
-    """The base of what differs between the kinds."""
+    """The base class for what differs between PyTorchJob, TFJob and MPIJob."""
 
     field: ClassVar[str]
-    """Under `spec`, where the roles are."""
+    """The field of `spec` that holds the roles."""
     names: ClassVar[Sequence[str]]
     leaders: ClassVar[Sequence[str]]
-    """Roles of one pod, whose end is the job's."""
+    """The roles that have a single pod, and whose end is the end of the job."""
     container: ClassVar[str | None]
     """The container that each pod must have."""
     restart_policy: ClassVar[str] = "Never"
@@ -78,20 +78,16 @@ class Roles(Generic[J]):
         return f"{self.job.name}-{replica_name(role, index)}"
 
     def replicas(self) -> list[Replica]:
-        return [
-            Replica(
-                role,
-                index,
-                self.host(role, index),
-                self.specs[role].restart_policy or self.restart_policy,
-                _own_copy(self.specs[role].template),
-            )
-            for role, count in self.counts.items()
-            for index in range(count)
-        ]
+        made = []
+        for role, count in self.counts.items():
+            restart_policy = self.specs[role].restart_policy or self.restart_policy
+            for index in range(count):
+                template = _own_copy(self.specs[role].template)
+                made.append(Replica(role, index, self.host(role, index), restart_policy, template))
+        return made
 
     def problems(self) -> Iterator[str]:
-        """Each starts with the path of a field."""
+        """Why the job cannot run. Each problem starts with the path of a field."""
         yield from name_problems(self.job)
         if len(self.specs) < len(self.job.spec.replica_specs):
             yield f"spec.{self.field}: names a role twice"
@@ -107,15 +103,15 @@ class Roles(Generic[J]):
                 yield f"spec.{self.field}.{role}{problem}"
 
     def copies(self) -> Iterator[tuple[Any, int]]:
-        """What goes into many pods or containers, and into how many."""
+        """Each value that is copied into many pods or containers, and the number of its copies."""
         return ((self.specs[role].template, count) for role, count in self.counts.items())
 
     def set_up(self, replicas: Sequence[Replica]) -> list[Resource]:
-        """Give the pods what their framework needs. Returns the objects that this takes."""
+        """Give the pods what their framework needs. Returns any further objects to create."""
         raise NotImplementedError
 
     def has_succeeded(self, succeeded: Collection[str]) -> bool:
-        """Given the names of the replicas that have."""
+        """Whether the job has succeeded, given the names of the replicas that have succeeded."""
         if self.leader:
             return replica_name(self.leader, 0) in succeeded
         workers = range(self.counts.get(WORKER, 0))
@@ -141,7 +137,7 @@ class Roles(Generic[J]):
 
 
 def _own_copy(template: PodTemplateSpec) -> PodTemplateSpec:
-    """Only as deep as is changed for each pod."""
+    """Copy only the parts of the template that are changed for each pod."""
     own = template.model_copy()
     own.metadata, own.spec = _shell(template.metadata), _shell(template.spec)
     own.spec.containers = list(map(_shell, own.spec.containers))
@@ -152,7 +148,7 @@ def _own_copy(template: PodTemplateSpec) -> PodTemplateSpec:
 
 def _shell(model: S) -> S:
     copy = model.model_copy()
-    # Past an assignment, which would have empty ones sent.
+    # Assigning the fields would mark them as set, and empty lists and maps would then be sent.
     vars(copy).update({k: v.copy() for k, v in vars(model).items() if isinstance(v, list | dict)})
     return copy
 

@@ -24,7 +24,7 @@ def holds(job: KubeflowJob, type: str) -> bool:
 def note(
     job: KubeflowJob, type: str, message: str, now: datetime, *, true: bool = True, why: str = ""
 ) -> None:
-    """Clients take the last condition for the state, so one that changes moves to the end."""
+    """Set a condition. A changed one moves to the end, as clients take the last for the state."""
     if holds(job, type) == true:
         return
     condition = JobCondition(
@@ -42,7 +42,7 @@ def note(
 
 
 def halt(job: KubeflowJob, type: str, message: str, now: datetime, *, why: str = "") -> None:
-    """Note a state in which it does not run: `Suspended`, `Succeeded` or `Failed`."""
+    """Note a state in which the job does not run: `Suspended`, `Succeeded` or `Failed`."""
     for busy in ("Running", "Restarting"):
         note(job, busy, message, now, true=False, why=why or type)
     note(job, type, message, now, why=why)
@@ -51,7 +51,7 @@ def halt(job: KubeflowJob, type: str, message: str, now: datetime, *, why: str =
 
 
 def update_status(job: KubeflowJob, jobset: JobSet | None, now: datetime) -> None:
-    """Count the pods. Unless the job has ended or is suspended, also say how it fares."""
+    """Count the pods. Unless the job has ended or is suspended, also set its conditions."""
     if job.end and jobset is None:
         for counts in status_of(job).replica_statuses.values():
             counts.active = None
@@ -85,12 +85,10 @@ def _started(job: KubeflowJob) -> int:
     return sum((each.active or 0) + (each.succeeded or 0) + (each.failed or 0) for each in counts)
 
 
-def _note_progress(
-    roles: Roles[Any], counted: _Counted, now: datetime, *, lost_a_pod: bool
-) -> None:
+def _note_progress(roles: Roles[Any], counted: _Counted, now: datetime, lost_a_pod: bool) -> None:
     job, up = roles.job, {name for name, each in counted.items() if each.ready or each.succeeded}
     runs = replica_name(roles.leader, 0) in up if roles.leader else bool(up)
-    # An elastic job does not wait for the others.
+    # An elastic job runs on without waiting for all of its pods.
     is_whole = len(up) == sum(roles.counts.values()) or getattr(job.spec, "elastic_policy", None)
     if holds(job, "Running") and (lost_a_pod or not runs):
         note(job, "Restarting", f"a pod of {job.kind} {job.name} is starting again", now)

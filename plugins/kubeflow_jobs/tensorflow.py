@@ -57,7 +57,7 @@ class TensorFlowRoles(Roles[TFJob]):
         task = {"type": role, "index": index}
         if not self.job.spec.enable_dynamic_worker:
             return {"cluster": cluster, "task": task, "environment": "cloud"}
-        # So that workers can come and go, none is told of another.
+        # No worker is told of any other worker, so that workers can come and go.
         sparse: dict[str, Any] = {"worker": {}, "ps": []}
         if role == "worker":
             sparse = {"worker": {index: cluster[role][index]}, "ps": cluster.get("ps", [])}

@@ -14,7 +14,7 @@ from trimtab.runtimes.security import restricted
 
 # Katib's clients look for a log under this name.
 SIDECAR = "metrics-logger-and-collector"
-# The sidecar makes it once it can no longer miss the signal to finish.
+# The sidecar creates this file once it can no longer miss the signal to finish.
 READY_FILE = "/tmp/collecting"
 _PLACES = {
     "File": ("/var/log/katib/metrics.log", "File"),
@@ -39,9 +39,9 @@ class Source(Schema):
     filters: list[str] = []
 
     def lines(self) -> TextLines | JsonLines:
-        return (
-            TextLines(self.names, self.filters) if self.format == "TEXT" else JsonLines(self.names)
-        )
+        if self.format == "TEXT":
+            return TextLines(self.names, self.filters)
+        return JsonLines(self.names)
 
 
 def source_of(spec: MetricsCollector | None, names: list[str]) -> Source:
@@ -83,7 +83,7 @@ def _parts(spec: MetricsCollector | None) -> tuple[str, FileSystemPath, list[str
 
 
 def add_sidecar(pod: dict[str, Any], main: dict[str, Any], source: Source, image: str) -> None:
-    """To the wire forms. Kubernetes stops such a container once the others have ended."""
+    """Add the collector to a pod's wire form. Kubernetes stops it after the main containers."""
     path = PurePosixPath(source.path or "")
     directory = path if source.format == "TensorFlowEvent" else path.parent
     mounts = main["volumeMounts"] = main.get("volumeMounts") or []
@@ -93,13 +93,13 @@ def add_sidecar(pod: dict[str, Any], main: dict[str, Any], source: Source, image
         covering = [{"name": _VOLUME, "mountPath": str(directory)}]
         mounts += covering
     started = {"exec": {"command": ["test", "-e", READY_FILE]}}
+    patience = {"periodSeconds": 1, "timeoutSeconds": 5, "failureThreshold": 300}
     sidecar = {
         "name": SIDECAR,
         "image": image,
         "command": ["trimtab", "collect", literal(json.dumps(source.to_dict()))],
         "restartPolicy": "Always",
-        "startupProbe": started
-        | {"periodSeconds": 1, "timeoutSeconds": 5, "failureThreshold": 300},
+        "startupProbe": started | patience,
         "resources": _RESOURCES,
         "volumeMounts": [max(covering, key=lambda each: len(each["mountPath"]))],
         "securityContext": _security(pod, main),
@@ -111,6 +111,6 @@ def _security(pod: dict[str, Any], main: dict[str, Any]) -> dict[str, Any]:
     """The sidecar runs as the user that `main` names, so that it can read what `main` writes."""
     shared = PodSecurityContext.from_dict(pod.get("securityContext") or {})
     security = restricted(shared, SecurityContext.from_dict(main.get("securityContext") or {}))
-    # It has to write READY_FILE.
+    # The sidecar has to write READY_FILE.
     security.read_only_root_filesystem = False
     return security.to_dict()

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
-# Katib's, but a name may also have a dot or a slash.
+# Katib's default filter, except that a name may also have a dot or a slash.
 _DEFAULT_FILTER = r"([\w|./-]+)\s*=\s*([+-]?\d*(?:\.\d+)?(?:[Ee][+-]?\d+)?)"
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([Ee][+-]?[0-9]+)?")
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)", re.ASCII)
@@ -20,31 +20,30 @@ class Report(NamedTuple):
     name: str
     value: str
     time: float | None = None
-    """In seconds since 1970, if the line says."""
+    """In seconds since 1970, if the line has a timestamp."""
 
 
 class TooSlow(Exception):
-    """RE2 takes linear time for one match, but a line can hold very many."""
+    """A line took too long. RE2 takes linear time for one match, but a line can hold very many."""
 
 
 def is_number(text: str) -> bool:
-    """Whether it is a finite one. A `nan`, or nothing at all, must never become the optimum."""
+    """Whether `text` is a finite number. A `nan` or an empty text must never become the optimum."""
     fits = len(text) <= _LONGEST_VALUE and _NUMBER.fullmatch(text)
     return bool(fits) and math.isfinite(float(text))
 
 
 def seconds(text: str) -> float | None:
-    """Of the RFC 3339 time with which `text` starts."""
+    """The RFC 3339 time with which `text` starts, in seconds since 1970."""
+    found = _TIME.match(text)
     try:
-        return (
-            datetime.fromisoformat(found[0]).timestamp() if (found := _TIME.match(text)) else None
-        )
+        return datetime.fromisoformat(found[0]).timestamp() if found else None
     except (ValueError, OverflowError):
         return None
 
 
 class TextLines:
-    """Raises `ValueError` for filters that cannot be used."""
+    """Finds reports by regular expressions. Raises `ValueError` for filters that cannot be used."""
 
     def __init__(self, names: Collection[str], filters: Sequence[str] = ()) -> None:
         if len(filters) > _MOST_FILTERS:
@@ -64,19 +63,18 @@ class TextLines:
                 if name and is_number(value):
                     yield Report(name, value, at)
                 if time.thread_time() > deadline:
-                    raise TooSlow(
-                        f"{each.pattern!r} took over {_SECONDS_FOR_A_LINE} s for one line"
-                    )
+                    why = f"{each.pattern!r} took over {_SECONDS_FOR_A_LINE} s for one line"
+                    raise TooSlow(why)
 
     def _declared(self, name: str) -> str | None:
         if name not in self._names and self._is_default:
-            # As Katib reads it.
+            # Katib's default filter sees only what follows the last dot or slash.
             name = re.split("[./]", name)[-1]
         return name if name in self._names else None
 
 
 class JsonLines:
-    """One object on each line. A line that is none is passed over."""
+    """Reads one JSON object from each line, and skips any line that holds something else."""
 
     def __init__(self, names: Collection[str]) -> None:
         self._names = names
@@ -96,7 +94,7 @@ class JsonLines:
 
 
 def _compiled(pattern: str) -> Any:
-    """By RE2, which is Go's syntax, does not backtrack, and lets other threads run."""
+    """Compile with RE2, which has Go's syntax, does not backtrack, and lets other threads run."""
     try:
         import re2
     except ImportError:

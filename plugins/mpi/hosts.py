@@ -11,7 +11,7 @@ def hostfile(hosts: Iterable[str], slots: int) -> str:
 
 
 def launcher_env(slots: int) -> dict[str, str | int]:
-    """Open MPI 4 reads the first four. Version 5 ignores them, and would run on one host."""
+    """Open MPI 4 reads the `OMPI_` variables. Version 5 runs on one host without `PRTE_` ones."""
     path, patience = f"{DIRECTORY}/{HOSTFILE}", "-o ConnectionAttempts=10"
     return {
         "OMPI_MCA_orte_default_hostfile": path,

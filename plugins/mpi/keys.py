@@ -26,13 +26,13 @@ _FILES = [
     ("id_rsa", _PRIVATE, 0o640),
     ("id_rsa.pub", _PUBLIC, 0o644),
     ("authorized_keys", _PUBLIC, 0o644),
-    # For root, who owns the files: ssh passes over a key of one's own that a group can read.
+    # A copy for root, who owns the files: ssh ignores a user's own key if a group can read it.
     ("id_ecdsa", _PRIVATE, 0o600),
 ]
 
 
 def new_secret(job: ObjectMeta) -> Secret:
-    """With a new key each time. Being immutable, it is stored only once."""
+    """Each call makes a new key. The Secret is immutable, so only the first key is stored."""
     key = ec.generate_private_key(ec.SECP521R1())
     data = {
         _PRIVATE: key.private_bytes(Encoding.PEM, PrivateFormat.TraditionalOpenSSL, NoEncryption()),
@@ -46,7 +46,7 @@ def mount_key(job: ObjectMeta, pod: PodSpec, container: Container, path: str) ->
     items = [KeyToPath(path=name, key=key, mode=mode) for name, key, mode in _FILES]
     source = SecretVolumeSource(secret_name=f"{job.name}-{_SUFFIX}", items=items)
     mount(pod, container, Volume(name=_SUFFIX, secret=source), path)
-    # The files are in the pod's fsGroup, or else root's. Setting one would chown all its volumes.
+    # The files' group is the pod's fsGroup, or else 0. Setting an fsGroup would chown all volumes.
     security = pod.security_context = pod.security_context or PodSecurityContext()
     if security.fs_group is None and 0 not in security.supplemental_groups:
         security.supplemental_groups.append(0)

@@ -16,12 +16,12 @@ _WAIT = f'for host; do until {DIRECTORY}/{_CLIENT} "$host" true; do sleep 1; don
 
 
 def scripts() -> dict[str, str]:
-    """They go into the ConfigMap that holds the hostfile."""
+    """The client and server scripts by name, for the ConfigMap that holds the hostfile."""
     return {name: (files(__package__) / name).read_text() for name in (_CLIENT, _SERVER)}
 
 
 def serve(job: ObjectMeta, config_map: str, pod: PodSpec, container: Container) -> None:
-    """The container's own command, if it has one, runs beside sshd."""
+    """Start sshd in a worker. The container's own command, if it has one, runs beside sshd."""
     _mount(job, config_map, pod, container)
     if not container.command:
         container.args = []
@@ -34,17 +34,15 @@ def connect(
     """The launcher starts once all workers answer, as `mpirun` gives up on an unknown name."""
     client = f"{DIRECTORY}/{_CLIENT}"
     _mount(job, config_map, pod, container)
-    set_env(
-        container,
-        {
-            "OMPI_MCA_plm_rsh_agent": client,
-            "OMPI_MCA_plm_rsh_no_tree_spawn": "true",
-            "PRTE_MCA_plm_ssh_agent": client,
-            "PRTE_MCA_plm_ssh_no_tree_spawn": "true",
-            "I_MPI_HYDRA_BOOTSTRAP": "rsh",
-            "I_MPI_HYDRA_BOOTSTRAP_EXEC": client,
-        },
-    )
+    env = {
+        "OMPI_MCA_plm_rsh_agent": client,
+        "OMPI_MCA_plm_rsh_no_tree_spawn": "true",
+        "PRTE_MCA_plm_ssh_agent": client,
+        "PRTE_MCA_plm_ssh_no_tree_spawn": "true",
+        "I_MPI_HYDRA_BOOTSTRAP": "rsh",
+        "I_MPI_HYDRA_BOOTSTRAP_EXEC": client,
+    }
+    set_env(container, env)
     if workers:
         waiter = helper(container, "wait-for-workers", stoppable_shell(_WAIT, *workers))
         _mount(job, config_map, pod, waiter)

@@ -21,33 +21,28 @@ _SUSPEND: Json = {"spec": {"suspend": True}}
 
 
 class _TrainJobProvider(JobProvider):
-    """Its pod templates are in its runtime."""
+    """A TrainJob's pod templates are in its runtime, so they are changed by a runtime patch."""
 
     def mutate(self, trial: Trial, job: Json, additions: Additions) -> None:
         spec, pods = job["spec"], {"template": {"metadata": {"labels": dict(additions.labels)}}}
         replicated = trial.spec.primary_pod_labels.get(_REPLICATED_JOB, NODE)
         jobs = {"replicatedJobs": [{"name": replicated, "template": {"spec": pods}}]}
-        patch = {
-            "manager": "trimtab.dev/trial",
-            "trainingRuntimeSpec": {"template": {"spec": jobs}},
-        }
+        runtime = {"template": {"spec": jobs}}
+        patch = {"manager": "trimtab.dev/trial", "trainingRuntimeSpec": runtime}
         spec["runtimePatches"] = [*(spec.get("runtimePatches") or ()), patch]
         spec["trainer"] = spec.get("trainer") or {}
         additions.set_env(spec["trainer"])
         if additions.source.path:
-            name = trial.spec.primary_container_name or NODE
-            request = collector.Request(
-                source=additions.source, image=additions.image, container=name
-            )
-            annotations = {collector.ANNOTATION: json.dumps(request.to_dict())}
-            job["metadata"]["annotations"] = (
-                job["metadata"].get("annotations") or {}
-            ) | annotations
+            source, name = additions.source, trial.spec.primary_container_name or NODE
+            request = collector.Request(source=source, image=additions.image, container=name)
+            own = job["metadata"].get("annotations") or {}
+            added = {collector.ANNOTATION: json.dumps(request.to_dict())}
+            job["metadata"]["annotations"] = own | added
 
 
 class _TaskProvider(JobProvider):
     def training_container(self, trial: Trial, containers: Sequence[Json]) -> Json | None:
-        """Its plugin may have renamed it."""
+        """Always the first container, since the Task's plugin may have renamed it."""
         return next(iter(containers), None)
 
     def mutate(self, trial: Trial, job: Json, additions: Additions) -> None:

@@ -24,9 +24,9 @@ class Additions:
 
     labels: Mapping[str, str]
     env: Mapping[str, str]
-    """For the container that trains."""
+    """Variables for the container that trains."""
     source: Source
-    """If it has a `path`, that container needs a sidecar from `image`."""
+    """If the source has a `path`, the container that trains needs a sidecar that runs `image`."""
     image: str
 
     def add_to(self, template: Json, main: Json | None) -> None:
@@ -49,17 +49,17 @@ class Provider(Protocol):
 
     @property
     def role_labels(self) -> Sequence[Mapping[str, str]]:
-        """A master pod has all the labels of one of these. With none, every pod is one."""
+        """A master pod matches one of these sets of labels. With no sets, every pod is a master."""
 
     @property
     def suspension(self) -> Json | None:
-        """A merge patch that stops the job's pods. With none, a job is stopped by deletion."""
+        """A merge patch that stops the job's pods. If `None`, a job is stopped by deleting it."""
 
     def status(self, job: Json) -> JobState | None:
-        """`None` while the job has no status. Raises `ValueError` for one that is malformed."""
+        """`None` while the job has no status. Raises `ValueError` for a malformed status."""
 
     def training_container(self, trial: Trial, containers: Sequence[Json]) -> Json | None:
-        """Among those of a pod, or of its template."""
+        """Pick the container that trains from the containers of a pod or of a pod template."""
 
     def mutate(self, trial: Trial, job: Json, additions: Additions) -> None:
         """Change the job before it is made. Raises `ValueError`, starting with a field's name."""
@@ -67,13 +67,13 @@ class Provider(Protocol):
 
 @dataclass(frozen=True)
 class JobProvider:
-    """For a kind that has conditions, and pod templates anywhere in its spec."""
+    """A provider for any kind that has conditions, and pod templates anywhere in its spec."""
 
     kind: type[Resource]
     succeeded: str = field(default="Succeeded", kw_only=True)
-    """The type of the condition. That of a failure is `Failed`."""
+    """The type of the condition that means success. The type that means failure is `Failed`."""
     container: str | None = field(default=None, kw_only=True)
-    """The one that trains, unless the Trial names another. By default it is the first."""
+    """The container that trains, unless the Trial names another. The default is the first."""
     role_labels: Sequence[Mapping[str, str]] = field(default=(), kw_only=True)
     suspension: Json | None = field(default=None, kw_only=True)
 

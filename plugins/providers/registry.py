@@ -12,7 +12,7 @@ _ENTRY_POINTS = "trimtab.plugins.providers"
 
 
 class UnknownKind(TerminalError):
-    """The manager's settings do not allow it. The text lists those that they do."""
+    """The manager's settings do not allow this kind of job. The text lists the allowed kinds."""
 
 
 class Unprovided(JobProvider):
@@ -21,14 +21,14 @@ class Unprovided(JobProvider):
 
 class ProviderRegistry:
     described = "the allowed kinds"
-    """What an error calls the kinds that it has."""
+    """How `UnknownKind`'s text refers to the kinds in this registry."""
 
     def __init__(self, providers: Iterable[Provider]) -> None:
         self._providers = {_name(each.kind): each for each in providers}
 
     @classmethod
     def installed(cls, allowed: Sequence[str] = ()) -> Self:
-        """Of the kinds named as `Kind.version.group`, or else of all that have a provider."""
+        """Load the `allowed` kinds (`Kind.version.group`), or else all that have a provider."""
         found: list[Provider] = [each.load() for each in entry_points(group=_ENTRY_POINTS)]
         if not allowed:
             return cls(sorted(found, key=lambda each: _name(each.kind)))
@@ -41,7 +41,7 @@ class ProviderRegistry:
 
     @property
     def role_labels(self) -> dict[str, Sequence[Mapping[str, str]]]:
-        """By `Kind.version.group`."""
+        """Each provider's `role_labels`, by `Kind.version.group`."""
         return {name: each.role_labels for name, each in self._providers.items()}
 
     def get(self, api_version: str, kind: str) -> Provider:

@@ -12,9 +12,9 @@ from trimtab.controller.errors import TerminalError
 from trimtab.plugins.tasks.settings import TaskSettings
 from trimtab.runtimes.sizes import ONE_OBJECT
 
-# Labels of all that an attempt makes. The first is also an annotation of pods, with the whole name.
+# Labels of every object of an attempt. TASK also annotates pods, with the Task's unshortened name.
 TASK, UID, NUMBER = "trimtab.dev/task", "trimtab.dev/task-uid", "trimtab.dev/attempt"
-# Labels of its pods. The engine goes on without one that is expendable.
+# Labels of an attempt's pods. The engine goes on when it loses an expendable pod.
 ROLE, EXPENDABLE = "trimtab.dev/role", "trimtab.dev/expendable"
 
 # With `-workers-0-99999-xxxxx` after it, a pod's name fills 63 characters.
@@ -31,15 +31,15 @@ class Attempt:
     number: int = 1
     settings: TaskSettings = field(default_factory=TaskSettings)
     operators: Collection[str] = ()
-    """Those of `ray`, `dask` and `spark` that the cluster has."""
+    """Which of the operators `ray`, `dask` and `spark` the cluster has."""
     warnings: list[str] = field(default_factory=list)
-    """Add what is asked for and not done, starting with the field's path."""
+    """A plugin adds a warning for each setting that it ignores, starting with the field's path."""
     pods: list[PodTemplateSpec] = field(default_factory=list)
-    """Those that `pod` gave out. The server checks them before anything is made."""
+    """The templates that `pod()` returned. The API server checks them before anything is made."""
 
     @property
     def name(self) -> str:
-        """Of the workload. It is a DNS label that leaves room for the names made from it."""
+        """The workload's name: a DNS label that leaves room for the names made from it."""
         return _fitted(self.task.name, f"-{self.number - 1}", _LONGEST_NAME)
 
     @property
@@ -54,7 +54,7 @@ class Attempt:
         return next(iter(template.spec.containers if template else ()), Container(name="main"))
 
     def metadata(self) -> ObjectMeta:
-        # Not the Task's annotations: kubectl keeps the whole spec there, with any inline token.
+        # The Task's annotations are left out: kubectl keeps the spec there, with any inline token.
         labels = self.task.metadata.labels | self.labels
         return ObjectMeta(name=self.name, namespace=self.task.metadata.namespace, labels=labels)
 
@@ -81,16 +81,14 @@ class Attempt:
             raise TerminalError(problem)
 
     def arguments(self) -> list[str]:
-        return [
-            self.expand(each, "spec.template.spec.containers[0].args") for each in self.primary.args
-        ]
+        path = "spec.template.spec.containers[0].args"
+        return [self.expand(each, path) for each in self.primary.args]
 
     def expand(self, text: str, path: str) -> str:
-        """Of Flyte's placeholders, only `{{.Namespace}}` has a value here."""
+        """Fill in `{{.Namespace}}`, the only one of Flyte's placeholders that has a value here."""
         if _PLACEHOLDER.search(text):
-            self.warnings.append(
-                f"{path}: a Task has no inputs or outputs, so {{{{.…}}}} stays as it is"
-            )
+            problem = "a Task has no inputs or outputs, so {{.…}} stays as it is"
+            self.warnings.append(f"{path}: {problem}")
         return _NAMESPACE.sub(self.task.namespace or "default", text)
 
 

@@ -20,17 +20,12 @@ from trimtab.plugins.tasks.diagnosis import EVICTED, PREEMPTED
 from trimtab.plugins.tasks.plugin import Plan, TaskPlugin, needs_a_container
 from trimtab.plugins.tasks.pods import primary
 from trimtab.plugins.training import elastic, nodes
+from trimtab.runtimes import set_env
 from trimtab.runtimes.annotations import MIN_NODES, number, path
-from trimtab.runtimes.containers import (
-    open_port,
-    pod_field,
-    set_env,
-    set_missing_env,
-    wait_for_host,
-)
+from trimtab.runtimes.containers import Env, open_port, pod_field, set_missing_env, wait_for_host
 from trimtab.runtimes.security import effective
 
-# Flyte's launcher works out rank 0's address from it.
+# Flyte's launcher works out rank 0's address from this name.
 _ROLE = "workers"
 _RDMA = {"NCCL_IB_DISABLE": "0", "NCCL_IB_HCA": "mlx5"}
 _FABRIC_ENV = {
@@ -38,7 +33,7 @@ _FABRIC_ENV = {
     "INFINIBAND": _RDMA,
     "ROCE": _RDMA | {"NCCL_IB_GID_INDEX": "3"},
 }
-# By default the others give rank 0 a minute, in which it may not even have pulled its image.
+# By default the other ranks wait only a minute for rank 0, which may still be pulling its image.
 _PATIENCE = "read_timeout=900,join_timeout=900"
 
 
@@ -67,7 +62,7 @@ def _build(spec: ClusteredTaskSpec, attempt: Attempt) -> Plan:
     _set_variables(main, spec, policy, head, least)
     open_port(main, nodes.RENDEZVOUS_PORT)
     if _torchrun(spec).rdzv_backend == "C10D":
-        # Rank 0 too: it knows that it is the host only if the name leads to itself.
+        # Rank 0 waits too: it knows that it is the host only once the name resolves to itself.
         wait_for_host(pod.spec, main, "wait-for-rank-0", head)
         set_missing_env(main, {"PET_RDZV_CONF": _PATIENCE})
     if spec.interconnect != "TCP":
@@ -92,30 +87,28 @@ def _set_variables(
 ) -> None:
     torchrun, port = _torchrun(spec), nodes.RENDEZVOUS_PORT
     backend, own = torchrun.rdzv_backend.lower(), main.env
-    # Ours come first, so that the user's can refer to them.
+    # trimtab's variables come first, so that the user's variables can refer to them.
     main.env = []
-    set_env(
-        main,
-        {
-            "NNODES": spec.replicas,
-            "NPROC_PER_NODE": spec.nproc_per_node,
-            "MASTER_PORT": port,
-            "RDZV_BACKEND": backend,
-            "JOBSET_MAX_RESTARTS": policy.max_restarts,
-            "JOBSET_NAME": pod_field(f"metadata.labels['{NAME_LABEL}']"),
-            "JOBSET_RESTART_ATTEMPT": pod_field(f"metadata.annotations['{RESTART_LABEL}']"),
-            "POD_NAMESPACE": pod_field("metadata.namespace"),
-            "PET_NNODES": f"{least}:{spec.replicas}" if backend == "c10d" else spec.replicas,
-            "PET_NPROC_PER_NODE": spec.nproc_per_node,
-            "PET_NODE_RANK": nodes.rank(),
-            "PET_MASTER_ADDR": head,
-            "PET_MASTER_PORT": port,
-            "PET_RDZV_BACKEND": backend,
-            "PET_RDZV_ENDPOINT": f"{head}:{port}",
-            "PET_RDZV_ID": "$(JOBSET_NAME)-$(JOBSET_RESTART_ATTEMPT)",
-            elastic.MAX_RESTARTS: torchrun.max_restarts,
-        },
-    )
+    env: Env = {
+        "NNODES": spec.replicas,
+        "NPROC_PER_NODE": spec.nproc_per_node,
+        "MASTER_PORT": port,
+        "RDZV_BACKEND": backend,
+        "JOBSET_MAX_RESTARTS": policy.max_restarts,
+        "JOBSET_NAME": pod_field(f"metadata.labels['{NAME_LABEL}']"),
+        "JOBSET_RESTART_ATTEMPT": pod_field(f"metadata.annotations['{RESTART_LABEL}']"),
+        "POD_NAMESPACE": pod_field("metadata.namespace"),
+        "PET_NNODES": f"{least}:{spec.replicas}" if backend == "c10d" else spec.replicas,
+        "PET_NPROC_PER_NODE": spec.nproc_per_node,
+        "PET_NODE_RANK": nodes.rank(),
+        "PET_MASTER_ADDR": head,
+        "PET_MASTER_PORT": port,
+        "PET_RDZV_BACKEND": backend,
+        "PET_RDZV_ENDPOINT": f"{head}:{port}",
+        "PET_RDZV_ID": "$(JOBSET_NAME)-$(JOBSET_RESTART_ATTEMPT)",
+        elastic.MAX_RESTARTS: torchrun.max_restarts,
+    }
+    set_env(main, env)
     ours = {each.name for each in main.env}
     main.env += [each for each in own if each.name not in ours]
 

@@ -1,14 +1,7 @@
 """`dask`: the Task's command, beside a Dask cluster of its own."""
 
 from trimtab.apis.core.v1 import HTTPGetAction, PodTemplateSpec, Probe, ServicePort, ServiceSpec
-from trimtab.apis.dask.v1 import (
-    DaskCluster,
-    DaskClusterSpec,
-    DaskJob,
-    DaskJobSpec,
-    Scheduler,
-    Workers,
-)
+from trimtab.apis.dask import v1 as dask
 from trimtab.apis.flyte.dask import DaskScheduler, DaskTask, DaskWorkerGroup
 from trimtab.plugins.tasks import jobsets
 from trimtab.plugins.tasks.attempt import Attempt
@@ -22,7 +15,7 @@ _PORTS = {"tcp-comm": _PORT, "dashboard": _DASHBOARD}
 
 def _build(task: DaskTask, attempt: Attempt) -> Plan:
     group = task.workers or DaskWorkerGroup()
-    # With none, the job would wait for ever.
+    # With no workers, the job would wait for ever.
     count = group.number_of_workers or 1
     runner = attempt.pod("runner")
     primary(runner).name = "job-runner"
@@ -33,7 +26,8 @@ def _build(task: DaskTask, attempt: Attempt) -> Plan:
     worker = _serving(attempt.pod("worker", expendable=True), "dask-worker", group)
     primary(worker).args = ["dask", "worker", "--name", "$(DASK_WORKER_NAME)", *_limits(worker)]
     if "dask" in attempt.operators:
-        return Plan(_dask_job(attempt, runner, scheduler, worker, count))
+        spec = dask.DaskJobSpec(job=runner, cluster=_cluster(attempt, scheduler, worker, count))
+        return Plan(dask.DaskJob(metadata=attempt.metadata(), spec=spec))
     for pod in (worker, runner):
         address = f"tcp://{jobsets.address(attempt, 'scheduler')}:{_PORT}"
         set_env(primary(pod), {"DASK_SCHEDULER_ADDRESS": address})
@@ -41,9 +35,8 @@ def _build(task: DaskTask, attempt: Attempt) -> Plan:
     for main in (primary(scheduler), primary(worker)):
         main.command, main.args = main.args[:2], main.args[2:]
     workers = [(worker, count)]
-    return Plan(
-        jobsets.engine(attempt, server=scheduler, port=_PORT, workers=workers, client=runner)
-    )
+    jobset = jobsets.engine(attempt, server=scheduler, port=_PORT, workers=workers, client=runner)
+    return Plan(jobset)
 
 
 def _serving(pod: PodTemplateSpec, container: str, own: DaskScheduler) -> PodTemplateSpec:
@@ -59,28 +52,19 @@ def _limits(worker: PodTemplateSpec) -> list[str]:
     return [word for flag, limit in flags.items() if limit for word in (flag, str(int(limit)))]
 
 
-def _dask_job(
-    attempt: Attempt,
-    runner: PodTemplateSpec,
-    scheduler: PodTemplateSpec,
-    worker: PodTemplateSpec,
-    count: int,
-) -> DaskJob:
+def _cluster(
+    attempt: Attempt, scheduler: PodTemplateSpec, worker: PodTemplateSpec, count: int
+) -> dask.DaskCluster:
     health = HTTPGetAction(port="dashboard", path="/health")
     primary(scheduler).readiness_probe = Probe(http_get=health)
-    service = ServiceSpec(
-        type="ClusterIP",
-        selector={"dask.org/cluster-name": attempt.name, "dask.org/component": "scheduler"},
-        ports=[
-            ServicePort(name=name, port=port, target_port=name) for name, port in _PORTS.items()
-        ],
+    selector = {"dask.org/cluster-name": attempt.name, "dask.org/component": "scheduler"}
+    ports = [ServicePort(name=name, port=port, target_port=name) for name, port in _PORTS.items()]
+    service = ServiceSpec(type="ClusterIP", selector=selector, ports=ports)
+    cluster = dask.DaskClusterSpec(
+        scheduler=dask.Scheduler(metadata=scheduler.metadata, spec=scheduler.spec, service=service),
+        worker=dask.Workers(metadata=worker.metadata, spec=worker.spec, replicas=count),
     )
-    cluster = DaskClusterSpec(
-        scheduler=Scheduler(metadata=scheduler.metadata, spec=scheduler.spec, service=service),
-        worker=Workers(metadata=worker.metadata, spec=worker.spec, replicas=count),
-    )
-    spec = DaskJobSpec(job=runner, cluster=DaskCluster(spec=cluster))
-    return DaskJob(metadata=attempt.metadata(), spec=spec)
+    return dask.DaskCluster(spec=cluster)
 
 
 plugin = TaskPlugin(DaskTask, _build)

@@ -1,4 +1,4 @@
-"""What an attempt's pods tell that its workload does not: why it waits, and whose fault it is."""
+"""Works out from an attempt's pods why the attempt waits, and whose fault a failure is."""
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
@@ -12,7 +12,7 @@ from trimtab.plugins.tasks.attempt import EXPENDABLE
 from trimtab.plugins.tasks.states import State, users_fault
 
 EVICTED, PREEMPTED, INTERRUPTED = "Evicted", "Preempted", "Interrupted"
-# For each reason to wait: the seconds in which it may pass, and whether it is permanent after.
+# For each waiting reason: the seconds it has to clear, and whether the failure is then permanent.
 _STUCK = {
     "InvalidImageName": (0, True),
     "CreateContainerConfigError": (0, True),
@@ -25,7 +25,7 @@ _SIGKILL = 137
 
 
 def stuck(pods: Sequence[Pod], now: datetime) -> tuple[float, State] | None:
-    """The first failure that a container which cannot start leads to, and the seconds until it."""
+    """The seconds until a container that cannot start first fails the attempt, and that failure."""
     found = []
     for pod in pods:
         for waiting in (each.state.waiting for each in container_statuses(pod)):
@@ -38,7 +38,7 @@ def stuck(pods: Sequence[Pod], now: datetime) -> tuple[float, State] | None:
 
 
 def not_started(pods: Sequence[Pod]) -> State | None:
-    """For as long as there are pods and none of them has run."""
+    """The attempt's state while it has pods and none of them has run."""
     if not pods or any(pod.status.phase not in (None, "Pending") for pod in pods):
         return None
     is_placed = any(pod.spec.node_name for pod in pods)
@@ -51,18 +51,16 @@ def why_waiting(pods: Sequence[Pod]) -> str:
 
 
 def interruption(pods: Sequence[Pod], restart: int, now: datetime) -> Interruption | None:
-    """A pod that was taken away before any had failed by itself."""
+    """Find a vital pod that was taken away, or was deleted before any pod had failed by itself."""
     vital = [pod for pod in pods if EXPENDABLE not in pod.metadata.labels]
     for pod in vital:
         if cause := _taken_away(pod):
             reason, text = cause
-            return Interruption(
-                reason=reason, message=f"pod {pod.name} {text}", time=now, restart=restart
-            )
-    # Once one has failed, the others are deleted as a matter of course.
-    first_crash = min(
-        (end.finished_at or now for pod in pods for end in _crashes(pod)), default=None
-    )
+            message = f"pod {pod.name} {text}"
+            return Interruption(reason=reason, message=message, time=now, restart=restart)
+    # Once a pod has failed, the other pods are deleted as a matter of course.
+    crashes = (end.finished_at or now for pod in pods for end in _crashes(pod))
+    first_crash = min(crashes, default=None)
     for pod in vital:
         if (deleted := _deleted_at(pod)) and (first_crash is None or deleted < first_crash):
             message = f"pod {pod.name} was deleted"
@@ -71,14 +69,14 @@ def interruption(pods: Sequence[Pod], restart: int, now: datetime) -> Interrupti
 
 
 def crash(pods: Sequence[Pod], now: datetime) -> tuple[str, str] | None:
-    """The reason and the story of the pod whose failure best explains the attempt's."""
+    """The reason and message of the pod whose failure best explains why the attempt failed."""
 
     def rank(pod: Pod) -> tuple[bool, bool, datetime]:
         ended = min((end.finished_at or now for end in _crashes(pod)), default=now)
         return not _ran_out_of_memory(pod), EXPENDABLE in pod.metadata.labels, ended
 
     failed = [pod for pod in pods if any(_crashes(pod)) or pod.status.phase == "Failed"]
-    # Those that are being removed fail for that, unless they had before.
+    # Deletion makes a pod fail, so a deleted pod counts only if it had been restarted before.
     own = [pod for pod in failed if not _deleted_at(pod) or _was_restarted(pod)]
     if not own:
         return None
@@ -92,16 +90,13 @@ def _taken_away(pod: Pod) -> tuple[str, str] | None:
         return reason, f"was {reason.lower()}: {disrupted.message or disrupted.reason}"
     if pod.status.reason in _NODE_TROUBLES:
         return INTERRUPTED, f"lost its node: {pod.status.message or pod.status.reason}"
-    own = [
-        each for each in pod.status.container_statuses if each.name == pod.spec.containers[0].name
-    ]
+    statuses = pod.status.container_statuses
+    own = [each for each in statuses if each.name == pod.spec.containers[0].name]
     end = own[0].state.terminated if own else None
     is_explained = _ran_out_of_memory(pod) or _deleted_at(pod) or pod.status.reason
-    return (
-        (INTERRUPTED, "was killed")
-        if end and end.exit_code == _SIGKILL and not is_explained
-        else None
-    )
+    if end and end.exit_code == _SIGKILL and not is_explained:
+        return INTERRUPTED, "was killed"
+    return None
 
 
 def _crashes(pod: Pod) -> Iterator[ContainerStateTerminated]:
@@ -119,7 +114,7 @@ def _was_restarted(pod: Pod) -> bool:
 
 
 def _deleted_at(pod: Pod) -> datetime | None:
-    """Its `deletionTimestamp` is the end of the grace period."""
+    """When deletion was asked for. A pod's `deletionTimestamp` is the end of its grace period."""
     due, grace = pod.metadata.deletion_timestamp, pod.metadata.deletion_grace_period_seconds
     return due and due - timedelta(seconds=grace or 0)
 

@@ -21,7 +21,7 @@ _CRASHES_OF_EACH_WORKER = 3
 
 
 def replicated_job(pod: PodTemplateSpec, count: int = 1) -> ReplicatedJob:
-    """Named after the pod's role. It fails with the first of its `count` pods that does."""
+    """A job named after the pod's role. It fails as soon as one of its `count` pods fails."""
     pod.spec.restart_policy = "Never"
     spec = JobSpec(
         template=pod,
@@ -44,7 +44,7 @@ def new_jobset(attempt: Attempt, jobs: Sequence[ReplicatedJob]) -> JobSet:
 
 
 def address(attempt: Attempt, role: str) -> str:
-    """Of the role's first pod."""
+    """The DNS name of the role's first pod."""
     return new_jobset(attempt, []).pod_address(role, 0, 0)
 
 
@@ -56,7 +56,7 @@ def engine(
     workers: Sequence[tuple[PodTemplateSpec, int]],
     client: PodTemplateSpec,
 ) -> JobSet:
-    """The others start once `port` is open, and the client's end is that of all.
+    """Workers and client start once the server's `port` is open. The set ends with the client.
 
     A new server would know nothing of the job, so its loss fails the set. Workers are replaced.
     """

@@ -2,19 +2,10 @@
 
 from typing import TypeAlias
 
+from trimtab.apis.core.v1 import PodTemplateSpec
 from trimtab.apis.flyte import kubeflow as flyte
 from trimtab.apis.flyte.kubeflow import in_effect
-from trimtab.apis.kubeflow.v1 import (
-    ElasticPolicy,
-    MPIJob,
-    MPIJobSpec,
-    PyTorchJob,
-    PyTorchJobSpec,
-    ReplicaSpec,
-    RunPolicy,
-    TFJob,
-    TFJobSpec,
-)
+from trimtab.apis.kubeflow import v1
 from trimtab.plugins.kubeflow_jobs import pytorch as pytorchjob
 from trimtab.plugins.kubeflow_jobs import tensorflow as tfjob
 from trimtab.plugins.tasks.attempt import Attempt
@@ -29,21 +20,21 @@ _MPI: TypeAlias = flyte.MPITask | flyte.FlatMPITask
 def _pytorch(given: _PyTorch, attempt: Attempt) -> Plan:
     task = given.with_roles() if isinstance(given, flyte.FlatPyTorchTask) else given
     name, elastic = pytorchjob.CONTAINER, task.elastic_config
-    spec = PyTorchJobSpec(pytorch_replica_specs={}, run_policy=_run_policy(task.run_policy))
+    spec = v1.PyTorchJobSpec(pytorch_replica_specs={}, run_policy=_run_policy(task.run_policy))
     if elastic is None:
         spec.replica_specs["Master"] = _leader(attempt, "master", task.master_replicas, name)
     else:
         # The operator would hand a zero on to torchrun.
-        spec.elastic_policy = ElasticPolicy(
+        spec.elastic_policy = v1.ElasticPolicy(
             rdzv_backend=elastic.rdzv_backend or None,
             min_replicas=elastic.min_replicas or None,
             max_replicas=elastic.max_replicas or None,
             n_proc_per_node=elastic.nproc_per_node or None,
             max_restarts=elastic.max_restarts,
         )
-    workers = _role(attempt, "worker", task.worker_replicas, name, expendable=bool(elastic))
-    spec.replica_specs["Worker"] = workers
-    return Plan(PyTorchJob(metadata=attempt.metadata(), spec=spec))
+    worker = attempt.pod("worker", expendable=bool(elastic))
+    spec.replica_specs["Worker"] = _role(worker, task.worker_replicas, name)
+    return Plan(v1.PyTorchJob(metadata=attempt.metadata(), spec=spec))
 
 
 def _tensorflow(given: _TensorFlow, attempt: Attempt) -> Plan:
@@ -55,64 +46,57 @@ def _tensorflow(given: _TensorFlow, attempt: Attempt) -> Plan:
         "Evaluator": task.evaluator_replicas,
     }
     replicas = {
-        name: _role(attempt, name.lower(), role, tfjob.CONTAINER)
+        name: _role(attempt.pod(name.lower()), role, tfjob.CONTAINER)
         for name, role in roles.items()
         if in_effect(role).replicas
     }
-    spec = TFJobSpec(tf_replica_specs=replicas, run_policy=_run_policy(task.run_policy))
-    return Plan(TFJob(metadata=attempt.metadata(), spec=spec))
+    spec = v1.TFJobSpec(tf_replica_specs=replicas, run_policy=_run_policy(task.run_policy))
+    return Plan(v1.TFJob(metadata=attempt.metadata(), spec=spec))
 
 
 def _mpi(given: _MPI, attempt: Attempt) -> Plan:
     task = given.with_roles() if isinstance(given, flyte.FlatMPITask) else given
     launcher = _leader(attempt, "launcher", task.launcher_replicas, "mpi")
-    workers = _role(attempt, "worker", task.worker_replicas, "mpi")
+    workers = _role(attempt.pod("worker"), task.worker_replicas, "mpi")
     if task.launcher_replicas and task.launcher_replicas.command:
         primary(launcher.template).args = task.launcher_replicas.command
     if task.worker_replicas and task.worker_replicas.command:
         primary(workers.template).args = task.worker_replicas.command
     else:
-        # They only wait for what the launcher starts in them.
+        # The workers only wait for the processes that the launcher starts in them.
         repurpose(workers.template, "mpi", [])
-    spec = MPIJobSpec(
+    spec = v1.MPIJobSpec(
         mpi_replica_specs={"Launcher": launcher, "Worker": workers},
         slots_per_worker=task.slots or 1,
         run_policy=_run_policy(task.run_policy),
     )
-    return Plan(MPIJob(metadata=attempt.metadata(), spec=spec))
+    return Plan(v1.MPIJob(metadata=attempt.metadata(), spec=spec))
 
 
-def _role(
-    attempt: Attempt,
-    name: str,
-    role: flyte.ReplicaSpec | None,
-    container: str,
-    *,
-    expendable: bool = False,
-) -> ReplicaSpec:
-    own, pod = in_effect(role), attempt.pod(name, expendable=expendable)
+def _role(pod: PodTemplateSpec, role: flyte.ReplicaSpec | None, container: str) -> v1.ReplicaSpec:
+    own = in_effect(role)
     primary(pod).name = container
     override(pod, own.image, own.resources)
-    # The role has it, and the operator warns of one in the template.
+    # The restart policy belongs on the role, and the operator warns of one in the template.
     pod.spec.restart_policy = None
-    made = ReplicaSpec.from_dict({"restartPolicy": _word(own.restart_policy, "RESTART_POLICY_")})
+    made = v1.ReplicaSpec.from_dict({"restartPolicy": _word(own.restart_policy, "RESTART_POLICY_")})
     made.replicas, made.template = own.replicas, pod
     return made
 
 
 def _leader(
     attempt: Attempt, name: str, role: flyte.ReplicaSpec | None, container: str
-) -> ReplicaSpec:
+) -> v1.ReplicaSpec:
     if in_effect(role).replicas > 1:
         attempt.warnings.append(f"spec.custom.{name}Replicas: a job has one {name}")
-    made = _role(attempt, name, role, container)
+    made = _role(attempt.pod(name), role, container)
     made.replicas = 1
     return made
 
 
-def _run_policy(given: flyte.RunPolicy | None) -> RunPolicy:
+def _run_policy(given: flyte.RunPolicy | None) -> v1.RunPolicy:
     if given is None:
-        return RunPolicy()
+        return v1.RunPolicy()
     is_chosen = "clean_pod_policy" in given.model_fields_set
     fields = {
         "cleanPodPolicy": is_chosen and _word(given.clean_pod_policy, "CLEANPOD_POLICY_"),
@@ -120,7 +104,7 @@ def _run_policy(given: flyte.RunPolicy | None) -> RunPolicy:
         "activeDeadlineSeconds": given.active_deadline_seconds,
         "backoffLimit": given.backoff_limit,
     }
-    return RunPolicy.from_dict({name: value for name, value in fields.items() if value})
+    return v1.RunPolicy.from_dict({name: value for name, value in fields.items() if value})
 
 
 def _word(member: str, prefix: str) -> str:

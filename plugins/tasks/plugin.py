@@ -1,4 +1,4 @@
-"""What a plugin is, and how a Task is put through its own."""
+"""Defines a Task plugin, and runs a Task through the plugin for its type."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -33,7 +33,7 @@ class Plan:
     workload: Resource | Submission
     """A Job, JobSet, PyTorchJob, TFJob, MPIJob, RayJob, DaskJob or SparkApplication."""
     components: Sequence[Resource] = field(default=(), kw_only=True)
-    """ConfigMaps that it needs."""
+    """The ConfigMaps that the workload needs."""
     excused: Sequence[str] = field(default=(), kw_only=True)
     """Reasons of failure that spend no retry."""
 
@@ -57,11 +57,11 @@ class TaskPlugin(Generic[S]):
     """The model of `custom`, or one for each `typeVersion`."""
     build: Callable[[S, Attempt], Plan]
     check: Callable[[S, Attempt], Iterable[str]] = needs_a_container
-    """What else keeps the Task from running. Each starts with the path of a field."""
+    """Finds problems that the model does not. Each problem starts with the path of a field."""
 
 
 def plan(attempt: Attempt) -> Plan:
-    """Raises `TerminalError`, which names each wrong field."""
+    """Check the Task and build the attempt's plan. Raises `TerminalError`, naming wrong fields."""
     given = attempt.task.spec
     plugin = _plugin(given.type)
     models = plugin.spec if isinstance(plugin.spec, Mapping) else {given.type_version: plugin.spec}

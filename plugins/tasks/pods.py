@@ -10,18 +10,13 @@ from trimtab.apis.core.v1 import (
     Toleration,
     Volume,
 )
-from trimtab.apis.flyte.core import (
-    ExtendedResources,
-    GPUAccelerator,
-    K8sPod,
-    ResourceEntry,
-    Resources,
-)
+from trimtab.apis.flyte import core as flyte
 from trimtab.plugins.tasks.attempt import Attempt
 from trimtab.runtimes.containers import mount
 from trimtab.runtimes.merging import overlaid
 
 _GPU = "nvidia.com/gpu"
+_PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
 _RESOURCES = {
     "CPU": "cpu",
     "GPU": _GPU,
@@ -46,8 +41,8 @@ def primary(pod: PodTemplateSpec) -> Container:
     return pod.spec.containers[0]
 
 
-def requirements(resources: Resources | None) -> ResourceRequirements | None:
-    def amounts(entries: list[ResourceEntry]) -> dict[str, Quantity]:
+def requirements(resources: flyte.Resources | None) -> ResourceRequirements | None:
+    def amounts(entries: list[flyte.ResourceEntry]) -> dict[str, Quantity]:
         return {_RESOURCES[each.name]: Quantity(each.value) for each in entries}
 
     if not (resources and (resources.requests or resources.limits)):
@@ -60,53 +55,45 @@ def requirements(resources: Resources | None) -> ResourceRequirements | None:
     return made
 
 
-def override(pod: PodTemplateSpec, image: str, resources: Resources | None) -> None:
+def override(pod: PodTemplateSpec, image: str, resources: flyte.Resources | None) -> None:
     main = primary(pod)
     main.image, main.resources = image or main.image, requirements(resources) or main.resources
 
 
 def repurpose(pod: PodTemplateSpec, name: str, command: list[str]) -> Container:
-    """Make the primary container run something else. The user's probes and hooks are not for it."""
+    """Make the primary container run another command, without the user's probes and hooks."""
     body = primary(pod).to_dict()
-    for field in (
-        "command",
-        "args",
-        "livenessProbe",
-        "readinessProbe",
-        "startupProbe",
-        "lifecycle",
-    ):
+    for field in ("command", "args", *_PROBES, "lifecycle"):
         body.pop(field, None)
     pod.spec.containers[0] = Container.from_dict(body | {"name": name})
     primary(pod).command.extend(command)
     return primary(pod)
 
 
-def lay_over(attempt: Attempt, pod: PodTemplateSpec, own: K8sPod | None, path: str) -> None:
+def lay_over(attempt: Attempt, pod: PodTemplateSpec, own: flyte.K8sPod | None, path: str) -> None:
     if own is None:
         return
     if own.data_config:
         attempt.warnings.append(f"{path}.dataConfig: a Task has no inputs or outputs to move")
     if own.metadata:
-        # trimtab's own stay, as it finds the pods by them.
+        # trimtab's own labels and annotations cannot be replaced, as it finds the pods by them.
         for held, given in (
             (pod.metadata.labels, own.metadata.labels),
             (pod.metadata.annotations, own.metadata.annotations),
         ):
             held.update({k: v for k, v in given.items() if not k.startswith("trimtab.dev/")})
     patch = PodSpec.from_dict(own.pod_spec or {})
-    names = [primary(pod).name, attempt.primary.name, "primary"]
+    usual = [primary(pod).name, attempt.primary.name, "primary"]
+    names = [own.primary_container_name] if own.primary_container_name else usual
     for container in patch.containers:
-        if container.name in (
-            [own.primary_container_name] if own.primary_container_name else names
-        ):
+        if container.name in names:
             container.name = primary(pod).name
             break
     pod.spec = PodSpec.from_dict(overlaid(pod.spec.to_dict(), patch.to_dict()))
 
 
 def extend(
-    attempt: Attempt, pod: PodTemplateSpec, more: ExtendedResources | None, path: str
+    attempt: Attempt, pod: PodTemplateSpec, more: flyte.ExtendedResources | None, path: str
 ) -> None:
     if more and (shared := more.shared_memory):
         limit = Quantity(shared.size_limit) if shared.size_limit else None
@@ -117,7 +104,7 @@ def extend(
         _place(attempt, pod, more.gpu_accelerator, f"{path}.gpuAccelerator")
 
 
-def _place(attempt: Attempt, pod: PodTemplateSpec, gpu: GPUAccelerator, path: str) -> None:
+def _place(attempt: Attempt, pod: PodTemplateSpec, gpu: flyte.GPUAccelerator, path: str) -> None:
     resources = primary(pod).resources
     for amounts in (resources.requests, resources.limits):
         if _GPU in amounts:

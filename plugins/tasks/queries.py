@@ -20,18 +20,13 @@ _DIRECTORY, _FILE = "/etc/trimtab-query", "request.json"
 
 
 def _check_presto(query: PrestoQuery, attempt: Attempt) -> Iterator[str]:
-    return _served(
-        "routingGroup",
-        query.routing_group,
-        attempt.settings.presto,
-        attempt.settings.needs("presto"),
-    )
+    endpoints, advice = attempt.settings.presto, attempt.settings.needs("presto")
+    return _served("routingGroup", query.routing_group, endpoints, advice)
 
 
 def _check_hive(task: HiveTask, attempt: Attempt) -> Iterator[str]:
-    return _served(
-        "clusterLabel", task.cluster_label, attempt.settings.hive, attempt.settings.needs("hive")
-    )
+    endpoints, advice = attempt.settings.hive, attempt.settings.needs("hive")
+    return _served("clusterLabel", task.cluster_label, endpoints, advice)
 
 
 def _served(field: str, name: str, endpoints: Mapping[str, str], advice: str) -> Iterator[str]:
@@ -83,7 +78,7 @@ def _job(attempt: Attempt, engine: str, endpoint: str, request: Mapping[str, Any
     main.security_context = restricted(pod.spec.security_context, main.security_context)
     volume = Volume(name="trimtab-query", config_map=ConfigMapVolumeSource(name=attempt.name))
     mount(pod.spec, main, volume, _DIRECTORY, read_only=True)
-    # The rule only gives that failure a reason of its own.
+    # The rule only serves to give an unreachable server a failure reason of its own.
     codes = {"containerName": main.name, "operator": "In", "values": [UNREACHABLE]}
     policy = PodFailurePolicy.from_dict({"rules": [{"action": "FailJob", "onExitCodes": codes}]})
     spec = JobSpec(template=pod, backoff_limit=0, pod_failure_policy=policy)

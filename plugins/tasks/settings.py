@@ -18,11 +18,11 @@ GPU_LABELS = {
 @dataclass(frozen=True, kw_only=True)
 class TaskSettings:
     image: str = DEFAULT_IMAGE
-    """One that has trimtab installed. It runs the queries."""
+    """An image that has trimtab installed. It runs the queries."""
     presto: Mapping[str, str] = field(default_factory=dict)
-    """Endpoints by routing group. The default's is under the empty name."""
+    """Presto's endpoints by routing group. The default endpoint is under the empty name."""
     hive: Mapping[str, str] = field(default_factory=dict)
-    """Likewise, by cluster label."""
+    """Hive's endpoints by cluster label. The default endpoint is under the empty name."""
     databricks: Sequence[str] = ()
     """The workspaces that Tasks may use, as URLs. The first is the default."""
     devices: Mapping[str, str] = field(default_factory=DEVICES.copy)
@@ -38,13 +38,12 @@ class TaskSettings:
 
 def workspace(host: str) -> str:
     """The URL of a Databricks workspace, which may be given by its host name alone."""
-    return str(
-        checked_url(host if "://" in host else f"https://{host}", ("https", "http")).origin()
-    )
+    url = host if "://" in host else f"https://{host}"
+    return str(checked_url(url, ("https", "http")).origin())
 
 
 def checked_url(text: str, schemes: Sequence[str]) -> URL:
-    """The errors do not quote it, as it may hold a password."""
+    """Raises `ConfigError`, which does not quote the URL, as the URL may hold a password."""
     try:
         url = URL(text)
     except ValueError:

@@ -1,4 +1,4 @@
-"""What the status of each kind of workload says about its attempt. Any part may be missing."""
+"""Reads an attempt's state from its workload's status, any part of which may be missing."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -31,16 +31,15 @@ class State:
     message: str = ""
     failure: Failure | None = None
     is_held: bool = False
-    """A queue has suspended it."""
+    """A queue or a user has suspended the workload."""
     is_refused: bool = False
-    """The server refuses its pods, and `message` says why."""
+    """The API server refuses the workload's pods, and `message` says why."""
 
 
 def users_fault(reason: str, message: str, *, permanent: bool = False) -> State:
     text = message[:LONGEST_MESSAGE]
-    return State(
-        "Failed", text, Failure(kind="User", reason=reason, message=text, permanent=permanent)
-    )
+    failure = Failure(kind="User", reason=reason, message=text, permanent=permanent)
+    return State("Failed", text, failure)
 
 
 def systems_fault(reason: str, message: str, *, permanent: bool = False) -> State:
@@ -76,10 +75,9 @@ def _job(job: Job) -> State:
 @state_of.register
 def _jobset(jobset: JobSet) -> State:
     if end := first_true(jobset, "Failed", "Completed"):
-        is_invalid = end.reason == "InvalidJobSet"
-        return (
-            State("Succeeded") if end.type == "Completed" else _failed(end, is_invalid=is_invalid)
-        )
+        if end.type == "Completed":
+            return State("Succeeded")
+        return _failed(end, is_invalid=end.reason == "InvalidJobSet")
     if jobset.spec.suspend or first_true(jobset, "Suspended"):
         return _HELD
     if (status := jobset.status) is None:
@@ -93,10 +91,9 @@ def _jobset(jobset: JobSet) -> State:
 @state_of.register
 def _kubeflow_job(job: KubeflowJob) -> State:
     if end := job.end:
-        is_invalid = end.reason.endswith("FailedValidation")
-        return (
-            State("Succeeded") if end.type == "Succeeded" else _failed(end, is_invalid=is_invalid)
-        )
+        if end.type == "Succeeded":
+            return State("Succeeded")
+        return _failed(end, is_invalid=end.reason.endswith("FailedValidation"))
     if job.spec.run_policy.suspend or first_true(job, "Suspended"):
         return _HELD
     if first_true(job, "Running", "Restarting"):
@@ -108,12 +105,11 @@ def _kubeflow_job(job: KubeflowJob) -> State:
 @state_of.register
 def _ray_job(job: RayJob) -> State:
     status = job.status or RayJobStatus()
-    message = (
-        status.message or f"the Ray job is {status.job_status or status.job_deployment_status}"
-    )
+    stage = status.job_status or status.job_deployment_status
+    message = status.message or f"the Ray job is {stage}"
     match status.job_deployment_status:
         case "Complete":
-            # KubeRay before 1.1 calls every end that, and later ones still a stopped job's.
+            # KubeRay before 1.1 calls every end Complete. Later versions do so for a stopped job.
             is_bad = status.job_status in ("FAILED", "STOPPED")
             return users_fault("AppFailed", message) if is_bad else State("Succeeded")
         case "Failed" if status.reason == "JobDeploymentStatusTransitionGracePeriodExceeded":
@@ -162,7 +158,7 @@ def _spark_application(application: SparkApplication) -> State:
 
 
 def state_of_run(state: Mapping[str, Any]) -> State:
-    """From the `state` of a Databricks run."""
+    """The attempt's state, given the `state` of a Databricks run."""
     stage, result = state.get("life_cycle_state"), state.get("result_state")
     message = str(state.get("state_message") or "")
     why = message or f"the run ended as {result or stage}"

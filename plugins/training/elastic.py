@@ -6,7 +6,7 @@ from trimtab.apis.batch.v1 import JobSpec, SuccessPolicy, SuccessPolicyRule
 from trimtab.plugins.training import nodes, torchtune
 from trimtab.runtimes import Info, PodSet, set_env
 from trimtab.runtimes.annotations import MAX_NODES, MIN_NODES, number, path
-from trimtab.runtimes.containers import env_value
+from trimtab.runtimes.containers import Env, env_value
 from trimtab.runtimes.overrides import MOST_PODS
 
 RESERVED = ("PET_RDZV_BACKEND", "PET_RDZV_ENDPOINT", "PET_RDZV_ID")
@@ -42,22 +42,20 @@ def set_up(info: Info, trainer: PodSet) -> None:
     least, most = bounds(info)
     trainer.count, trainer.least = info.trainer.num_nodes or most, least
     container = trainer.container
-    set_env(
-        container,
-        {
-            "PET_NNODES": f"{least}:{most}",
-            "PET_RDZV_BACKEND": "c10d",
-            "PET_RDZV_ENDPOINT": f"{nodes.head_address(info, trainer)}:{nodes.RENDEZVOUS_PORT}",
-            "PET_RDZV_ID": info.job.name,
-            # By default torchrun gives up at the first lost peer.
-            MAX_RESTARTS: env_value(container, MAX_RESTARTS) or 3,
-        },
-    )
+    env: Env = {
+        "PET_NNODES": f"{least}:{most}",
+        "PET_RDZV_BACKEND": "c10d",
+        "PET_RDZV_ENDPOINT": f"{nodes.head_address(info, trainer)}:{nodes.RENDEZVOUS_PORT}",
+        "PET_RDZV_ID": info.job.name,
+        # By default torchrun gives up at the first lost peer.
+        MAX_RESTARTS: env_value(container, MAX_RESTARTS) or 3,
+    }
+    set_env(container, env)
     outlast_lost_pods(trainer.replicated_job.template.spec)
 
 
 def outlast_lost_pods(job: JobSpec) -> None:
     if job.backoff_limit == 0:
         job.backoff_limit = None
-    # Pod 0 holds the rendezvous, so it ends with the run. Another might never get to join.
+    # Pod 0 holds the rendezvous, so it ends with the run. Any other pod might never get to join.
     job.success_policy = SuccessPolicy(rules=[SuccessPolicyRule(succeeded_indexes="0")])

@@ -69,9 +69,9 @@ def _queue(info: Info) -> str | None:
 @dataclass(frozen=True)
 class _Gang:
     members: list[PodSet]
-    """Those that run at the same time as the trainer."""
+    """The pod sets that run at the same time as the trainer."""
     first: list[PodSet]
-    """The members that wait for no other member. To count any other is to wait for ever."""
+    """The members that wait for no other member. A gang that counted the rest would never start."""
 
     @property
     def size(self) -> int:
@@ -80,17 +80,15 @@ class _Gang:
     @property
     def requests(self) -> dict[str, Quantity]:
         return total(
-            {
-                name: amount * _pods(pods)
-                for name, amount in pod_requests(pods.template.spec).items()
-            }
+            {name: amount * _pods(pods)}
             for pods in self.first
+            for name, amount in pod_requests(pods.template.spec).items()
         )
 
 
 def _gang(info: Info) -> _Gang:
     in_order = info.jobset.starts_in_order
-    # How many completions each one waits for, one after the other.
+    # For each pod set, how many jobs must complete, one after the other, before it starts.
     stages: dict[str, int] = {}
     for pods in info.pod_sets:
         awaited = pods.replicated_job.depends_on

@@ -2,7 +2,7 @@
 
 from trimtab.plugins.training import nodes
 from trimtab.runtimes import Info, set_env
-from trimtab.runtimes.containers import open_port
+from trimtab.runtimes.containers import Env, open_port
 
 
 class JAX:
@@ -12,12 +12,10 @@ class JAX:
         if info.ml_policy.jax is None or not (trainer := nodes.size_trainer(info)):
             return
         coordinator = f"{nodes.head_address(info, trainer)}:{nodes.RENDEZVOUS_PORT}"
-        set_env(
-            trainer.container,
-            {
-                "JAX_NUM_PROCESSES": trainer.count,
-                "JAX_PROCESS_ID": nodes.rank(),
-                "JAX_COORDINATOR_ADDRESS": coordinator,
-            },
-        )
+        env: Env = {
+            "JAX_NUM_PROCESSES": trainer.count,
+            "JAX_PROCESS_ID": nodes.rank(),
+            "JAX_COORDINATOR_ADDRESS": coordinator,
+        }
+        set_env(trainer.container, env)
         open_port(trainer.container, nodes.RENDEZVOUS_PORT)

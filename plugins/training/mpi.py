@@ -15,7 +15,7 @@ from trimtab.runtimes.info import NODE, TRAINER
 
 _LAUNCHER = "launcher"
 _HOSTFILE = "mpi-hostfile"
-# A ConfigMap holds 1 MiB, and this one has two scripts too.
+# A ConfigMap holds 1 MiB, and the hostfile may share its ConfigMap with two scripts.
 _LARGEST_HOSTFILE = 1_000_000
 
 
@@ -41,7 +41,7 @@ class MPI:
             return
         launcher, workers = _roles(info)
         if launcher:
-            # `numNodes` is never meant for it, though it is the trainer.
+            # `numNodes` never applies to the launcher, even when the launcher is the trainer.
             launcher.count = launcher.replicated_job.template.spec.parallelism or 1
             set_env(launcher.container, hosts.launcher_env(_slots(info, policy)))
         if workers:
@@ -98,7 +98,7 @@ def _set_up_workers(info: Info, policy: MPIPolicy, workers: PodSet, *, has_launc
             workers.container.resources = info.resources_of(workers).model_copy(deep=True)
         upsert_env(workers.container, info.trainer.env)
     if info.annotation(START_SSHD) == "true" and info.trainer.image:
-        # It is then of no importance how the runtime's image starts sshd, and ranks must be alike.
+        # Ranks must be alike, and any image will do since trimtab starts sshd itself.
         workers.container.image = info.trainer.image
     if workers.ancestor == TRAINER:
         workers.count = max(workers.count, 1)
@@ -107,7 +107,7 @@ def _set_up_workers(info: Info, policy: MPIPolicy, workers: PodSet, *, has_launc
 
 
 def _drop(info: Info, pods: PodSet) -> None:
-    """Not `replicas: 0`, which the JobSet operator takes for absent and so for 1."""
+    """Remove a replicated job. The JobSet operator would take `replicas: 0` for absent, so 1."""
     spec = info.jobset.spec
     info.pod_sets.remove(pods)
     spec.replicated_jobs.remove(pods.replicated_job)

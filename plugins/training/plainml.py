@@ -1,4 +1,4 @@
-"""For a runtime that names no framework."""
+"""Applies `numNodes` under a runtime that names no framework."""
 
 from trimtab.plugins.training.nodes import size_trainer
 from trimtab.runtimes import Info

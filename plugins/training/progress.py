@@ -14,18 +14,18 @@ _SUFFIX = "tls-config"
 
 
 def audience(namespace: str, name: str) -> str:
-    """What a token must be for to report on that job. After `/apis/`, it is also the path."""
+    """The audience of a token that may report on this job, and the URL's path after `/apis/`."""
     return f"{GROUP}/v1alpha1/namespaces/{namespace}/trainjobs/{name}/status"
 
 
 @dataclass(frozen=True)
 class Progress:
-    """It has no entry point: the manager adds it when it serves the reports."""
+    """This plugin has no entry point: the manager adds it when it serves the reports."""
 
     server: str
-    """Such as `https://host:443`."""
+    """The URL of the server that takes the reports, such as `https://host:443`."""
     authority: str
-    """The certificates that the server's is checked against, as PEM."""
+    """The CA certificates that verify the server, as PEM."""
 
     owns = (ConfigMap,)
 
@@ -38,18 +38,15 @@ class Progress:
             {"serviceAccountToken": {"audience": own, "expirationSeconds": 3600, "path": "token"}},
             {"configMap": {"name": trusted.name, "items": [{"key": "ca.crt", "path": "ca.crt"}]}},
         ]
-        volume = Volume.from_dict(
-            {"name": "kubeflow-trainer-token", "projected": {"sources": sources}}
-        )
+        projected = {"sources": sources}
+        volume = Volume.from_dict({"name": "kubeflow-trainer-token", "projected": projected})
         pod = trainer.template.spec
         for container in pod.containers:
             mount(pod, container, volume, _DIRECTORY, read_only=True)
-            set_env(
-                container,
-                {
-                    "KUBEFLOW_TRAINER_SERVER_URL": f"{self.server}/apis/{own}",
-                    "KUBEFLOW_TRAINER_SERVER_CA_CERT": f"{_DIRECTORY}/ca.crt",
-                    "KUBEFLOW_TRAINER_SERVER_TOKEN": f"{_DIRECTORY}/token",
-                },
-            )
+            env = {
+                "KUBEFLOW_TRAINER_SERVER_URL": f"{self.server}/apis/{own}",
+                "KUBEFLOW_TRAINER_SERVER_CA_CERT": f"{_DIRECTORY}/ca.crt",
+                "KUBEFLOW_TRAINER_SERVER_TOKEN": f"{_DIRECTORY}/token",
+            }
+            set_env(container, env)
         return [trusted]

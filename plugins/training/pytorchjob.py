@@ -5,13 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from trimtab.apis.core.v1 import Container, PodTemplateSpec, SecurityContext
-from trimtab.apis.kubeflow.v1 import (
-    ElasticPolicy,
-    PyTorchJob,
-    PyTorchJobSpec,
-    ReplicaSpec,
-    RunPolicy,
-)
+from trimtab.apis.kubeflow import v1 as kubeflow
 from trimtab.apis.trainer.v1alpha1 import JobStatus, TrainJob, TrainJobStatus
 from trimtab.plugins.kubeflow_jobs import pytorch, roles
 from trimtab.plugins.training import elastic, torch, torchtune
@@ -24,13 +18,13 @@ from trimtab.runtimes.framework import target_name
 from trimtab.runtimes.info import MAIN_CONTAINERS, NODE, TRAINER
 from trimtab.runtimes.security import allow_root, effective
 
-# The operator sets these, from the PyTorchJob's spec.
+# training-operator sets these variables itself, from the PyTorchJob's spec.
 _OPERATORS_ENV = {*torch.RESERVED, *elastic.RESERVED}
 _JOB_BACKOFF_LIMIT = 6
 
 
 class PyTorchJobTarget:
-    kind = PyTorchJob
+    kind = kubeflow.PyTorchJob
 
     def validate(self, info: Info) -> Iterator[str]:
         if target_name(info.runtime) != "PyTorchJob":
@@ -47,22 +41,22 @@ class PyTorchJobTarget:
                 for index in range(count)
             ]
 
-    def build_workload(self, info: Info) -> PyTorchJob:
+    def build_workload(self, info: Info) -> kubeflow.PyTorchJob:
         trainer = info.pod_set(TRAINER)
         assert trainer
         template, retries = _template(info, trainer), _retries(info, trainer)
         replicas = {
-            role: ReplicaSpec(
+            role: kubeflow.ReplicaSpec(
                 replicas=count,
                 restart_policy="OnFailure" if retries else "Never",
                 template=template.model_copy(deep=True),
             )
             for role, count in _counts(trainer).items()
         }
-        spec = PyTorchJobSpec(
+        spec = kubeflow.PyTorchJobSpec(
             pytorch_replica_specs=replicas,
             nproc_per_node=env_value(trainer.container, "PET_NPROC_PER_NODE"),
-            run_policy=RunPolicy(
+            run_policy=kubeflow.RunPolicy(
                 suspend=info.job.spec.suspend,
                 backoff_limit=retries or None,
                 active_deadline_seconds=trainer.replicated_job.template.spec.active_deadline_seconds,
@@ -70,25 +64,25 @@ class PyTorchJobTarget:
         )
         if trainer.least:
             least, most = elastic.bounds(info)
-            spec.elastic_policy = ElasticPolicy(
+            spec.elastic_policy = kubeflow.ElasticPolicy(
                 min_replicas=least,
                 max_replicas=most,
                 rdzv_backend="c10d",
                 rdzv_id=info.job.name,
                 max_restarts=number(env_value(trainer.container, elastic.MAX_RESTARTS)),
             )
-        built = PyTorchJob(metadata=info.jobset.metadata, spec=spec)
+        built = kubeflow.PyTorchJob(metadata=info.jobset.metadata, spec=spec)
         refuse(roles.name_problems(built))
         return built
 
-    def is_suspended(self, workload: PyTorchJob) -> bool:
+    def is_suspended(self, workload: kubeflow.PyTorchJob) -> bool:
         return workload.spec.run_policy.suspend
 
     def suspending_patch(self) -> dict[str, Any]:
         return {"spec": {"runPolicy": {"suspend": True}}}
 
-    def update_status(self, job: TrainJob, workload: PyTorchJob, now: datetime) -> None:
-        """All its pods count as the one Job of a replicated job `node`."""
+    def update_status(self, job: TrainJob, workload: kubeflow.PyTorchJob, now: datetime) -> None:
+        """All the PyTorchJob's pods count as the one Job of a replicated job `node`."""
         counts = workload.status.replica_statuses.values() if workload.status else ()
         end, running = workload.end, workload.condition("Running")
         job.status = job.status or TrainJobStatus()
@@ -135,7 +129,7 @@ def _template(info: Info, trainer: PodSet) -> PodTemplateSpec:
     main = next(each for each in pod.containers if each.name == NODE)
     main.name, pod.restart_policy = pytorch.CONTAINER, None
     main.env = [each for each in main.env if each.name not in _OPERATORS_ENV]
-    # The operator puts them all into a Service, which the server refuses if one has no name.
+    # The operator puts all ports into a Service, which the server refuses if a port has no name.
     is_free = all(each.name != pytorch.PORT_NAME for each in main.ports)
     for port in (each for each in main.ports if not each.name):
         if is_free and port.container_port == RENDEZVOUS_PORT:
@@ -161,10 +155,8 @@ def _with_pods_identity(initializer: PodSet) -> Container:
 
 
 def _retries(info: Info, trainer: PodSet) -> int:
-    """The operator can only restart containers, so a restart of the JobSet counts as one."""
-    limit, policy = (
-        trainer.replicated_job.template.spec.backoff_limit,
-        info.jobset.spec.failure_policy,
-    )
+    """The operator can only restart containers, so each JobSet restart becomes one more retry."""
+    limit = trainer.replicated_job.template.spec.backoff_limit
+    policy = info.jobset.spec.failure_policy
     own = _JOB_BACKOFF_LIMIT if limit is None else limit
     return own + ((policy and policy.max_restarts) or 0)

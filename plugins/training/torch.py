@@ -32,12 +32,10 @@ class Torch:
         if info.ml_policy.torch is None or not (trainer := nodes.size_trainer(info)):
             return
         container, head = trainer.container, nodes.head_address(info, trainer)
-        # Early, so that the job's own PET_MAX_RESTARTS is found.
+        # Add the job's variables early, so that `elastic.set_up` finds the job's PET_MAX_RESTARTS.
         upsert_env(container, info.trainer.env)
-        set_env(
-            container,
-            {"PET_NNODES": trainer.count, "PET_NPROC_PER_NODE": _processes(info, trainer)},
-        )
+        processes = _processes(info, trainer)
+        set_env(container, {"PET_NNODES": trainer.count, "PET_NPROC_PER_NODE": processes})
         open_port(container, nodes.RENDEZVOUS_PORT)
         if elastic.is_asked_for(info):
             elastic.set_up(info, trainer)

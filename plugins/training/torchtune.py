@@ -9,7 +9,7 @@ from trimtab.runtimes import Info, PodSet
 _COMMAND = ["tune", "run"]
 _MULTI_NODE_MODEL = "llama3_3/70B"
 _MODELS = ("llama3_2/1B", "llama3_2/3B", _MULTI_NODE_MODEL, "qwen2_5/1.5B")
-# Where the runtime's initializers put things, which the job has no way to know.
+# These options of the runtime's command are kept: a job cannot know where initializers put files.
 _KEPT = ("output_dir", "tokenizer.path", "tokenizer.merges_file", "checkpointer.checkpoint_dir")
 
 

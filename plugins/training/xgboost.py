@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from trimtab.plugins.resources import gpus
 from trimtab.plugins.training import nodes
 from trimtab.runtimes import Info, set_env
-from trimtab.runtimes.containers import open_port
+from trimtab.runtimes.containers import Env, open_port
 
 _RESERVED = ("DMLC_TRACKER_URI", "DMLC_TRACKER_PORT", "DMLC_TASK_ID", "DMLC_NUM_WORKER")
 
@@ -21,13 +21,11 @@ class XGBoost:
         if info.ml_policy.xgboost is None or not (trainer := nodes.size_trainer(info)):
             return
         workers_per_node = max(gpus(info.resources_of(trainer)), 1)
-        set_env(
-            trainer.container,
-            {
-                "DMLC_TRACKER_URI": nodes.head_address(info, trainer),
-                "DMLC_TRACKER_PORT": nodes.RENDEZVOUS_PORT,
-                "DMLC_TASK_ID": nodes.rank(),
-                "DMLC_NUM_WORKER": trainer.count * workers_per_node,
-            },
-        )
+        env: Env = {
+            "DMLC_TRACKER_URI": nodes.head_address(info, trainer),
+            "DMLC_TRACKER_PORT": nodes.RENDEZVOUS_PORT,
+            "DMLC_TASK_ID": nodes.rank(),
+            "DMLC_NUM_WORKER": trainer.count * workers_per_node,
+        }
+        set_env(trainer.container, env)
         open_port(trainer.container, nodes.RENDEZVOUS_PORT)

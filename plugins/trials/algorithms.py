@@ -1,4 +1,4 @@
-"""The algorithms that an Experiment may name, and their settings. Optuna is not needed for this."""
+"""The algorithms that an Experiment may name, and their settings. Does not import Optuna."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -14,7 +14,7 @@ _SEED: _Settings = {"random_state": _COUNT}
 _TPE: _Settings = {
     **_SEED,
     "n_startup_trials": _COUNT,
-    # The second is the spelling of Katib's hyperopt service.
+    # Katib's hyperopt service spells the setting `n_EI_candidates`.
     **dict.fromkeys(["n_ei_candidates", "n_EI_candidates"], ("[1-9][0-9]{0,3}", "1 to 9999")),
 }
 SEARCHES: Mapping[str, _Settings] = {

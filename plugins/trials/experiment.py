@@ -32,11 +32,11 @@ _LONGEST_NAME, _LARGEST_GRID_AXIS = 40, 10_000
 
 
 def check(experiment: Experiment, body: dict[str, Any] | None, registry: ProviderRegistry) -> None:
-    """Raises `TerminalError`, naming each wrong field. `body` is its template, if at hand."""
+    """Raises `TerminalError`, naming each wrong field. `body` is the trial template, if known."""
     spec = experiment.spec
     if too_large := listed(limits.problems(spec)):
         raise TerminalError(too_large)
-    found = [*_search_problems(spec), *_budget_problems(spec), *_source_problems(experiment)]
+    found = [*_search_problems(spec), *_source_problems(experiment)]
     found += collectors.problems(spec.metrics_collector_spec, "spec.metricsCollectorSpec")
     if not is_label(experiment.name) or len(experiment.name) > _LONGEST_NAME:
         found.append(f"metadata.name: must be a DNS label of at most {_LONGEST_NAME} characters")
@@ -60,20 +60,18 @@ def check(experiment: Experiment, body: dict[str, Any] | None, registry: Provide
 
 
 def template_in(experiment: Experiment, data: Mapping[str, str]) -> dict[str, Any] | None:
-    """From the data of its ConfigMap. Raises `TerminalError`."""
+    """Parse the trial template in the `data` of its ConfigMap. Raises `TerminalError`."""
     source = experiment.spec.trial_template.config_map
+    if not source or source.template_path not in data:
+        return None
     try:
-        return (
-            template.parse(data[source.template_path])
-            if source and source.template_path in data
-            else None
-        )
+        return template.parse(data[source.template_path])
     except ValueError as error:
         raise TerminalError(f"{FIELD}.configMap.templatePath: {error}") from None
 
 
 def sample_trial(experiment: Experiment, body: dict[str, Any]) -> Trial:
-    """With each parameter's first value."""
+    """A Trial that has each parameter's first value."""
     point = {each.name: space.Axis(each).text(0) for each in experiment.spec.parameters}
     return new_trial(experiment, body, 0, point, [])
 
@@ -85,7 +83,7 @@ def new_trial(
     point: Mapping[str, str],
     others: Sequence[Trial],
 ) -> Trial:
-    """Its name follows from `index`, so that no lost reply or stale read can make it twice."""
+    """The name follows from `index`, so that no lost reply or stale read makes a Trial twice."""
     spec, given = experiment.spec, experiment.spec.trial_template
     digest = hashlib.sha256(f"{experiment.metadata.uid} {index}".encode()).hexdigest()
     metadata = ObjectMeta(
@@ -97,10 +95,11 @@ def new_trial(
     if spec.early_stopping:
         metadata.annotations[START_STEP] = str(median_stop(spec)["start_step"])
     names = metadata.name or "", experiment.namespace or "default"
+    values = template.values_of(body, given.trial_parameters, point, *names)
     own = TrialSpec(
         objective=spec.objective,
         parameter_assignments=[NameValue(name=name, value=value) for name, value in point.items()],
-        run_spec=template.filled(body, given.trial_parameters, point, *names),
+        run_spec=template.filled(body, values),
         retain_run=given.retain,
         metrics_collector=spec.metrics_collector_spec,
         early_stopping_rules=stopping_rules(spec, others),
@@ -110,7 +109,7 @@ def new_trial(
 
 
 def index_of(trial: Trial) -> int:
-    """Its place in the order in which its Experiment made them."""
+    """The Trial's place in the order in which its Experiment made the Trials."""
     return number(trial.metadata.annotations.get(_NUMBER)) or 0
 
 
@@ -139,10 +138,7 @@ def _search_problems(spec: ExperimentSpec) -> Iterator[str]:
         is_grid = spec.algorithm.algorithm_name == "grid" and not found
         if is_grid and (space.Axis(parameter).size or math.inf) > _LARGEST_GRID_AXIS:
             yield f"{path}.feasibleSpace.step: a grid needs 1 to {_LARGEST_GRID_AXIS} steps"
-
-
-def _budget_problems(spec: ExperimentSpec) -> Iterator[str]:
-    # Katib also refuses a parallelTrialCount above it, and so its own default for a budget of 2.
+    # Unlike Katib, allow parallelTrialCount above maxTrialCount: its default exceeds a budget of 2.
     if spec.max_trial_count and (spec.max_failed_trial_count or 0) > spec.max_trial_count:
         yield "spec.maxFailedTrialCount: must not be above maxTrialCount"
 

@@ -21,7 +21,7 @@ warnings.filterwarnings("ignore", category=ConvergenceWarning, module="sklearn.g
 
 
 class GaussianProcessSampler(RandomSampler):
-    """After `startup` results at random, takes the candidate of the most expected improvement."""
+    """Samples at random for `startup` results, then by the greatest expected improvement."""
 
     def __init__(self, seed: int, startup: int) -> None:
         super().__init__(seed)
@@ -40,17 +40,15 @@ class GaussianProcessSampler(RandomSampler):
             return {}
         known = [each for each in study.get_trials(deepcopy=False) if each.params]
         worst = max(each.value for each in known if each.value is not None)
-        # Those that run or have failed count as bad, which keeps the next away from them.
+        # Running and failed trials count as the worst, which keeps the next point away from them.
         scored = [(worst if each.value is None else each.value, each.params) for each in known]
         scored = sorted(scored, key=lambda each: each[0])[:_MOST_POINTS]
         values = np.array([value for value, _ in scored])
         values /= np.abs(values).max() or 1
-        seen = _features(
-            {k: np.array([p[k] for _, p in scored]) for k in search_space}, search_space
-        )
-        kernel = ConstantKernel() * Matern(
-            np.ones(seen.shape[1]), (0.01, 100), nu=2.5
-        ) + WhiteKernel(1e-4)
+        columns = {name: np.array([params[name] for _, params in scored]) for name in search_space}
+        seen = _features(columns, search_space)
+        matern = Matern(np.ones(seen.shape[1]), (0.01, 100), nu=2.5)
+        kernel = ConstantKernel() * matern + WhiteKernel(1e-4)
         model = GaussianProcessRegressor(kernel, normalize_y=True).fit(seen, values)
         candidates = {name: self._draw(each) for name, each in search_space.items()}
         mean, spread = model.predict(_features(candidates, search_space), return_std=True)
@@ -71,7 +69,7 @@ def _size(distribution: BaseDistribution) -> int | None:
 
 
 def _features(columns: dict[str, Any], space: dict[str, BaseDistribution]) -> Any:
-    """Each from 0 to 1, with one for each choice of a categorical parameter."""
+    """A matrix of features from 0 to 1. A categorical parameter has a column for each choice."""
     parts = []
     for name, distribution in space.items():
         size, column = _size(distribution) or 1, columns[name][:, None]

@@ -46,7 +46,7 @@ class _Step:
 
 
 class Expression:
-    """Raises `ValueError`, which names what is beyond the subset."""
+    """A parsed GJSON path. Raises `ValueError`, which names any syntax that is not supported."""
 
     def __init__(self, text: str) -> None:
         text, self._steps, at = text.strip(), list[_Step](), 0
@@ -63,12 +63,12 @@ class Expression:
             raise ValueError(f"must have at most {_MOST_STEPS} steps")
 
     def result(self, document: Any) -> Any:
-        """`None` where there is none."""
+        """The value that the path selects, or `None` if it selects nothing."""
         value = _walk(self._steps, document)
         return None if value is _MISSING else value
 
     def match(self, document: Any) -> dict[str, Any] | None:
-        """What makes it hold. As in Katib, an object or a list with items, and never `true`."""
+        """The matched object. As in Katib, only an object or a non-empty list holds, not `true`."""
         value = self.result(document)
         if isinstance(value, list) and value:
             return value[0] if isinstance(value[0], dict) else {}

@@ -1,6 +1,5 @@
 """A Trial's job: what is made, how it is judged, and which of its pods are read."""
 
-import copy
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -21,10 +20,10 @@ from trimtab.plugins.trials.limits import MOST_METRICS
 from trimtab.runtimes.errors import listed
 from trimtab.runtimes.sizes import ONE_OBJECT, as_json
 
-# A new Trial may have the name of one whose pods are still going.
+# Pods carry the UID, since a new Trial may have the name of an old one whose pods still exist.
 UID_LABEL = "trimtab.dev/trial-uid"
 
-# All Trials of an Experiment have the same two, and each run needs them.
+# All Trials of an Experiment have the same two conditions, and each reconcile needs them.
 _expression = lru_cache(maxsize=64)(Expression)
 
 
@@ -68,7 +67,7 @@ class TrialJob:
         trial, own = self.trial, {TRIAL_LABEL: self.trial.name}
         own |= {UID_LABEL: trial.metadata.uid} if trial.metadata.uid else {}
         try:
-            # The model makes a number of a parameter's text, where the field is one.
+            # The model turns a parameter's text into a number where the field is numeric.
             job = self.provider.kind.from_dict(trial.spec.run_spec).to_dict()
         except ValidationError as error:
             raise InvalidTrial([f"spec.runSpec.{each}" for each in problems_of(error)]) from None
@@ -94,7 +93,7 @@ class TrialJob:
         return self.kind.from_dict(job)
 
     def state(self, job: Json) -> JobState:
-        """A condition of the Trial's takes the place of the provider's for the same end."""
+        """The Trial's success or failure condition replaces the provider's test for that end."""
         spec = self.trial.spec
         is_judged = spec.success_condition and spec.failure_condition
         own = RUNNING if is_judged else self.provider.status(job) or RUNNING
@@ -114,9 +113,9 @@ class TrialJob:
         return any(each.items() <= labels.items() for each in choices)
 
     def clean_up(self) -> Json:
-        """A merge patch that gives the job back what was held back from it."""
+        """A merge patch that restores the clean-up settings that `build` held back from the job."""
         spec = self.provider.kind.from_dict(self.trial.spec.run_spec).to_dict().get("spec")
-        return {"spec": held} if (held := _hold_back_clean_up(copy.deepcopy(spec))) else {}
+        return {"spec": held} if (held := _hold_back_clean_up(spec)) else {}
 
 
 def untyped(kind: type[Resource]) -> type[Resource]:
@@ -143,9 +142,9 @@ def _problems(trial: Trial) -> Iterator[str]:
                 _expression(text)
         except ValueError as error:
             yield f"spec.{field}Condition: {error}"
-    for field in ("name", "namespace") if isinstance(metadata, dict) else ():
-        assert isinstance(metadata, dict)
-        if metadata.get(field) not in (None, "", getattr(trial, field) or metadata.get(field)):
+    for field in ("name", "namespace"):
+        given = metadata.get(field) if isinstance(metadata, dict) else None
+        if given not in (None, "", getattr(trial, field) or given):
             yield f"spec.runSpec.metadata.{field}: must be left out; the job gets the Trial's"
     further = len(spec.objective.additional_metric_names), len(spec.objective.metric_strategies) - 1
     if max(*further, len(spec.early_stopping_rules)) > MOST_METRICS:

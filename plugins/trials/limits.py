@@ -9,11 +9,11 @@ from trimtab.runtimes.sizes import ONE_OBJECT, Room
 
 MOST_METRICS = 100
 _MOST_AT_ONCE, _MOST_PARAMETERS, _MOST_VALUES = 1000, 200, 20_000
-# TPE weighs each candidate for each parameter. A hundred listed values cost as one more does.
+# TPE weighs each candidate for each parameter. A hundred listed values cost as much as a parameter.
 _MOST_CANDIDATES = 20_000
-# Each run of an Experiment reads them all.
+# Each reconcile of an Experiment reads all of its Trials.
 _ALL_TRIALS = Room(32, 500_000)
-# About what a Trial has beside what it is given: its metadata and its status.
+# A stand-in of about the size of a Trial's metadata and status.
 _REST_OF_A_TRIAL = [{"text": "x" * 100}] * 10
 
 
@@ -37,15 +37,13 @@ def problems(spec: ExperimentSpec) -> Iterator[str]:
 
 
 def trial_problems(experiment: Experiment, body: dict[str, Any], count: int) -> Iterator[str]:
-    """For `count` Trials of an Experiment that is otherwise valid, each with the longest values."""
+    """Check the size of `count` Trials with the longest values. The rest must be valid already."""
     spec, given = experiment.spec, experiment.spec.trial_template
     point = {e.name: max(e.feasible_space.choices, key=len, default="") for e in spec.parameters}
     rules = given.model_dump(exclude={"trial_spec", "trial_parameters"}, exclude_unset=True)
     shared = [point, rules, spec.objective, spec.metrics_collector_spec, experiment.metadata.labels]
-    one = [
-        *template.copies(body, given.trial_parameters, point),
-        *((each, 1) for each in (*shared, _REST_OF_A_TRIAL)),
-    ]
+    values = template.values_of(body, given.trial_parameters, point, "", "")
+    one = [*template.copies(body, values), *((each, 1) for each in (*shared, _REST_OF_A_TRIAL))]
     every = ((value, times * count) for value, times in one)
     alone = list(ONE_OBJECT.problems(f"{template.FIELD}: a Trial", one))
     yield from alone or _ALL_TRIALS.problems(f"{template.FIELD}: {count:,} Trials", every)

@@ -1,4 +1,4 @@
-"""Sums up a Trial's reports in a space that does not grow with them, and judges by that."""
+"""Sums up a Trial's reports in constant space, and judges the Trial by that summary."""
 
 import operator
 import statistics
@@ -19,7 +19,7 @@ from trimtab.apis.katib.v1beta1 import (
 from trimtab.plugins.metrics.lines import is_number
 from trimtab.runtimes.annotations import number
 
-# On a Trial: of how many first reports its Experiment wants the average.
+# An annotation of a Trial: how many of its first reports go into the average for early stopping.
 START_STEP = "trimtab.dev/start-step"
 MEDIAN_STOP = {"min_trials_required": 3, "start_step": 4}
 _COMPARISONS = {"equal": operator.eq, "less": operator.lt, "greater": operator.gt}
@@ -59,7 +59,7 @@ def _unreported(name: str) -> Metric:
 
 
 def value_of(trial: Trial, name: str | None = None) -> str | None:
-    """Of that metric or the objective's, by its strategy."""
+    """The value of the metric `name`, or else of the objective, by that metric's strategy."""
     objective, observation = trial.spec.objective, trial.status and trial.status.observation
     name = name or objective.objective_metric_name
     chosen = {each.name: each.value for each in objective.metric_strategies}
@@ -76,12 +76,12 @@ def result_of(trial: Trial) -> str | None:
 
 
 def badness(objective: Objective, value: str | float) -> float:
-    """The less, the better."""
+    """The value with its sign chosen so that lower is better."""
     return float(value) if objective.type == "minimize" else -float(value)
 
 
 def should_stop(trial: Trial) -> bool:
-    """Whether it meets all its rules: by the objective's best value so far, or another's latest."""
+    """Whether all stopping rules hold. The objective's best value counts, and others' latest."""
 
     def is_met(rule: EarlyStoppingRule) -> bool:
         assert trial.status and trial.status.observation
@@ -102,7 +102,7 @@ def median_stop(spec: ExperimentSpec) -> dict[str, int]:
 
 
 def stopping_rules(spec: ExperimentSpec, trials: Sequence[Trial]) -> list[EarlyStoppingRule]:
-    """For a new Trial: it must beat the median of the successful ones' early averages."""
+    """The rules for a new Trial: it must beat the median of successful Trials' early averages."""
     name, settings = spec.objective.objective_metric_name, median_stop(spec)
     tallies = (_tally(each, name) for each in trials if each.end and each.end.type == "Succeeded")
     means = [each.early_mean for each in tallies if each]

@@ -1,4 +1,4 @@
-"""How far an Experiment is, by its Trials alone."""
+"""Works out an Experiment's progress from its Trials alone."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -45,7 +45,8 @@ class Progress:
         self.active: list[Trial] = []
         for trial in trials:
             self._by_state[state := state_of(trial)].append(trial)
-            self.active += [trial] * (state in ("Pending", "Running"))
+            if state in ("Pending", "Running"):
+                self.active.append(trial)
         self._results = [(value, trial) for trial in trials if (value := result_of(trial))]
         self._best = min(self._results, key=lambda each: self._badness(each[0]), default=None)
 
@@ -61,9 +62,8 @@ class Progress:
         spec, goal = self._spec, self._spec.objective.goal
         failed = [*self._by_state["Failed"], *self._by_state["MetricsUnavailable"]]
         if self._best and goal is not None and self._badness(self._best[0]) <= self._badness(goal):
-            return Verdict(
-                "Succeeded", "ExperimentGoalReached", f"{self._best[0]} reaches the goal"
-            )
+            why = f"{self._best[0]} reaches the goal"
+            return Verdict("Succeeded", "ExperimentGoalReached", why)
         allowed = spec.max_failed_trial_count
         if failed and allowed is not None and len(failed) >= allowed and (end := failed[0].end):
             why = f"{len(failed)} Trials gave no result, such as {failed[0].name}: {end.message}"
@@ -88,9 +88,8 @@ class Progress:
         values = (value for value, _ in self._results)
         curve = list(accumulate(values, lambda *both: min(both, key=self._badness)))
         points = min(len(curve), _POINTS_OF_THE_CURVE)
-        status.best_so_far = [
-            curve[i * (len(curve) - 1) // max(points - 1, 1)] for i in range(points)
-        ]
+        gaps = max(points - 1, 1)
+        status.best_so_far = [curve[i * (len(curve) - 1) // gaps] for i in range(points)]
 
     @property
     def _finished(self) -> int:

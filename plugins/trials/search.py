@@ -8,22 +8,17 @@ from dataclasses import dataclass
 from typing import Any
 
 import optuna
-from optuna import samplers
-from optuna.distributions import (
-    BaseDistribution,
-    CategoricalDistribution,
-    FloatDistribution,
-    IntDistribution,
-)
+from optuna import distributions, samplers
 from optuna.trial import TrialState
 
 from trimtab.apis.katib.v1beta1 import ExperimentSpec
 from trimtab.plugins.trials.observation import badness
 from trimtab.plugins.trials.space import Axis
 
-# These keep notes in the study as they sample, so each earlier point is asked for again.
+# These samplers keep state in the study as they sample, so each earlier point is asked for again.
 _REPLAYED = ("cmaes", "sobol")
 _ASKS = 3
+_Space = dict[str, distributions.BaseDistribution]
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 warnings.filterwarnings("ignore", category=optuna.exceptions.ExperimentalWarning)
@@ -37,7 +32,7 @@ class Past:
 
 
 def next_point(spec: ExperimentSpec, past: Sequence[Past], seed: str) -> dict[str, str]:
-    """The same for the same arguments. It is one that was tried only if all have been."""
+    """The same arguments give the same point. A point repeats only if all have been tried."""
     name, settings = spec.algorithm.algorithm_name, spec.algorithm.settings
     seed = settings.get("random_state", seed)
     axes = [Axis(each, ignores_distribution=name == "grid") for each in spec.parameters]
@@ -46,8 +41,7 @@ def next_point(spec: ExperimentSpec, past: Sequence[Past], seed: str) -> dict[st
     sampler = _sampler(name, settings, random.Random(seed).getrandbits(31), chance.getrandbits(31))
     study, space = optuna.create_study(sampler=sampler), {e.name: _distribution(e) for e in axes}
     for each in past:
-        value = badness(spec.objective, each.value) if each.value else None
-        _tell(study, space, axes, each, value, replays=name in _REPLAYED)
+        _tell(study, spec, space, axes, each)
     for _ in range(_ASKS):
         asked = study.ask(space).params
         point = {axis.name: axis.text(asked[axis.name]) for axis in axes}
@@ -59,7 +53,7 @@ def next_point(spec: ExperimentSpec, past: Sequence[Past], seed: str) -> dict[st
 def _sampler(
     name: str, settings: Mapping[str, str], lasting: int, fresh: int
 ) -> samplers.BaseSampler:
-    """A sampler starts anew for each point, so most would repeat it with a `lasting` seed."""
+    """A sampler is made anew for each point, so most would repeat a point with a `lasting` seed."""
     others: dict[str, Any] = {"independent_sampler": samplers.RandomSampler(fresh)}
     match name:
         case "tpe" | "multivariate-tpe":
@@ -79,31 +73,28 @@ def _sampler(
             from trimtab.plugins.trials.gaussian import GaussianProcessSampler
 
             return GaussianProcessSampler(fresh, int(settings.get("n_initial_points", 10)))
-    # Also for a grid, since no point is taken twice.
+    # Random sampling also covers a grid, since no point is taken twice.
     return samplers.RandomSampler(fresh)
 
 
-def _distribution(axis: Axis) -> BaseDistribution:
+def _distribution(axis: Axis) -> distributions.BaseDistribution:
     if axis.choices:
-        return CategoricalDistribution(range(len(axis.choices)))
-    return IntDistribution(0, (axis.size or 1) - 1) if axis.is_counted else FloatDistribution(0, 1)
+        return distributions.CategoricalDistribution(range(len(axis.choices)))
+    if axis.is_counted:
+        return distributions.IntDistribution(0, (axis.size or 1) - 1)
+    return distributions.FloatDistribution(0, 1)
 
 
 def _tell(
-    study: optuna.Study,
-    space: dict[str, BaseDistribution],
-    axes: Sequence[Axis],
-    past: Past,
-    value: float | None,
-    *,
-    replays: bool,
+    study: optuna.Study, spec: ExperimentSpec, space: _Space, axes: Sequence[Axis], past: Past
 ) -> None:
+    value = badness(spec.objective, past.value) if past.value else None
     positions = {axis.name: axis.position(past.point.get(axis.name, "")) for axis in axes}
     if None in positions.values():
         return
     state = TrialState.FAIL if value is None else TrialState.COMPLETE
     state = TrialState.RUNNING if past.is_running else state
-    if not replays:
+    if spec.algorithm.algorithm_name not in _REPLAYED:
         fields: dict[str, Any] = {"params": positions, "distributions": space, "value": value}
         study.add_trial(optuna.trial.create_trial(state=state, **fields))
         return
@@ -117,7 +108,7 @@ def _tell(
 def _untried(
     spec: ExperimentSpec, taken: set[tuple[str | None, ...]], chance: random.Random
 ) -> dict[str, str] | None:
-    """Where all can be counted, one of any `len(taken) + 1` in a row is free, or none is."""
+    """In a finite space, any `len(taken) + 1` points in a row hold a free one, if any is left."""
     axes = [Axis(each, ignores_distribution=True) for each in spec.parameters]
     count = math.prod(axis.size or 1 for axis in axes)
     start = chance.randrange(count)

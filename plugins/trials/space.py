@@ -18,7 +18,7 @@ _MOST_STEPS = 2**53
 
 
 def problems(parameter: Parameter) -> Iterator[str]:
-    """Each starts with a field of `feasibleSpace`."""
+    """Why the parameter is invalid. Each problem starts with a field of `feasibleSpace`."""
     space, kind = parameter.feasible_space, parameter.parameter_type
     bounds = {"min": space.min, "max": space.max} | ({"step": space.step} if space.step else {})
     if kind in ("discrete", "categorical"):
@@ -47,7 +47,7 @@ def problems(parameter: Parameter) -> Iterator[str]:
 
 
 class Axis:
-    """A position is an index below `size` if it `is_counted`, or else a quantile from 0 to 1."""
+    """One parameter. A position is an index below `size` if `is_counted`, or else from 0 to 1."""
 
     def __init__(self, parameter: Parameter, *, ignores_distribution: bool = False) -> None:
         space, self.name = parameter.feasible_space, parameter.name
@@ -72,15 +72,14 @@ class Axis:
         low, high = self._scaled(self._least), self._scaled(self._most)
         share = _BELL.inv_cdf(_TAIL + position * (1 - 2 * _TAIL)) if self._is_bell else position
         value = low + share * (high - low)
-        value = min(
-            max(math.exp(value) if self._is_log else value, float(self._least)), float(self._most)
-        )
+        value = math.exp(value) if self._is_log else value
+        value = min(max(value, float(self._least)), float(self._most))
         if self._step and self.size:
             return self._stepped(min(self._index(Decimal(value)), self.size - 1))
         return repr(value)
 
     def position(self, text: str) -> Position | None:
-        """`None` for a value that is not of this axis."""
+        """The position of a value, or `None` for a value that is not on this axis."""
         if self.choices:
             return self.choices.index(text) if text in self.choices else None
         if not (is_number(text) and float(self._least) <= float(text) <= float(self._most)):
@@ -89,9 +88,8 @@ class Axis:
             return min(self._index(Decimal(text)), self.size - 1)
         low, high = self._scaled(self._least), self._scaled(self._most)
         share = (self._scaled(Decimal(text)) - low) / ((high - low) or 1)
-        return min(
-            max((_BELL.cdf(share) - _TAIL) / (1 - 2 * _TAIL) if self._is_bell else share, 0), 1
-        )
+        quantile = (_BELL.cdf(share) - _TAIL) / (1 - 2 * _TAIL) if self._is_bell else share
+        return min(max(quantile, 0), 1)
 
     def _scaled(self, value: Decimal) -> float:
         return math.log(value) if self._is_log else float(value)

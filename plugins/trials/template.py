@@ -1,4 +1,4 @@
-"""Fills in a trial template. It is parsed first, so a value can never be more than text."""
+"""Fills in a trial template. It is parsed first, so a value can never change its structure."""
 
 import re
 import uuid
@@ -18,7 +18,7 @@ _OF_THE_TRIAL = re.compile(
 
 
 def parse(text: str) -> dict[str, Any]:
-    """From YAML, in which a bare placeholder's braces would be syntax. Raises `ValueError`."""
+    """Parse YAML with placeholders hidden, as their braces are syntax. Raises `ValueError`."""
     mark, found = f"x{uuid.uuid4().hex}", list[str]()
 
     def hide(placeholder: re.Match[str]) -> str:
@@ -60,32 +60,20 @@ def problems(
             yield f"{path}: another has its name or its reference"
         elif each.name not in mentioned:
             yield f"{path}.name: the template does not use {each.name!r}"
-        if (
-            each.reference not in searched
-            and _of_the_trial(each.reference, template, "", "") is None
-        ):
+        is_searched = each.reference in searched
+        if not is_searched and _of_the_trial(each.reference, template, "", "") is None:
             yield f"{path}.reference: {each.reference!r} is no parameter, nor in the template"
 
 
-def copies(
-    template: dict[str, Any], declared: Sequence[TrialParameter], point: Mapping[str, str]
-) -> Copies:
-    """What `filled` would put together."""
+def copies(template: dict[str, Any], values: Mapping[str, str]) -> Copies:
+    """The pieces that `filled` would put together, so that their size can be checked first."""
     used: list[str] = []
     _mapped(template, _noting(used), str)
-    values = _values(template, declared, point, "", "")
     return [(template, 1), *((values[name], count) for name, count in Counter(used).items())]
 
 
-def filled(
-    template: dict[str, Any],
-    declared: Sequence[TrialParameter],
-    point: Mapping[str, str],
-    name: str,
-    namespace: str,
-) -> dict[str, Any]:
-    """For the Trial of that name. A value is never searched for placeholders itself."""
-    values = _values(template, declared, point, name, namespace)
+def filled(template: dict[str, Any], values: Mapping[str, str]) -> dict[str, Any]:
+    """A copy with the placeholders replaced. A value is never searched for placeholders itself."""
     made: dict[str, Any] = _mapped(
         template, lambda text: _PLACEHOLDER.sub(lambda found: values[found[1]], text), str
     )
@@ -93,13 +81,14 @@ def filled(
     return made | {key: template[key] for key in ("apiVersion", "kind") if key in template}
 
 
-def _values(
+def values_of(
     template: dict[str, Any],
     declared: Sequence[TrialParameter],
     point: Mapping[str, str],
     name: str,
     namespace: str,
 ) -> dict[str, str]:
+    """The value of each placeholder, for the Trial with this point, name and namespace."""
     return {
         each.name: point[each.reference]
         if each.reference in point

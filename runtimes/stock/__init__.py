@@ -1,7 +1,6 @@
 """The runtimes that come with trimtab."""
 
 import json
-from collections.abc import Mapping
 from importlib.resources import files
 from string import Template
 from typing import Any
@@ -44,7 +43,8 @@ def stock_runtimes(image: str = DEFAULT_IMAGE) -> list[ClusterTrainingRuntime]:
         for name, engine in images.items()
     ]
     node: dict[str, Any] = {"image": _DISTRIBUTED["torch"], "command": [], "resources": {}}
-    runtimes.append(_initialized("torch-initialized", "torch", image, node, dataset="", model=""))
+    values = {"framework": "torch", "dataset": "", "model": "", **node}
+    runtimes.append(_load("initialized", name="torch-initialized", trimtab=image, **values))
     for name, (model, tokenizer) in _TUNED.items():
         paths = ["output_dir=/workspace/output", "checkpointer.checkpoint_dir=/workspace/model"]
         node = {
@@ -53,14 +53,9 @@ def stock_runtimes(image: str = DEFAULT_IMAGE) -> list[ClusterTrainingRuntime]:
             "resources": {"limits": {"nvidia.com/gpu": 2}},
         }
         sources = {"dataset": "hf://tatsu-lab/alpaca", "model": f"hf://{model}"}
-        runtimes.append(_initialized(f"torchtune-{name}", "torchtune", image, node, **sources))
+        values = {"framework": "torchtune", **sources, **node}
+        runtimes.append(_load("initialized", name=f"torchtune-{name}", trimtab=image, **values))
     return sorted(runtimes, key=lambda each: each.name)
-
-
-def _initialized(
-    name: str, framework: str, image: str, node: Mapping[str, Any], **sources: str
-) -> ClusterTrainingRuntime:
-    return _load("initialized", name=name, framework=framework, trimtab=image, **node, **sources)
 
 
 def _load(file: str, **values: Any) -> ClusterTrainingRuntime:

@@ -174,7 +174,8 @@ def test_a_value_is_only_ever_text(x, y):
     wanted |= {"quoted": f"{x} {y}", "block": f"{y}\n"}
     body = template.parse(YAML)
     for each in (body, template.parse(json.dumps(body)), template.parse(yaml.safe_dump(body))):
-        assert template.filled(each, DECLARED, {"x": x, "y": y}, "", "") == wanted
+        values = template.values_of(each, DECLARED, {"x": x, "y": y}, "", "")
+        assert template.filled(each, values) == wanted
 
 
 def test_a_reference_may_be_to_the_trial_or_its_template():
@@ -190,4 +191,5 @@ def test_a_reference_may_be_to_the_trial_or_its_template():
     }
     body["spec"] = [f"${{trialParameters.{each.name}}}" for each in declared]
     assert list(template.problems(body, declared, [])) == []
-    assert template.filled(body, declared, {}, "n", "ns")["spec"] == ["n", "ns", "K", "v", "l", "a"]
+    values = template.values_of(body, declared, {}, "n", "ns")
+    assert template.filled(body, values)["spec"] == ["n", "ns", "K", "v", "l", "a"]

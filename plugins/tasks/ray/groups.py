@@ -1,4 +1,4 @@
-"""A Ray cluster's groups of pods, as both ways to run it need them."""
+"""A Ray cluster's groups of pods, from which both a RayJob and a JobSet are built."""
 
 import shlex
 from collections.abc import Iterator
@@ -27,7 +27,7 @@ _MOST_GROUPS, _LONGEST_PARAMETERS = 100, 2**17
 class Group:
     pod: PodTemplateSpec
     parameters: dict[str, str]
-    """Of `ray start`, as the process is to get them."""
+    """The options of `ray start`, with no shell quoting."""
     name: str = ""
     replicas: int = 1
     least: int = 1
@@ -56,7 +56,7 @@ def workers(attempt: Attempt, cluster: RayCluster) -> list[Group]:
 def _workers(attempt: Attempt, spec: WorkerGroupSpec, index: int) -> Group:
     pod = attempt.pod(f"group{index}", expendable=True)
     _pod(attempt, pod, "ray-worker", spec, f"{CLUSTER}.workerGroupSpec[{index}]")
-    # The IDL's defaults are 1. Protobuf leaves a 0 out, so only one that is written is meant.
+    # Flyte's IDL defaults both counts to 1. Protobuf omits a 0, so only an explicit 0 means zero.
     replicas = spec.replicas if "replicas" in spec.model_fields_set else 1
     least = spec.min_replicas if "min_replicas" in spec.model_fields_set else 1
     bounds = min(least, replicas), max(spec.max_replicas or INT32_MAX, replicas)

@@ -17,14 +17,7 @@ from trimtab.apis.core.v1 import (
     ResourceRequirements,
 )
 from trimtab.apis.flyte import ray as flyte
-from trimtab.apis.ray.v1 import (
-    AutoscalerOptions,
-    HeadGroupSpec,
-    RayClusterSpec,
-    RayJob,
-    RayJobSpec,
-    WorkerGroupSpec,
-)
+from trimtab.apis.ray import v1 as ray
 from trimtab.plugins.tasks.attempt import Attempt
 from trimtab.plugins.tasks.pods import primary, requirements
 from trimtab.plugins.tasks.ray import groups
@@ -35,25 +28,25 @@ _PORTS = {
     "ray-client-server-port": ("client", 10001),
     "dashboard-port": ("dashboard", 8265),
 }
-# A word that no shell changes, either bare or in the double quotes that its spaces earn it.
+# A word that no shell changes, either bare or in the double quotes that a word with spaces gets.
 _PLAIN = re.compile(r"[\w@%+=:,./-]+|[^$`\\\" ]* [^$`\\\"]*", re.ASCII)
 
 
-def ray_job(task: flyte.RayTask, runtime_env: dict[str, Any], attempt: Attempt) -> RayJob:
+def ray_job(task: flyte.RayTask, runtime_env: dict[str, Any], attempt: Attempt) -> ray.RayJob:
     cluster = task.ray_cluster or flyte.RayCluster()
     words = [*attempt.primary.command, *attempt.arguments()]
     is_plain = all(map(_PLAIN.fullmatch, words)) and not re.search("[$`]", json.dumps(runtime_env))
     own_text = task.runtime_env_yaml if task.runtime_env_yaml.strip() else None
-    spec = RayJobSpec(
+    # KubeRay refuses a TTL without shutdownAfterJobFinishes.
+    shuts_down = task.shutdown_after_job_finishes or bool(task.ttl_seconds_after_finished)
+    spec = ray.RayJobSpec(
         entrypoint=shlex.join(words),
-        # The submitter's Job shows the log, but puts all through a second shell.
+        # K8sJobMode's submitter shows the log, but passes everything through a second shell.
         submission_mode="K8sJobMode" if is_plain else "HTTPMode",
         runtime_env_yaml=own_text or (yaml_text.dump([runtime_env]) if runtime_env else None),
-        # KubeRay refuses a TTL without it.
-        shutdown_after_job_finishes=task.shutdown_after_job_finishes
-        or bool(task.ttl_seconds_after_finished),
+        shutdown_after_job_finishes=shuts_down,
         ttl_seconds_after_finished=task.ttl_seconds_after_finished,
-        ray_cluster_spec=RayClusterSpec(
+        ray_cluster_spec=ray.RayClusterSpec(
             head_group_spec=_head(groups.head(attempt, cluster)),
             worker_group_specs=[_workers(each) for each in groups.workers(attempt, cluster)],
             enable_in_tree_autoscaling=cluster.enable_autoscaling,
@@ -61,10 +54,10 @@ def ray_job(task: flyte.RayTask, runtime_env: dict[str, Any], attempt: Attempt) 
         ),
     )
     _share_security(spec)
-    return RayJob(metadata=attempt.metadata(), spec=spec)
+    return ray.RayJob(metadata=attempt.metadata(), spec=spec)
 
 
-def _share_security(spec: RayJobSpec) -> None:
+def _share_security(spec: ray.RayJobSpec) -> None:
     """KubeRay's submitter and autoscaler run the head's image, but without its security context."""
     cluster = spec.ray_cluster_spec
     assert cluster
@@ -72,7 +65,7 @@ def _share_security(spec: RayJobSpec) -> None:
     if (security := primary(head).security_context) is None:
         return
     if cluster.enable_in_tree_autoscaling:
-        cluster.autoscaler_options = cluster.autoscaler_options or AutoscalerOptions()
+        cluster.autoscaler_options = cluster.autoscaler_options or ray.AutoscalerOptions()
         cluster.autoscaler_options.security_context = security
     if spec.submission_mode == "K8sJobMode":
         # KubeRay fills in the command.
@@ -91,16 +84,16 @@ def _share_security(spec: RayJobSpec) -> None:
         spec.submitter_pod_template = PodTemplateSpec(spec=pod)
 
 
-def _head(group: groups.Group) -> HeadGroupSpec:
+def _head(group: groups.Group) -> ray.HeadGroupSpec:
     for parameter, (name, default) in _PORTS.items():
         open_port(primary(group.pod), int(group.parameters.get(parameter, default)), name)
-    return HeadGroupSpec(template=group.pod, ray_start_params=_quoted(group.parameters))
+    return ray.HeadGroupSpec(template=group.pod, ray_start_params=_quoted(group.parameters))
 
 
-def _workers(group: groups.Group) -> WorkerGroupSpec:
+def _workers(group: groups.Group) -> ray.WorkerGroupSpec:
     main, stop = primary(group.pod), LifecycleHandler(exec=ExecAction(command=["ray", "stop"]))
     main.lifecycle = main.lifecycle or Lifecycle(pre_stop=stop)
-    return WorkerGroupSpec(
+    return ray.WorkerGroupSpec(
         group_name=group.name,
         template=group.pod,
         ray_start_params=_quoted(group.parameters),
@@ -114,11 +107,11 @@ def _quoted(parameters: dict[str, str]) -> dict[str, str]:
     return {k: v if v == groups.OWN_ADDRESS else shlex.quote(v) for k, v in parameters.items()}
 
 
-def _options(given: flyte.AutoscalerOptions | None) -> AutoscalerOptions | None:
+def _options(given: flyte.AutoscalerOptions | None) -> ray.AutoscalerOptions | None:
     if given is None:
         return None
     mode = given.upscaling_mode.removeprefix("UPSCALING_MODE_").title()
-    return AutoscalerOptions(
+    return ray.AutoscalerOptions(
         upscaling_mode=None if mode == "Unspecified" else mode,
         idle_timeout_seconds=given.idle_timeout_seconds or None,
         image=given.image or None,

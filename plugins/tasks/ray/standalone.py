@@ -14,7 +14,7 @@ from trimtab.plugins.tasks.pods import primary, repurpose
 from trimtab.plugins.tasks.ray import groups
 from trimtab.runtimes.containers import literal, set_env
 
-# The other options that are true or false are bare flags.
+# These options take `=true` or `=false`. Ray's other boolean options are bare flags.
 _TAKE_A_BOOLEAN = ("include-dashboard", "include-log-monitor", "log-color")
 
 
@@ -57,7 +57,7 @@ def _start(group: groups.Group, place: dict[str, str]) -> None:
 def _submitter(
     attempt: Attempt, head: groups.Group, address: str, runtime_env: dict[str, Any]
 ) -> PodTemplateSpec:
-    """It has the Task's volumes, as a runtime env's local files are uploaded from it."""
+    """The submitter keeps the Task's volumes, as it uploads a runtime env's local files."""
     pod, script = attempt.pod("submit"), (files(__package__) / "submit.py").read_text()
     words = [*primary(pod).command, *primary(pod).args]
     main = repurpose(pod, "ray-submit", ["python", "-c", literal(script)])

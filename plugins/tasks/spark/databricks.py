@@ -43,9 +43,8 @@ def build(task: SparkTask, attempt: Attempt) -> Plan:
     body, host = copy.deepcopy(task.databricks_conf or {}), _host(task, attempt)
     assert host
     if task.databricks_token:
-        attempt.warnings.append(
-            "spec.custom.databricksToken: all who can read this Task can use it; prefer a Secret"
-        )
+        problem = "all who can read this Task can use it; prefer a Secret"
+        attempt.warnings.append(f"spec.custom.databricksToken: {problem}")
     conf = hadoop_conf(task) | own_conf(task)
     if "new_cluster" in body:
         image = attempt.primary.image
@@ -54,21 +53,20 @@ def build(task: SparkTask, attempt: Attempt) -> Plan:
     if conf and body.get("new_cluster", {}).get("spark_conf") != conf:
         attempt.warnings.append("spec.custom.sparkConf: ignored, as the cluster has its own")
     if task.driver_pod or task.executor_pod:
-        attempt.warnings.append(
-            "spec.custom.driverPod: it and executorPod mean nothing to Databricks"
-        )
+        problem = "it and executorPod mean nothing to Databricks"
+        attempt.warnings.append(f"spec.custom.driverPod: {problem}")
     if not _says_what_to_run(body):
         _add_application(body, task, attempt.arguments())
     body.setdefault("run_name", f"{attempt.task.namespace or 'default'}/{attempt.name}")
     if timeout := attempt.task.spec.timeout_seconds:
-        # So that the run ends even while no manager can cancel it.
+        # Databricks gets the timeout too, so that the run ends even while no manager can cancel it.
         body.setdefault("timeout_seconds", timeout)
     body["idempotency_token"] = f"{attempt.task.metadata.uid or attempt.name}-{attempt.number}"
     return Plan(Submission(host, body))
 
 
 def _host(task: SparkTask, attempt: Attempt) -> str | None:
-    """Always one of the settings' own, whatever else the Task's text holds."""
+    """The workspace's URL. It always comes from the settings, never from the Task's own text."""
     allowed = attempt.settings.databricks
     if not task.databricks_instance:
         return next(iter(allowed), None)

@@ -48,7 +48,7 @@ def problems(task: SparkTask) -> Iterator[str]:
 
 
 def application_type(task: SparkTask) -> str:
-    """PYTHON is also what an absent type reads as."""
+    """An absent type reads as PYTHON, so PYTHON with a jar or with no file is taken for JAVA."""
     is_jvm = task.main_application_file.endswith(".jar") or not task.main_application_file
     return "JAVA" if task.application_type == "PYTHON" and is_jvm else task.application_type
 
@@ -82,7 +82,7 @@ def roles(task: SparkTask, attempt: Attempt) -> Roles:
 
 
 def _size(attempt: Attempt, conf: dict[str, str], role: str, pod: PodTemplateSpec) -> None:
-    """Spark sizes a pod by its settings alone, so the container's resources become those."""
+    """Turn the container's resources into Spark settings, as Spark sizes a pod by those alone."""
     resources, own, kubernetes = primary(pod).resources, f"spark.{role}", f"spark.kubernetes.{role}"
     memory = resources.limits.get("memory") or resources.requests.get("memory")
     for key, amount in ((f"{own}.cores", cpus(resources)), (f"{own}.memory", memory)):

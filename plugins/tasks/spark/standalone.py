@@ -14,8 +14,8 @@ from trimtab.runtimes.containers import literal, pod_field, set_env
 
 _PORT = 7077
 _OWN_ADDRESS = "$(SPARK_LOCAL_IP)"
-# Apache's images do not have Spark on the PATH. The shell reads no word that follows.
-# It stays to pass SIGTERM on: as a container's first process, Spark's scripts would ignore it.
+# Apache's images do not have Spark on the PATH. The shell expands none of the arguments.
+# The shell stays to pass SIGTERM on, which Spark's scripts would ignore as the first process.
 _LAUNCH = (
     "trap 'kill $!; wait $!; exit $?' TERM; "
     'PATH="$PATH:${SPARK_HOME:-/opt/spark}/bin" "$@" & wait $!'
@@ -33,10 +33,8 @@ _LEAST_OVERHEAD_MIB = 384
 
 def jobset(task: SparkTask, attempt: Attempt) -> JobSet:
     made = roles(task, attempt)
-    conf, url = (
-        hadoop_conf(task) | made.conf,
-        f"spark://{jobsets.address(attempt, 'master')}:{_PORT}",
-    )
+    conf = hadoop_conf(task) | made.conf
+    url = f"spark://{jobsets.address(attempt, 'master')}:{_PORT}"
     for key in filter(_NEEDS_THE_OPERATOR.fullmatch, task.spark_conf):
         attempt.warnings.append(f"{CONF}.{key}: needs the Spark operator, and is ignored")
     if conf.get("spark.dynamicAllocation.enabled", "").lower() == "true":
@@ -47,25 +45,15 @@ def jobset(task: SparkTask, attempt: Attempt) -> JobSet:
     master = attempt.pod("master")
     master.spec.containers = [repurpose(master, "spark-master", [])]
     primary(master).resources = ResourceRequirements.from_dict(_OF_THE_MASTER)
-    _run(
-        master,
-        "spark-class",
-        f"{_DEPLOY}.master.Master",
-        "--host",
-        _OWN_ADDRESS,
-        "--port",
-        str(_PORT),
-    )
+    host = ["--host", _OWN_ADDRESS]
+    _run(master, "spark-class", f"{_DEPLOY}.master.Master", *host, "--port", str(_PORT))
 
     cores, memory = conf.get("spark.executor.cores", "1"), conf.get("spark.executor.memory", "1g")
     size = ["--cores", cores, "--memory", f"{mebibytes(memory)}m", "--work-dir", "/tmp/spark-work"]
-    _run(
-        made.executor, "spark-class", f"{_DEPLOY}.worker.Worker", "--host", _OWN_ADDRESS, *size, url
-    )
+    _run(made.executor, "spark-class", f"{_DEPLOY}.worker.Worker", *host, *size, url)
 
-    _run(
-        made.driver, "spark-submit", "--master", url, *_submission(task, conf), *attempt.arguments()
-    )
+    submission = _submission(task, conf)
+    _run(made.driver, "spark-submit", "--master", url, *submission, *attempt.arguments())
     for role, pod in (("driver", made.driver), ("executor", made.executor)):
         _request(pod, conf, role)
     workers = [(made.executor, made.executors)]
@@ -89,7 +77,7 @@ def _submission(task: SparkTask, conf: dict[str, str]) -> list[str]:
 
 
 def _request(pod: PodTemplateSpec, conf: dict[str, str], role: str) -> None:
-    """As Spark would for a pod of its own."""
+    """Set the pod's resources from `conf`, as Spark would for a pod that it creates."""
     resources, own = primary(pod).resources, f"spark.{role}"
     if cores := conf.get(f"spark.kubernetes.{role}.request.cores", conf.get(f"{own}.cores")):
         resources.requests["cpu"] = Quantity(cores)

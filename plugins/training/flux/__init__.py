@@ -34,21 +34,19 @@ class Flux:
     def validate(self, info: Info) -> Iterator[str]:
         trainer = info.pod_set(TRAINER) if info.ml_policy.flux else None
         if trainer and _INSTALLER in [each.name for each in trainer.template.spec.init_containers]:
-            yield in_runtime(
-                info.job, f"spec.template: the init container {_INSTALLER} is reserved"
-            )
+            problem = f"spec.template: the init container {_INSTALLER} is reserved"
+            yield in_runtime(info.job, problem)
 
     def enforce_ml_policy(self, info: Info) -> None:
         if info.ml_policy.flux is None or not (trainer := nodes.size_trainer(info)):
             return
         given, own = info.trainer, trainer.container
-        upsert_env(own, given.env)  # It may hold Flux's settings.
+        upsert_env(own, given.env)  # The job's variables may hold Flux's settings.
         arguments = given.args if "args" in given.model_fields_set else own.args
         command = [*(given.command or own.command), *arguments]
-        # Past the schema, whose limits on a command are for users.
-        info.trainer = given.model_copy(
-            update={"command": ["/bin/bash", f"{_SCRIPTS}/entrypoint.sh", *command], "args": []}
-        )
+        wrapped = ["/bin/bash", f"{_SCRIPTS}/entrypoint.sh", *command]
+        # `model_copy` skips validation, since the schema's limits on a command are meant for users.
+        info.trainer = given.model_copy(update={"command": wrapped, "args": []})
         _install(info, trainer)
 
     def build(self, info: Info) -> list[Resource]:
@@ -85,12 +83,13 @@ def _install(info: Info, trainer: PodSet) -> None:
         ("/curve", _SECRET, {"secret": curve}),
     ):
         volume = Volume.from_dict({"name": name, **source})
-        for container in (trainer.container, *([installer] * (path in (_INSTALLED, _SCRIPTS)))):
-            mount(pod, container, volume, path, read_only=volume.empty_dir is None)
+        mount(pod, trainer.container, volume, path, read_only=volume.empty_dir is None)
+        if path in (_INSTALLED, _SCRIPTS):
+            mount(pod, installer, volume, path, read_only=volume.empty_dir is None)
 
 
 def _installers_security(pod: PodSpec, main: Container) -> SecurityContext | None:
-    """The trainer's, so that the installer meets any pod security level that the trainer meets."""
+    """Copy the trainer's context, so that the installer meets the same pod security level."""
     security = main.model_copy(deep=True).security_context
     if security and not effective(pod.security_context, security, "run_as_user"):
         # The view image's own user may be root, and the kubelet would then refuse to start it.
@@ -104,7 +103,7 @@ def _hosts(info: Info, trainer: PodSet) -> str:
 
 
 def _broker_config(info: Info, trainer: PodSet) -> str:
-    """A text in JSON is one in TOML too."""
+    """Strings are quoted with `json.dumps`, since a JSON string is a valid TOML string too."""
     bind = f"tcp://{_setting(trainer, 'FLUX_NETWORK_DEVICE')}:%p"
     domain = f"{info.jobset.subdomain}.{info.job.namespace or 'default'}.svc.cluster.local"
     return f"""\
