@@ -8,7 +8,7 @@ from trimtab.apis.meta.v1 import Condition
 from trimtab.apis.schema import Schema
 
 _STATUSES = {True: "True", False: "False", None: "Unknown"}
-# Schemas commonly allow 32,768 bytes, and a status that is refused would hide the cause.
+# Schemas commonly allow 32,768 bytes. A status refused for its length would hide the cause.
 _LONGEST_MESSAGE = 8192
 
 
@@ -27,13 +27,7 @@ def first_true(obj: Schema, *types: str) -> Condition | None:
 
 
 def put(
-    obj: Any,
-    generation: int | None,
-    type: str,
-    status: bool | str | None,
-    reason: str,
-    message: str,
-    now: datetime | None,
+    obj: Any, type: str, status: bool | str | None, reason: str, message: str, now: datetime | None
 ) -> None:
     status = status if isinstance(status, str) else _STATUSES[status]
     if status not in _STATUSES.values():
@@ -45,7 +39,7 @@ def put(
         status=status,
         reason=reason,
         message=printable(message)[:_LONGEST_MESSAGE],
-        observed_generation=generation,
+        observed_generation=obj.metadata.generation,
         last_transition_time=since or now or datetime.now(UTC),
     )
     entry = _as_entry(obj, condition)

@@ -16,7 +16,7 @@ def crd(kind: type[Resource], /, *other_versions: type[Resource]) -> "CustomReso
 
     Raises `TypeError`, naming the field, for a model that no structural schema can express.
     """
-    # On use: most programs never need these models.
+    # Imported on use, because most programs never need these models.
     from trimtab.apis.apiextensions.v1 import CustomResourceDefinition
 
     own = resource_type(kind)
@@ -63,7 +63,7 @@ def _version(kind: type[Resource], *, stored: bool) -> dict[str, Any]:
         }
         subresources["scale"] = _filled(paths)
     columns = list(own.columns)
-    # kubectl shows the age only where no column is given.
+    # kubectl shows the age by itself only for a kind that declares no columns.
     if columns and all(column.name.lower() != "age" for column in columns):
         columns.append(_AGE)
     printed = [

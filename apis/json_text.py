@@ -2,10 +2,10 @@
 
 import re
 
-# The closing quote is optional, so that broken text too is passed only once.
+# The closing quote is optional, so that even broken text is scanned only once.
 _REST_OF_STRING = rb'(?:[^"\\]++|\\.)*+"?'
 _UP_TO_BRACKET = re.compile(rb'(?:[^"\[\]{}]++|"%s)*+(?:([\[{])|([\]}]))?' % _REST_OF_STRING, re.S)
-# Strings, and the maps in `managedFields`, whose keys start in these ways.
+# What `count_maps` skips: strings, and the maps of `managedFields`, known by their keys' prefixes.
 _NO_PART = re.compile(rb'"(?:[fkv]:%s|\.")(?::\{)?|"%s' % (_REST_OF_STRING, _REST_OF_STRING), re.S)
 
 
@@ -28,7 +28,7 @@ def cut_below(json: bytes, levels: int) -> bytes:
 
 
 def count_maps(json: bytes) -> int:
-    """Those in `managedFields` do not count."""
+    """The number of maps in `json`, apart from the maps in `managedFields`."""
     return _NO_PART.sub(b"", json).count(b"{")
 
 

@@ -1,4 +1,4 @@
-"""Finds our model for a kind that is named in another way."""
+"""Finds trimtab's model for a kind, given its name or a model of the `kubernetes` packages."""
 
 import importlib
 import re
@@ -52,7 +52,7 @@ def built_in_kinds(api_version: str) -> dict[str, type[Resource]]:
 
 
 def is_custom(kind: type[Resource]) -> bool:
-    """Whether only a CRD can serve it. Unlike with `built_in`, its group may be under k8s.io."""
+    """Whether the kind has a dotted group and lies outside `BUILT_IN_VERSIONS`, so needs a CRD."""
     own = kind.resource_type
     return "." in own.group and own.api_version not in BUILT_IN_VERSIONS
 

@@ -37,6 +37,9 @@ class Rule(Marker):
         schema["x-kubernetes-validations"] = [*schema.get("x-kubernetes-validations", ()), rule]
 
 
+FIXED = Rule("self == oldSelf", message="field is immutable")
+
+
 def unchanged(path: str) -> str:
     """CEL for a rule on a model: the field at `path` is neither added, removed nor changed."""
     new, old = f"self.{path}", f"oldSelf.{path}"

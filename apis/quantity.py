@@ -20,7 +20,7 @@ _NANO = _DECIMAL["n"]
 _PATTERN = (
     r"^([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]{1,3}))?$"
 )
-# Possessive, which the server's patterns cannot be, so that a long number is passed only once.
+# Possessive quantifiers scan a long number only once. The server does not accept them in a CRD.
 _SYNTAX = re.compile(_PATTERN.replace("[0-9]+", "[0-9]++"))
 _LONGEST = 4000
 
@@ -94,7 +94,7 @@ class Quantity:
     __rmul__ = __mul__
 
     def _spell(self, value: Fraction) -> "Quantity":
-        """`value` with the largest suffix that leaves a whole number, binary if ours is."""
+        """`value` with the largest suffix that leaves a whole number, binary if `self` is."""
         suffixes = [*reversed(_BINARY), ""] if self._text.endswith("i") else []
         for suffix in [*suffixes, *reversed(_DECIMAL)]:
             if value and (number := value / _SUFFIXES[suffix]).denominator == 1:

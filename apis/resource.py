@@ -14,7 +14,7 @@ from trimtab.apis.markers import Rule
 from trimtab.apis.meta.v1 import Condition, ObjectMeta, OwnerReference
 from trimtab.apis.schema import Schema
 
-# Others under k8s.io, such as sparkoperator.k8s.io, come with CRDs.
+# The API server's own groups. Other groups under k8s.io, such as sparkoperator.k8s.io, need CRDs.
 _SERVERS_GROUPS = {
     f"{name}.k8s.io"
     for name in (
@@ -114,7 +114,7 @@ class Resource(Schema):
         if fields["kind"] not in ("", own.kind) or fields["api_version"] not in ("", api_version):
             given = f"{fields['api_version']} {fields['kind']}".strip()
             raise ValueError(f"expected {api_version} {own.kind}, not {given}")
-        # Past `__setattr__`: in a template inside another object, they are sent only if given.
+        # Bypassing `__setattr__` leaves both unset, so a nested template sends them only if given.
         fields["api_version"], fields["kind"] = api_version, own.kind
 
     def to_dict(self) -> dict[str, Any]:
@@ -167,7 +167,7 @@ class Resource(Schema):
 
         The entry records this object's generation. Its time moves only when its status does.
         """
-        conditions.put(self, self.metadata.generation, type, status, reason, message, now)
+        conditions.put(self, type, status, reason, message, now)
 
     def remove_condition(self, type: str) -> None:
         conditions.remove(self, type)

@@ -1,7 +1,6 @@
 """Scalars that Kubernetes spells in its own way."""
 
 import base64
-import binascii
 from datetime import UTC, datetime
 from typing import Annotated, TypeAlias
 
@@ -46,7 +45,7 @@ def _decoded(value: object) -> bytes:
         try:
             # Go's decoder skips line breaks, and `base64` on the command line writes them.
             return base64.b64decode(value.replace("\n", "").replace("\r", ""), validate=True)
-        except (binascii.Error, ValueError):
+        except ValueError:
             pass
     raise ValueError("expected bytes, or text in base64")
 
@@ -58,7 +57,7 @@ def _encoded(value: bytes | str) -> str:
 # The server keeps whole seconds, so a finer time would never equal what is read back.
 Time: TypeAlias = Annotated[datetime, AfterValidator(_whole_seconds), _spelled_to("seconds")]
 MicroTime: TypeAlias = Annotated[datetime, AfterValidator(_in_utc), _spelled_to("microseconds")]
-# Go's controllers and clients hold these in an int32.
+# Go's controllers and clients hold counts in an int32.
 Count: TypeAlias = Annotated[int, Field(ge=0, le=INT32_MAX)]
 Positive: TypeAlias = Annotated[int, Field(ge=1, le=INT32_MAX)]
 IntOrString: TypeAlias = StrictInt | StrictStr

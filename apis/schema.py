@@ -17,7 +17,7 @@ from trimtab.apis.markers import Atomic, Marker, Rule
 
 _SCALARS = frozenset({type(None), str, int, bool, float, bytes, datetime})
 _COLLECTIONS = (list, tuple, dict)
-# Listing a problem takes a kilobyte, and two bytes of input can be one.
+# Listing a problem takes a kilobyte of memory, and two bytes of input are enough to cause one.
 _MOST_PROBLEMS = 20_000
 _MOST_DESCRIBED = 20
 
@@ -49,14 +49,14 @@ class Schema(BaseModel):
     )
 
     _markers: ClassVar[tuple[Marker, ...]] = ()
-    # As a model, a map of two bytes takes nearly a kilobyte.
+    # This limits memory: a map that is two bytes of JSON takes nearly a kilobyte as a model.
     _most_maps: ClassVar[int | None] = 50_000
 
     def __init_subclass__(cls, *, rules: Sequence[Rule] = (), atomic: bool = False) -> None:
         super().__init_subclass__()
         cls._markers = (*cls._markers, *rules, *[Atomic()] * atomic)
 
-    # Hidden, so that type checkers keep deriving both signatures from the fields.
+    # Type checkers must not see these methods, so that they derive signatures from the fields.
     if not TYPE_CHECKING:
 
         def __init__(self, /, **fields):
@@ -82,9 +82,8 @@ class Schema(BaseModel):
         fields = made.__dict__
         for name, value in fields.items():
             if (kind := type(value)) not in _SCALARS:
-                fields[name] = (
-                    kind() if kind in _COLLECTIONS and not value else deepcopy(value, memo)
-                )
+                is_empty = kind in _COLLECTIONS and not value
+                fields[name] = kind() if is_empty else deepcopy(value, memo)
         return made
 
     @classmethod
@@ -113,7 +112,7 @@ class Schema(BaseModel):
             nulls = [each["loc"] for each in problems if each["input"] is None]
             if not nulls:
                 raise
-        # Go writes an empty list or map as null, and in YAML a key with no value is one.
+        # Go writes an empty list or map as null, and in YAML a key with no value is null too.
         document = json.loads(data)
         for location in nulls:
             _drop_null(document, location)
@@ -163,7 +162,7 @@ def _refusal(model: type[Schema], problem: str) -> ValidationError:
 
 
 def _also_foreign(validate: Callable[[Any], object], value: Any) -> None:
-    """Look for foreign models only after a failure, so that ours pay nothing for them."""
+    """Look for foreign models only after a failure, so that valid input is not slowed down."""
     try:
         validate(value)
     except ValidationError as error:
@@ -223,7 +222,7 @@ def _differs_from_default(field: FieldInfo) -> Callable[[Any], bool]:
         return bool
     if isinstance(factory, type) and issubclass(factory, BaseModel):
         return lambda value: bool(value.__pydantic_fields_set__)
-    # The server cannot know what any other factory made.
+    # The value of any other factory is always sent, because the server cannot know it.
     return lambda value: True
 
 

@@ -28,7 +28,7 @@ class _Generator(GenerateJsonSchema):
 
 
 def structural_schema(model: type[BaseModel]) -> dict[str, Any]:
-    """The model's OpenAPI schema with nothing left to refer to. Raises `TypeError` if none fits."""
+    """The model's OpenAPI schema with every `$ref` inlined. Raises `TypeError` if none fits."""
     try:
         document = model.model_json_schema(schema_generator=_Generator)
     except PydanticInvalidForJsonSchema as error:
@@ -52,9 +52,8 @@ class _Converter:
                 options = [option for option in node[keyword] if option.get("type") != "null"]
                 if len(options) == 1:
                     return self.convert(_over(options[0], node, keyword), path, within)
-                return _union([self.convert(each, path, within) for each in options], path) | (
-                    _keywords(node)
-                )
+                converted = [self.convert(each, path, within) for each in options]
+                return _union(converted, path) | _keywords(node)
         schema = _keywords(node)
         if "properties" in node:
             schema |= self._model(node, path, within)
@@ -83,7 +82,7 @@ class _Converter:
                 required.append(name)
             elif _worth_a_default(field.get("default"), schema):
                 schema["default"] = _without_nulls(field["default"])
-        # The server drops what is empty, and its copy is compared with ours.
+        # The server drops empty keywords, and its copy of the CRD must compare equal to ours.
         return {k: v for k, v in (("properties", properties), ("required", required)) if v}
 
     def _list(self, node: dict[str, Any], path: str, within: tuple[str, ...]) -> dict[str, Any]:
@@ -105,7 +104,7 @@ def _is(node: Mapping[str, Any] | None, model: type) -> bool:
 
 
 def _over(inner: Mapping[str, Any], outer: Mapping[str, Any], link: str) -> dict[str, Any]:
-    """What a field says, laid over what its type says. Rules from both apply."""
+    """Lay a field's schema (`outer`) over its type's (`inner`). The CEL rules of both apply."""
     merged = {**inner, **{k: v for k, v in outer.items() if k not in (link, "title")}}
     if rules := [r for each in (inner, outer) for r in each.get("x-kubernetes-validations", ())]:
         merged["x-kubernetes-validations"] = rules

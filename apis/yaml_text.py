@@ -33,7 +33,7 @@ _HINTS = [
     (r"^\s*//", "comments start with #, and JSON has none"),
     ("\xa0", "replace the no-break space with a plain one"),
 ]
-# What a value counts for beside its text, so that many small ones are limited too.
+# Each value counts for this many bytes beside its text, so that many small values are limited too.
 _VALUE_BYTES = 16
 _MAX_DEPTH = 200
 
@@ -73,7 +73,7 @@ def dump(documents: Iterable[Any]) -> str:
 class _Reader:
     def __init__(self, events: Iterator[yaml.Event], most_mib: int) -> None:
         self._events, self._most_mib = events, most_mib
-        # Each with its size and its levels, which an alias adds without being read again.
+        # Each anchor's value, size and depth, so that an alias is counted without a second read.
         self._anchors: dict[str, tuple[Any, int, int]] = {}
         self._size = self._deepest = 0
 

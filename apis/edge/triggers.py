@@ -12,8 +12,8 @@ Operator: TypeAlias = Literal[
 ]
 
 _CLOCK = r"^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$"
-# PyYAML reads an unquoted `2:00` as 120. It never gives less than 60, so a smaller number was
-# meant as an hour, and is refused.
+# PyYAML reads an unquoted `2:00` as 120. No time is read as less than 60, so a smaller number
+# was meant as an hour, and is refused.
 _FEWEST_MINUTES, _MOST_MINUTES = 60, 24 * 60
 
 

@@ -1,4 +1,4 @@
-"""The edge kinds, with no group yet. Use those of `trimtab.apis.sedna` or `trimtab.apis.neptune`.
+"""The bases of the edge kinds. `trimtab.apis.sedna` and `trimtab.apis.neptune` give them a group.
 
 Either group takes both forms of a worker: Sedna's `template` and Neptune's `workerSpec`.
 """
@@ -213,7 +213,7 @@ class IncrementalLearningJob(Resource):
 
     @property
     def is_finished(self) -> bool:
-        """Never: every round, even one that fails, leads to another."""
+        """Always false, because every round, even a failed one, leads to another."""
         return False
 
 

@@ -36,6 +36,5 @@ class ClusteredTaskSpec(Message):
     def problems(self) -> Iterator[str]:
         yield from within("replicas", self.replicas, 1)
         yield from within("nprocPerNode", self.nproc_per_node, 1, INT32_MAX)
-        yield from within(
-            "ttlSecondsAfterFinished", self.ttl_seconds_after_finished or 0, 0, INT32_MAX
-        )
+        ttl = self.ttl_seconds_after_finished or 0
+        yield from within("ttlSecondsAfterFinished", ttl, 0, INT32_MAX)

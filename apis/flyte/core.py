@@ -59,7 +59,7 @@ class K8sPod(Message):
     metadata: K8sObjectMetadata | None = None
     pod_spec: Struct | None = None
     data_config: Struct | None = None
-    """For Flyte's copilot, which moves a task's inputs and outputs. A Task has neither."""
+    """Ignored. It configures how Flyte's copilot moves inputs and outputs, which a Task lacks."""
     primary_container_name: str = ""
 
     def problems(self) -> Iterator[str]:
@@ -79,7 +79,7 @@ class GPUAccelerator(Message):
     partition_size: str = ""
     device_class: Annotated[DeviceClass, or_number(DeviceClass)] = "NVIDIA_GPU"
     accelerator_model: Any = None
-    """The name or number of one of Flyte's models. No node label goes by those."""
+    """Ignored. It is Flyte's name or number for a GPU model, which matches no node label."""
 
 
 class SharedMemory(Message):

@@ -1,4 +1,4 @@
-"""The specs of `pytorch`, `tensorflow` and `mpi`. Those of version 0 are flat."""
+"""The specs of `pytorch`, `tensorflow` and `mpi`. The `Flat` classes are type version 0."""
 
 from collections.abc import Iterator
 from typing import Annotated, Literal
@@ -20,7 +20,7 @@ class CommonReplicaSpec(Message):
 
 
 class ReplicaSpec(CommonReplicaSpec):
-    """Its own copies of the fields of `common` are deprecated, and count only without it."""
+    """The inherited fields are deprecated, and count only when `common` is not set."""
 
     common: CommonReplicaSpec | None = None
 

@@ -7,32 +7,25 @@ from functools import reduce
 from operator import getitem
 from typing import Annotated, Any, Self, cast, get_args
 
-from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    ValidationError,
-    model_validator,
-)
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from trimtab.apis.scalars import INT32_MAX
 from trimtab.apis.schema import camel_case, problems_of
 
-# Of an Indexed Job.
+# Kubernetes' limit for the pods of an Indexed Job.
 _MOST_PODS = 100_000
 _NUMBER = re.compile(r"-?[0-9]{1,20}(\.[0-9]{1,20})?([eE][-+]?[0-9]{1,2})?")
 
 
 def _whole(value: Any) -> Any:
-    """A Struct holds every number as a double, and integers may be quoted."""
+    """Read `2.0` or `"2"` as 2: a Struct holds numbers as doubles, and integers may be quoted."""
     if isinstance(value, str) and _NUMBER.fullmatch(value):
         value = float(value)
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _as_text(value: Any) -> Any:
-    """In YAML, `4` and `true` lose their quotes easily, and no meaning with them."""
+    """Accept `4` and `true` as text, because their quotes are easily forgotten in YAML."""
     return str(value).lower() if isinstance(value, int) else value
 
 
@@ -84,25 +77,25 @@ class Message(BaseModel):
 
     @classmethod
     def read(cls, data: dict[str, Any]) -> tuple[Self, list[str]]:
-        """The message, less the fields that cannot be read, and all that is wrong with it."""
+        """Returns the message without its unreadable fields, and every problem that it has."""
         unreadable: list[str] = []
         while True:
             try:
                 message = cls.model_validate(data)
                 break
             except ValidationError as error:
-                # Without one spelling of a field, the other is read, and may be wrong too.
+                # Once one spelling of a field is removed, its other spelling may fail too.
                 unreadable += problems_of(error)
                 data = _without(data, [each["loc"] for each in error.errors()])
         blamed = {_place(each) for each in unreadable}
         above = {start for place in blamed for start in _starts(place)}
         found = [path + text for path, inner in _parts(message, "") for text in inner.problems()]
-        # A field that could not be read is not also missing.
+        # A field that was removed as unreadable must not be reported as missing too.
         fresh = [e for e in found if (p := _place(e)) not in above and not blamed & _starts(p)]
         return message, [*unreadable, *fresh]
 
     def problems(self) -> Iterator[str]:
-        """What is wrong beyond the types. Each starts with the name of one of its fields."""
+        """What is wrong beyond the types. Each problem starts with the name of a field."""
         return iter(())
 
     def unknown_fields(self) -> list[str]:
@@ -120,7 +113,7 @@ def _parts(message: Message, path: str) -> Iterator[tuple[str, Message]]:
 
 
 def _without(data: dict[str, Any], locations: list[tuple[str | int, ...]]) -> dict[str, Any]:
-    """A list with a wrong item goes whole, as the others would change their places."""
+    """A list with a wrong item is removed whole, so that no other item changes its index."""
     data, doomed = copy.deepcopy(data), []
     for location in locations:
         last = max(index for index, step in enumerate(location) if isinstance(step, str))
@@ -131,9 +124,8 @@ def _without(data: dict[str, Any], locations: list[tuple[str | int, ...]]) -> di
 
 
 def _place(problem: str) -> tuple[str, ...]:
-    return tuple(
-        re.split(r"[.\[]", problem.partition(":")[0].replace("_", "").lower(), maxsplit=20)
-    )
+    path = problem.partition(":")[0].replace("_", "").lower()
+    return tuple(re.split(r"[.\[]", path, maxsplit=20))
 
 
 def _starts(place: tuple[str, ...]) -> set[tuple[str, ...]]:

@@ -13,6 +13,7 @@ UpscalingMode = Literal[
     "UPSCALING_MODE_AGGRESSIVE",
     "UPSCALING_MODE_CONSERVATIVE",
 ]
+_ModeOrNumber = Annotated[UpscalingMode, or_number(UpscalingMode)]
 _MOST_GROUPS = 100
 _PORTS = ("port", "dashboard-port", "ray-client-server-port")
 
@@ -44,9 +45,7 @@ class WorkerGroupSpec(HeadGroupSpec):
 
 
 class AutoscalerOptions(Message):
-    upscaling_mode: Annotated[UpscalingMode, or_number(UpscalingMode)] = (
-        "UPSCALING_MODE_UNSPECIFIED"
-    )
+    upscaling_mode: _ModeOrNumber = "UPSCALING_MODE_UNSPECIFIED"
     idle_timeout_seconds: Count = 0
     env: list[KeyValuePair] = []
     image: str = ""

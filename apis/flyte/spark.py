@@ -25,7 +25,7 @@ class SparkTask(Message):
     driver_pod: K8sPod | None = None
     executor_pod: K8sPod | None = None
     secrets: dict[str, str] = {}
-    """Not in the IDL. Flyte's SDK names a secret here, under `databricks_token`."""
+    """The IDL lacks this field, but Flyte's SDK names a secret in it, under `databricks_token`."""
 
     def problems(self) -> Iterator[str]:
         if not (self.main_application_file or self.main_class or self.databricks_conf):

@@ -119,40 +119,26 @@ class JobSetStatus(Schema):
     previous_in_place_restart_attempt: int | None = Field(default=None, ge=0)
 
 
-# On the JobSet rather than on JobSetSpec, so that a runtime's template stays free to change.
-_SPEC_RULES = [
-    *(
-        immutable(f"spec.{field}")
-        for field in (
-            "network",
-            "successPolicy",
-            "failurePolicy",
-            "startupPolicy",
-            "coordinator",
-            "volumeClaimPolicies",
-            "managedBy",
-        )
-    ),
+_POLICIES = ("successPolicy", "failurePolicy", "startupPolicy")
+_FIXED = ("network", *_POLICIES, "coordinator", "volumeClaimPolicies", "managedBy")
+# The rules are on JobSet and not on JobSetSpec, so that a runtime's template stays free to change.
+_RULES = [
+    *(immutable(f"spec.{field}") for field in _FIXED),
     Rule(
         "[self.spec, oldSelf.spec].exists(s, has(s.suspend) && s.suspend) || "
         + unchanged("spec.replicatedJobs"),
         message="spec.replicatedJobs can change only while the JobSet is suspended",
     ),
 ]
+_COLUMNS = [
+    Column("TerminalState", ".status.terminalState"),
+    Column("Restarts", ".status.restarts"),
+    Column("Completed", '.status.conditions[?(@.type=="Completed")].status'),
+    Column("Suspended", ".spec.suspend"),
+]
 
 
-class JobSet(
-    Resource,
-    group="jobset.x-k8s.io",
-    version="v1alpha2",
-    rules=_SPEC_RULES,
-    columns=[
-        Column("TerminalState", ".status.terminalState"),
-        Column("Restarts", ".status.restarts"),
-        Column("Completed", '.status.conditions[?(@.type=="Completed")].status'),
-        Column("Suspended", ".spec.suspend"),
-    ],
-):
+class JobSet(Resource, group="jobset.x-k8s.io", version="v1alpha2", rules=_RULES, columns=_COLUMNS):
     """Jobs that run, restart and end together."""
 
     spec: JobSetSpec

@@ -19,7 +19,7 @@ _RULE_NAME = re.compile(r"[A-Za-z]([A-Za-z0-9_,:]{0,126}[A-Za-z0-9_])?")
 _POD_SUFFIX = "-xxxxx"
 _MOST_RULES = _MOST_PATTERNS = _MOST_CLAIMS = 100
 _LONGEST_PATTERN = 1024
-# Of CPU, for all patterns. An ordinary one takes a thousandth of it.
+# The CPU time for compiling all patterns. An ordinary pattern takes a thousandth of this.
 _COMPILING_SECONDS = 0.5
 _FAILURE_REASONS = (
     "BackoffLimitExceeded",
@@ -31,7 +31,7 @@ _FAILURE_REASONS = (
 
 
 def problems(jobset: JobSet) -> Iterator[str]:
-    """Why the JobSet cannot run. Each starts with the path of a field."""
+    """Why the JobSet cannot run. Each problem starts with the path of a field."""
     spec = jobset.spec
     if not spec.replicated_jobs:
         yield "spec.replicatedJobs: must not be empty"
@@ -67,13 +67,9 @@ def _is_controller_name(name: str) -> bool:
     return len(name) <= _LABEL_LENGTH and bool(_DOMAIN_AND_PATH.fullmatch(name))
 
 
-def message_matches(pattern: str, message: str) -> bool:
-    return matcher(pattern)(message)
-
-
 def matcher(pattern: str) -> Callable[[str], bool]:
-    """It searches with pydantic's engine, which like RE2 takes linear time. Python's `re` would
-    let one user's pattern stall the manager. Raises `SchemaError` for a bad pattern.
+    """A search for `pattern` by pydantic's engine, which like RE2 takes linear time. Python's `re`
+    would let one user's pattern stall the manager. Raises `SchemaError` for a bad pattern.
     """
     matching = core_schema.str_schema(pattern=pattern, regex_engine="rust-regex")
     return SchemaValidator(matching).isinstance_python

@@ -14,11 +14,12 @@ EXPERIMENT_LABEL, TRIAL_LABEL = "katib.kubeflow.org/experiment", "katib.kubeflow
 UNAVAILABLE = "unavailable"
 TRIAL_ENDS = ("Killed", "Failed", "Succeeded", "EarlyStopped", "MetricsUnavailable")
 
-_CATEGORIES = ["all", "kubeflow", "katib"]
 _COLUMNS = [
     Column("Type", ".status.conditions[-1:].type"),
     Column("Status", ".status.conditions[-1:].status"),
 ]
+_CATEGORIES = ["all", "kubeflow", "katib"]
+_SHARED: dict[str, Any] = {"group": GROUP, "version": "v1beta1", "categories": _CATEGORIES}
 
 
 class NameValue(Schema):
@@ -183,16 +184,10 @@ class ExperimentStatus(Status):
 
 
 _FIXED = ("objective", "algorithm", "parameters", "earlyStopping", "metricsCollectorSpec")
+_RULES = [immutable(f"spec.{field}") for field in (*_FIXED, "trialTemplate")]
 
 
-class Experiment(
-    Resource,
-    group=GROUP,
-    version="v1beta1",
-    categories=_CATEGORIES,
-    columns=_COLUMNS,
-    rules=[immutable(f"spec.{field}") for field in (*_FIXED, "trialTemplate")],
-):
+class Experiment(Resource, columns=_COLUMNS, rules=_RULES, **_SHARED):
     """Searches for the parameters that give the best value of a metric."""
 
     spec: ExperimentSpec
@@ -249,14 +244,7 @@ class TrialStatus(Status):
     collection: Collection | None = None
 
 
-class Trial(
-    Resource,
-    group=GROUP,
-    version="v1beta1",
-    categories=_CATEGORIES,
-    columns=_COLUMNS,
-    rules=[immutable("spec.runSpec")],
-):
+class Trial(Resource, columns=_COLUMNS, rules=[immutable("spec.runSpec")], **_SHARED):
     """One job, and the metrics that it reported."""
 
     spec: TrialSpec
@@ -264,5 +252,5 @@ class Trial(
 
     @property
     def end(self) -> Condition | None:
-        """The condition that it ended with, once it has."""
+        """The condition with which the Trial ended, or `None` if it has not ended."""
         return first_true(self, *TRIAL_ENDS)

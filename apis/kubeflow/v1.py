@@ -4,29 +4,20 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from trimtab.apis import (
-    Column,
-    Condition,
-    LabelSelector,
-    Quantity,
-    Resource,
-    Rule,
-    ScalePaths,
-    Schema,
-    Time,
-)
+from trimtab.apis import Column, Condition, LabelSelector, Quantity, Resource, ScalePaths, Schema
 from trimtab.apis.autoscaling.v2 import MetricSpec
 from trimtab.apis.conditions import first_true
 from trimtab.apis.core.v1 import PodTemplateSpec
-from trimtab.apis.scalars import Count
+from trimtab.apis.markers import FIXED
+from trimtab.apis.scalars import Count, Time
 
 GROUP = "kubeflow.org"
 DEFAULT_CONTROLLER = f"{GROUP}/training-operator"
 LABEL_PREFIX = "training.kubeflow.org/"
 
-_FIXED = Rule("self == oldSelf", message="field is immutable")
 _COLUMNS = [Column("State", ".status.conditions[-1:].type")]
 _Port = Annotated[int, Field(ge=1, le=65535)]
+_Manager = Literal["kubeflow.org/training-operator", "kueue.x-k8s.io/multikueue"]
 CleanPodPolicy = Literal["All", "Running", "None", ""]
 
 
@@ -42,7 +33,7 @@ class SchedulingPolicy(Schema):
     min_available: int | None = None
     min_resources: dict[str, Quantity] = {}
     priority_class: str | None = None
-    queue: Annotated[str | None, _FIXED] = None
+    queue: Annotated[str | None, FIXED] = None
     schedule_timeout_seconds: int | None = None
 
 
@@ -50,9 +41,7 @@ class RunPolicy(Schema):
     active_deadline_seconds: Annotated[int, Field(ge=0)] | None = None
     backoff_limit: Count | None = None
     clean_pod_policy: CleanPodPolicy | None = None
-    managed_by: Annotated[
-        Literal["kubeflow.org/training-operator", "kueue.x-k8s.io/multikueue"] | None, _FIXED
-    ] = None
+    managed_by: Annotated[_Manager | None, FIXED] = None
     scheduling_policy: SchedulingPolicy | None = None
     suspend: bool = False
     ttl_seconds_after_finished: Count | None = None
@@ -136,17 +125,14 @@ class PyTorchJobSpec(JobSpec):
         return self.pytorch_replica_specs
 
 
-class PyTorchJob(
-    KubeflowJob,
-    group=GROUP,
-    version="v1",
-    columns=_COLUMNS,
-    scale=ScalePaths(
-        spec=".spec.pytorchReplicaSpecs.Worker.replicas",
-        status=".status.replicaStatuses.Worker.active",
-        selector=".status.replicaStatuses.Worker.selector",
-    ),
-):
+_WORKERS = ScalePaths(
+    spec=".spec.pytorchReplicaSpecs.Worker.replicas",
+    status=".status.replicaStatuses.Worker.active",
+    selector=".status.replicaStatuses.Worker.selector",
+)
+
+
+class PyTorchJob(KubeflowJob, group=GROUP, version="v1", columns=_COLUMNS, scale=_WORKERS):
     """A PyTorch run with the roles Master and Worker."""
 
     spec: PyTorchJobSpec

@@ -1,49 +1,33 @@
 """neptune.io/v1alpha1. The parts of these kinds are in `trimtab.apis.edge`."""
 
+from typing import Any
+
 from trimtab.apis.edge import v1alpha1 as edge
 
-# `il` and `fl` are left to sedna.io, or kubectl would have to guess the group.
+# Only sedna.io has the short names `il` and `fl`, so that kubectl need not guess the group.
 GROUP = "neptune.io"
+_SHARED: dict[str, Any] = {"group": GROUP, "version": "v1alpha1", "categories": ["edge"]}
 
 
-class Dataset(
-    edge.Dataset, group=GROUP, version="v1alpha1", categories=["edge"], columns=edge.DATASET_COLUMNS
-):
+class Dataset(edge.Dataset, columns=edge.DATASET_COLUMNS, **_SHARED):
     __doc__ = edge.Dataset.__doc__
 
 
-class Model(
-    edge.Model, group=GROUP, version="v1alpha1", categories=["edge"], columns=edge.MODEL_COLUMNS
-):
+class Model(edge.Model, columns=edge.MODEL_COLUMNS, **_SHARED):
     __doc__ = edge.Model.__doc__
 
 
 class IncrementalLearningJob(
-    edge.IncrementalLearningJob,
-    group=GROUP,
-    version="v1alpha1",
-    categories=["edge"],
-    columns=edge.INCREMENTAL_COLUMNS,
+    edge.IncrementalLearningJob, columns=edge.INCREMENTAL_COLUMNS, **_SHARED
 ):
     __doc__ = edge.IncrementalLearningJob.__doc__
 
 
-class FederatedLearningJob(
-    edge.FederatedLearningJob,
-    group=GROUP,
-    version="v1alpha1",
-    categories=["edge"],
-    columns=edge.FEDERATED_COLUMNS,
-):
+class FederatedLearningJob(edge.FederatedLearningJob, columns=edge.FEDERATED_COLUMNS, **_SHARED):
     __doc__ = edge.FederatedLearningJob.__doc__
 
 
 class JointInferenceService(
-    edge.JointInferenceService,
-    group=GROUP,
-    version="v1alpha1",
-    short_names=["jis"],
-    categories=["edge"],
-    columns=edge.JOINT_INFERENCE_COLUMNS,
+    edge.JointInferenceService, short_names=["jis"], columns=edge.JOINT_INFERENCE_COLUMNS, **_SHARED
 ):
     __doc__ = edge.JointInferenceService.__doc__

@@ -1,50 +1,34 @@
 """sedna.io/v1alpha1. The parts of these kinds are in `trimtab.apis.edge`."""
 
+from typing import Any
+
 from trimtab.apis.edge import v1alpha1 as edge
 
 GROUP = "sedna.io"
+_SHARED: dict[str, Any] = {"group": GROUP, "version": "v1alpha1", "categories": ["edge"]}
 
 
-class Dataset(
-    edge.Dataset, group=GROUP, version="v1alpha1", categories=["edge"], columns=edge.DATASET_COLUMNS
-):
+class Dataset(edge.Dataset, columns=edge.DATASET_COLUMNS, **_SHARED):
     __doc__ = edge.Dataset.__doc__
 
 
-class Model(
-    edge.Model, group=GROUP, version="v1alpha1", categories=["edge"], columns=edge.MODEL_COLUMNS
-):
+class Model(edge.Model, columns=edge.MODEL_COLUMNS, **_SHARED):
     __doc__ = edge.Model.__doc__
 
 
 class IncrementalLearningJob(
-    edge.IncrementalLearningJob,
-    group=GROUP,
-    version="v1alpha1",
-    short_names=["il"],
-    categories=["edge"],
-    columns=edge.INCREMENTAL_COLUMNS,
+    edge.IncrementalLearningJob, short_names=["il"], columns=edge.INCREMENTAL_COLUMNS, **_SHARED
 ):
     __doc__ = edge.IncrementalLearningJob.__doc__
 
 
 class FederatedLearningJob(
-    edge.FederatedLearningJob,
-    group=GROUP,
-    version="v1alpha1",
-    short_names=["fl"],
-    categories=["edge"],
-    columns=edge.FEDERATED_COLUMNS,
+    edge.FederatedLearningJob, short_names=["fl"], columns=edge.FEDERATED_COLUMNS, **_SHARED
 ):
     __doc__ = edge.FederatedLearningJob.__doc__
 
 
 class JointInferenceService(
-    edge.JointInferenceService,
-    group=GROUP,
-    version="v1alpha1",
-    short_names=["ji"],
-    categories=["edge"],
-    columns=edge.JOINT_INFERENCE_COLUMNS,
+    edge.JointInferenceService, short_names=["ji"], columns=edge.JOINT_INFERENCE_COLUMNS, **_SHARED
 ):
     __doc__ = edge.JointInferenceService.__doc__

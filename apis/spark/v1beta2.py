@@ -3,14 +3,7 @@
 from pydantic import Field
 
 from trimtab.apis import Resource, Schema
-from trimtab.apis.core.v1 import (
-    Affinity,
-    EnvVar,
-    PodSecurityContext,
-    PodTemplateSpec,
-    SecurityContext,
-    Toleration,
-)
+from trimtab.apis.core import v1 as core
 
 
 class GPU(Schema):
@@ -21,7 +14,7 @@ class GPU(Schema):
 class RoleSpec(Schema):
     """The driver, or the executors. Only those have `instances`."""
 
-    template: PodTemplateSpec | None = None
+    template: core.PodTemplateSpec | None = None
     image: str | None = None
     instances: int | None = None
     cores: int | None = None
@@ -30,13 +23,13 @@ class RoleSpec(Schema):
     service_account: str | None = None
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
-    env: list[EnvVar] = []
+    env: list[core.EnvVar] = []
     node_selector: dict[str, str] = {}
-    tolerations: list[Toleration] = []
-    affinity: Affinity | None = None
+    tolerations: list[core.Toleration] = []
+    affinity: core.Affinity | None = None
     scheduler_name: str | None = None
-    pod_security_context: PodSecurityContext | None = None
-    security_context: SecurityContext | None = None
+    pod_security_context: core.PodSecurityContext | None = None
+    security_context: core.SecurityContext | None = None
 
 
 class RestartPolicy(Schema):

@@ -74,19 +74,17 @@ class TaskStatus(Schema):
     conditions: list[Condition] = []
 
 
-class Task(
-    Resource,
-    group="trimtab.dev",
-    version="v1alpha1",
-    rules=[immutable(f"spec.{field}") for field in ("type", "typeVersion", "custom")],
-    columns=[
-        Column("Type", ".spec.type"),
-        Column("Phase", ".status.phase"),
-        Column("Attempts", ".status.attempts", type="integer"),
-        Column("Reason", ".status.failure.reason"),
-        Column("Message", ".status.message", wide=True),
-    ],
-):
+_RULES = [immutable(f"spec.{field}") for field in ("type", "typeVersion", "custom")]
+_COLUMNS = [
+    Column("Type", ".spec.type"),
+    Column("Phase", ".status.phase"),
+    Column("Attempts", ".status.attempts", type="integer"),
+    Column("Reason", ".status.failure.reason"),
+    Column("Message", ".status.message", wide=True),
+]
+
+
+class Task(Resource, group="trimtab.dev", version="v1alpha1", rules=_RULES, columns=_COLUMNS):
     """Runs one of Flyte's plugin specs."""
 
     spec: TaskSpec

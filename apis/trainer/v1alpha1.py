@@ -6,19 +6,9 @@ from pydantic import Field, model_validator
 
 from trimtab.apis import Column, Condition, ListMap, ObjectMeta, Resource, Rule, Schema, Time
 from trimtab.apis.conditions import first_true
-from trimtab.apis.core.v1 import (
-    Affinity,
-    EnvVar,
-    LocalObjectReference,
-    PodSchedulingGate,
-    PodSecurityContext,
-    ResourceRequirements,
-    SecurityContext,
-    Toleration,
-    Volume,
-    VolumeMount,
-)
+from trimtab.apis.core import v1 as core
 from trimtab.apis.jobset.v1alpha2 import JobSetSpec
+from trimtab.apis.markers import FIXED
 from trimtab.apis.scalars import Positive
 from trimtab.apis.volcano.v1beta1 import NetworkTopology
 
@@ -27,10 +17,10 @@ DEFAULT_CONTROLLER = f"{GROUP}/trainjob-controller"
 # On a replicated job's template: `trainer`, `dataset-initializer` or `model-initializer`.
 ANCESTOR_LABEL = f"{GROUP}/trainjob-ancestor-step"
 
-_FIXED = Rule("self == oldSelf", message="field is immutable")
 _BY_NAME = ListMap("name")
 _Name = Annotated[str, Field(min_length=1, max_length=253)]
-_Env = Annotated[list[EnvVar], _BY_NAME, Field(max_length=128)]
+_Manager = Literal["trainer.kubeflow.org/trainjob-controller", "kueue.x-k8s.io/multikueue"]
+_Env = Annotated[list[core.EnvVar], _BY_NAME, Field(max_length=128)]
 _Words = Annotated[list[Annotated[str, Field(max_length=65536)]], Field(max_length=128)]
 
 
@@ -141,13 +131,13 @@ class Trainer(Schema):
     env: _Env = []
     num_nodes: Positive | None = None
     num_proc_per_node: Positive | None = None
-    resources_per_node: ResourceRequirements | None = None
+    resources_per_node: core.ResourceRequirements | None = None
 
 
 class InitializerSource(Schema):
     storage_uri: str | None = Field(default=None, max_length=2048)
     env: _Env = []
-    secret_ref: LocalObjectReference | None = None
+    secret_ref: core.LocalObjectReference | None = None
 
 
 class Initializer(Schema):
@@ -160,22 +150,22 @@ class Initializer(Schema):
 class ContainerPatch(Schema):
     name: _Name
     env: _Env = []
-    volume_mounts: Annotated[list[VolumeMount], _BY_NAME, Field(max_length=128)] = []
-    security_context: SecurityContext | None = None
+    volume_mounts: Annotated[list[core.VolumeMount], _BY_NAME, Field(max_length=128)] = []
+    security_context: core.SecurityContext | None = None
 
 
-_ContainerPatches = Annotated[list[ContainerPatch], _BY_NAME, Field(max_length=64), _FIXED]
+_ContainerPatches = Annotated[list[ContainerPatch], _BY_NAME, Field(max_length=64), FIXED]
 
 
 class PodSpecPatch(Schema):
     node_selector: dict[str, str] = {}
-    affinity: Affinity | None = None
-    tolerations: list[Toleration] = Field(default=[], max_length=128)
-    scheduling_gates: Annotated[list[PodSchedulingGate], _BY_NAME, Field(max_length=16)] = []
-    service_account_name: Annotated[str | None, Field(max_length=253), _FIXED] = None
-    volumes: Annotated[list[Volume], _BY_NAME, Field(max_length=128), _FIXED] = []
-    image_pull_secrets: Annotated[list[LocalObjectReference], Field(max_length=64), _FIXED] = []
-    security_context: Annotated[PodSecurityContext | None, _FIXED] = None
+    affinity: core.Affinity | None = None
+    tolerations: list[core.Toleration] = Field(default=[], max_length=128)
+    scheduling_gates: Annotated[list[core.PodSchedulingGate], _BY_NAME, Field(max_length=16)] = []
+    service_account_name: Annotated[str | None, Field(max_length=253), FIXED] = None
+    volumes: Annotated[list[core.Volume], _BY_NAME, Field(max_length=128), FIXED] = []
+    image_pull_secrets: Annotated[list[core.LocalObjectReference], Field(max_length=64), FIXED] = []
+    security_context: Annotated[core.PodSecurityContext | None, FIXED] = None
     containers: _ContainerPatches = []
     init_containers: _ContainerPatches = []
 
@@ -219,15 +209,13 @@ class RuntimePatch(Schema):
 
 
 class TrainJobSpec(Schema):
-    runtime_ref: Annotated[RuntimeRef, _FIXED]
-    trainer: Annotated[Trainer | None, _FIXED] = None
-    initializer: Annotated[Initializer | None, _FIXED] = None
+    runtime_ref: Annotated[RuntimeRef, FIXED]
+    trainer: Annotated[Trainer | None, FIXED] = None
+    initializer: Annotated[Initializer | None, FIXED] = None
     runtime_patches: Annotated[list[RuntimePatch], ListMap("manager"), Field(max_length=16)] = []
     suspend: bool = False
-    active_deadline_seconds: Annotated[int | None, Field(ge=1), _FIXED] = None
-    managed_by: Annotated[
-        Literal["trainer.kubeflow.org/trainjob-controller", "kueue.x-k8s.io/multikueue"], _FIXED
-    ] = "trainer.kubeflow.org/trainjob-controller"
+    active_deadline_seconds: Annotated[int | None, Field(ge=1), FIXED] = None
+    managed_by: Annotated[_Manager, FIXED] = "trainer.kubeflow.org/trainjob-controller"
 
 
 class JobStatus(Schema):
@@ -259,20 +247,15 @@ class TrainJobStatus(Schema):
     trainer_status: TrainerStatus | None = None
 
 
-_NAME_IS_A_LABEL = Rule(
+_NAME_RULE = Rule(
     "size(self.metadata.name) <= 63 && self.metadata.name.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$')",
     message="metadata.name must be a DNS label: at most 63 of a-z, 0-9 and -, a letter first",
 )
+# The column shows the true condition, because the last one of a resumed job is a false `Suspended`.
+_COLUMNS = [Column("State", '.status.conditions[?(@.status=="True")].type')]
 
 
-class TrainJob(
-    Resource,
-    group=GROUP,
-    version="v1alpha1",
-    rules=[_NAME_IS_A_LABEL],
-    # Not the last condition, which for a resumed job is a false `Suspended`.
-    columns=[Column("State", '.status.conditions[?(@.status=="True")].type')],
-):
+class TrainJob(Resource, group=GROUP, version="v1alpha1", rules=[_NAME_RULE], columns=_COLUMNS):
     """One training run, made from a runtime."""
 
     spec: TrainJobSpec
@@ -281,5 +264,5 @@ class TrainJob(
     @property
     def end(self) -> Condition | None:
         """The condition `Complete` or `Failed`, once one is true."""
-        # Not `has_condition`: an end stays final when the spec changes afterwards.
+        # `has_condition` would forget the end if the spec changed afterwards.
         return first_true(self, "Complete", "Failed")

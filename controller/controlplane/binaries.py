@@ -45,7 +45,7 @@ def conda_environment(name: str, packages: Sequence[str]) -> Path:
     with (prefix / ".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not complete.exists():
-            # In a thread of its own, because the caller's may already run an event loop.
+            # A new thread is needed, because the caller's may already run an event loop.
             with ThreadPoolExecutor(1) as thread:
                 thread.submit(asyncio.run, _install(packages, prefix)).result()
             complete.touch()
@@ -58,12 +58,12 @@ async def _install(packages: Sequence[str], prefix: Path) -> None:
         import rattler
     except ImportError:
         raise ConfigError(f"install trimtab's `local` extra, {advice}") from None
-    print(f"Fetching {', '.join(packages)} into {prefix}", file=sys.stderr)
+    names = ", ".join(packages)
+    print(f"Fetching {names} into {prefix}", file=sys.stderr)
     try:
         system = rattler.VirtualPackage.detect()
         records = await rattler.solve(["conda-forge"], packages, virtual_packages=system)
         await rattler.install(records, prefix, show_progress=False)
     except Exception as error:  # rattler's errors share no base class
-        raise ConfigError(
-            f"cannot fetch {', '.join(packages)} from conda-forge: {error}; try again, {advice}"
-        ) from error
+        message = f"cannot fetch {names} from conda-forge: {error}; try again, {advice}"
+        raise ConfigError(message) from error

@@ -18,7 +18,6 @@ from trimtab.controller.controlplane.processes import Process
 from trimtab.controller.errors import TrimtabError
 from trimtab.controller.webhooks import pki
 
-_START_SECONDS = 120
 _AUDIT_POLICY = {
     "apiVersion": "audit.k8s.io/v1",
     "kind": "Policy",
@@ -107,12 +106,7 @@ class ControlPlane:
 
     def start_apiserver(self) -> None:
         self._launch("kube-apiserver", [*self._apiserver_flags(), *self._flags])
-
-        def is_ready() -> bool:
-            self.check()
-            return self._ready()
-
-        self._processes["kube-apiserver"].wait_until(is_ready, timeout=_START_SECONDS)
+        self._processes["kube-apiserver"].wait_until(self._ready)
 
     def check(self) -> None:
         """Raise, with its last output, if a server has exited."""
@@ -167,7 +161,7 @@ class ControlPlane:
 
     def _launch(self, name: str, flags: Sequence[str]) -> None:
         log = self.directory / f"{name}.log"
-        # Or the API server would look for nodes and webhooks through the user's HTTPS_PROXY.
+        # NO_PROXY keeps the API server from calling nodes and webhooks through the user's proxy.
         self._processes[name] = Process([binary(name), *flags], log, variables={"NO_PROXY": "*"})
 
     def _write(self, name: str, content: bytes) -> Path:
@@ -190,17 +184,10 @@ class ControlPlane:
         self._write("kubeconfig", self._kubeconfig_of(admin))
 
     def _kubeconfig_of(self, pair: pki.KeyPair) -> bytes:
-        def text(pem: bytes) -> str:
-            return base64.b64encode(pem).decode()
-
-        cluster = {
-            "server": self.url,
-            "certificate-authority-data": text(self._authority.certificate),
-        }
-        user = {
-            "client-certificate-data": text(pair.certificate),
-            "client-key-data": text(pair.key),
-        }
+        pems = self._authority.certificate, pair.certificate, pair.key
+        authority, certificate, key = (base64.b64encode(pem).decode() for pem in pems)
+        cluster = {"server": self.url, "certificate-authority-data": authority}
+        user = {"client-certificate-data": certificate, "client-key-data": key}
         config = {
             "apiVersion": "v1",
             "kind": "Config",
@@ -227,7 +214,7 @@ class ControlPlane:
             f"--etcd-servers=http://127.0.0.1:{self._etcd_port}",
             "--bind-address=127.0.0.1",
             f"--secure-port={self._port}",
-            # Without these two it looks for a default route, and refuses loopback.
+            # Without the next two flags the server looks for a default route, and refuses loopback.
             "--advertise-address=127.0.0.1",
             "--endpoint-reconciler-type=none",
             f"--tls-cert-file={keys / 'server.crt'}",
@@ -267,11 +254,12 @@ class ControlPlane:
             f"--service-account-private-key-file={self.directory / 'pki/service-account.key'}",
             # No kubelet sends heartbeats or attaches disks.
             "--controllers=*,-node-lifecycle-controller,-persistentvolume-attach-detach-controller",
-            # The default lies under /usr, and would be created there.
+            # The default directory lies under /usr, and the program would create it there.
             f"--flex-volume-plugin-dir={self.directory / 'volume-plugins'}",
         ]
 
     def _ready(self) -> bool:
+        self.check()
         tls = ssl.create_default_context(cafile=self.directory / "pki/ca.crt")
         tls.load_cert_chain(self.directory / "pki/admin.pem")
         connection = http.client.HTTPSConnection("127.0.0.1", self._port, context=tls, timeout=5)

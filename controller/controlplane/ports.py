@@ -11,8 +11,8 @@ _reserved: list[socket.socket] = []
 def free_ports(count: int) -> list[int]:
     """Distinct loopback ports for servers to listen on.
 
-    On Linux the latest stay bound: that keeps the kernel from giving them to anyone else, but lets
-    in a server that sets `SO_REUSEADDR`, as Go's and asyncio's do.
+    On Linux the latest ports stay bound, so that the kernel gives them to nobody else. A server
+    that sets `SO_REUSEADDR`, as Go's and asyncio's do, can still listen on them.
     """
     for _ in range(count):
         _reserved.append(each := socket.socket())

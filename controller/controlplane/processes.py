@@ -22,9 +22,9 @@ os._exit(child.wait() & 255)
 
 
 class Process:
-    """A running program whose output goes to `log`, after which it is named.
+    """A running program whose output goes to `log`. Errors name it after that file.
 
-    `stop_signal` is what it gets from `kill` or when its owner ends. It must not survive that.
+    The program gets `stop_signal` from `kill` or when its owner ends, and must exit on that signal.
     """
 
     def __init__(

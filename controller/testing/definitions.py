@@ -11,7 +11,7 @@ from trimtab.controller.testing.server.schema.schemas import OPEN
 
 
 def definitions_for(kinds: Sequence[type[Resource] | Resource]) -> list[bytes]:
-    """The given definitions, then one for each custom kind, stored as its first real model."""
+    """The given CRDs, then one for each custom kind. Its first typed model is the stored one."""
     given = [msgspec.json.encode(each.to_dict()) for each in kinds if not isinstance(each, type)]
     versions: dict[tuple[str, str], dict[str, type[Resource]]] = {}
     for kind in sorted((each for each in kinds if isinstance(each, type)), key=is_schemaless):

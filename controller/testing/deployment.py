@@ -11,13 +11,12 @@ from trimtab.controller.client.client import Client
 from trimtab.controller.manager.manager import Manager, settings_of
 from trimtab.controller.manager.settings import Part, Settings
 from trimtab.controller.manifests.rbac import permissions
-from trimtab.controller.testing.network import FakeTransport, Network, Proceed
+from trimtab.controller.testing.network import Answer, FakeTransport, Network, Proceed
 from trimtab.controller.testing.server.admission import Hook
 from trimtab.controller.testing.server.calls import Call
 from trimtab.controller.testing.server.documents import Json
 from trimtab.controller.testing.server.rbac import Denial
 from trimtab.controller.testing.server.refusals import Refusal
-from trimtab.controller.testing.server.watches import Watch
 from trimtab.controller.webhooks.admission import Mutator
 from trimtab.controller.webhooks.conversion import Converter
 from trimtab.controller.webhooks.settings import Webhook
@@ -44,7 +43,7 @@ class Deployment:
         return settings
 
     def kinds(self) -> list[type[Resource] | Resource]:
-        """Where two name the same kind, the earlier gives its CRD."""
+        """The models and CRDs that the parts use. Of two for one kind, the first gives the CRD."""
         own = self.settings
         converters = [hook for hook in own.webhooks if isinstance(hook, Converter)]
         return [
@@ -61,7 +60,7 @@ class Deployment:
         for namespace, rules in permissions(own.controllers, own.namespaces, own.rules).items():
             server.authorizer.grant(MANAGER, [rule.to_dict() for rule in rules], namespace)
         network.interceptors.append(partial(self._explain_denials, network))
-        # A transport of their own: another replica answers while the leader is down.
+        # Webhooks get their own transport, because a replica answers them while the leader is down.
         client = network.client(FakeTransport(network, MANAGER), own.name)
         for webhook in own.webhooks:
             kind, review = webhook.kind.resource_type, partial(_review, webhook, client)
@@ -87,9 +86,7 @@ class Deployment:
             raise TypeError("a Manager comes alone: it has its own parts, namespaces and rules")
         return settings_of(parts[0])
 
-    async def _explain_denials(
-        self, network: Network, call: Call, proceed: Proceed
-    ) -> Json | Watch:
+    async def _explain_denials(self, network: Network, call: Call, proceed: Proceed) -> Answer:
         try:
             return await proceed()
         except Denial as denial:
@@ -120,7 +117,7 @@ def _unpacked(parts: Iterable[Any]) -> Iterator[Any]:
 
 
 def _makes_parts(part: Any) -> bool:
-    """Unlike a service or a webhook, such a function can be called with no arguments."""
+    """Whether `part` is a factory, which unlike a service or a webhook needs no arguments."""
     if not callable(part) or isinstance(part, type) or inspect.iscoroutinefunction(part):
         return False
     try:

@@ -1,4 +1,4 @@
-"""What a run leaves in the cluster, less all that depends only on the way there."""
+"""What a run leaves in the cluster, without the UIDs, times and versions that vary by run."""
 
 import re
 from collections import defaultdict
@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 from trimtab.controller.client.entry import APPLIED_HASH
 from trimtab.controller.reconcile.diff import Path, changed_paths, dotted
 from trimtab.controller.testing.server.documents import Json, compact, with_metadata, without
-from trimtab.controller.testing.server.store import Store, key_of
+from trimtab.controller.testing.server.store import BOOKKEEPING, Store, finalizers_of, key_of
 
-# By kind and key. Objects with generated names share one entry.
+# The objects by kind and key. Objects whose names are generated from one prefix share an entry.
 State: TypeAlias = Mapping[str, list[Json]]
 
 _IGNORED = ("events", "events.events.k8s.io")
@@ -20,9 +20,8 @@ _LONGEST_VALUE = 200
 
 
 def end_state(store: Store) -> State:
-    objects = [
-        o for each in sorted(store.objects) if each not in _IGNORED for o in store.list(each)
-    ]
+    resources = [each for each in sorted(store.objects) if each not in _IGNORED]
+    objects = [obj for each in resources for obj in store.list(each)]
     stand_ins: dict[str, str] = {}
     for obj in objects:
         stand_ins |= _made_up(obj)
@@ -35,7 +34,7 @@ def end_state(store: Store) -> State:
 
     state = defaultdict[str, list[Json]](list)
     for obj in objects:
-        # A schema is large, and holds nothing that is made up.
+        # A CRD's spec is not tidied, because it is large and holds no generated value.
         bare = without(obj, "spec") if obj["kind"] == "CustomResourceDefinition" else obj
         tidied = _tidied(_without_bookkeeping(bare), obj["metadata"].get("generation"), plain)
         state[plain(_title(obj))].append(obj | tidied)
@@ -58,7 +57,7 @@ def _title(obj: Json) -> str:
 
 
 def _made_up(obj: Json) -> dict[str, str]:
-    """What the server chose for an object, and what stands for that wherever it appears."""
+    """Maps the name, UID and address that the server generated for `obj` to placeholders."""
     metadata, made_up = obj["metadata"], {}
     prefix = metadata.get("generateName", "")[:58]
     if prefix and metadata["name"][:-5] == prefix:
@@ -73,12 +72,8 @@ def _made_up(obj: Json) -> dict[str, str]:
 
 def _without_bookkeeping(obj: Json) -> Json:
     annotations = without(obj["metadata"].get("annotations", {}), APPLIED_HASH)
-    return with_metadata(
-        obj,
-        annotations=annotations or None,
-        finalizers=sorted(obj["metadata"].get("finalizers", ())),
-        **dict.fromkeys(("resourceVersion", "generation", "managedFields")),
-    )
+    finalizers = sorted(finalizers_of(obj))
+    return with_metadata(obj, annotations=annotations or None, finalizers=finalizers, **BOOKKEEPING)
 
 
 def _tidied(value: Any, generation: int | None, plain: Callable[[str], str], name: str = "") -> Any:

@@ -14,7 +14,7 @@ from trimtab.controller.testing.definitions import definitions_for
 from trimtab.controller.testing.deployment import MANAGER, Deployable, Deployment
 from trimtab.controller.testing.fake_manager import FakeManager
 from trimtab.controller.testing.injection import Injection
-from trimtab.controller.testing.network import FakeTransport, Network
+from trimtab.controller.testing.network import FakeConnection, FakeTransport, Network
 from trimtab.controller.testing.server.rbac import ADMIN
 from trimtab.controller.testing.server.server import Server
 from trimtab.controller.testing.virtual_clock import VirtualClock
@@ -29,17 +29,18 @@ class FakeCluster:
 
     `parts`, `namespaces` and `rules` are what a `Manager` takes, and run under their generated
     RBAC. A part may also be a whole `Manager`, or a function with no arguments that makes parts;
-    that is called at each start, so what they hold in memory is lost in a crash.
+    the function is called at each start, so what its parts hold in memory is lost in a crash.
 
     The CRD of a custom kind is installed when a part declares it or a client uses it. With `crds`,
     models or definitions, the cluster starts with those and installs no other.
     """
 
     client: Client
-    """An administrator's, in the namespace `default`. Its `wait_for` spends virtual time."""
+    """An administrator's client, in the namespace `default`. Its `wait_for` spends virtual time."""
 
     # A reconcile that raises this is retried for a while before `settle` reports it.
     _retried: type[BaseException] = Conflict
+    _start_time: datetime | None = None
 
     def __init__(
         self,
@@ -49,14 +50,14 @@ class FakeCluster:
         crds: Sequence[type[Resource] | Resource] | None = None,
     ) -> None:
         self._deployment = Deployment(parts, namespaces, rules)
-        self._clock = self._new_clock()
+        self._clock = VirtualClock(self._start_time)
         self._server = Server(self._clock, self._deployment.settings.namespaces)
         self._network = Network(self._server, self._clock)
         self._network.defines_kinds = crds is None
         for definition in definitions_for(self._deployment.kinds() if crds is None else crds):
             self._server.define(definition)
         self._deployment.install(self._network)
-        connection = self._network.connection(FakeTransport(self._network, ADMIN))
+        connection = FakeConnection(self._network, FakeTransport(self._network, ADMIN))
         backend = WaitingBackend(connection, self._clock, self._advance_to)
         self.client = client_over(backend, "default", "trimtab")
         self._injections: list[Injection] = []
@@ -136,9 +137,6 @@ class FakeCluster:
         if self._running is None:
             raise RuntimeError("the cluster is not running: use `async with FakeCluster(...)`")
         return self._running
-
-    def _new_clock(self) -> VirtualClock:
-        return VirtualClock()
 
     def _note_failure(self, error: Exception) -> None:
         self._errors.append(error)

@@ -16,7 +16,7 @@ from trimtab.controller.reconcile.workers import QUIET_CONFLICTS, Outcome, Worke
 from trimtab.controller.testing.deployment import MANAGER
 from trimtab.controller.testing.network import FakeTransport, Network
 from trimtab.controller.testing.server.documents import with_metadata
-from trimtab.controller.testing.server.store import key_of
+from trimtab.controller.testing.server.store import BOOKKEEPING, key_of
 from trimtab.controller.testing.virtual_clock import VirtualClock
 
 # More turns of the event loop than the library's longest chain of tasks that wake each other.
@@ -38,7 +38,7 @@ class FakeManager:
         retried: type[BaseException],
         on_failure: Callable[[Exception], None],
     ) -> None:
-        """An error of the class `retried` counts only once its key has failed many times.
+        """An error of the class `retried` is added only once its key has failed many times.
 
         `on_failure` gets the errors that would end the process, such as a service's.
         """
@@ -47,7 +47,7 @@ class FakeManager:
         self.transport = FakeTransport(network, MANAGER)
         client = network.client(self.transport, settings.name)
         self._group = ControllerGroup(client, settings.controllers, settings.namespaces)
-        # The keys that wait for a retry, and whether their last error counted.
+        # The keys that wait for a retry, and whether their last error was added to `errors`.
         self._failing: dict[tuple[str, Key], bool] = {}
         self._runs = Counter[tuple[str, Key]]()
         self._endless: Outcome | None = None
@@ -142,7 +142,7 @@ class FakeManager:
             self._errors.append(error)
 
     def _lose_patience(self, waited: float) -> None:
-        """A reconcile waits for something outside the cluster, which takes real time."""
+        """Time out or report a reconcile that waits too long for something outside the cluster."""
         for pool in self._group.pools:
             limit = pool.controller.timeout
             if pool.running and limit and waited >= min(limit, _PATIENCE_SECONDS):
@@ -169,8 +169,7 @@ class FakeManager:
             obj = change.new or change.old or {}
             what = "deleted" if not change.new else "created"
             if change.old and change.new:
-                bookkeeping = dict.fromkeys(("resourceVersion", "generation", "managedFields"))
-                old, new = (with_metadata(each, **bookkeeping) for each in (change.old, change.new))
+                old, new = (with_metadata(each, **BOOKKEEPING) for each in (change.old, change.new))
                 what = f"changed in {', '.join(map(dotted, changed_paths(old, new)))}"
             changes.append(f"\n  {obj['kind']} {key_of(obj)} was {what}")
         return f"{text}. The last changes:{''.join(changes)}"

@@ -1,6 +1,6 @@
 """A fake cluster that brings about the faults that it is told to, for one run of a simulation.
 
-A fault is known by its text, such as `crash after patch configmaps default/a #2`. That names a
+A fault is known by its text, such as `crash after patch configmaps default/a #2`. The text names a
 write and not a position in the run, so it keeps its meaning when other faults are left out.
 """
 
@@ -16,18 +16,16 @@ from trimtab.controller.errors import Conflict, ConnectionFailed
 from trimtab.controller.testing.deployment import Deployable
 from trimtab.controller.testing.end_state import State, end_state
 from trimtab.controller.testing.fake_cluster import FakeCluster
-from trimtab.controller.testing.network import Proceed
+from trimtab.controller.testing.network import Answer, Proceed
 from trimtab.controller.testing.server.calls import Call
-from trimtab.controller.testing.server.documents import Json
 from trimtab.controller.testing.server.rbac import ADMIN
 from trimtab.controller.testing.server.watches import Watch
-from trimtab.controller.testing.virtual_clock import VirtualClock
 
 _SIMULATED = "a simulated fault"
 # A stale cache can keep a controller busy for as long as it lasts, as when it makes again and again
 # the child of an owner that is gone. So a lag also ends after this many writes.
 _LONGEST_LAG = 20
-# And while a watch is down each write takes this long, or the time to reconnect would never come.
+# While a watch is down each write takes this long, so that the time to reconnect does come.
 _WRITE_SECONDS = 0.05
 
 
@@ -44,7 +42,7 @@ class Effect(Enum):
 
 
 _ON_WRITES = (Effect.CRASH_BEFORE, Effect.CRASH_AFTER, Effect.LOSE_REQUEST, Effect.LOSE_REPLY)
-# Each holds back a watch's events until all else is done, and then does this.
+# Each of these effects holds back a watch's events until all else is done, then calls its method.
 _ON_WATCHES = {Effect.LAG: Watch.release, Effect.DROP: Watch.drop, Effect.EXPIRE: Watch.expire}
 
 
@@ -52,7 +50,7 @@ class Fault(NamedTuple):
     effect: Effect
     step: str
     watched: str = ""
-    # Whether it hits the watch of another kind than the one that is written.
+    # Whether the fault hits the watch of another kind than the kind that is written.
     is_indirect: bool = False
 
     def __str__(self) -> str:
@@ -82,7 +80,7 @@ class FaultyCluster(FakeCluster):
         self._choose: Chooser | None = choose
         self._scenario = asyncio.current_task()
         self._steps = Counter[str]()
-        # The count of steps at which a held watch is let go at the latest, and how.
+        # For each held watch, the step by which it must be let go, and the function that does so.
         self._held: list[tuple[int, Callable[[], None]]] = []
         self._writing: set[asyncio.Task[Any] | None] = set()
         self._network.interceptors.append(self._intercept)
@@ -99,9 +97,6 @@ class FaultyCluster(FakeCluster):
 
     def end_state(self) -> State:
         return end_state(self._server.store)
-
-    def _new_clock(self) -> VirtualClock:
-        return VirtualClock(self._start_time)
 
     def _note_failure(self, error: Exception) -> None:
         """A service that lets a fault through ends its process, which is then started again."""
@@ -121,7 +116,7 @@ class FaultyCluster(FakeCluster):
                 self._let_go()
             await super()._run_until_quiet()
 
-    async def _intercept(self, call: Call, proceed: Proceed) -> Json | Watch:
+    async def _intercept(self, call: Call, proceed: Proceed) -> Answer:
         task = asyncio.current_task()
         # Events are best effort. A write within a write is a webhook's, on another replica.
         is_step = call.is_write and call.plural != "events" and task not in self._writing
@@ -134,25 +129,25 @@ class FaultyCluster(FakeCluster):
             answer = await self._write_of_scenario(call, proceed)
         finally:
             self._writing.remove(task)
-        # Any other task may be a reconcile, which would wait for itself.
+        # Only the scenario's task waits here. Another may be a reconcile, and wait for itself.
         if task is self._scenario:
             await self._manager.run_until_quiet()
         return answer
 
-    async def _write_of_scenario(self, call: Call, proceed: Proceed) -> Json | Watch:
+    async def _write_of_scenario(self, call: Call, proceed: Proceed) -> Answer:
         is_up = not self._manager.transport.is_dead
         if self._begin(call, f"the scenario's {call}", [Effect.CRASH_BEFORE] * is_up):
             self._manager.crash()
         return await proceed()
 
-    async def _write_of_manager(self, call: Call, proceed: Proceed) -> Json | Watch:
+    async def _write_of_manager(self, call: Call, proceed: Proceed) -> Answer:
         store, resource = self._server.store, _resource_of(call)
         if self.happened and self._manager.lacks_a_watch():
             self._clock.advance(_WRITE_SECONDS)
         stored = store.get(resource, call.key)
         effects = self._begin(call, str(call), [*_ON_WRITES, *[Effect.CONFLICT] * bool(stored)])
         if stored and Effect.CONFLICT in effects:
-            # A new version refuses the writes that a real server would: the conditional ones.
+            # A new resourceVersion makes only conditional writes fail, as on a real server.
             store.put(resource, stored)
         if Effect.CRASH_BEFORE in effects:
             self._manager.crash()
@@ -169,7 +164,7 @@ class FaultyCluster(FakeCluster):
                 raise ConnectionFailed(_SIMULATED)
 
     def _begin(self, call: Call, text: str, effects: Sequence[Effect]) -> set[Effect]:
-        """Hold the watches that are chosen at this write. Returns which of `effects` are."""
+        """Choose this write's faults and hold their watches. Returns the chosen `effects`."""
         step, watches = self._step(text), self._manager.transport.watches
         while self._held and self._held[0][0] <= self._steps.total():
             self._let_go()

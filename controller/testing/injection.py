@@ -4,11 +4,9 @@ from dataclasses import dataclass, field
 
 from trimtab.apis import Resource
 from trimtab.controller import errors
-from trimtab.controller.testing.network import Proceed
+from trimtab.controller.testing.network import Answer, Proceed
 from trimtab.controller.testing.server.calls import Call
-from trimtab.controller.testing.server.documents import Json
 from trimtab.controller.testing.server.refusals import Refusal
-from trimtab.controller.testing.server.watches import Watch
 
 _VERBS = ("get", "list", "watch", "create", "update", "patch", "delete")
 _CODES = {error: code for code, error in errors.BY_CODE.items()}
@@ -40,7 +38,7 @@ class Injection:
         resource = f"{self.kind.resource_type.plural}/{self.subresource}".rstrip("/")
         return f"{self.verb} {resource} {self.name or ''}".rstrip()
 
-    async def __call__(self, call: Call, proceed: Proceed) -> Json | Watch:
+    async def __call__(self, call: Call, proceed: Proceed) -> Answer:
         if self.hits == self.times or not self._matches(call):
             return await proceed()
         self.hits += 1

@@ -24,9 +24,10 @@ from trimtab.controller.testing.server.refusals import Refusal
 from trimtab.controller.testing.server.server import Server
 from trimtab.controller.testing.server.watches import Watch
 
-Proceed: TypeAlias = Callable[[], Awaitable[Json | Watch]]
-# Stands around the server's handling of a call. It may raise `Refusal` or `ConnectionFailed`.
-Interceptor: TypeAlias = Callable[[Call, Proceed], Awaitable[Json | Watch]]
+Answer: TypeAlias = Json | Watch
+Proceed: TypeAlias = Callable[[], Awaitable[Answer]]
+# An interceptor wraps the handling of a call, and may raise `Refusal` or `ConnectionFailed`.
+Interceptor: TypeAlias = Callable[[Call, Proceed], Awaitable[Answer]]
 
 _MOST_REQUESTS = 20_000
 
@@ -42,19 +43,16 @@ class Network:
         self.traffic = 0
 
     def client(self, transport: "FakeTransport", field_manager: str) -> Client:
-        return client_over(Backend(self.connection(transport)), "default", field_manager)
+        return client_over(Backend(FakeConnection(self, transport)), "default", field_manager)
 
-    def connection(self, transport: "FakeTransport") -> Connection:
-        return _Connection(self, transport)
-
-    async def carry(self, call: Call, proceed: Proceed) -> Json | Watch:
+    async def carry(self, call: Call, proceed: Proceed) -> Answer:
         self.requests.append(RecordedRequest(call.user, call.verb, call.resource, *call.key))
         for interceptor in self.interceptors:
             proceed = partial(interceptor, call, proceed)
         return await proceed()
 
 
-class _Connection(Connection):
+class FakeConnection(Connection):
     def __init__(self, network: Network, transport: "FakeTransport") -> None:
         super().__init__(transport, network.clock)
         self._network = network
@@ -74,18 +72,18 @@ class FakeTransport:
         self._network, self._server, self._user = network, network.server, user
         self._is_test = user == ADMIN
         self.watches: list[Watch] = []
-        # Set when its process has crashed: not even a `finally` gets a request out.
+        # Set when the client's process has crashed, so that not even a `finally` sends a request.
         self.is_dead = False
 
     async def send(self, request: Request) -> Reply:
         if request.fence:
             request.fence()
-        # Controllers do not get between a test's writes, so what it sets up is seen as a whole.
+        # A test's writes do not yield, so that the controllers see its setup as a whole.
         if not self._is_test or request.method == "GET":
             await self._travel()
         call, opened = None, ExitStack()
 
-        async def serve(call: Call) -> Json | Watch:
+        async def serve(call: Call) -> Answer:
             if call.verb != "watch":
                 return await self._server.answer(call, request)
             self.watches.append(watch := self._server.watch(call))
@@ -103,7 +101,7 @@ class FakeTransport:
             except Refusal as refusal:
                 code, answer = refusal.code, refusal.status
             if not self._is_test:
-                # So that the echo of a write can come before its reply.
+                # Yielding here lets the watch event of a write arrive before the write's reply.
                 await self._travel()
             reply = Reply(code, warnings=call.warnings if call else ())
             if isinstance(answer, Watch) or (request.stream and code < 300):
@@ -121,7 +119,7 @@ class FakeTransport:
         if self.is_dead:
             raise asyncio.CancelledError
 
-    async def _chunks(self, answer: Json | Watch, request: Request) -> AsyncIterator[bytes]:
+    async def _chunks(self, answer: Answer, request: Request) -> AsyncIterator[bytes]:
         if not isinstance(answer, Watch):
             yield msgspec.json.encode(answer)
             return

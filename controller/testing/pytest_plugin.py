@@ -1,6 +1,6 @@
 """Fixtures that pytest finds wherever trimtab is installed.
 
-Every pytest run there imports this, so the library is loaded only by a test that asks for it.
+Every pytest run imports this module, so it loads the library only for a test that asks for it.
 """
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator

@@ -65,11 +65,10 @@ async def simulate(
     if random_runs < 0:
         raise ValueError(f"random_runs cannot be {random_runs}")
     start = datetime.now(UTC).replace(microsecond=0)
+    options = {"namespaces": namespaces, "rules": rules, "crds": crds}
 
     def new_cluster(choose: Chooser) -> FaultyCluster:
-        return FaultyCluster(
-            *parts, choose=choose, start=start, namespaces=namespaces, rules=rules, crds=crds
-        )
+        return FaultyCluster(*parts, choose=choose, start=start, **options)
 
     configure_logs()
     simulation = _Simulation(scenario, new_cluster, invariant, seed)
@@ -126,7 +125,7 @@ class _Simulation:
         return run.schedule
 
     async def _run_with_no_fault(self) -> _Run:
-        """Twice, or whatever differs from run to run would be blamed on the first fault."""
+        """Run twice, so that what differs from run to run is not blamed on the first fault."""
         for seed in (self.seed + 1, self.seed):
             with capture_logs():
                 run = await self._run(_only([]), seed)
@@ -178,7 +177,7 @@ class _Simulation:
         return failed
 
     async def _report(self, failed: _Run) -> NoReturn:
-        """It runs once more, so that the log shows this run and no other."""
+        """Repeat the failed run with logging on, so that the log shows only that run, and raise."""
         text = self._describe(failed)
         if not (await self._run(_only(failed.schedule))).problems:
             text += "\nA second run of it passed: something depends on real time or earlier runs."
@@ -190,17 +189,16 @@ class _Simulation:
             half = _MOST_STEPS_SHOWN // 2
             trace = [*trace[:half], f"  ... {len(trace) - 2 * half} more ...", *trace[-half:]]
         faults = f"{len(run.schedule)} fault" + "s" * (len(run.schedule) != 1)
-        return "\n".join(
-            [
-                f"the scenario fails after {faults}:",
-                _listed(run.schedule),
-                "What is wrong:",
-                _listed(run.problems),
-                "The run:",
-                *(f"  {line}" for line in trace),
-                f"To run this alone, pass seed={self.seed}, schedule={run.schedule!r}",
-            ]
-        )
+        lines = [
+            f"the scenario fails after {faults}:",
+            _listed(run.schedule),
+            "What is wrong:",
+            _listed(run.problems),
+            "The run:",
+            *(f"  {line}" for line in trace),
+            f"To run this alone, pass seed={self.seed}, schedule={run.schedule!r}",
+        ]
+        return "\n".join(lines)
 
 
 def _only(schedule: Sequence[str]) -> Chooser:
@@ -208,7 +206,7 @@ def _only(schedule: Sequence[str]) -> Chooser:
 
 
 def _by_chance(seed: str, steps: int) -> Chooser:
-    """It chooses as the run goes, so a fault can hit the recovery from an earlier one."""
+    """Choose faults as the run goes, so that a fault can hit the recovery from an earlier one."""
     chance = random.Random(seed)
     faults = chance.randint(*_FAULTS_IN_A_RANDOM_RUN)
     # Most faults bring a step of their own: the write that is sent again.
@@ -217,7 +215,7 @@ def _by_chance(seed: str, steps: int) -> Chooser:
     def choose(possible: Sequence[Fault]) -> list[Fault]:
         if not possible or next(reached) not in places:
             return []
-        # By effect first, or the many watches would crowd out the crashes.
+        # The effect is chosen first, so that the many watch faults do not crowd out the crashes.
         effect = chance.choice(list(dict.fromkeys(fault.effect for fault in possible)))
         return [chance.choice([fault for fault in possible if fault.effect is effect])]
 

@@ -55,7 +55,7 @@ class VirtualClock(Clock):
         self.advance_to(self._elapsed + seconds)
 
     def advance_to(self, moment: float) -> None:
-        """As `advance`, up to a `monotonic()`. A sum of floats could fall just short of it."""
+        """Advance to exactly this `monotonic()`, which a sum of floats could narrowly miss."""
         while (due := self.next_due()) is not None and due <= moment:
             self._elapsed = due
             if callback := heapq.heappop(self._timers).callback:

@@ -8,16 +8,13 @@ from trimtab.controller.client.entry import Entry
 from trimtab.controller.rest.connection import Connection
 from trimtab.controller.testing.virtual_clock import VirtualClock
 
+_Advance = Callable[[float], Awaitable[None]]
+
 
 class WaitingBackend(Backend):
-    """Its waits spend virtual time. In real time no requeue would ever fall due."""
+    """Waits by advancing virtual time, because no requeue falls due while real time passes."""
 
-    def __init__(
-        self,
-        connection: Connection,
-        clock: VirtualClock,
-        advance_to: Callable[[float], Awaitable[None]],
-    ) -> None:
+    def __init__(self, connection: Connection, clock: VirtualClock, advance_to: _Advance) -> None:
         super().__init__(connection)
         self._clock, self._advance_to = clock, advance_to
 

@@ -22,7 +22,7 @@ Review: TypeAlias = Callable[[Json], Awaitable[Json]]
 
 @dataclass(frozen=True, kw_only=True)
 class Hook:
-    """With no `namespaces` it sees all. It sees the other versions of its kind too, converted."""
+    """An admission webhook. It sees every version of its kind. No `namespaces` means all."""
 
     name: str
     kind: ResourceType
@@ -44,7 +44,7 @@ class Webhooks:
     def __init__(self, catalog: Catalog) -> None:
         self.mutating: list[Hook] = []
         self.validating: list[Hook] = []
-        # By group and kind.
+        # The conversion webhooks, by group and kind.
         self.converters: dict[tuple[str, str], Review] = {}
         self._catalog = catalog
 

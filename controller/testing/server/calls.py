@@ -37,7 +37,7 @@ class Call:
 
     @property
     def resource(self) -> str:
-        """As RBAC spells it: `pods`, `widgets/status`."""
+        """The resource as RBAC spells it, such as `pods` or `widgets/status`."""
         return f"{self.plural}/{self.subresource}".rstrip("/")
 
     @property

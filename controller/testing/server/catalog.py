@@ -13,7 +13,7 @@ from trimtab.controller.testing.server.store import Store
 DEFINITIONS = "customresourcedefinitions.apiextensions.k8s.io"
 NAMESPACES = "namespaces"
 
-# These are questions to the server or bodies of subresources, and never stored.
+# Kinds with these endings are questions to the server or bodies of subresources, and never stored.
 _NOT_STORED = ("Review", "TokenRequest", "Eviction", "Scale", "ComponentStatus")
 _SCALE = {"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.replicas"}
 _SCALED = ("Deployment", "ReplicaSet", "StatefulSet")
@@ -55,7 +55,7 @@ class Kind:
 
     @property
     def resource(self) -> str:
-        """As errors spell it, and where the store keeps it: `jobs.batch`."""
+        """The name that errors and the store use for the kind, such as `jobs.batch`."""
         return f"{self.plural}.{self.group}".rstrip(".")
 
     @property

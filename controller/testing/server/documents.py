@@ -15,7 +15,7 @@ def dig(value: Any, path: str) -> Any:
 
 
 def with_metadata(obj: Json, **changes: Any) -> Json:
-    """A copy with those fields of its metadata replaced. `None` and `[]` remove one."""
+    """A copy of `obj` with `changes` made to its metadata. `None` or `[]` removes a field."""
     metadata = obj.get("metadata", {}) | changes
     return obj | {"metadata": {k: v for k, v in metadata.items() if v not in (None, [])}}
 

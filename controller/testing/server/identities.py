@@ -1,7 +1,7 @@
 """UIDs and generated names.
 
-They follow from the object's place and from how often that was taken before, never from chance or
-from the order of unrelated requests. So two runs of a test can be compared.
+Both follow from an object's resource, namespace and name, and how often those were used before.
+Chance and the order of unrelated requests play no part, so two runs of a test can be compared.
 """
 
 import random
@@ -28,10 +28,10 @@ class Identities:
         return with_metadata(obj, name=name, uid=str(uid))
 
     def take(self, resource: str, obj: Json) -> None:
-        """`obj` is as `given_to` got it."""
+        """Count a use of the object's place. Pass `obj` as it was before `given_to`."""
         self._taken[self._place(resource, obj)] += 1
         if len(self._taken) > _MOST_PLACES:
-            # So that a long test does not grow. The era keeps a UID from being given again.
+            # Forgetting bounds a long test's memory. The new era keeps a UID from being reused.
             self._taken, self._era = Counter[str](), self._era + 1
 
     def _place(self, resource: str, obj: Json) -> str:

@@ -13,7 +13,7 @@ ADMIN = "admin"
 
 
 class Denial(Refusal):
-    """`call` is the one that no rule allows, which need not be the one that was made."""
+    """No rule allows `call`, which may be a call that the user's request only implies."""
 
     def __init__(self, call: Call) -> None:
         where = f'in the namespace "{call.namespace}"' if call.namespace else "at the cluster scope"
@@ -28,7 +28,7 @@ class Authorizer:
         self._grants: list[tuple[str, str, Json]] = []
 
     def grant(self, user: str, rules: Iterable[Json], namespace: str = "") -> None:
-        """As a binding to a role with these rules does. With no namespace they hold everywhere."""
+        """Grant `rules` as a role binding does. With no namespace they hold everywhere."""
         self._grants += [(user, namespace, rule) for rule in rules]
 
     def check(self, call: Call) -> None:
@@ -39,7 +39,7 @@ class Authorizer:
             raise Denial(call)
 
     def check_owners(self, call: Call, new: Json, old: Json | None) -> None:
-        """What clusters with the OwnerReferencesPermissionEnforcement plugin ask for."""
+        """Check a change of owners as the OwnerReferencesPermissionEnforcement plugin does."""
         if call.user == ADMIN or owners_of(new) == owners_of(old):
             return
         if old:

@@ -1,7 +1,8 @@
-"""Answers requests."""
+"""The fake API server: routes each request to discovery, a read, a watch or a write."""
 
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -9,15 +10,16 @@ import msgspec
 from trimtab.controller.clock import Clock
 from trimtab.controller.rest.transport import APPLY, PATCH_TYPES, Request
 from trimtab.controller.testing.server import refusals
-from trimtab.controller.testing.server.bootstrap import decoded
 from trimtab.controller.testing.server.calls import Call, split_path
 from trimtab.controller.testing.server.catalog import DEFINITIONS, NAMESPACES, Catalog, Kind
 from trimtab.controller.testing.server.documents import Json, without
 from trimtab.controller.testing.server.patching import patches
 from trimtab.controller.testing.server.refusals import Refusal
 from trimtab.controller.testing.server.scaling import scale_of, scaled
+from trimtab.controller.testing.server.schema.decoding import Decoder
 from trimtab.controller.testing.server.selection import Selection, field_terms
 from trimtab.controller.testing.server.store import Change, Store, key_of
+from trimtab.controller.testing.server.validation.built_in import built_in_problems
 from trimtab.controller.testing.server.watches import Watch
 from trimtab.controller.testing.server.writing.collector import Collector
 from trimtab.controller.testing.server.writing.writes import Writer
@@ -25,7 +27,7 @@ from trimtab.controller.testing.server.writing.writes import Writer
 _MAX_BODY = 3 * 1024 * 1024
 _FIRST_NAMESPACES = ("default", "kube-system", "kube-public", "kube-node-lease")
 _VERSION = {"major": "1", "minor": "34", "gitVersion": "v1.34.0-fake"}
-# Deleting one of these answers with the object, and any other with a Status.
+# A delete returns the object for these kinds, and a Status for any other kind.
 _RETURNED_WHEN_DELETED = {
     *("Pod", "PodTemplate", "Service", "ServiceAccount", "ResourceQuota"),
     *("PersistentVolume", "PersistentVolumeClaim", "StorageClass"),
@@ -42,17 +44,17 @@ class Server:
         # The group and kind of each CRD that there ever was.
         self._defined: set[tuple[str, str]] = set()
         collector = Collector(self.store, self.catalog, self._writer.deleter)
-        # Watches first: the collector's changes must follow the one that caused them.
+        # Watches are told first, so that they see a change before the collector's reaction to it.
         self.store.listeners += [self._notify, collector.notice]
         kind = self.catalog.at("v1", NAMESPACES)
         for name in dict.fromkeys([*_FIRST_NAMESPACES, *namespaces]):
             own = {"apiVersion": "v1", "kind": kind.name, "metadata": {"name": name}}
-            self._writer.add(kind, decoded(kind, msgspec.json.encode(own)))
+            self._writer.add(kind, _decoded(kind, msgspec.json.encode(own)))
 
     def define(self, definition: bytes) -> None:
         """Install a CRD, unless its kind has one or has had one."""
         kind = self.catalog.at("apiextensions.k8s.io/v1", "customresourcedefinitions")
-        obj = decoded(kind, definition)
+        obj = _decoded(kind, definition)
         if _defined_by(obj) not in self._defined:
             self._writer.add(kind, obj)
 
@@ -85,13 +87,14 @@ class Server:
             case _:
                 listed = await self._list(call, kind, request.accept)
                 for namespace, name in map(key_of, listed["items"]):
-                    if self.store.get(kind.resource, (one := _at(call, namespace, name)).key):
+                    one = replace(call, namespace=namespace, name=name)
+                    if self.store.get(kind.resource, one.key):
                         await self._delete(one, kind, _body(request) or {})
                 return listed
         return scale_of(kind, obj) if call.subresource == "scale" else _shaped(obj, request.accept)
 
     def watch(self, call: Call) -> Watch:
-        """The caller takes it out of `watches` when it is done."""
+        """Open a watch. The caller must remove it from `watches` when it is done."""
         self.watches.append(watch := Watch(call, self._kind(call), self.store))
         return watch
 
@@ -150,19 +153,16 @@ class Server:
 
     async def _change(self, call: Call, kind: Kind, request: Request) -> Json:
         body, type = _body(request), request.content_type if call.verb == "patch" else None
-        usable = [
-            APPLY,
-            *(t for name, t in PATCH_TYPES.items() if kind.built_in or name != "strategic"),
-        ]
-        if type and type not in usable:
-            raise Refusal(
-                415, f"the body is in an unknown format; accepted are {', '.join(usable)}"
-            )
+        patch_types = PATCH_TYPES if kind.built_in else without(PATCH_TYPES, "strategic")
+        if type and type not in (APPLY, *patch_types.values()):
+            accepted = ", ".join([APPLY, *patch_types.values()])
+            raise Refusal(415, f"the body is in an unknown format; accepted are {accepted}")
         if type != PATCH_TYPES["json"] and not isinstance(body, dict):
             raise Refusal(400, "the body is not an object")
         if type == APPLY and "fieldManager" not in call.query:
             raise refusals.invalid("PatchOptions", "", [refusals.required("fieldManager")])
-        if type == APPLY and call.subresource != "scale":
+        is_scale = call.subresource == "scale"
+        if type == APPLY and not is_scale:
             return await self._writer.apply(call, kind, body)
 
         def change(live: Json) -> Any:
@@ -175,9 +175,7 @@ class Server:
         def rescale(live: Json) -> Json:
             return scaled(kind, live, change(scale_of(kind, live)))
 
-        return await self._writer.update(
-            call, kind, rescale if call.subresource == "scale" else change
-        )
+        return await self._writer.update(call, kind, rescale if is_scale else change)
 
     async def _delete(self, call: Call, kind: Kind, options: Json) -> Json:
         if options.get("dryRun"):
@@ -192,12 +190,17 @@ class Server:
         return status | {"details": details}
 
 
+@lru_cache(maxsize=256)
+def _decoded(kind: Kind, json: bytes) -> Json:
+    """Cached, because a large CRD takes longer to read than a whole test takes to run."""
+    obj: Json = Decoder().decode(msgspec.json.decode(json), kind.schema)
+    if problems := list(built_in_problems(kind.name, obj, None)):
+        raise ValueError(str(refusals.invalid(kind.name, key_of(obj).name, problems)))
+    return obj
+
+
 def _defined_by(definition: Json) -> tuple[str, str]:
     return definition["spec"]["group"], definition["spec"]["names"]["kind"]
-
-
-def _at(call: Call, namespace: str, name: str) -> Call:
-    return replace(call, namespace=namespace, name=name)
 
 
 def _body(request: Request) -> Any:

@@ -8,10 +8,12 @@ from typing import NamedTuple
 from trimtab.controller.client.entry import Key
 from trimtab.controller.testing.server.documents import Json, with_metadata
 
-# Above 1, which clients send to mean "only if it does not exist yet".
+# Versions start above 1, which clients send to mean "only if the object does not exist yet".
 _FIRST_VERSION = 100
-# Like etcd, it forgets. A watch or a list that is further behind has expired.
+# Like etcd, the store forgets old changes. A watch or a list that is further behind has expired.
 _LEAST_HISTORY = 2000
+# For `with_metadata`: removes the fields that the server changes as a side effect of a write.
+BOOKKEEPING = dict.fromkeys(("resourceVersion", "generation", "managedFields"))
 
 
 class Change(NamedTuple):
@@ -31,14 +33,14 @@ class Store:
         self.objects: defaultdict[str, dict[Key, Json]] = defaultdict(dict)
         self.listeners: builtins.list[Callable[[Change], None]] = []
         self._history: builtins.list[Change] = []
-        # By an owner's UID. The inner dict is a set that keeps its order.
+        # The dependents by their owner's UID. The inner dict is a set that keeps its order.
         self._dependents: defaultdict[str, dict[tuple[str, Key], None]] = defaultdict(dict)
 
     def get(self, resource: str, key: Key) -> Json | None:
         return self.objects[resource].get(key)
 
     def list(self, resource: str, version: int | None = None) -> builtins.list[Json]:
-        """In the order of etcd's keys, now or as they were at `version`."""
+        """The objects in the order of etcd's keys, now or as they were at `version`."""
         objects = dict(self.objects[resource])
         for change in reversed(self.since(version) if version else []):
             if change.resource == resource and change.old:

@@ -13,7 +13,7 @@ from trimtab.controller.testing.server.store import Change, Store, key_of
 
 
 class Watch:
-    """It never times out, or a test that skips a day would reconnect thousands of times."""
+    """A watch never times out, so that a test that skips a day need not reconnect many times."""
 
     def __init__(self, call: Call, kind: Kind, store: Store) -> None:
         self.kind = kind

@@ -4,14 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
 from trimtab.controller.testing.server.documents import Json
-from trimtab.controller.testing.server.schema.schemas import (
-    ANYTHING,
-    field_schema,
-    has_keyed_items,
-    has_type,
-    item_key,
-    item_schema,
-)
+from trimtab.controller.testing.server.schema import schemas
 
 # Steps are spelled as in `fieldsV1`: `f:spec`, `k:{"name":"a"}`, `v:"a"`.
 Path: TypeAlias = tuple[str, ...]
@@ -53,7 +46,7 @@ def spell(path: Path) -> str:
 
 def stated_fields(value: Any, schema: Json, path: Path = ()) -> Iterator[Path]:
     """The fields that applying `value` claims. Raises `Unfit`."""
-    if value is not None and not has_type(value, schema):
+    if value is not None and not schemas.has_type(value, schema):
         raise Unfit(f"{spell(path)}: expected {schema.get('type', 'integer or string')}")
     parts = _parts(value, schema)
     if parts is None or value == {}:
@@ -66,7 +59,7 @@ def stated_fields(value: Any, schema: Json, path: Path = ()) -> Iterator[Path]:
         if step == "k:{}":
             raise Unfit(f"{spell(path)}: an item omits its key")
         if step[0] != "f" or step[2:] not in schema.get("properties", ()):
-            if step[0] == "f" and field_schema(schema, step[2:]) is None:
+            if step[0] == "f" and schemas.field_schema(schema, step[2:]) is None:
                 raise Unfit(f"{spell((*path, step))}: field not declared in schema")
             yield (*path, step)
         yield from stated_fields(part, inner, (*path, step))
@@ -122,28 +115,30 @@ def remove(value: Any, schema: Json, unwanted: set[Path], path: Path = ()) -> An
 
 
 def with_parents(paths: Iterable[Path], schema: Json) -> set[Path]:
-    """`paths`, and the declared fields that they lie under. Nobody states those, so one goes
-    when the last field under it does.
+    """`paths`, and the declared fields that they lie under. No manager states such a parent, so
+    it is removed with the last field under it.
     """
     found = set(paths)
     for path in list(found):
         inner = schema
         for depth, step in enumerate(path, 1):
             if step[0] != "f":
-                inner = item_schema(inner)
+                inner = schemas.item_schema(inner)
                 continue
             if step[2:] in inner.get("properties", ()):
                 found.add(path[:depth])
-            inner = field_schema(inner, step[2:]) or ANYTHING
+            inner = schemas.field_schema(inner, step[2:]) or schemas.ANYTHING
     return found
 
 
 def _parts(value: Any, schema: Json) -> _Parts | None:
     """The parts that can have owners of their own. `None` for a value that is owned whole."""
     if isinstance(value, dict) and schema.get("x-kubernetes-map-type") != "atomic":
-        return {f"f:{k}": (v, field_schema(schema, k) or ANYTHING) for k, v in value.items()}
-    if isinstance(value, list) and has_keyed_items(schema):
-        return {item_key(schema, item): (item, item_schema(schema)) for item in value}
+        inners = {name: schemas.field_schema(schema, name) or schemas.ANYTHING for name in value}
+        return {f"f:{name}": (value[name], inner) for name, inner in inners.items()}
+    if isinstance(value, list) and schemas.has_keyed_items(schema):
+        inner = schemas.item_schema(schema)
+        return {schemas.item_key(schema, item): (item, inner) for item in value}
     return None
 
 

@@ -21,7 +21,7 @@ class _Manager(NamedTuple):
     name: str
     operation: str
     subresource: str
-    # Empty for an apply: one that moves to another version is still the same manager.
+    # Empty for an apply, because an applier that moves to another version stays the same manager.
     api_version: str
 
 
@@ -96,7 +96,7 @@ class Ownership:
             self._shares[manager] = _Share(kept | changed, self._kind.api_version, self._now)
 
     def _ownable(self, paths: set[Path]) -> set[Path]:
-        """Nobody comes to own what this endpoint ignores."""
+        """`paths` without the fields that this endpoint ignores, which nobody comes to own."""
         paths = paths - _NEVER_OWNED
         if self._call.subresource == "status":
             labels = ("f:metadata", "f:labels") if self._kind.built_in == "Deployment" else None
@@ -121,7 +121,7 @@ class Ownership:
 
 
 def without_times(obj: Json) -> Json:
-    """For telling whether a write changes anything: a newer time alone does not count."""
+    """`obj` without the times in `managedFields`, because a newer time alone is no change."""
     entries = [without(entry, "time") for entry in obj["metadata"].get("managedFields", ())]
     entries.sort(key=lambda entry: str(sorted(without(entry, "fieldsV1").items())))
     return with_metadata(obj, managedFields=entries)
@@ -141,11 +141,10 @@ def _read(entries: list[Json]) -> dict[_Manager, _Share]:
     for entry in filter(None, entries):
         operation, api_version = entry.get("operation", ""), entry.get("apiVersion", "")
         version = api_version if operation == "Update" else ""
-        manager = _Manager(
-            entry.get("manager", ""), operation, entry.get("subresource", ""), version
-        )
+        name, subresource = entry.get("manager", ""), entry.get("subresource", "")
         fields = set(field_sets.from_tree(entry.get("fieldsV1", {})))
-        shares[manager] = _Share(fields, api_version, entry.get("time"))
+        share = _Share(fields, api_version, entry.get("time"))
+        shares[_Manager(name, operation, subresource, version)] = share
     return shares
 
 

@@ -7,14 +7,7 @@ import jsonpointer
 
 from trimtab.controller.testing.server.documents import Json, without
 from trimtab.controller.testing.server.refusals import Refusal
-from trimtab.controller.testing.server.schema.schemas import (
-    ANYTHING,
-    LIST_KEYS,
-    LIST_TYPE,
-    STRUCT,
-    field_schema,
-    item_schema,
-)
+from trimtab.controller.testing.server.schema import schemas
 
 
 def json_patch(obj: Json, operations: Any) -> Any:
@@ -66,7 +59,7 @@ def strategic_patch(target: Any, patch: Any, schema: Json) -> Any:
     # Directives come last, as they act on the merged lists.
     for name, value in sorted(patch.items(), key=lambda item: item[0].startswith("$")):
         directive, _, field = name.rpartition("/") if name.startswith("$") else ("", "", name)
-        inner = field_schema(schema, field) or ANYTHING
+        inner = schemas.field_schema(schema, field) or schemas.ANYTHING
         if directive == "$deleteFromPrimitiveList":
             merged[field] = [item for item in merged.get(field, ()) if item not in value]
         elif directive == "$setElementOrder":
@@ -80,12 +73,12 @@ def strategic_patch(target: Any, patch: Any, schema: Json) -> Any:
 
 def _merge_key(schema: Json) -> str | None:
     # A patch goes by the first key alone, even where apply goes by several.
-    is_condition = item_schema(schema).get(STRUCT) == "JobCondition"
-    return "type" if is_condition else next(iter(schema.get(LIST_KEYS, ())), None)
+    is_condition = schemas.item_schema(schema).get(schemas.STRUCT) == "JobCondition"
+    return "type" if is_condition else next(iter(schema.get(schemas.LIST_KEYS, ())), None)
 
 
 def _merges(schema: Json) -> bool:
-    return schema.get(LIST_TYPE) == "set" or _merge_key(schema) is not None
+    return schema.get(schemas.LIST_TYPE) == "set" or _merge_key(schema) is not None
 
 
 def _identity(item: Any, schema: Json) -> Any:
@@ -100,17 +93,18 @@ def _merge_list(target: list[Any], patch: list[Any], schema: Json) -> list[Any]:
     if {"$patch": "replace"} in patch:
         return [item for item in patch if item != {"$patch": "replace"}]
     merged = {_identity(item, schema): item for item in target}
+    inner = schemas.item_schema(schema)
     for item in patch:
         identity = _identity(item, schema)
         if isinstance(item, dict) and item.get("$patch") == "delete":
             merged.pop(identity, None)
         else:
-            merged[identity] = strategic_patch(merged.get(identity), item, item_schema(schema))
+            merged[identity] = strategic_patch(merged.get(identity), item, inner)
     return _ordered(list(merged.values()), patch, target, schema)
 
 
 def _ordered(items: list[Any], named: list[Any], before: list[Any], schema: Json) -> list[Any]:
-    """`items` in the order of `named`. Another item leads a named one only if it did `before`."""
+    """`items` in the order of `named`. Others precede a named item only if they did `before`."""
     left = {_identity(item, schema): item for item in items}
     places = {_identity(item, schema): place for place, item in enumerate(before)}
     wanted = dict.fromkeys(_identity(item, schema) for item in named)

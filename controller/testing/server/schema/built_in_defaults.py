@@ -59,7 +59,7 @@ _CONSTANTS: dict[str, Json] = {
 
 
 def fill_defaults(struct: str, value: Json) -> None:
-    """The parts of `value` have their defaults already."""
+    """Add the defaults of `struct` to `value`, whose nested structs have theirs already."""
     _fill(value, _CONSTANTS.get(struct, {}))
     match struct:
         case "Container":

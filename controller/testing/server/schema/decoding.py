@@ -7,19 +7,11 @@ from typing import Any
 
 from trimtab.apis import Quantity
 from trimtab.controller.testing.server.documents import Json
+from trimtab.controller.testing.server.schema import schemas
 from trimtab.controller.testing.server.schema.built_in_defaults import fill_defaults
-from trimtab.controller.testing.server.schema.schemas import (
-    ALWAYS,
-    ANYTHING,
-    OPEN,
-    STRUCT,
-    field_schema,
-    has_type,
-    item_schema,
-)
 
-# Go leaves out an empty value unless it holds the field by pointer, and OpenAPI does not say which
-# it does. Most strings are plain, and most numbers and booleans are pointers: these are the rest.
+# Go leaves out an empty value unless it holds the field by pointer, which OpenAPI does not show.
+# Most strings are plain, and most numbers and booleans are pointers. These sets are the exceptions.
 _KEPT_WHEN_EMPTY = {"storageClassName", "holderIdentity", "apiGroup"}
 _DROPPED_WHEN_ZERO = {
     *("hostNetwork", "hostPID", "hostIPC", "stdin", "stdinOnce", "tty", "readOnly", "paused"),
@@ -36,9 +28,9 @@ class Undecodable(Exception):
 
 
 class Decoder:
-    """With `defaults` off it shows the bare Go struct. `unknown` gathers the pruned fields.
+    """With `defaults` off the result is the bare Go struct. `unknown` gathers the pruned fields.
 
-    With `nulls` a custom resource keeps those that have no default, as after an apply.
+    With `nulls` a custom resource keeps the null fields that have no default, as after an apply.
     """
 
     def __init__(self, *, defaults: bool = True, nulls: bool = False) -> None:
@@ -47,22 +39,22 @@ class Decoder:
 
     def decode(self, value: Any, schema: Json, path: str = "") -> Any:
         """A value of a custom resource with the wrong type is left for validation to report."""
-        if STRUCT in schema:
+        if schemas.STRUCT in schema:
             return self._typed(value, schema, path)
-        if isinstance(value, list) and schema is not ANYTHING:
-            items = item_schema(schema)
+        if isinstance(value, list) and schema is not schemas.ANYTHING:
+            items = schemas.item_schema(schema)
             return [self.decode(item, items, f"{path}[{i}]") for i, item in enumerate(value)]
-        if isinstance(value, dict) and schema is not ANYTHING:
+        if isinstance(value, dict) and schema is not schemas.ANYTHING:
             return self._custom_object(value, schema, path)
         return int(value) if isinstance(value, float) and value.is_integer() else value
 
     def _custom_object(self, value: Json, schema: Json, path: str) -> Json:
         decoded = {}
         for name, item in value.items():
-            inner = field_schema(schema, name)
+            inner = schemas.field_schema(schema, name)
             if inner is None:
                 self.unknown.append(f"{path}.{name}"[1:])
-            elif item is not None or inner is ANYTHING or inner.get("nullable"):
+            elif item is not None or inner is schemas.ANYTHING or inner.get("nullable"):
                 decoded[name] = self.decode(item, inner, f"{path}.{name}")
             elif self._nulls and "default" not in inner:
                 decoded[name] = None
@@ -72,14 +64,14 @@ class Decoder:
         return decoded
 
     def _typed(self, value: Any, schema: Json, path: str) -> Any:
-        if schema.get(OPEN):
+        if schema.get(schemas.OPEN):
             return value
         if value is None:
-            value = {} if STRUCT in schema else _ZEROS.get(schema.get("type", ""))
-        if not has_type(value, schema):
+            value = {} if schemas.STRUCT in schema else _ZEROS.get(schema.get("type", ""))
+        if not schemas.has_type(value, schema):
             expected = schema.get("type", "integer or string")
             raise Undecodable(f"{path[1:] or 'the body'} must be of type {expected}")
-        if STRUCT in schema:
+        if schemas.STRUCT in schema:
             return self._struct(value, schema, path)
         if "items" in schema:
             return [self._typed(v, schema["items"], f"{path}[{i}]") for i, v in enumerate(value)]
@@ -91,29 +83,28 @@ class Decoder:
             raise Undecodable(f"{path[1:]} is not in the format {schema['format']}") from None
 
     def _struct(self, value: Json, schema: Json, path: str) -> Json:
-        fields = schema["properties"]
+        struct, fields = schema[schemas.STRUCT], schema["properties"]
         self.unknown += [f"{path}.{name}"[1:] for name in value if name not in fields]
         given = {name: item for name, item in value.items() if item is not None}
         decoded = {}
         for name, inner in fields.items():
             if name in given:
                 item = self._typed(given[name], inner, f"{path}.{name}")
-                if inner[ALWAYS] or not _is_left_out(schema[STRUCT], name, item, inner):
+                if inner[schemas.ALWAYS] or not _is_left_out(struct, name, item, inner):
                     decoded[name] = item
-            elif inner[ALWAYS]:
-                is_plain = STRUCT in inner or (
-                    "format" not in inner and inner.get("type") in _ZEROS
-                )
+            elif inner[schemas.ALWAYS]:
+                has_zero = "format" not in inner and inner.get("type") in _ZEROS
+                is_plain = schemas.STRUCT in inner or has_zero
                 decoded[name] = self._typed(None, inner, f"{path}.{name}") if is_plain else None
             if self._defaults and "default" in inner and not decoded.get(name):
                 decoded[name] = inner["default"]
         if self._defaults:
-            fill_defaults(schema[STRUCT], decoded)
+            fill_defaults(struct, decoded)
         return decoded
 
 
 def _is_left_out(struct: str, name: str, value: Any, schema: Json) -> bool:
-    if value or STRUCT in schema or schema.get(OPEN):
+    if value or schemas.STRUCT in schema or schema.get(schemas.OPEN):
         return False
     if isinstance(value, str):
         return name not in _KEPT_WHEN_EMPTY

@@ -14,9 +14,9 @@ OPEN = "x-kubernetes-preserve-unknown-fields"
 LIST_TYPE = "x-kubernetes-list-type"
 LIST_KEYS = "x-kubernetes-list-map-keys"
 INT_OR_STRING = "x-kubernetes-int-or-string"
-# Ours. The name of the Go struct that a real server holds this part in.
+# A keyword of the fake's own: the name of the Go struct in which a real server holds the value.
 STRUCT = "x-struct"
-# Ours. Go writes the field even when it is empty.
+# A keyword of the fake's own: whether Go writes the field even when it is empty.
 ALWAYS = "x-always"
 
 ANYTHING: Json = {OPEN: True}

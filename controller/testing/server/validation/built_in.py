@@ -7,11 +7,7 @@ from trimtab.apis import LabelSelector, Selector
 from trimtab.controller.testing.server import refusals
 from trimtab.controller.testing.server.documents import Json, dig, without
 from trimtab.controller.testing.server.refusals import Problem, bad_value, forbidden, required
-from trimtab.controller.testing.server.validation.metadata import (
-    LABEL,
-    label_problems,
-    name_problems,
-)
+from trimtab.controller.testing.server.validation import metadata
 
 _IMMUTABLE = {
     "Secret": ("type",),
@@ -104,7 +100,7 @@ def _pod_problems(path: str, spec: Json) -> Iterator[Problem]:
     for group in ("containers", "initContainers"):
         for index, container in enumerate(spec.get(group) or ()):
             here = f"{path}.{group}[{index}]"
-            yield from name_problems(f"{here}.name", container["name"], LABEL)
+            yield from metadata.name_problems(f"{here}.name", container["name"], metadata.LABEL)
             if container["name"] in names:
                 yield refusals.duplicate(f"{here}.name", container["name"])
             names.add(container["name"])
@@ -116,12 +112,13 @@ def _pod_problems(path: str, spec: Json) -> Iterator[Problem]:
                     yield Problem(field, f'{message}: "{mount["name"]}"', "FieldValueNotFound")
     for name in ("hostname", "subdomain"):
         if name in spec:
-            yield from name_problems(f"{path}.{name}", spec[name], LABEL)
+            yield from metadata.name_problems(f"{path}.{name}", spec[name], metadata.LABEL)
 
 
 def _template_problems(spec: Json, restart_policies: Sequence[str]) -> Iterator[Problem]:
     template = spec["template"]
-    yield from label_problems("spec.template.labels", template["metadata"].get("labels", {}))
+    labels = template["metadata"].get("labels", {})
+    yield from metadata.label_problems("spec.template.labels", labels)
     yield from _pod_problems("spec.template.spec", template["spec"])
     if (policy := template["spec"]["restartPolicy"]) not in restart_policies:
         yield refusals.unsupported("spec.template.spec.restartPolicy", policy, restart_policies)

@@ -9,15 +9,7 @@ from typing import Any
 from trimtab.controller.testing.server import refusals
 from trimtab.controller.testing.server.documents import Json
 from trimtab.controller.testing.server.refusals import Problem, bad_value
-from trimtab.controller.testing.server.schema.schemas import (
-    ANYTHING,
-    INT_OR_STRING,
-    field_schema,
-    has_keyed_items,
-    has_type,
-    item_key,
-    item_schema,
-)
+from trimtab.controller.testing.server.schema import schemas
 from trimtab.controller.testing.server.validation.cel_rules import broken_rules
 
 _BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
@@ -36,7 +28,7 @@ def custom_problems(new: Json, old: Json | None, schema: Json) -> list[Problem]:
         if value != before
         for problem in _value_problems(path, value, inner)
     ]
-    # Rules may assume the types and the required fields.
+    # CEL rules assume the right types and the required fields, so they run only if those hold.
     if all(problem.reason in ("FieldValueInvalid", "FieldValueDuplicate") for problem in problems):
         for path, value, before, inner in nodes:
             if value is not None and _RULES in inner:
@@ -51,22 +43,22 @@ def _nodes(value: Any, old: Any, schema: Json, path: str) -> Iterator[tuple[str,
     if isinstance(value, dict):
         before = old if isinstance(old, dict) else {}
         for name, part in value.items():
-            if (inner := field_schema(schema, name)) and inner is not ANYTHING:
+            if (inner := schemas.field_schema(schema, name)) and inner is not schemas.ANYTHING:
                 yield from _nodes(part, before.get(name, _ABSENT), inner, _join(path, name))
     elif isinstance(value, list) and "items" in schema:
-        is_keyed = has_keyed_items(schema) and isinstance(old, list)
-        before = {item_key(schema, item): item for item in old} if is_keyed else {}
+        is_keyed = schemas.has_keyed_items(schema) and isinstance(old, list)
+        before = {schemas.item_key(schema, item): item for item in old} if is_keyed else {}
         if is_keyed or value != old:
             for index, item in enumerate(value):
-                was = before.get(item_key(schema, item), _ABSENT) if is_keyed else _ABSENT
-                yield from _nodes(item, was, item_schema(schema), f"{path}[{index}]")
+                was = before.get(schemas.item_key(schema, item), _ABSENT) if is_keyed else _ABSENT
+                yield from _nodes(item, was, schemas.item_schema(schema), f"{path}[{index}]")
 
 
 def _value_problems(path: str, value: Any, schema: Json) -> Iterator[Problem]:
     if value is None and schema.get("nullable"):
         return
-    if not has_type(value, schema):
-        expected = "integer or string" if schema.get(INT_OR_STRING) else schema["type"]
+    if not schemas.has_type(value, schema):
+        expected = "integer or string" if schema.get(schemas.INT_OR_STRING) else schema["type"]
         problem = bad_value(path, value, f"{path} in body must be of type {expected}")
         yield problem._replace(reason="FieldValueTypeInvalid")
         return
@@ -75,8 +67,8 @@ def _value_problems(path: str, value: Any, schema: Json) -> Iterator[Problem]:
         yield from (refusals.required(_join(path, name)) for name in missing)
     if "enum" in schema and value not in schema["enum"]:
         yield refusals.unsupported(path, value, schema["enum"])
-    if has_keyed_items(schema):
-        keys = [item_key(schema, item) for item in value]
+    if schemas.has_keyed_items(schema):
+        keys = [schemas.item_key(schema, item) for item in value]
         repeats = [index for index, key in enumerate(keys) if key in keys[:index]]
         yield from (refusals.duplicate(f"{path}[{index}]", value[index]) for index in repeats)
     if constraints := {keyword: schema[keyword] for keyword in _KEYWORDS if keyword in schema}:
@@ -87,7 +79,7 @@ def _value_problems(path: str, value: Any, schema: Json) -> Iterator[Problem]:
 
 @cache
 def _json_schema() -> tuple[Any, Any]:
-    # On use: it takes a tenth of a second, and only some schemas need it.
+    # Imported on use, because the import takes a tenth of a second and only some schemas need it.
     import jsonschema
 
     formats = jsonschema.FormatChecker(["date", "email", "ipv4", "ipv6", "uuid"])

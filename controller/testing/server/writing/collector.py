@@ -32,13 +32,13 @@ class Collector:
         key = key_of(obj)
         self._pending.append((change.resource, key))
         if change.new is None or is_deleting(obj):
-            # First, because once the owner's CRD is gone too they can no longer be collected.
+            # Dependents go first, because they cannot be collected once the owner's CRD is gone.
             self._pending.extendleft(reversed(self._store.dependents(obj["metadata"]["uid"])))
         self._pending += filter(None, (self._place(o, obj) for o in owners_of(change.old)))
         if change.new is None:
             self._pending.append((NAMESPACES, Key("", key.namespace)))
             self._pending.append((DEFINITIONS, Key("", change.resource)))
-        # Its own changes come back here.
+        # The collector's own changes call `notice` again, and must only join the queue.
         if not self._is_working:
             self._is_working = True
             try:
@@ -112,7 +112,7 @@ class Collector:
             self._deleter.save(resource, with_metadata(obj, finalizers=kept))
 
     def _empty(self, resources: list[str], namespace: str | None) -> bool:
-        """Delete what is there, and say whether there was nothing. Each removal asks again."""
+        """Delete the contents, and return whether there were none. Each removal calls it again."""
         everything = [(each, obj) for each in resources for obj in self._store.list(each)]
         contents = [pair for pair in everything if namespace in (None, key_of(pair[1]).namespace)]
         for resource, obj in contents:
@@ -123,6 +123,4 @@ class Collector:
 
 def _blocks(dependent: Json, owner: Json) -> bool:
     uid = owner["metadata"]["uid"]
-    return any(
-        each["uid"] == uid and each.get("blockOwnerDeletion") for each in owners_of(dependent)
-    )
+    return any(ref["uid"] == uid and ref.get("blockOwnerDeletion") for ref in owners_of(dependent))

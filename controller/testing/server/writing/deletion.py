@@ -47,28 +47,26 @@ class Deleter:
             self._clock.call_later(seconds, stop)
         return self._store.put(resource, marked)
 
-    def _marked(self, resource: str, obj: Json, policy: str | None, grace: int | None) -> Json:
+    def _marked(self, resource: str, obj: Json, policy: str | None, asked: int | None) -> Json:
         metadata = obj["metadata"]
         marked = with_metadata(obj, finalizers=_finalizers(resource, obj, policy))
-        seconds = _grace_seconds(obj, grace) if resource == "pods" else 0
-        if not is_deleting(obj) or seconds < metadata["deletionGracePeriodSeconds"]:
-            due = timestamp(self._clock.now() + timedelta(seconds=seconds))
-            marked = with_metadata(
-                marked, deletionTimestamp=due, deletionGracePeriodSeconds=seconds
-            )
+        grace = _grace_seconds(obj, asked) if resource == "pods" else 0
+        if not is_deleting(obj) or grace < metadata["deletionGracePeriodSeconds"]:
+            due = timestamp(self._clock.now() + timedelta(seconds=grace))
+            marked = with_metadata(marked, deletionTimestamp=due, deletionGracePeriodSeconds=grace)
         if not is_deleting(obj) and "generation" in metadata:
             marked = with_metadata(marked, generation=metadata["generation"] + 1)
         return marked | {"status": {"phase": "Terminating"}} if resource == NAMESPACES else marked
 
     def save(self, resource: str, obj: Json) -> Json:
-        """Store an update, unless it lets go of an object that is being deleted."""
+        """Store an update, or remove the object if it is being deleted and nothing holds it now."""
         if is_deleting(obj) and not is_held(resource, obj):
             self._store.remove(resource, key_of(obj))
             return obj
         return self._store.put(resource, obj)
 
     def _stop_pod(self, key: Key, uid: str) -> None:
-        """As its kubelet would, once the grace period is over."""
+        """Remove a pod whose grace period is over, as its kubelet would."""
         pod = self._store.get("pods", key)
         if pod and pod["metadata"]["uid"] == uid:
             self.delete("pods", pod, None, 0)

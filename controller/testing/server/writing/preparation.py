@@ -90,7 +90,7 @@ def _intent(kind: Kind, obj: Json) -> object:
 
 
 def _admitted(pod: Json) -> Json:
-    """With what the admission plugins that every cluster has add to a pod's spec."""
+    """A pod's spec with the additions of the admission plugins that every cluster has."""
     tolerations = list(pod.get("tolerations", ()))
     for key in ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"):
         if not any(
@@ -131,14 +131,12 @@ def _with_selector(job: Json) -> Json:
 
 
 def _established(definition: Json) -> Json:
-    """A real server takes a moment for this."""
+    """Mark a CRD as established at once, which takes a real server a moment."""
     spec, since = definition["spec"], definition["metadata"]["creationTimestamp"]
+    reasons = {"NamesAccepted": "NoConflicts", "Established": "InitialNamesAccepted"}
     conditions = [
         {"type": type, "status": "True", "reason": reason, "lastTransitionTime": since}
-        for type, reason in (
-            ("NamesAccepted", "NoConflicts"),
-            ("Established", "InitialNamesAccepted"),
-        )
+        for type, reason in reasons.items()
     ]
     stored = [version["name"] for version in spec["versions"] or () if version["storage"]]
     status = {"acceptedNames": spec["names"], "conditions": conditions, "storedVersions": stored}

@@ -179,7 +179,7 @@ class Writer:
 
 def _decode(call: Call, kind: Kind, body: Any, *, nulls: bool = False) -> Json:
     def unreadable(why: object) -> Refusal:
-        # A patch that was read, but makes an object that cannot be, counts as invalid.
+        # A patch that is readable but makes an unreadable object is invalid, and no bad request.
         return Refusal(422 if call.verb == "patch" else 400, f"cannot read the {kind.name}: {why}")
 
     if not isinstance(body, dict):
