@@ -29,9 +29,9 @@ def main() -> None:
         help="Run ML work on Kubernetes.",
         no_args_is_help=True,
         add_completion=False,
-        # Its tables cut the names of options short at 80 columns.
+        # rich's tables cut the names of options short at 80 columns.
         rich_markup_mode=None,
-        # Its tracebacks may show local variables, and so credentials.
+        # typer's tracebacks may show local variables, and so credentials.
         pretty_exceptions_enable=False,
     )
     flagged: dict[object, dict[str, Any]] = {

@@ -1,5 +1,3 @@
-"""`trimtab agent`."""
-
 from pathlib import Path
 from typing import Annotated
 

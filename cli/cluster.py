@@ -28,7 +28,6 @@ def up(
     assignments: options.Assignments = None,
 ) -> None:
     """Run a local cluster with trimtab's CRDs, runtimes and manager."""
-    # Imported on use, so that other commands start quickly.
     from trimtab.controller.controlplane.binaries import binary
     from trimtab.ops import lifetime
     from trimtab.ops.settings import with_assignments

@@ -1,5 +1,3 @@
-"""`trimtab collect`."""
-
 import signal
 import threading
 from pathlib import Path

@@ -1,5 +1,3 @@
-"""`trimtab demo`."""
-
 import asyncio
 import signal
 import time
@@ -40,7 +38,7 @@ def demo(
 
     async def run_on_cluster() -> dict[str, str | Exception]:
         [directory] = options.checked_roots([data_dir or "/data"], "--data-dir")
-        # So that it cleans up as after Ctrl-C.
+        # SIGTERM acts as Ctrl-C, so that the demo still removes its namespace.
         signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
         async with connect(kubeconfig, context) as client:
             options.announce(client)

@@ -1,5 +1,3 @@
-"""`trimtab download`."""
-
 import os
 from enum import StrEnum
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Gives a command the flags that follow from settings models, which only then are imported."""
+"""Gives a command the flags of settings models, importing the models only if it is used."""
 
 import inspect
 from collections.abc import Callable, Iterable
@@ -12,14 +12,14 @@ from typer.core import TyperCommand
 if TYPE_CHECKING:
     from trimtab.controller.manager.flags import Flag
 
-# Starts the names of those flags' parameters, so that none is a keyword or a command's own.
+# Prefixed to a flag's parameter name, which could else be a keyword or a command's own parameter.
 _PARAMETER = "flag_"
 
 
 def with_flags(find: Callable[[], Iterable["Flag"]], variables: str = "") -> type[TyperCommand]:
-    """The command finds the flags that were given in `ctx.obj`, by name, and already checked.
+    """A command class that adds the flags from `find`, and puts the given values in `ctx.obj`.
 
-    With a prefix in `variables`, each flag also has an environment variable.
+    The values are checked first. With a prefix in `variables`, each flag also has a variable.
     """
 
     class Command(TyperCommand):

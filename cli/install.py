@@ -8,10 +8,8 @@ import typer
 from trimtab.cli import options
 
 Timeout = Annotated[float, typer.Option(metavar="SECONDS", min=0, help="How long to wait.")]
-# Not the manager's own name, or an apply would take back the `caBundle` that the manager sets.
+# An apply under the manager's own name would remove the `caBundle` that the manager sets.
 _FIELD_MANAGER = "trimtab-install"
-
-
 OPTIONS = options.installing("namespace", "shards")
 
 

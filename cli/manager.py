@@ -1,28 +1,14 @@
-"""`trimtab manager`."""
-
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from trimtab.cli import options
 from trimtab.cli.flags import with_flags
 
-if TYPE_CHECKING:
-    from trimtab.controller.manager.flags import Flag
-
-
-def _flags() -> list["Flag"]:
-    from trimtab.controller.manager.common_flags import CommonFlags
-    from trimtab.controller.manager.flags import flags_of
-    from trimtab.ops.settings import feature_flags
-
-    return [*flags_of(CommonFlags), *feature_flags()]
-
-
 OPTIONS = {
-    "cls": with_flags(_flags, "TRIMTAB_"),
+    "cls": with_flags(options.manager_flags, "TRIMTAB_"),
     "context_settings": {"auto_envvar_prefix": "TRIMTAB"},
 }
 
@@ -31,9 +17,8 @@ def _take_settings(ctx: typer.Context, file: Path | None) -> None:
     """A file's settings become the defaults, so that variables and flags win."""
     from trimtab.ops.settings import check_environment, read_settings
 
-    known = {
-        e.opts[0].removeprefix("--"): e for e in ctx.command.get_params(ctx) if e.name != "help"
-    }
+    parameters = ctx.command.get_params(ctx)
+    known = {each.opts[0].removeprefix("--"): each for each in parameters if each.name != "help"}
     check_environment(os.environ, known)
     is_list = {name: each.multiple for name, each in known.items() if name != "config"}
     settings = read_settings(file, is_list) if file else {}
@@ -54,10 +39,8 @@ def manager(
     from trimtab.ops.manager import build_manager
 
     flags = options.common_flags(ctx)
-    if flags.webhook_certificates and not Path(flags.webhook_certificates).is_dir():
-        raise typer.BadParameter(
-            f"--webhook-cert-dir: {flags.webhook_certificates} is no directory"
-        )
+    if (directory := flags.webhook_certificates) and not Path(directory).is_dir():
+        raise typer.BadParameter(f"--webhook-cert-dir: {directory} is no directory")
     flags.webhook_address = flags.webhook_address or (":9443" if flags.webhook_url else "0")
     configure_logs(flags.log_level)
     build_manager(features or (), {"image": image, "flags": ctx.obj}, **flags.for_manager()).serve()

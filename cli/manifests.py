@@ -12,7 +12,6 @@ from trimtab.cli import options
 if TYPE_CHECKING:
     from trimtab.apis import Resource
 
-
 OPTIONS = options.installing("namespace", "shards", "webhook-url")
 
 
@@ -73,5 +72,5 @@ def render(
 def _print(objects: Iterable["Resource"]) -> None:
     from trimtab.apis import yaml_text
 
-    # As bytes: manifests are UTF-8 whatever the terminal's locale.
+    # Printed as bytes, because manifests are UTF-8 whatever the terminal's locale.
     typer.echo(yaml_text.dump(each.to_dict() for each in objects).encode(), nl=False)

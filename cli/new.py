@@ -1,5 +1,3 @@
-"""`trimtab new`."""
-
 import shlex
 from pathlib import Path
 from typing import Annotated

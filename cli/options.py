@@ -82,8 +82,16 @@ Assignments = Annotated[
 ]
 
 
+def manager_flags() -> list["Flag"]:
+    from trimtab.controller.manager.common_flags import CommonFlags
+    from trimtab.controller.manager.flags import flags_of
+    from trimtab.ops.settings import feature_flags
+
+    return [*flags_of(CommonFlags), *feature_flags()]
+
+
 def installing(*common: str) -> dict[str, Any]:
-    """For a command that takes the features' flags, and those of the manager's that are named."""
+    """typer's arguments for a command that takes the features' flags and the `common` flags."""
 
     def find() -> list["Flag"]:
         from trimtab.controller.manager.common_flags import CommonFlags
@@ -119,7 +127,7 @@ def installation(
 
 
 def announce(client: "Client") -> None:
-    """For a command that changes a cluster. On standard error, as scripts read the rest."""
+    """Name the cluster that is about to change, on standard error because scripts read stdout."""
     from trimtab.ops.connecting import cluster_name
 
     typer.echo(f"Using {cluster_name(client)}.", err=True)

@@ -1,5 +1,3 @@
-"""`trimtab query`."""
-
 import os
 import signal
 import sys
@@ -7,7 +5,7 @@ from pathlib import Path
 
 import typer
 
-# What a pod's termination message keeps of its log.
+# A pod's termination message keeps only the end of the log, and the error must fit in it.
 _LONGEST_ERROR = 1500
 
 
@@ -16,7 +14,7 @@ def query(file: Path) -> None:
     from trimtab.jobtools import query
     from trimtab.plugins.tasks.queries import UNREACHABLE
 
-    # As an exception, so that the query is cancelled on the way out.
+    # SIGTERM raises SystemExit, so that the query is cancelled on the way out.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         query.run(file, os.environ)

@@ -1,5 +1,3 @@
-"""`trimtab status`."""
-
 import asyncio
 import json
 import sys
@@ -63,9 +61,8 @@ def status(
             async with aclosing(survey.follow()) as views:
                 async for nodes in views:
                     if last is None and survey.hidden:
-                        typer.echo(
-                            f"You may not list {', '.join(sorted(set(survey.hidden)))}.", err=True
-                        )
+                        hidden = ", ".join(sorted(set(survey.hidden)))
+                        typer.echo(f"You may not list {hidden}.", err=True)
                     for warning in survey.warnings if last is None else ():
                         typer.echo(f"warning: {status_text.plain(warning)}", err=True)
                     if (now := ([each.to_dict() for each in nodes], survey.lacks)) != last:

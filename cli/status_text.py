@@ -14,9 +14,8 @@ def table(jobs: Sequence[Node], *, namespaces: bool) -> str:
     rows = [["NAMESPACE", "JOB", "STATE", "PROGRESS", "AGE", "WHY"]]
     for job in jobs:
         progress = "  ".join(filter(None, [job.summary.progress, *list(_metrics(job))[:1]]))
-        rows.append(
-            [job.obj.namespace, job.title, job.summary.state, progress, _age(job), job.cause]
-        )
+        row = [job.obj.namespace, job.title, job.summary.state, progress, _age(job), job.cause]
+        rows.append(row)
     rows = [[plain(cell) for cell in row[not namespaces :]] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
@@ -42,7 +41,7 @@ def _lines(node: Node, why: str) -> Iterator[str]:
     for note in (*notes, *(f"> {line}" for line in node.last_lines)):
         yield f"{'│' if node.children else ' '} {note}"
     ranked = [each for each in node.children if each.summary.rank is not None]
-    # Those in trouble first, so that they are never among the ones left out.
+    # Children in trouble come first, so that healthy children are the first to be left out.
     others = sorted(node.children[len(ranked) :], key=lambda each: not each.cause)
     room = max(_MOST_CHILDREN - len(others), _MOST_CHILDREN // 2)
     shown = [*ranked[:room], *others][:_MOST_CHILDREN]
@@ -51,7 +50,7 @@ def _lines(node: Node, why: str) -> Iterator[str]:
         is_last = child is shown[-1] and not more
         first, *rest = _lines(child, child.why * (child.why != node.why))
         if child.summary.rank is not None:
-            # One line each, so that they read as a table.
+            # Ranked children get one line each, so that they read as a table.
             first, rest = "  ".join([f"{place}. {first}", *_metrics(child)]), []
         yield ("└── " if is_last else "├── ") + first
         yield from (("    " if is_last else "│   ") + line for line in rest)

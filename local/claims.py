@@ -1,4 +1,4 @@
-"""Provisions a directory for each claim of the default storage class. All nodes see it."""
+"""Provisions a directory for each claim of the default storage class, shared by all nodes."""
 
 from pathlib import Path
 

@@ -74,7 +74,7 @@ class LocalCluster:
     def launch(self, name: str, command: Sequence[str | Path]) -> Process:
         """Run a program on the host until the cluster stops. It logs to `state/<name>.log`.
 
-        It takes the place of an earlier one of that name.
+        A program that was launched earlier under the same name is killed.
         """
         self.control_plane.check()
         if earlier := self._processes.get(name):
@@ -133,6 +133,6 @@ class LocalCluster:
             f"--kubelet-client-certificate={self._layout.pki / 'admin.pem'}",
             f"--kubelet-client-key={self._layout.pki / 'admin.pem'}",
             "--kubelet-preferred-address-types=InternalIP",
-            # It taints new nodes, and the controller that would lift the taint is off.
+            # This plugin taints new nodes, and the controller that would lift the taint is off.
             "--disable-admission-plugins=TaintNodesByCondition",
         ]

@@ -11,7 +11,7 @@ from trimtab.local.filesystem import remove_tree
 
 
 class ClusterDirectory:
-    """`nodes` is the user's and is kept. `state` is ours, and each start begins it afresh."""
+    """`nodes` holds the user's files and is kept. `state` is emptied at each start."""
 
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).resolve()
@@ -56,7 +56,7 @@ class ClusterDirectory:
                 lock.truncate(0)
 
     def holder(self) -> int | None:
-        """The process that runs a cluster here. The lock tells, since a number may be reused."""
+        """The PID that runs a cluster here. It counts only under the lock, as PIDs are reused."""
         if not self._lock.is_file():
             return None
         with self._lock.open() as lock:
@@ -68,7 +68,7 @@ class ClusterDirectory:
 
     @contextlib.contextmanager
     def tunnel_socket(self) -> Iterator[str]:
-        """A name for the tunnel's socket that fits in the 108 bytes allowed, wherever we lie."""
+        """A path to the tunnel's socket that fits in 108 bytes, however deep the directory is."""
         descriptor = os.open(self.state, os.O_RDONLY)
         try:
             yield f"/proc/{Path('/proc/self').readlink()}/fd/{descriptor}/tunnel.sock"

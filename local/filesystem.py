@@ -64,7 +64,7 @@ def build_root(
         if not empty.isdisjoint(directory.parents):
             arguments += ["--ro-bind-try", directory, directory]
     arguments += ["--dir", _resolve(working_directory), "--chdir", working_directory]
-    # Last, because a mount inside a read-only volume needs its mount point made first.
+    # Volumes become read-only last, because mount points may have to be made inside them.
     for mount in mounts:
         if mount.read_only:
             arguments += ["--remount-ro", mount.target]
@@ -116,6 +116,6 @@ def _mirror(root: Path, directory: Path, private: set[Path], empty: set[Path]) -
         elif directory == _ROOT and entry.is_dir():
             shown.append(path)
         else:
-            # Mounts would keep real paths as they are, but cost a millisecond each.
+            # A mount would keep the real path, unlike a link, but each costs a millisecond.
             (copy / entry.name).symlink_to(_HOST / path.relative_to(_ROOT))
     return shown

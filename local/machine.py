@@ -38,7 +38,7 @@ class Machine:
 
     def environments(self) -> list[Path]:
         """The directories without which a container would have no Python."""
-        # The last is where trimtab's own folders lie, which for a checkout is outside the others.
+        # The third path holds trimtab's own folders, which in a checkout lie outside the prefixes.
         own = [Path(sys.base_prefix), Path(sys.prefix), Path(__file__).parent.parent]
         return [*own, *(each.parent if each.name == "bin" else each for each in self.extra_path)]
 

@@ -22,8 +22,8 @@ _SET_PARENT_DEATH_SIGNAL = 1
 def isolate() -> None:
     """Go on as root of new user, mount and PID namespaces. Call it before any thread starts.
 
-    The kernel kills everything in a PID namespace when its first process ends, and that one ends
-    with the calling process. So no pod outlives the nodes, however they end. On SIGTERM the
+    The kernel kills everything in a PID namespace when its first process ends, and the first
+    process ends with the caller. So no pod outlives the nodes, however they end. On SIGTERM the
     calling process is the last to end, so whoever waits for it has waited for every pod.
     """
     user, group = os.geteuid(), os.getegid()
@@ -31,7 +31,7 @@ def isolate() -> None:
     Path("/proc/self/setgroups").write_text("deny")
     Path("/proc/self/uid_map").write_text(f"0 {user} 1")
     Path("/proc/self/gid_map").write_text(f"0 {group} 1")
-    # Held back until there is a handler, or it could orphan a child that is not yet tied to us.
+    # SIGTERM is blocked until it has a handler, or it could orphan a child not yet tied to us.
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
     if first := os.fork():
         signal.signal(signal.SIGTERM, lambda *_: os.kill(first, signal.SIGKILL))
@@ -77,7 +77,7 @@ class NetworkNamespace:
 
     def close(self) -> None:
         os.close(self.descriptor)
-        # The number may be given to another namespace, which a late caller must not enter.
+        # The descriptor may be reused for another namespace, which a late caller must not enter.
         self.descriptor = -1
 
 

@@ -13,8 +13,8 @@ from pathlib import Path
 from trimtab.controller.controlplane.binaries import binary
 from trimtab.local.namespaces import NetworkNamespace
 
-# What a container's root has by default and can use here. Without CAP_SYS_ADMIN it cannot make
-# the host's files writable again.
+# The default capabilities of a container's root user that have an effect here. CAP_SYS_ADMIN is
+# left out, so that a container cannot make the host's files writable again.
 CAPABILITIES = ("CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETUID", "SYS_CHROOT")
 
 
@@ -41,7 +41,7 @@ class Sandbox:
     ) -> int:
         """Run `command` and return its exit code. Cancelling kills it and all that it started.
 
-        `started` is given the number to pass to `terminate`.
+        `started` is given the process ID to pass to `terminate`.
         """
         with tempfile.TemporaryFile() as report:
             try:

@@ -25,8 +25,6 @@ from trimtab.ops.definitions import apply_definitions
 from trimtab.ops.installation import METRICS, WEBHOOKS, WORKLOADS, Installation, port_of_manager
 
 _TRIMTAB = [sys.executable, "-P", "-m", "trimtab.cli"]
-
-
 _PATIENCE_SECONDS = 120
 
 
@@ -41,9 +39,7 @@ def running_cluster(
     with LocalCluster(directory, path=path) as cluster:
         health, webhooks = free_ports(2)
         installation = Installation(settings=settings or {}, is_local=True)
-        further = [
-            each for name in installation.included for each in installation.further_objects(name)
-        ]
+        further = installation.further_objects(*installation.included)
         _run(_install(cluster.kubeconfig, installation, further, webhooks))
         cluster.control_plane.discover_kinds()
         _start_manager(cluster, installation, health, webhooks)
@@ -52,7 +48,7 @@ def running_cluster(
 
 
 def _run(work: Coroutine[Any, Any, None]) -> None:
-    # In a thread of its own, because the caller's may already run an event loop.
+    # The work gets a thread of its own, because the caller's thread may run an event loop.
     with ThreadPoolExecutor(1) as thread:
         thread.submit(asyncio.run, work).result()
 
@@ -74,13 +70,13 @@ async def _install(
     async with Client(kubeconfig, field_manager="trimtab-install") as client:
         await apply_definitions(client, installation.definitions())
         for each in objects:
-            # A feature may bring an object of a kind that it requires. It then reports the lack.
+            # If a feature's object is of a kind that is not served, the feature reports the lack.
             with contextlib.suppress(KindNotServed):
                 await client.apply(each)
 
 
 def _to_host(service: Service, port: int) -> list[Resource]:
-    """The Service, leading to the manager, which runs in no pod."""
+    """The Service and an EndpointSlice that lead to the manager, which runs on the host."""
     service.spec.selector = {}
     metadata = {"name": service.name, "namespace": service.namespace}
     routes = {
@@ -93,7 +89,7 @@ def _to_host(service: Service, port: int) -> list[Resource]:
 
 
 def _run_this_trimtab(container: Container) -> None:
-    """A pod has another PATH and HOME, so by itself it might find another, or none."""
+    """Point a container at this copy of trimtab, which a pod's own PATH and HOME may miss."""
     if container.command[:1] != ["trimtab"]:
         return
     container.command[:1] = _TRIMTAB

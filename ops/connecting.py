@@ -18,14 +18,13 @@ def connect(
     namespace: str = "",
     field_manager: str = "trimtab",
 ) -> Client:
-    """As `Client`, but a pod's own cluster comes last.
+    """Make a `Client` that prefers ~/.kube/config to the cluster of the pod that it runs in.
 
     A notebook or a CI runner is a pod, and its ~/.kube/config often names another cluster.
     """
     target = find_target_as_kubectl(kubeconfig, context)
-    return client_over(
-        Backend.to(target, field_manager), namespace or target.namespace, field_manager
-    )
+    backend = Backend.to(target, field_manager)
+    return client_over(backend, namespace or target.namespace, field_manager)
 
 
 def cluster_name(client: Client) -> str:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from functools import partial
+from itertools import compress
 
 from trimtab.apis import Unstructured
 from trimtab.apis.apiextensions.v1 import CustomResourceDefinition
@@ -15,13 +16,10 @@ async def apply_definitions(
     client: Client, definitions: Sequence[CustomResourceDefinition]
 ) -> None:
     """Return once the kinds are served. A CRD that another operator installed is left alone."""
-    # At once, because the server takes most of a second over a schema with pods in it.
+    # All are applied at once, as the server takes most of a second over a schema with pods in it.
     applied = await asyncio.gather(*(_apply(client, each) for each in definitions))
-    ours = [each for each, is_applied in zip(definitions, applied, strict=True) if is_applied]
-    for each in ours:
-        kind = Unstructured.of(
-            f"{each.spec.group}/{each.spec.versions[0].name}", each.spec.names.kind
-        )
+    for spec in (each.spec for each in compress(definitions, applied)):
+        kind = Unstructured.of(f"{spec.group}/{spec.versions[0].name}", spec.names.kind)
         # Discovery lists a kind a moment after its CRD is `Established`.
         await retry(partial(client.find, kind, "any"), 0.05, on=KindNotServed, patience=60)
 

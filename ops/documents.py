@@ -37,13 +37,13 @@ class Document:
 
 
 def shown(word: object) -> str:
-    """Quoted if it has spaces or control characters, which would hide or break a message's line."""
+    """Quote a word with spaces or control characters, which could hide or break a message."""
     text = str(word)
     return text if text.isprintable() and " " not in text else repr(text)
 
 
 def read_documents(paths: Sequence[str | Path]) -> list[Document]:
-    """The objects in files, in the manifests of directories, and for `-` in standard input."""
+    """Read the objects in files and in directories of manifests. `-` is standard input."""
     documents = []
     for path in map(Path, paths):
         try:
@@ -105,7 +105,7 @@ def _json_stream(text: str) -> Iterator[tuple[int, Any]]:
 
 
 def _json_number(text: str) -> int | float:
-    """kubectl writes what it read out again, and so sends 2.0 as 2."""
+    """Read 2.0 as 2, which is what kubectl sends after it has decoded and encoded a file."""
     number = float(text)
     if not math.isfinite(number):
         _not_json(text)
@@ -113,7 +113,7 @@ def _json_number(text: str) -> int | float:
 
 
 def _not_json(text: str) -> NoReturn:
-    """Python takes `NaN` and the like for numbers. kubectl reads on as YAML, and finds text."""
+    """Refuse `NaN` and the like. kubectl reads such a file as YAML, in which they are text."""
     raise ValueError(text)
 
 

@@ -18,7 +18,7 @@ async def install(
 ) -> list[Lack]:
     """Return what the features lack, once the manager and their other workloads serve.
 
-    What an earlier installation had beyond this one is removed.
+    The parts of an earlier installation that the new installation lacks are removed.
     """
     earlier, objects = await Removal.of(client, timeout, tell), installation.objects()
     manager = next(e for e in objects if isinstance(e, Deployment) and e.name == MANAGER)
@@ -28,12 +28,12 @@ async def install(
     await rollout.retry_stuck_pods(client, manager)
     applied = []
     for each in (each for each in objects if each not in later):
-        # A feature may bring an object of a kind that it requires. It then reports the lack.
+        # If a feature's object is of a kind that is not served, the feature reports the lack.
         with suppress(KindNotServed):
             applied.append(await _apply(client, each))
     tell(f"applied {len(applied)} objects; waiting for the manager in {installation.namespace}")
     await rollout.wait_for_manager(client, manager, timeout)
-    # Only now, so that an image that does not work stops no pod that does.
+    # Other workloads change only once the manager runs, so that a broken image stops none of them.
     for workload in later:
         await rollout.retry_stuck_pods(client, workload)
         applied.append(await _apply(client, workload))

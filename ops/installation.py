@@ -36,33 +36,27 @@ from trimtab.controller.manager.settings import Part
 from trimtab.controller.manifests.installation import bound_role
 from trimtab.controller.manifests.rbac import permissions
 from trimtab.controller.webhooks.settings import Webhook
-from trimtab.features import Feature, Shared
+from trimtab.features import Feature, Shared, registry
 from trimtab.features.ownership import signed_definition
-from trimtab.features.registry import (
-    feature_names,
-    load_features,
-    settings_models,
-    shared_parts,
-    usable_features,
-)
 from trimtab.features.report import REPORT, Lack, is_unserved
 from trimtab.features.shared import DEFAULT_NAMESPACE, MANAGER, MANAGER_PODS
 from trimtab.runtimes.containers import DEFAULT_IMAGE, mount, set_env
 
-# What `uninstall` deletes, so no label that users might give to objects of their own. Objects
-# that hold users' data lack it.
+# `uninstall` deletes whatever has this label, so it must not be a label that users might give to
+# objects of their own. Objects that hold users' data do not get the label.
 INSTALLED = {"trimtab.dev/installed": "true"}
 METRICS = f"{MANAGER}-metrics"
-# On the manager's account: the kinds among the features' manifests, beyond those in `PARTS`, as
-# words of the form `apiVersion/Kind`. By it `uninstall` finds them even if the feature has changed.
+# This annotation of the manager's account lists, as `apiVersion/Kind` words, the features' kinds of
+# object that are not in `PARTS`. So `uninstall` finds the objects even if a feature has changed.
 FURTHER_KINDS = "trimtab.dev/further-kinds-v1"
 
-# In the order of removal. A webhook must not outlive its server, nor a pod its rights.
+# Kinds are removed in this order. A webhook must not outlive its server, nor a pod its rights.
 WEBHOOKS = (MutatingWebhookConfiguration, ValidatingWebhookConfiguration)
 WORKLOADS = (DaemonSet, Deployment)
-OTHERS = (PodDisruptionBudget, Service, ConfigMap, ServiceAccount)
-RIGHTS = (RoleBinding, Role, ClusterRoleBinding, ClusterRole)
-PARTS = (*WEBHOOKS, *WORKLOADS, *OTHERS, *RIGHTS)
+_RIGHTS = (RoleBinding, Role, ClusterRoleBinding, ClusterRole)
+FIRST_PARTS = (*WEBHOOKS, *WORKLOADS)
+LAST_PARTS = (PodDisruptionBudget, Service, ConfigMap, ServiceAccount, *_RIGHTS)
+PARTS = (*FIRST_PARTS, *LAST_PARTS)
 _HOLD_USERS_DATA = ("Namespace", "CustomResourceDefinition", "PersistentVolumeClaim")
 
 
@@ -84,12 +78,13 @@ class Installation:
 
     @cached_property
     def chosen(self) -> dict[str, Feature]:
-        return dict(zip(feature_names(self.features), load_features(self.features), strict=True))
+        names = registry.feature_names(self.features)
+        return dict(zip(names, registry.load_features(names), strict=True))
 
     @cached_property
     def included(self) -> dict[str, Feature]:
         """The chosen features, and then the shared parts that they use."""
-        usable = usable_features()
+        usable = registry.usable_features()
         return {name: usable[name] for name in self._parts}
 
     @cached_property
@@ -101,22 +96,17 @@ class Installation:
             install_namespace=self.namespace,
             is_local=self.is_local,
         )
-        unchosen = set(feature_names()) - set(self.chosen)
-        presets = [
-            e.presets(new()) for name, e in usable_features().items() if name not in unchosen
-        ]
-        return new(
-            flags={name: value for e in (*presets, self.settings) for name, value in e.items()}
-        )
+        unchosen = set(registry.feature_names()) - set(self.chosen)
+        presets: Given = {}
+        for name, feature in registry.usable_features().items():
+            if name not in unchosen:
+                presets = {**presets, **feature.presets(new())}
+        return new(flags={**presets, **self.settings})
 
     @property
     def hooks(self) -> list[Webhook]:
-        return [
-            part
-            for made in self._parts.values()
-            for part in made
-            if isinstance(part, Validator | Mutator | Converter)
-        ]
+        parts = [part for made in self._parts.values() for part in made]
+        return [part for part in parts if isinstance(part, Validator | Mutator | Converter)]
 
     def serving(self, lacks: Sequence[Lack]) -> list[str]:
         """The features that serve at least one of their kinds."""
@@ -133,7 +123,7 @@ class Installation:
         return [each for each in objects if isinstance(each, CustomResourceDefinition)]
 
     def objects(self) -> list[Resource]:
-        """All but the CRDs, in an order in which they can be applied."""
+        """Every object but the CRDs, in an order in which they can be applied."""
         objects = self.manager_objects()
         [deployment] = [each for each in objects if isinstance(each, Deployment)]
         for name in self.included:
@@ -141,17 +131,18 @@ class Installation:
             objects += self.feature_objects(name)
         # Pods start with their rights, and webhooks are called once something may answer.
         late: list[type[Resource]] = [Deployment, DaemonSet, *WEBHOOKS]
-        return sorted(
-            objects, key=lambda each: late.index(type(each)) if type(each) in late else -1
-        )
+        objects.sort(key=lambda each: late.index(type(each)) if type(each) in late else -1)
+        return objects
 
     def manager_objects(self) -> list[Resource]:
-        """What any choice of features needs. The Deployment names no feature yet."""
-        further = [each for name in self.included for each in self.further_objects(name)]
-        if self.webhook_port in (8080, 8081, *filter(None, map(port_of_manager, further))):
-            raise ConfigError(
-                f"--webhook-port: the manager serves something else on {self.webhook_port}"
-            )
+        """The objects that every choice of features needs. The Deployment names no feature yet."""
+        further = self.further_objects(*self.included)
+        if (port := self.webhook_port) in (
+            8080,
+            8081,
+            *filter(None, map(port_of_manager, further)),
+        ):
+            raise ConfigError(f"--webhook-port: the manager serves something else on {port}")
         objects = self._webhook_manager([]).manifests(
             image=self.image, namespace=self.namespace, command=["trimtab", "manager"]
         )
@@ -159,7 +150,7 @@ class Installation:
             if isinstance(each, Deployment):
                 self._harden(each)
             elif isinstance(each, Service):
-                # By name, so that old and new replicas both answer while the port is being changed.
+                # A named port lets old and new replicas both answer while its number changes.
                 each.spec.ports[0].target_port = "webhooks"
             elif isinstance(each, Namespace):
                 for wanted in filter(self._is_home, further):
@@ -179,10 +170,9 @@ class Installation:
             objects += bound_role(metadata, rules, account)
         return _labelled(objects)
 
-    def further_objects(self, name: str) -> list[Resource]:
-        objects = [
-            each.model_copy(deep=True) for each in self.included[name].manifests(self.shared)
-        ]
+    def further_objects(self, *names: str) -> list[Resource]:
+        declared = (each for name in names for each in self.included[name].manifests(self.shared))
+        objects = [each.model_copy(deep=True) for each in declared]
         for each in objects:
             if each.resource_type.namespaced and not each.namespace:
                 each.metadata.namespace = self.namespace
@@ -190,21 +180,21 @@ class Installation:
 
     def feature_flags(self, name: str) -> list[str]:
         flags = [f"--features={name}"] * (name in self.chosen)
-        for model, owner in settings_models(self.included).items():
+        for model, owner in registry.settings_models(self.included).items():
             flags += as_arguments(model, self.shared.flags) if owner == name else ()
         return flags
 
     @cached_property
     def _parts(self) -> dict[str, Sequence[Part]]:
         parts = {name: feature.factory(self.shared) for name, feature in self.chosen.items()}
-        helpers = shared_parts(self.chosen.values(), self.shared)
+        helpers = registry.shared_parts(self.chosen.values(), self.shared)
         return parts | {name: helper.factory(self.shared) for name, helper in helpers.items()}
 
     def _is_home(self, obj: Resource) -> bool:
         return (obj.kind, obj.name) == ("Namespace", self.namespace)
 
     def _webhook_manager(self, crds: Sequence[Resource]) -> Manager:
-        """With no controller, so that its own roles hold only the Lease and the certificate."""
+        """A manager with no controllers, whose roles cover only the Lease and the certificate."""
         return Manager(
             *self.hooks,
             name=MANAGER,
@@ -219,7 +209,7 @@ class Installation:
         deployment.spec.replicas = 2
         pod = deployment.spec.template.spec
         [container] = pod.containers
-        # A variable and not a flag, so that kustomize's `images` can change it.
+        # The image is given in a variable, as kustomize's `images` cannot change a flag.
         set_env(container, {"TRIMTAB_IMAGE": self.image})
         assert container.security_context and pod.security_context
         # The image names a user. OpenShift assigns another, and refuses a pod that names its own.
@@ -231,7 +221,7 @@ class Installation:
         mount(pod, container, scratch, "/tmp")
         requests = {"requests": {"cpu": "100m", "memory": "256Mi"}}
         container.resources = ResourceRequirements.from_dict(requests)
-        # Their names would start with TRIMTAB_, as the manager's settings do.
+        # The variables for Services would start with TRIMTAB_, as the manager's settings do.
         pod.enable_service_links = False
         spread = TopologySpreadConstraint(
             max_skew=1,
@@ -269,13 +259,12 @@ class Installation:
     def _metrics_service(self) -> Service:
         port = {"name": "metrics", "port": 8080, "targetPort": "metrics"}
         metadata = {"name": METRICS, "namespace": self.namespace, "labels": MANAGER_PODS}
-        return Service.from_dict(
-            {"metadata": metadata, "spec": {"selector": MANAGER_PODS, "ports": [port]}}
-        )
+        spec = {"selector": MANAGER_PODS, "ports": [port]}
+        return Service.from_dict({"metadata": metadata, "spec": spec})
 
 
 def port_of_manager(obj: Resource) -> int | None:
-    """The port of the manager's pods that `obj` leads to, if it is such a Service."""
+    """If `obj` is a Service that selects the manager's pods, the port that it leads to."""
     if not (isinstance(obj, Service) and obj.spec.selector == MANAGER_PODS):
         return None
     port = obj.spec.ports[0]

@@ -84,16 +84,15 @@ def _report_restart(process: Process) -> None:
 
 
 def _wait_for_exit(pid: int) -> None:
-    """Not for ever: a program that ran a `LocalCluster` may go on without it."""
+    """The wait is limited, because a program that ran a `LocalCluster` may go on without it."""
+    # An ended process has no command line, even before its parent has reaped it.
+    command_line = Path(f"/proc/{pid}/cmdline")
     with contextlib.suppress(FileNotFoundError):
-        # An ended process has no command line, even before its parent has reaped it.
-        poll_blocking(
-            lambda: not Path(f"/proc/{pid}/cmdline").read_bytes(), 0.02, patience=_EXIT_SECONDS
-        )
+        poll_blocking(lambda: not command_line.read_bytes(), 0.02, patience=_EXIT_SECONDS)
 
 
 def _serve_detached(directory: Path, path: Sequence[Path], settings: Given) -> None:
-    """Tell the starter the outcome on standard output, which then closes."""
+    """Serve, and print the outcome of the start for `start_detached`, which reads to the end."""
 
     def on_ready(_: Path) -> None:
         # This fails if the starter was killed, and so stops a cluster that nobody waits for.

@@ -28,14 +28,14 @@ def build_manager(
     only at a `webhook_address`. A feature that lacks something stands aside, and the others serve.
     """
     shared, chosen = Shared(namespaces=namespaces, **given or {}), try_features(features)
-    # A wrong setting is a mistake to report at once, and no lack to wait out.
+    # A wrong setting stops the manager at once. Unlike a missing CRD, it will not mend itself.
     check_settings(shared.flags)
     members: dict[str, Member] = {}
     for name, feature in chosen.items():
         members[name] = _member(feature, shared, members)
     helpers = shared_parts((e for e in chosen.values() if isinstance(e, Feature)), shared)
     for each in members.values():
-        # A feature's controllers go on while its shared part fails, as the part says why.
+        # A feature keeps running while its shared part fails. The part reports its own failure.
         each.requires = [required for required in each.requires if required not in helpers]
     for name, feature in helpers.items():
         if (member := _member(feature, shared, members)).parts or member.error:
@@ -59,9 +59,8 @@ def build_manager(
 def _without_webhooks(parts: Sequence[Part]) -> Iterator[Part]:
     for part in parts:
         if isinstance(part, Route):
-            raise ConfigError(
-                f"{part.purpose} needs the webhook server: give --webhook-bind-address"
-            )
+            fix = "give --webhook-bind-address"
+            raise ConfigError(f"{part.purpose} needs the webhook server: {fix}")
         if not isinstance(part, Validator | Mutator):
             yield part
 
@@ -72,7 +71,7 @@ def _member(feature: Feature | Exception, shared: Shared, earlier: Mapping[str, 
     try:
         parts = list(feature.factory(shared))
         others = [part for each in earlier.values() for part in each.parts]
-        # A Manager refuses what is no part, and a controller or webhook whose name is taken.
+        # This Manager is only a check: it refuses an invalid part, and a name that is taken.
         Manager(*(part for part in (*others, *parts) if not isinstance(part, Route)))
     except Exception as error:
         return Member(error=error)

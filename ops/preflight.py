@@ -53,7 +53,7 @@ async def preflight(client: Client, installation: Installation, *, has_image: bo
 
 
 async def _checked_version(client: Client) -> str:
-    # Not its `minor`, which providers spell in ways such as `31+`.
+    # `gitVersion` is read because providers spell `minor` in ways such as `31+`.
     version = str((await client.request("GET", "/version"))["gitVersion"])
     if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST:
         raise TrimtabError(
@@ -107,7 +107,7 @@ def _need(
 
 
 async def _runs_default_image(client: Client, installation: Installation) -> bool:
-    """The nodes of a local cluster ignore images, and a cluster's own mirror may have that name."""
+    """The default image works if the manager already runs it, or on nodes that ignore images."""
     live = await client.find(Deployment, MANAGER, namespace=installation.namespace)
     running = live.spec.template.spec.containers if live and is_rolled_out(live) else []
     if any(each.image == installation.image for each in running):
@@ -124,10 +124,7 @@ def _plan(installation: Installation, theirs: Sequence[CustomResourceDefinition]
         if not (feature.kinds and {e.resource_type.crd_name for e in feature.kinds} <= names)
     ]
     where = ", ".join(installation.serves) or "all namespaces"
-    return [
-        f"will serve {', '.join(served) or 'nothing'} in {where}, from {installation.image}",
-        *(
-            f"will leave {e.spec.names.kind} to the operator that installed {e.name}"
-            for e in theirs
-        ),
-    ]
+    plan = [f"will serve {', '.join(served) or 'nothing'} in {where}, from {installation.image}"]
+    for crd in theirs:
+        plan.append(f"will leave {crd.spec.names.kind} to the operator that installed {crd.name}")
+    return plan

@@ -17,7 +17,7 @@ def is_subdomain(name: str) -> bool:
 
 
 def refusals(obj: Resource, written: dict[str, Any]) -> Iterator[str]:
-    """Each starts with the path of a field. `written` is what `obj` was read from."""
+    """Yield problems, each starting with a field's path. `obj` was read from `written`."""
     is_custom = not obj.resource_type.built_in
     for path, value, markers in _fields(obj, ""):
         if value is None and any(isinstance(each, Required) for each in markers):
@@ -50,7 +50,7 @@ def _metadata_problems(metadata: ObjectMeta, path: str) -> Iterator[str]:
         check_name(metadata.namespace or "default")
     except ValueError as error:
         yield f"{path}.namespace: {error}"
-    # An annotation's key is a label's, in any case.
+    # An annotation's key follows the rule for a label's key, but may have capitals anywhere.
     keys = {key.lower(): "" for key in metadata.annotations}
     for field, labels in (("labels", metadata.labels), ("annotations", keys)):
         try:

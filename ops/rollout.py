@@ -11,18 +11,8 @@ from trimtab.apis import ObjectMeta, Resource, Unstructured
 from trimtab.apis.apps.v1 import DaemonSet, Deployment
 from trimtab.apis.conditions import first_true
 from trimtab.apis.core.v1 import Event, Node, Pod
-from trimtab.controller import (
-    BadRequest,
-    Client,
-    Forbidden,
-    Invalid,
-    KindNotServed,
-    Mutator,
-    NotFound,
-    ServerError,
-    TrimtabError,
-)
-from trimtab.controller.errors import lacks_a_role
+from trimtab.controller import Client, KindNotServed, Mutator, NotFound, TrimtabError
+from trimtab.controller.errors import BadRequest, Forbidden, Invalid, ServerError, lacks_a_role
 from trimtab.controller.retrying import poll, retry
 from trimtab.edge.protocol import WORKER_ID
 from trimtab.features.report import read_lacks
@@ -39,7 +29,7 @@ _REFUSAL_SECONDS = 10
 @dataclass
 class _Unready:
     pods: Sequence[Pod]
-    """Those of the present template that are not ready."""
+    """The pods of the present template that are not ready."""
     refusal: str | None = None
 
 
@@ -47,12 +37,8 @@ async def wait_for_manager(client: Client, manager: Deployment, timeout: float) 
     async def look() -> _Unready | None:
         unready = await _look_at_deployment(client, manager)
         security = manager.spec.template.spec.security_context
-        if (
-            unready
-            and security
-            and not security.run_as_user
-            and "runAsNonRoot" in (first_problem(unready.pods) or "")
-        ):
+        needs_user = unready and "runAsNonRoot" in (first_problem(unready.pods) or "")
+        if needs_user and security and not security.run_as_user:
             # The user's own image names root or no uid, so the pod has to name one.
             security.run_as_user = WORKER_ID
             await client.apply(manager, force=True)
@@ -103,7 +89,7 @@ async def wait_for_kept(client: Client, installation: Installation, timeout: flo
 
 
 async def retry_stuck_pods(client: Client, workload: Deployment | DaemonSet) -> None:
-    """The cause may have been mended since the last install, and a kubelet waits minutes."""
+    """Delete stuck pods: the cause may be mended by now, and a kubelet waits minutes to retry."""
     for pod in await pods_of(client, workload):
         if is_stuck(pod):
             with suppress(Forbidden):
@@ -111,7 +97,7 @@ async def retry_stuck_pods(client: Client, workload: Deployment | DaemonSet) -> 
 
 
 async def pods_of(client: Client, workload: Deployment | DaemonSet) -> list[Pod]:
-    """Those that run what the template says, and are not being deleted."""
+    """The workload's pods that have its present image and arguments and are not being deleted."""
     labels, wanted = workload.spec.selector, workload.spec.template.spec.containers[0]
     return [
         pod
@@ -130,12 +116,8 @@ async def prove_webhooks(client: Client, installation: Installation, timeout: fl
     namespace, patience = installation.namespace, min(timeout, _WEBHOOK_SECONDS)
     try:
         if not await _try_a_mutator(client, installation, patience):
-            await retry(
-                partial(_proxy, client, namespace),
-                _QUICK_SECONDS,
-                on=ServerError,
-                patience=patience,
-            )
+            call = partial(_proxy, client, namespace)
+            await retry(call, _QUICK_SECONDS, on=ServerError, patience=patience)
     except ServerError as error:
         port = installation.webhook_port
         raise TrimtabError(
@@ -148,25 +130,18 @@ async def prove_webhooks(client: Client, installation: Installation, timeout: fl
 async def _try_a_mutator(client: Client, installation: Installation, patience: float) -> bool:
     """Create an empty object as a dry run, until the API server reaches and trusts its mutator.
 
-    Return whether that proved anything. It takes a mutator that does not fail open, and the right
-    to create its kind. A validator would not be called for an object that breaks the schema.
+    Return whether the mutator answered. The proof needs a mutator that does not fail open, and the
+    right to create its kind. A validator is not called for an object that breaks the schema.
     """
     for hook in (each for each in installation.hooks if isinstance(each, Mutator)):
         own = hook.kind.resource_type
-        if (
-            hook.fail_open
-            or hook.labels.match_expressions
-            or own.built_in
-            or "CREATE" not in hook.operations
-        ):
+        sees_every_create = "CREATE" in hook.operations and not hook.labels.match_expressions
+        if hook.fail_open or own.built_in or not sees_every_create:
             continue
         where = next(iter(installation.serves), installation.namespace)
         metadata = ObjectMeta(generate_name="probe-", namespace=where if own.namespaced else None)
-        create = partial(
-            client.create,
-            Unstructured.of(own.api_version, own.kind)(metadata=metadata),
-            dry_run=True,
-        )
+        probe = Unstructured.of(own.api_version, own.kind)(metadata=metadata)
+        create = partial(client.create, probe, dry_run=True)
         try:
             await retry(create, _QUICK_SECONDS, on=ServerError, patience=patience)
         except KindNotServed:
@@ -179,7 +154,7 @@ async def _try_a_mutator(client: Client, installation: Installation, patience: f
 
 
 async def _proxy(client: Client, namespace: str) -> None:
-    """The API server passes over the other kinds' webhooks in silence, but its proxy tells."""
+    """Call the webhooks through the API server's proxy, as one that fails open shows no error."""
     path = f"/api/v1/namespaces/{namespace}/services/https:{MANAGER}-webhooks:443/proxy/"
     try:
         with suppress(NotFound, Forbidden):
@@ -210,9 +185,8 @@ async def _wait(
             raise TrimtabError(f"the cluster refuses the pod of {subject}: {unready.refusal}")
         return unready
 
-    if unready := await poll(
-        look_and_judge, _POLL_SECONDS, until=lambda each: each is None, patience=timeout
-    ):
+    unready = await poll(look_and_judge, _POLL_SECONDS, until=lambda e: e is None, patience=timeout)
+    if unready:
         nodes = ", ".join(filter(None, (each.spec.node_name for each in unready.pods[:5])))
         hint = f"see `kubectl -n {workload.namespace} logs {workload.kind}/{workload.name}`"
         why = first_problem(unready.pods) or unready.refusal or hint
@@ -230,7 +204,7 @@ async def _look_at_deployment(client: Client, wanted: Deployment) -> _Unready | 
 
 
 def is_stuck(pod: Pod) -> bool:
-    """A first crash may have met an API server that was just then away."""
+    """Whether a pod lacks its image or keeps crashing. One crash may be due to a brief outage."""
     return not pod.has_condition("Ready") and any(
         waiting.reason in _NO_IMAGE or (waiting.reason == "CrashLoopBackOff" and e.restart_count)
         for e in container_statuses(pod)
@@ -243,7 +217,7 @@ def _last_part(image: str | None) -> str:
 
 
 async def _last_refusal(client: Client, daemons: DaemonSet) -> str | None:
-    """A DaemonSet has no condition for it."""
+    """Why the DaemonSet's pods are refused. Only Events tell, as it has no such condition."""
     fields = {"involvedObject.uid": daemons.metadata.uid or ""}
     with suppress(Forbidden):
         events = await client.list(Event, namespace=daemons.namespace, fields=fields)

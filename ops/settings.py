@@ -18,7 +18,7 @@ PREFIX = "TRIMTAB_"
 
 
 def read_settings(file: Path, is_list: Mapping[str, bool]) -> dict[str, str | list[str]]:
-    """`is_list` has each flag's name, without its dashes. Values come back as a flag has them."""
+    """Read a settings file into flags' texts. `is_list` says by name which flags repeat."""
     documents = read_documents([file])
     body = dict(documents[0].body) if len(documents) == 1 else {}
     if (body.pop("apiVersion", None), body.pop("kind", None)) != (API_VERSION, KIND):
@@ -26,21 +26,19 @@ def read_settings(file: Path, is_list: Mapping[str, bool]) -> dict[str, str | li
     settings: dict[str, str | list[str]] = {}
     for name, value in body.items():
         if name not in is_list:
-            raise ConfigError(
-                f"{file}: there is no setting {shown(name)}{_hint(name, is_list, 0.6)}"
-            )
+            hint = _hint(name, is_list, 0.6)
+            raise ConfigError(f"{file}: there is no setting {shown(name)}{hint}")
         items = value if isinstance(value, list) and is_list[name] else [value]
         if any(isinstance(item, dict | list) or item is None for item in items):
-            raise ConfigError(
-                f"{file}: {name}: must be {'a list' if is_list[name] else 'one value'}"
-            )
+            expected = "a list" if is_list[name] else "one value"
+            raise ConfigError(f"{file}: {name}: must be {expected}")
         words = [str(item).lower() if isinstance(item, bool) else str(item) for item in items]
         settings[name] = words if is_list[name] else words[0]
     return settings
 
 
 def check_environment(variables: Iterable[str], names: Collection[str]) -> None:
-    """Only one that is nearly a setting's is refused, as Kubernetes adds some for Services."""
+    """Refuse a misspelt variable. Other unknown names pass: Kubernetes adds some for Services."""
     known = [name.upper().replace("-", "_") for name in names]
     for variable in variables:
         name = variable.removeprefix(PREFIX)
@@ -59,7 +57,7 @@ def preset_flags() -> Iterator[Flag]:
     for model, name in settings_models(features).items():
         try:
             preset = read_flags(model, features[name].presets(Shared()))
-        except Exception:  # An installation that includes the feature reports it.
+        except Exception:  # An installation that includes the feature raises the error.
             preset = read_flags(model, {})
         yield from (each._replace(default=getattr(preset, each.field)) for each in flags_of(model))
 
@@ -71,7 +69,7 @@ def check_settings(given: Given) -> None:
 
 
 def with_assignments(given: Given, assignments: Sequence[str]) -> Given:
-    """Add each `NAME=VALUE` of `--set`. They are checked now, so that the manager will start."""
+    """Add each `NAME=VALUE` of `--set`. A wrong value fails here, and not in the manager."""
     flags, settings = {each.name: each for each in feature_flags()}, dict[str, Any](given)
     for name, _, value in (each.partition("=") for each in assignments):
         if name not in flags:

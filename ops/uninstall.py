@@ -24,57 +24,45 @@ from trimtab.features.ownership import is_ours
 from trimtab.features.registry import usable_features
 from trimtab.features.report import REPORT
 from trimtab.features.shared import MANAGER, MANAGER_PODS
-from trimtab.ops.installation import (
-    FURTHER_KINDS,
-    INSTALLED,
-    OTHERS,
-    RIGHTS,
-    WEBHOOKS,
-    WORKLOADS,
-    Installation,
-)
+from trimtab.ops.installation import FIRST_PARTS, FURTHER_KINDS, INSTALLED, LAST_PARTS, Installation
 
 T = TypeVar("T")
 Tell: TypeAlias = Callable[[str], None]
 
 
 async def refuse_local(client: Client) -> None:
-    """In the cluster of `trimtab up`, the webhooks' Service has no selector."""
-    if any(
-        e.name == f"{MANAGER}-webhooks" and not e.spec.selector
-        for e in await _parts(client, Service)
-    ):
+    """Refuse the cluster of `trimtab up`, known by a webhook Service that has no selector."""
+    services = await _parts(client, Service)
+    if any(each.name == f"{MANAGER}-webhooks" and not each.spec.selector for each in services):
         raise TrimtabError("this cluster's manager runs outside it: `trimtab up` started both")
 
 
 @dataclass
 class Removal:
-    """What is installed now: the manager's namespaces, and the kinds that its features added."""
+    """Removes parts. `homes` are the manager's namespaces, and `further` its features' kinds."""
 
     client: Client
     timeout: float
     tell: Tell
     homes: set[str]
-    further: list[type[Resource]]
+    further: Sequence[type[Resource]]
 
     @classmethod
     async def of(cls, client: Client, timeout: float, tell: Tell) -> Self:
         accounts = [each for each in await _parts(client, ServiceAccount) if each.name == MANAGER]
         words = {w for e in accounts for w in e.metadata.annotations.get(FURTHER_KINDS, "").split()}
-        further: list[type[Resource]] = [
-            Unstructured.of(*word.rsplit("/", 1)) for word in sorted(words)
-        ]
+        further = [Unstructured.of(*word.rsplit("/", 1)) for word in sorted(words)]
         return cls(client, timeout, tell, {each.namespace for each in accounts}, further)
 
     async def uninstall(self, *, crds: bool) -> None:
-        """With `crds`, also trimtab's own CRDs, and so every object of their kinds."""
-        await self._remove_parts([*WEBHOOKS, *WORKLOADS])
+        """With `crds`, also delete trimtab's own CRDs, and so every object of their kinds."""
+        await self._remove_parts(FIRST_PARTS)
         for namespace in self.homes:
             # A manager that still runs would put back what is removed next.
             await self._wait_until_stopped(namespace)
             await self._remove(await self._made_by_manager(namespace))
         await self._lift_finalizers(but=())
-        await self._remove_parts([*self.further, *OTHERS, *RIGHTS])
+        await self._remove_parts([*self.further, *LAST_PARTS])
         if crds:
             kinds = [kind for each in usable_features().values() for kind in each.kinds]
             ours = list(filter(None, [await self._our_definition(kind) for kind in kinds]))
@@ -84,14 +72,14 @@ class Removal:
     async def prune(self, new: Installation, applied: Sequence[Resource]) -> None:
         await self._lift_finalizers(but=new.included)
         uids = {each.metadata.uid for each in applied}
-        await self._remove_parts([*WEBHOOKS, *WORKLOADS, *self.further, *OTHERS, *RIGHTS], but=uids)
+        await self._remove_parts([*FIRST_PARTS, *self.further, *LAST_PARTS], but=uids)
         for namespace in self.homes - {new.namespace}:
             await self._remove(await self._made_by_manager(namespace))
 
     async def stop_rivals(self, new: Installation) -> None:
         """Stop old replicas that use other Leases, so that old and new never write together."""
         for old in (e for e in await _parts(self.client, Deployment) if e.name == MANAGER):
-            # Its flags do not tell: a variable or a file of settings may have given it shards.
+            # Only the Leases tell for sure, as shards may also be set by a variable or a file.
             had_shards = any(each.name != MANAGER for each in await self._leases(old.namespace))
             if (had_shards and not new.shards) or old.namespace != new.namespace:
                 await self._remove([old])
@@ -100,15 +88,14 @@ class Removal:
 
     async def _lift_finalizers(self, *, but: Collection[str]) -> None:
         """Take off the finalizers of features that no longer run, or deletions would hang."""
-        roles = {
-            each.name for kind in (ClusterRole, Role) for each in await _parts(self.client, kind)
-        }
+        roles = [*await _parts(self.client, ClusterRole), *await _parts(self.client, Role)]
+        role_names = {each.name for each in roles}
         shared = Shared()
         for name, part in self._ask_features(lambda feature: feature.factory(shared), but):
             if not (isinstance(part, Controller) and part.finalizer):
                 continue
-            # In any other case, the finalizer is that of the operator that trimtab stands in for.
-            if f"{MANAGER}-{name}" in roles or await self._our_definition(part.kind):
+            # Without our role or our CRD, the finalizer belongs to the kind's original operator.
+            if f"{MANAGER}-{name}" in role_names or await self._our_definition(part.kind):
                 for kind in (part.kind, *map(model_of, part.owns)):
                     with suppress(KindNotServed):
                         lift = partial(self._lift, kind, part.finalizer)
@@ -122,7 +109,7 @@ class Removal:
     def _ask_features(
         self, ask: Callable[[Feature], Sequence[T]], but: Collection[str] = ()
     ) -> Iterator[tuple[str, T]]:
-        """One feature that fails does not keep the others installed."""
+        """Yield each feature's answers. A feature that fails is reported, and the rest go on."""
         for name, feature in usable_features().items():
             try:
                 answers = () if name in but else list(ask(feature))
@@ -133,10 +120,8 @@ class Removal:
 
     async def _made_by_manager(self, namespace: str) -> list[Resource]:
         kept = self._ask_features(lambda each: each.keeps(Shared(install_namespace=namespace)))
-        made: list[tuple[type[Resource], str]] = [
-            (Secret, f"{MANAGER}-webhook-tls"),
-            (ConfigMap, REPORT),
-        ]
+        certificate = f"{MANAGER}-webhook-tls"
+        made: list[tuple[type[Resource], str]] = [(Secret, certificate), (ConfigMap, REPORT)]
         made += [(type(each), each.name) for _, each in kept if each.namespace == namespace]
         found = [await self.client.find(kind, name, namespace=namespace) for kind, name in made]
         return [*filter(None, found), *await self._leases(namespace)]
@@ -172,9 +157,8 @@ class Removal:
                 type(obj), obj.name, namespace=obj.namespace, timeout=self.timeout
             )
         except TimeoutError:
-            raise TrimtabError(
-                f"{obj.kind} {obj.name} is still there after {self.timeout:g} s"
-            ) from None
+            problem = f"{obj.kind} {obj.name} is still there after {self.timeout:g} s"
+            raise TrimtabError(problem) from None
 
 
 async def _parts(client: Client, kind: type[R]) -> list[R]:

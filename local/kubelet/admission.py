@@ -11,7 +11,7 @@ _VOLUMES = {
     *("configMap", "secret", "downwardAPI", "projected"),
     *("emptyDir", "hostPath", "persistentVolumeClaim", "ephemeral"),
 }
-# Training manifests add the first two out of habit, and run without them.
+# Training manifests add IPC_LOCK and SYS_PTRACE out of habit, and run without them.
 _CAPABILITIES = {"IPC_LOCK", "SYS_PTRACE", "NET_BIND_SERVICE", *CAPABILITIES}
 
 
@@ -52,7 +52,7 @@ def _unsupported_in(container: Container) -> Iterator[str]:
         ),
     }
     yield from (feature for feature, wanted in asked.items() if wanted)
-    # The scheduler holds such a pod back, unless the pod names its node.
+    # The scheduler holds back a pod that needs an unknown resource, unless the pod names its node.
     for resource, amount in container.resources.limits.items():
         if amount and resource not in CAPACITY:
             yield f"the resource {resource}"

@@ -32,14 +32,14 @@ _START_ERROR = 128
 
 
 class ContainerRunner:
-    """`variables` are set from outside, and the container starts only once they are."""
+    """The container starts only once `PodRunner.prepare` has set `variables`."""
 
     def __init__(self, spec: Container, restart_policy: str, scope: PodScope) -> None:
         self.spec = spec
         self.variables: dict[str, str] | None = None
         self.log: Log | None = None
         self.previous_log: Log | None = None
-        self.state = _waiting("PodInitializing" if scope.pod.spec.init_containers else None)
+        self.state = waiting_state("PodInitializing" if scope.pod.spec.init_containers else None)
         self.last_state = ContainerState()
         self.started = False
         self.ready = False
@@ -74,7 +74,7 @@ class ContainerRunner:
         )
 
     def wait_because(self, reason: str, message: str | None = None) -> None:
-        state = _waiting(reason, message)
+        state = waiting_state(reason, message)
         if self.state.waiting and self.state != state and not self.has_run:
             self.state = state
             self._scope.changed()
@@ -121,16 +121,16 @@ class ContainerRunner:
 
     async def _back_off(self, seconds: int) -> None:
         self.previous_log = self.log
-        self.state = _waiting(None)
+        self.state = waiting_state(None)
         if seconds:
             message = f'back-off {seconds}s restarting container "{self.spec.name}"'
-            self.state = _waiting("CrashLoopBackOff", message)
+            self.state = waiting_state("CrashLoopBackOff", message)
             self._scope.changed(Note("BackOff", message, warning=True))
             await self._scope.until(lambda: self._stopping, seconds)
 
     async def _run(self) -> ContainerStateTerminated:
         self._directory.mkdir(parents=True, exist_ok=True)
-        # The file of the run before last goes. Unlinking leaves it whole for those who read it.
+        # Two log files take turns. The older is unlinked, which leaves it whole for its readers.
         log_file = self._directory / f"{self._runs % 2}.log"
         log_file.unlink(missing_ok=True)
         self._runs += 1
@@ -182,12 +182,10 @@ class ContainerRunner:
         self._message_file.write_bytes(b"")
         message_path = Path(spec.termination_message_path or "/dev/termination-log")
         security = spec.security_context
+        mounts = [*scope.volumes.mounts(spec, variables), Mount(self._message_file, message_path)]
         filesystem = build_root(
             self._directory / "root",
-            mounts=[
-                *scope.volumes.mounts(spec, variables),
-                Mount(self._message_file, message_path),
-            ],
+            mounts=mounts,
             etc=identity.etc_files(scope.pod, spec, scope.host.address),
             working_directory=Path("/", spec.working_dir or ""),
             keep_visible=scope.machine.environments(),
@@ -271,6 +269,6 @@ class ContainerRunner:
         self._scope.changed(Note(reason, f'container "{self.spec.name}" {what}', warning=True))
 
 
-def _waiting(reason: str | None, message: str | None = None) -> ContainerState:
+def waiting_state(reason: str | None, message: str | None = None) -> ContainerState:
     waiting = ContainerStateWaiting(reason=reason or "ContainerCreating", message=message)
     return ContainerState(waiting=waiting)

@@ -45,7 +45,7 @@ async def read_variables(client: Client, pod: Pod, container: Container) -> dict
 
 async def _read(client: Client, pod: Pod, container: Container, source: EnvVarSource) -> str | None:
     if source.field_ref:
-        return read_field(pod, source.field_ref)
+        return read_field(pod, source.field_ref.field_path)
     if source.resource_field_ref:
         return read_resource(pod, source.resource_field_ref, container.name)
     for kind, selector in ((ConfigMap, source.config_map_key_ref), (Secret, source.secret_key_ref)):

@@ -4,7 +4,7 @@ from trimtab.apis.core.v1 import Container, Pod, PodDNSConfig, PodSecurityContex
 from trimtab.local.addresses import DOMAIN, GATEWAY
 from trimtab.local.filesystem import HOME
 
-# There is no image to name a user, so `runAsNonRoot` alone gets the one that distroless images use.
+# No image names a user here, so `runAsNonRoot` without a uid gets the uid of distroless images.
 _NON_ROOT = 65532
 
 
@@ -27,12 +27,12 @@ def etc_files(pod: Pod, container: Container, address: str) -> dict[str, str]:
         "hostname": [hostname(pod)],
         "hosts": hosts,
         "resolv.conf": _resolver(pod),
-        # A desktop's own file sends names that end in .local to multicast DNS.
+        # A desktop's own nsswitch.conf sends names that end in .local to multicast DNS.
         "nsswitch.conf": ["passwd: files", "group: files", "hosts: files dns"],
     }
     user, group = user_and_group(pod, container)
     if user:
-        # An image would know its user. ssh, for one, does not run for an unknown one.
+        # An image's /etc/passwd would list its user, and programs such as ssh need the entry.
         files["passwd"] = ["root:x:0:0::/root:/bin/sh", f"user:x:{user}:{group}::{HOME}:/bin/sh"]
     return {name: "\n".join(lines) + "\n" for name, lines in files.items()}
 

@@ -5,14 +5,7 @@ import math
 import re
 
 from trimtab.apis import Quantity
-from trimtab.apis.core.v1 import (
-    ConfigMap,
-    Container,
-    ObjectFieldSelector,
-    Pod,
-    ResourceFieldSelector,
-    Secret,
-)
+from trimtab.apis.core.v1 import ConfigMap, Container, Pod, ResourceFieldSelector, Secret
 from trimtab.controller import Client
 from trimtab.local.machine import CAPACITY
 
@@ -40,9 +33,9 @@ def missing_key(kind: type[ConfigMap | Secret], name: str, key: str) -> MissingI
     return MissingInput(f'{kind.__name__} "{name}" has no key "{key}"')
 
 
-def read_field(pod: Pod, selector: ObjectFieldSelector) -> str:
+def read_field(pod: Pod, path: str) -> str:
     maps = {"labels": pod.metadata.labels, "annotations": pod.metadata.annotations}
-    if subscript := _SUBSCRIPT.fullmatch(selector.field_path):
+    if subscript := _SUBSCRIPT.fullmatch(path):
         return maps[subscript[1]].get(subscript[2], "")
     # The API server accepts no other paths.
     fields = {
@@ -58,7 +51,7 @@ def read_field(pod: Pod, selector: ObjectFieldSelector) -> str:
         "status.podIP": pod.status.pod_ip,
         "status.podIPs": pod.status.pod_ip,
     }
-    return fields.get(selector.field_path) or ""
+    return fields.get(path) or ""
 
 
 def read_resource(pod: Pod, selector: ResourceFieldSelector, own: str = "") -> str:

@@ -28,7 +28,7 @@ class LogServer:
         application = web.Application()
         application.router.add_get("/containerLogs/{namespace}/{pod}/{container}", self._logs)
         application.router.add_route("*", "/{path:.*}", _refuse)
-        # Cancelling frees a follower that has left while its container is silent.
+        # Cancellation ends the handler of a follower that left while its container was silent.
         runner = web.AppRunner(application, access_log=None, handler_cancellation=True)
         await runner.setup()
         for node in nodes:
@@ -55,10 +55,8 @@ class LogServer:
         return response
 
     def _find(self, request: web.Request) -> Log:
-        namespace, pod, name = (
-            request.match_info[key] for key in ("namespace", "pod", "container")
-        )
-        runner = self._runners.get(Key(namespace=namespace, name=pod))
+        pod, name = request.match_info["pod"], request.match_info["container"]
+        runner = self._runners.get(Key(namespace=request.match_info["namespace"], name=pod))
         containers = runner.all_containers if runner else []
         container = next((each for each in containers if each.spec.name == name), None)
         subject = f'container "{name}" in pod "{pod}"'

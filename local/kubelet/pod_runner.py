@@ -22,19 +22,18 @@ class PodRunner:
     def __init__(self, scope: PodScope) -> None:
         self.scope = scope
         self.start_time = datetime.now(UTC)
-        self.initialized = not scope.pod.spec.init_containers
+        spec = scope.pod.spec
+        self.initialized = not spec.init_containers
         self.stopping = False
         self.finished = False
         self.failure: tuple[str, str] | None = None
-        policy = scope.pod.spec.restart_policy or "Always"
+        policy = spec.restart_policy or "Always"
         until_success = "Never" if policy == "Never" else "OnFailure"
         self.init_containers = [
             ContainerRunner(each, each.restart_policy or until_success, scope)
-            for each in scope.pod.spec.init_containers
+            for each in spec.init_containers
         ]
-        self.containers = [
-            ContainerRunner(each, policy, scope) for each in scope.pod.spec.containers
-        ]
+        self.containers = [ContainerRunner(each, policy, scope) for each in spec.containers]
         self.sidecars = [each for each in self.init_containers if each.spec.restart_policy]
         self.all_containers = [*self.init_containers, *self.containers]
         self._problems: set[Note] = set()
@@ -60,9 +59,8 @@ class PodRunner:
                 continue
             if variables != container.variables:
                 container.variables = variables
-                container.wait_because(
-                    "ContainerCreating" if self.initialized else "PodInitializing"
-                )
+                reason = "ContainerCreating" if self.initialized else "PodInitializing"
+                container.wait_because(reason)
                 self.scope.changed()
         self.scope.notes += problems - self._problems
         self._problems = problems

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 from trimtab.apis.core.v1 import Pod
@@ -39,12 +40,9 @@ class PodScope:
         self._change.clear()
         self._report()
 
-    async def until(self, condition: Callable[[], object], timeout: float | None = None) -> bool:
-        """Wait for a change that makes `condition` true. Return whether it came in time."""
-        try:
+    async def until(self, condition: Callable[[], object], timeout: float | None = None) -> None:
+        """Wait for a change that makes `condition` true, or for `timeout` seconds."""
+        with suppress(TimeoutError):
             async with asyncio.timeout(timeout):
                 while not condition():
                     await self._change.wait()
-        except TimeoutError:
-            return False
-        return True

@@ -1,13 +1,7 @@
 """Writes what a pod's containers are doing into its status."""
 
-from trimtab.apis.core.v1 import (
-    ContainerState,
-    ContainerStateWaiting,
-    ContainerStatus,
-    HostIP,
-    Pod,
-    PodIP,
-)
+from trimtab.apis.core.v1 import ContainerStatus, HostIP, Pod, PodIP
+from trimtab.local.kubelet.container_runner import waiting_state
 from trimtab.local.kubelet.pod_runner import PodRunner
 
 UNSUPPORTED = "Unsupported"
@@ -28,9 +22,8 @@ def set_progress(pod: Pod, runner: PodRunner) -> None:
         status.reason, status.message = runner.failure
     status.container_statuses = [each.status() for each in runner.containers]
     status.init_container_statuses = [each.status() for each in runner.init_containers]
-    for container, entry in zip(
-        runner.init_containers, status.init_container_statuses, strict=True
-    ):
+    entries = zip(runner.init_containers, status.init_container_statuses, strict=True)
+    for container, entry in entries:
         if container not in runner.sidecars:
             entry.ready = container.succeeded
 
@@ -42,10 +35,8 @@ def set_progress(pod: Pod, runner: PodRunner) -> None:
     _set(pod, "PodReadyToStartContainers", not runner.finished, "")
     _set(pod, "Initialized", runner.initialized, "ContainersNotInitialized")
     _set(pod, "ContainersReady", containers_ready, unready)
-    if containers_ready:
-        _set(pod, "Ready", gates_open, "ReadinessGatesNotReady")
-    else:
-        _set(pod, "Ready", False, unready)
+    why_not_ready = "ReadinessGatesNotReady" if containers_ready else unready
+    _set(pod, "Ready", containers_ready and gates_open, why_not_ready)
 
 
 def set_refused(pod: Pod, message: str) -> None:
@@ -54,7 +45,7 @@ def set_refused(pod: Pod, message: str) -> None:
     replaced = pod.spec.restart_policy == "Always" and pod.metadata.owner_references
     if not replaced or pod.metadata.deletion_timestamp:
         pod.status.phase = "Failed"
-    state = ContainerState(waiting=ContainerStateWaiting(reason=UNSUPPORTED, message=message))
+    state = waiting_state(UNSUPPORTED, message)
     pod.status.container_statuses = [
         ContainerStatus(name=each.name, image=each.image or "", state=state)
         for each in pod.spec.containers

@@ -1,7 +1,6 @@
 """Probes and lifecycle hooks."""
 
 import asyncio
-import socket
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
@@ -25,7 +24,7 @@ class Prober:
     node: NetworkNamespace
 
     async def verdicts(self, probe: Probe) -> AsyncIterator[str | None]:
-        """Yield `None` while the probe passes its threshold, and the cause while it fails its."""
+        """Probe for ever. Once a threshold is met, yield `None` for a pass or else the cause."""
         await asyncio.sleep(probe.initial_delay_seconds or 0)
         successes = failures = 0
         while True:
@@ -42,7 +41,7 @@ class Prober:
             await asyncio.sleep(probe.period_seconds or 10)
 
     async def perform(self, action: Probe | LifecycleHandler) -> str | None:
-        """Return the cause if it fails."""
+        """Run a probe or a hook once, and return the cause if it fails."""
         try:
             if action.exec:
                 return await self._execute(action.exec.command)
@@ -68,13 +67,10 @@ class Prober:
         return f"exit code {code} {output.decode(errors='replace')}".strip() if code else None
 
     async def _get(self, action: HTTPGetAction) -> str | None:
-        def from_node(_: object) -> socket.socket:
-            return self.node.socket()
-
         origin = f"{action.host or self.address}:{self._port(action.port)}"
         url = f"{(action.scheme or 'http').lower()}://{origin}/{(action.path or '').lstrip('/')}"
         headers = [(header.name, header.value) for header in action.http_headers]
-        connector = aiohttp.TCPConnector(ssl=False, socket_factory=from_node)
+        connector = aiohttp.TCPConnector(ssl=False, socket_factory=lambda _: self.node.socket())
         async with (
             aiohttp.ClientSession(connector=connector) as session,
             session.get(url, headers=headers, allow_redirects=False) as response,

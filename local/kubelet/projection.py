@@ -19,13 +19,8 @@ from trimtab.apis.core.v1 import (
 from trimtab.controller import Client
 from trimtab.controller.errors import NotFound
 from trimtab.local.filesystem import remove_tree
-from trimtab.local.kubelet.inputs import (
-    MissingInput,
-    missing_key,
-    read_data,
-    read_field,
-    read_resource,
-)
+from trimtab.local.kubelet import inputs
+from trimtab.local.kubelet.inputs import MissingInput
 
 
 class File(NamedTuple):
@@ -38,7 +33,7 @@ def is_projected(volume: Volume) -> bool:
 
 
 class Projection:
-    """One such volume of one pod."""
+    """Keeps the files of one pod's volume equal to their sources in the API."""
 
     def __init__(self, directory: Path, volume: Volume) -> None:
         self.directory = directory
@@ -130,12 +125,12 @@ async def _keys(
     items: Sequence[KeyToPath],
     optional: bool | None,
 ) -> dict[str, File]:
-    data = await read_data(client, kind, name, pod, optional)
+    data = await inputs.read_data(client, kind, name, pod, optional)
     if not items:
         return {key: File(content) for key, content in data.items()}
     for item in items:
         if item.key not in data and not optional:
-            raise missing_key(kind, name, item.key)
+            raise inputs.missing_key(kind, name, item.key)
     return {item.path: File(data[item.key], item.mode) for item in items if item.key in data}
 
 
@@ -143,7 +138,10 @@ def _fields(pod: Pod, items: Sequence[DownwardAPIVolumeFile]) -> dict[str, File]
     files = {}
     for item in items:
         if item.field_ref:
-            files[item.path] = File(read_field(pod, item.field_ref).encode(), item.mode)
+            text = inputs.read_field(pod, item.field_ref.field_path)
         elif item.resource_field_ref:
-            files[item.path] = File(read_resource(pod, item.resource_field_ref).encode(), item.mode)
+            text = inputs.read_resource(pod, item.resource_field_ref)
+        else:
+            continue
+        files[item.path] = File(text.encode(), item.mode)
     return files

@@ -3,13 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from trimtab.apis.core.v1 import (
-    Container,
-    PersistentVolume,
-    PersistentVolumeClaim,
-    Pod,
-    Volume,
-)
+from trimtab.apis.core.v1 import Container, PersistentVolume, PersistentVolumeClaim, Pod, Volume
 from trimtab.controller import Client
 from trimtab.local.claims import PROVISIONER
 from trimtab.local.directory import ClusterDirectory

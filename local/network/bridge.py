@@ -13,8 +13,8 @@ from trimtab.local.namespaces import NetworkNamespace
 
 _BRIDGE = "bridge"
 _LOOPBACK_INDEX = 1
-_LOCAL_TABLE = 255
-_HOST_SCOPE = 254
+# Makes a range of addresses the namespace's own. Table 255 is `local`, and scope 254 is `host`.
+_LOCAL_ROUTE = {"type": "local", "oif": _LOOPBACK_INDEX, "table": 255, "scope": 254}
 _FIRST_POD = 256
 
 
@@ -34,7 +34,7 @@ class Network:
         self.hub.call(_set_up_hub)
         self.nodes = {name: self._attach(address) for name, address in NODES.items()}
         self._used: set[str] = set()
-        # Going round keeps an address out of use for long after its pod has gone.
+        # Addresses are given out in a cycle, so that a gone pod's address is not reused soon.
         self._offsets = itertools.cycle(range(_FIRST_POD, POD_RANGE.num_addresses - 1))
 
     def add_pod(self) -> Host:
@@ -64,19 +64,12 @@ def _set_up_hub() -> None:
     Path("/proc/sys/net/ipv4/ip_forward").write_text("1")
     with IPRoute() as kernel:
         kernel.link("set", index=_LOOPBACK_INDEX, state="up")
-        # Without an address of its own, a bridge changes it as pods come and go.
+        # A bridge with no fixed MAC address changes its address as pods come and go.
         kernel.link("add", ifname=_BRIDGE, kind="bridge", address="02:00:00:00:00:01")
         bridge = socket.if_nametoindex(_BRIDGE)
         kernel.addr("add", index=bridge, address=GATEWAY, prefixlen=POD_RANGE.prefixlen)
         kernel.link("set", index=bridge, state="up")
-        kernel.route(
-            "add",
-            dst=str(SERVICE_RANGE),
-            type="local",
-            oif=_LOOPBACK_INDEX,
-            table=_LOCAL_TABLE,
-            scope=_HOST_SCOPE,
-        )
+        kernel.route("add", dst=str(SERVICE_RANGE), **_LOCAL_ROUTE)
 
 
 def _add_cable(host: Host) -> None:
@@ -89,7 +82,7 @@ def _add_cable(host: Host) -> None:
 
 
 def _set_up_host(address: str) -> None:
-    # As containerd does, so that a container with `runAsUser` may listen on port 80.
+    # containerd sets this too, so that a container with `runAsUser` may listen on port 80.
     Path("/proc/sys/net/ipv4/ip_unprivileged_port_start").write_text("0")
     with IPRoute() as kernel:
         kernel.link("set", index=_LOOPBACK_INDEX, state="up")

@@ -60,7 +60,7 @@ class Forwarder:
         self._servers: dict[Endpoint, asyncio.Server] = {}
 
     async def route(self, routes: Mapping[Endpoint, Sequence[Endpoint]]) -> None:
-        """Replace the routes. One with no backend refuses connections, as under kube-proxy."""
+        """Replace the routes. A route with no backend refuses connections, as in kube-proxy."""
         self._routes = {front: backends for front, backends in routes.items() if backends}
         for front in self._servers.keys() - self._routes.keys():
             self._servers.pop(front).close()
@@ -92,10 +92,8 @@ async def serve_tunnel(path: str, namespace: NetworkNamespace) -> asyncio.Server
                 request = await reader.readuntil(b"\r\n\r\n")
                 address, port = request.split()[1].decode().rsplit(":", 1)
                 # A webhook given by URL is a developer's process, on the host's loopback.
-                on_host = address in ("127.0.0.1", "localhost")
-                stream = await Endpoint(
-                    None if on_host else namespace, address, int(port)
-                ).connect()
+                seen_from = None if address in ("127.0.0.1", "localhost") else namespace
+                stream = await Endpoint(seen_from, address, int(port)).connect()
             except (OSError, EOFError, ValueError, IndexError) as error:
                 writer.write(f"HTTP/1.1 502 {error!r}\r\nContent-Length: 0\r\n\r\n".encode())
                 return
@@ -108,7 +106,7 @@ async def serve_tunnel(path: str, namespace: NetworkNamespace) -> asyncio.Server
 async def _splice(near: Stream, far: Stream) -> None:
     for _, writer in (near, far):
         connection = writer.get_extra_info("socket")
-        # asyncio does this only for sockets made with an explicit protocol number.
+        # asyncio sets TCP_NODELAY only for sockets made with an explicit protocol number.
         if connection.family == socket.AF_INET and not writer.is_closing():
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     with contextlib.closing(far[1]):

@@ -10,8 +10,6 @@ from trimtab.local.network.bridge import Network
 from trimtab.local.network.name_server import NameServer, Record
 from trimtab.local.network.proxy import Endpoint, Forwarder
 
-_SERVICE_LABEL = "kubernetes.io/service-name"
-
 Slices = Sequence[discovery.EndpointSlice]
 
 
@@ -28,9 +26,8 @@ class Services:
             self._names.publish(key, [])
             await self._forwarders.pop(key, Forwarder()).route({})
             return
-        slices = await ctx.client.list(
-            discovery.EndpointSlice, namespace=key.namespace, labels={_SERVICE_LABEL: key.name}
-        )
+        own = {"kubernetes.io/service-name": key.name}
+        slices = await ctx.client.list(discovery.EndpointSlice, namespace=key.namespace, labels=own)
         if _cluster_address(service) and any(port.protocol != "TCP" for port in service.spec.ports):
             message = "the local cluster's Services carry only TCP"
             ctx.event("Unsupported", message, warning=True, about=service)
@@ -44,10 +41,7 @@ class Services:
         for port in service.spec.ports:
             if address is None or port.protocol != "TCP":
                 continue
-            backends = [
-                self._backend(endpoint.addresses[0], number)
-                for endpoint, number in _backends(port, slices)
-            ]
+            backends = [self._backend(host, number) for host, number in _backends(port, slices)]
             front = Endpoint(hub, address, port.port)
             routes[front] = [self._api_server] if address == API_SERVICE else backends
             if port.node_port:
@@ -88,8 +82,8 @@ def _ready(endpoints: discovery.EndpointSlice) -> list[discovery.Endpoint]:
     return [each for each in endpoints.endpoints if each.conditions.ready is not False]
 
 
-def _backends(port: ServicePort, slices: Slices) -> Iterator[tuple[discovery.Endpoint, int]]:
+def _backends(port: ServicePort, slices: Slices) -> Iterator[tuple[str, int]]:
     for each in slices:
         for target in each.ports:
             if target.port and (target.name or "") == (port.name or ""):
-                yield from ((endpoint, target.port) for endpoint in _ready(each))
+                yield from ((endpoint.addresses[0], target.port) for endpoint in _ready(each))

@@ -1,6 +1,6 @@
-"""Runs the jobs in this folder, on a local cluster that lasts only as long as they do or on any.
+"""Runs the jobs in this folder, on a throwaway local cluster or on a cluster of the user's.
 
-It imports on use, because the pods import this package for its scripts.
+The functions import on use, because the pods import this package for its scripts.
 """
 
 import asyncio
@@ -14,11 +14,9 @@ if TYPE_CHECKING:
 
 
 def run_demo(report: Callable[[str, str], None]) -> dict[str, str]:
-    """Return each job's result. `report` gets each line of progress, after who says it."""
-    _require(
-        "XGBoost, scikit-learn, safetensors, Optuna and RE2",
-        ["xgboost", "sklearn", "safetensors", "optuna", "re2"],
-    )
+    """Return each job's result. `report` is given the source and text of each progress line."""
+    modules = ["xgboost", "sklearn", "safetensors", "optuna", "re2"]
+    _require("XGBoost, scikit-learn, safetensors, Optuna and RE2", modules)
     from trimtab.ops.cluster import running_cluster
     from trimtab.ops.demo.jobs import run_locally
 

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
-# As the manifests name them.
+# The names that the demo's manifests use for the nodes.
 NODES = ("edge-0", "edge-1", "cloud-0")
 
 

@@ -1,4 +1,4 @@
-"""Trains one model on two nodes that each know half the digits, and compares it."""
+"""Trains one model on two nodes that each know half the digits, and compares with baselines."""
 
 from safetensors.numpy import load_file
 from sklearn.linear_model import LogisticRegression
@@ -6,7 +6,7 @@ from sklearn.linear_model import LogisticRegression
 from trimtab.apis.sedna.v1alpha1 import FederatedLearningJob
 from trimtab.controller import TrimtabError
 from trimtab.ops.demo.digits import Digits
-from trimtab.ops.demo.scene import PATIENCE_SECONDS, Stage
+from trimtab.ops.demo.scene import Stage
 from trimtab.ops.demo.scripts.federate import model_with
 
 NAME = "federated"
@@ -34,10 +34,7 @@ async def outcome(scene: Stage) -> str:
             scene.report(NAME, f"round {job.status.round} is aggregated")
         return job.is_finished
 
-    kind = FederatedLearningJob
-    status = (
-        await scene.client.wait_for(kind, NAME, has_finished, timeout=PATIENCE_SECONDS)
-    ).status
+    status = (await scene.wait_for(FederatedLearningJob, NAME, has_finished)).status
     assert status
     if status.phase == "Failed":
         raise TrimtabError(f"FederatedLearningJob {NAME} failed: {status.conditions[-1].message}")

@@ -6,12 +6,12 @@ from sklearn.linear_model import SGDClassifier
 from trimtab.apis.apps.v1 import Deployment
 from trimtab.apis.sedna.v1alpha1 import IncrementalLearningJob
 from trimtab.ops.demo.digits import Digits
-from trimtab.ops.demo.scene import PATIENCE_SECONDS, Stage
+from trimtab.ops.demo.scene import Stage
 
 NAME, NODE = "incremental", "edge-0"
 FEATURES = ["dataset", "incremental"]
 _SEED_SAMPLES = 15
-# Each has its images, and what is added to their labels.
+# Each batch is a slice of the images, and a number to add to their labels.
 BATCHES = [(slice(15, 165), 0), (slice(165, 1200), 0), (slice(1200, None), 1)]
 
 
@@ -35,17 +35,13 @@ async def ended(scene: Stage, round: int) -> IncrementalLearningJob:
     def has_ended(job: IncrementalLearningJob) -> bool:
         return bool(job.status and job.status.last_round and job.status.last_round.round >= round)
 
-    kind = IncrementalLearningJob
-    return await scene.client.wait_for(kind, NAME, has_ended, timeout=PATIENCE_SECONDS)
+    return await scene.wait_for(IncrementalLearningJob, NAME, has_ended)
 
 
 async def served(scene: Stage) -> tuple[int, float]:
     """The round whose model answers, and its accuracy on the test images."""
-    client, server = scene.client, f"{NAME}-inference"
-    await client.wait_for(
-        Deployment, server, lambda d: d.status.ready_replicas, timeout=PATIENCE_SECONDS
-    )
-    answer = await scene.ask(await client.get(IncrementalLearningJob, NAME), "inference")
+    await scene.wait_for(Deployment, f"{NAME}-inference", lambda live: live.status.ready_replicas)
+    answer = await scene.ask(await scene.client.get(IncrementalLearningJob, NAME), "inference")
     return answer["round"], scene.accuracy(answer["digits"])
 
 
@@ -57,10 +53,9 @@ async def run(scene: Stage) -> str:
         scene.report(NAME, await scene.on([NODE], feed, round))
         status = (await ended(scene, round)).status
         assert status and status.last_round
-        scene.report(
-            NAME, f"round {round}: {status.last_round.reason}: {status.last_round.message}"
-        )
+        reason = status.last_round.reason
+        scene.report(NAME, f"round {round}: {reason}: {status.last_round.message}")
         model, accuracy = await served(scene)
         scene.report(NAME, f"the server answers from round {model}, with accuracy {accuracy:.4f}")
-        steps.append(f"{accuracy:.4f} after round {round} ({status.last_round.reason})")
+        steps.append(f"{accuracy:.4f} after round {round} ({reason})")
     return f"served accuracy {', '.join(steps)}"

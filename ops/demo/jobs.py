@@ -27,7 +27,7 @@ async def run_locally(cluster: "LocalCluster", report: Report) -> dict[str, str]
         scene = Scene(cluster, client, report)
         runs = {job.NAME: asyncio.create_task(job.run(scene)) for job in _JOBS}
         try:
-            # Polled, because no watch tells that a part of the cluster has died.
+            # The cluster is polled, because no watch tells that a part of the cluster has died.
             while not all(run.done() for run in runs.values()):
                 cluster.check()
                 done, _ = await asyncio.wait(runs.values(), timeout=0.2)
@@ -49,13 +49,10 @@ async def run_remotely(
     unserved = {job: _why_unserved(job.FEATURES, manager) for job in _JOBS}
     if all(unserved.values()):
         raise TrimtabError(f"the manager serves none of the demo's jobs: {unserved[training]}")
+    image = image or manager.image
     try:
         async with remote_scene(
-            client,
-            report,
-            directory=directory,
-            image=image or manager.image,
-            managers_image=manager.image,
+            client, report, directory=directory, image=image, managers_image=manager.image
         ) as scene:
             if not all(unserved[job] for job in (incremental, federated, joint_inference)):
                 await scene.on(NODES, copy_scripts)
@@ -86,9 +83,8 @@ async def _result(job: ModuleType, scene: Stage, why_unserved: str) -> str | Exc
     try:
         return str(await job.run(scene))
     except TimeoutError:
-        return TrimtabError(
-            f"it did not get on in {PATIENCE_SECONDS} s: {await _cause(job, scene)}"
-        )
+        cause = await _cause(job, scene)
+        return TrimtabError(f"it did not get on in {PATIENCE_SECONDS} s: {cause}")
     except TrimtabError as error:
-        # A manager in the slim image is no fault of an installation.
+        # Tuning needs the full image. A manager in the slim image is valid, so the job is skipped.
         return f"skipped: {error}" if job is tuning and FULL_IMAGE in str(error) else error

@@ -7,7 +7,7 @@ from sklearn.svm import SVC
 from trimtab.apis.discovery.v1 import EndpointSlice
 from trimtab.apis.neptune.v1alpha1 import JointInferenceService
 from trimtab.ops.demo.digits import Digits
-from trimtab.ops.demo.scene import PATIENCE_SECONDS, Stage
+from trimtab.ops.demo.scene import Stage
 from trimtab.ops.demo.scripts.edge import shrunk
 
 NAME = "joint-inference"
@@ -15,7 +15,7 @@ FEATURES = ["joint-inference"]
 
 
 def prepare(scene: Digits) -> tuple[float, float]:
-    """The accuracies of the small model and of the big one."""
+    """Train and store the small and the big model, and return their accuracies."""
     small = LogisticRegression(C=10, max_iter=1000).fit(shrunk(scene.images), scene.digits)
     big = SVC().fit(scene.images, scene.digits)
     joblib.dump(small, scene.path("edge-1", f"{NAME}/small.joblib"))
@@ -25,29 +25,22 @@ def prepare(scene: Digits) -> tuple[float, float]:
 
 
 async def running(scene: Stage) -> JointInferenceService:
-    """Once the cloud worker can be reached, which follows its readiness by a moment."""
-    client = scene.client
-    service = await client.wait_for(
-        JointInferenceService, NAME, "Running", timeout=PATIENCE_SECONDS
-    )
-    [routes] = await client.list(
-        EndpointSlice, labels={"kubernetes.io/service-name": f"{NAME}-cloud"}
-    )
-    await client.wait_for(
+    """Wait until the cloud worker can be reached, which is a moment after it is ready."""
+    service = await scene.wait_for(JointInferenceService, NAME, "Running")
+    labels = {"kubernetes.io/service-name": f"{NAME}-cloud"}
+    [routes] = await scene.client.list(EndpointSlice, labels=labels)
+    await scene.client.wait_for(
         EndpointSlice, routes.name, lambda live: any(e.conditions.ready for e in live.endpoints)
     )
     return service
 
 
 async def counted(scene: Stage, inferences: int) -> dict[str, float]:
-    """The service's metrics, once they cover so many inputs."""
+    """The service's metrics, once they count at least `inferences` inputs."""
 
     def metrics(service: JointInferenceService) -> dict[str, float]:
-        return (
-            {each.key: float(each.value) for each in service.status.metrics}
-            if service.status
-            else {}
-        )
+        reported = service.status.metrics if service.status else []
+        return {each.key: float(each.value) for each in reported}
 
     def is_counted(service: JointInferenceService) -> bool:
         return metrics(service).get("inferenceNumber", 0) >= inferences

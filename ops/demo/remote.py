@@ -13,6 +13,7 @@ from yarl import URL
 from trimtab.apis import ObjectMeta
 from trimtab.apis.core.v1 import Event, Namespace, Node, Pod, ServiceAccount
 from trimtab.controller import Client, TrimtabError
+from trimtab.controller.retrying import poll
 from trimtab.ops.demo import step as in_pod
 from trimtab.ops.demo.digits import NODES
 from trimtab.ops.demo.scene import WORKER_PORT, Report, Stage
@@ -28,7 +29,7 @@ _OUR_IMAGE = ("trimtab", "trimtab:latest")
 
 
 class RemoteScene(Stage):
-    """`nodes` maps the manifests' names to the cluster's. Only pods can reach their files."""
+    """`nodes` maps the manifests' names to the cluster's. Only pods can reach nodes' files."""
 
     def __init__(
         self,
@@ -48,7 +49,7 @@ class RemoteScene(Stage):
     async def on(self, nodes: Sequence[str], step: Callable[..., T], *arguments: object) -> T:
         real = {self._nodes[each] for each in nodes}
         runs = (self._run(node, step, arguments) for node in real)
-        # All are waited for, so that none writes after the folder has been removed.
+        # Every run is awaited even if one fails, so that none writes after the folder is removed.
         results = await asyncio.gather(*runs, return_exceptions=True)
         for each in results:
             if isinstance(each, BaseException):
@@ -56,7 +57,7 @@ class RemoteScene(Stage):
         return cast(T, results[0])
 
     async def predictions(self, worker: Pod) -> Any:
-        """From a pod, since a firewall often keeps the API server's proxy from pods' ports."""
+        """Ask from a pod, since a firewall often keeps the API server's proxy from pods' ports."""
         url = URL.build(scheme="http", host=worker.status.pod_ip or "", port=WORKER_PORT)
         return await self.on(NODES[:1], in_pod.predictions, str(url / "predict"))
 
@@ -100,19 +101,23 @@ class RemoteScene(Stage):
             "folder": self.client.namespace,
             "nodes": [name for name, real in self._nodes.items() if real == node],
         }
-        pod = await self.client.create(self._pod(node, json.dumps(request)))
+        name = (await self.client.create(self._pod(node, json.dumps(request)))).name
         subject = f"the demo's step {step.__name__} on {node}, in the image {self._image},"
-        for _ in range(_STEP_SECONDS * 2):
-            pod = await self.client.get(Pod, pod.name)
+
+        async def succeeded_pod() -> Pod | None:
+            pod = await self.client.get(Pod, name)
             if pod.status.phase == "Succeeded":
-                self._written.add(node)
-                end = pod.status.container_statuses[0].state.terminated
-                return json.loads(end.message or "null") if end else None
+                return pod
             if pod.status.phase == "Failed" or is_stuck(pod):
                 raise TrimtabError(f"{subject} failed: {first_problem([pod])}")
             await self._check_mount(pod)
-            await asyncio.sleep(0.5)
-        raise TrimtabError(f"{subject} did not end in {_STEP_SECONDS} s")
+            return None
+
+        if not (pod := await poll(succeeded_pod, 0.5, tries=_STEP_SECONDS * 2)):
+            raise TrimtabError(f"{subject} did not end in {_STEP_SECONDS} s")
+        self._written.add(node)
+        end = pod.status.container_statuses[0].state.terminated
+        return json.loads(end.message or "null") if end else None
 
     async def _check_mount(self, pod: Pod) -> None:
         fields = {"involvedObject.name": pod.name, "reason": "FailedMount"}
@@ -130,7 +135,7 @@ class RemoteScene(Stage):
             "command": ["python", "-m", in_pod.__name__, literal(request)],
             "volumeMounts": [{"name": "node", "mountPath": in_pod.MOUNT}],
             "terminationMessagePolicy": "FallbackToLogsOnError",
-            # It stands in for whoever puts data on a node, and the node's directories are root's.
+            # The step puts data on a node, whose directories belong to root.
             "securityContext": {"runAsUser": 0, "allowPrivilegeEscalation": False},
         }
         directory = {"path": self._directory, "type": "DirectoryOrCreate"}
@@ -148,7 +153,7 @@ class RemoteScene(Stage):
 async def remote_scene(
     client: Client, report: Report, *, directory: str, image: str, managers_image: str
 ) -> AsyncIterator[RemoteScene]:
-    """`client` is moved to the new namespace."""
+    """Make a namespace, which becomes the default of `client`, and remove it afterwards."""
     nodes = dict(zip(NODES, cycle(await _usable_nodes(client))))
     # Edge jobs mount the nodes' directories.
     level = {"pod-security.kubernetes.io/enforce": "privileged"}

@@ -1,4 +1,4 @@
-"""What the demo's jobs have in common: a cluster, the digits, and someone to tell."""
+"""What the demo's jobs have in common: a cluster, the digits, and a way to report."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from trimtab.apis import Resource, Unstructured, yaml_text
 from trimtab.apis.core.v1 import Pod
+from trimtab.apis.kinds import R
 from trimtab.controller import Client
 from trimtab.features.edge import names
 from trimtab.ops.demo.digits import Digits, copy_scripts
@@ -53,15 +54,18 @@ class Stage(Digits, ABC):
             self.applied.append(await self.client.apply(kind.from_dict(self.adapted(document))))
         self.report("cluster", f"applied {self.applied[-1].kind} {self.applied[-1].name}")
 
+    async def wait_for(self, kind: type[R], name: str, until: str | Callable[[R], object]) -> R:
+        return await self.client.wait_for(kind, name, until, timeout=PATIENCE_SECONDS)
+
     async def ask(self, owner: Resource, worker_type: str) -> Any:
-        """What a worker makes of the test images."""
+        """The predictions of the owner's one ready worker of that type for the test images."""
         pods = await self.client.list(Pod, labels=names.selector(owner, worker_type))
         [pod] = [p for p in pods if p.has_condition("Ready") and not p.metadata.deletion_timestamp]
         return (await self.predictions(pod))["result"]
 
 
 class Scene(Stage):
-    """On a local cluster, whose nodes' files are this machine's."""
+    """The stage on a local cluster, whose nodes' files are this machine's."""
 
     def __init__(
         self, cluster: "LocalCluster", client: Client, report: Report, root: str = "/data"

@@ -11,7 +11,7 @@ from typing import Any
 
 from trimtab.ops.demo.digits import Digits
 
-# Where the pod has the node's directory in which the demo's folder lies.
+# Where the pod mounts the node's directory that holds the demo's folder.
 MOUNT = "/node"
 
 
@@ -28,7 +28,7 @@ def remove_folder(_: Digits, name: str) -> None:
 
 
 def main(step: str, arguments: list[Any], folder: str, nodes: list[str]) -> None:
-    """This node stands for `nodes`. What the step writes for any other is thrown away."""
+    """The pod's node plays the demo's `nodes`. Files for the other nodes are thrown away."""
     with tempfile.TemporaryDirectory() as discarded:
         files = Digits(lambda node: Path(MOUNT, folder) if node in nodes else Path(discarded))
         result = pkgutil.resolve_name(step)(files, *arguments)

@@ -2,10 +2,12 @@
 
 import asyncio
 
+from trimtab.apis import Condition
 from trimtab.apis.core.v1 import Pod
 from trimtab.apis.jobset.v1alpha2 import NAME_LABEL
 from trimtab.apis.trainer.v1alpha1 import TrainJob
 from trimtab.controller.errors import NotFound, TrimtabError
+from trimtab.controller.retrying import poll
 from trimtab.ops.demo.scene import PATIENCE_SECONDS, Stage
 
 NAME = "digits"
@@ -16,16 +18,18 @@ async def run(scene: Stage) -> str:
     """The result is the pods' termination message."""
     await scene.apply(scene.manifests(NAME))
     relays: dict[str, asyncio.Task[None]] = {}
+
+    async def relay_new_pods() -> tuple[Condition | None, list[Pod]]:
+        end = (await scene.client.get(TrainJob, NAME)).end
+        pods = await scene.client.list(Pod, labels={NAME_LABEL: NAME})
+        for pod in pods:
+            if pod.status.phase != "Pending" and pod.name not in relays:
+                relays[pod.name] = tasks.create_task(_relay(scene, pod))
+        return end, pods
+
     async with asyncio.timeout(PATIENCE_SECONDS), asyncio.TaskGroup() as tasks:
-        while True:
-            end = (await scene.client.get(TrainJob, NAME)).end
-            pods = await scene.client.list(Pod, labels={NAME_LABEL: NAME})
-            for pod in pods:
-                if pod.status.phase != "Pending" and pod.name not in relays:
-                    relays[pod.name] = tasks.create_task(_relay(scene, pod))
-            if end:
-                break
-            await asyncio.sleep(0.2)
+        end, pods = await poll(relay_new_pods, 0.2, until=lambda seen: seen[0] is not None)
+    assert end
     if end.type == "Failed":
         raise TrimtabError(f"TrainJob {NAME} failed: {end.message}")
     scene.report(NAME, f"the TrainJob is {end.type}")

@@ -22,9 +22,8 @@ async def run(scene: Stage) -> str:
     ):
         async for change in changes:
             status, end = change.object.status, change.object.end
-            for name in (
-                e for e in (status.succeeded_trial_list if status else ()) if e not in told
-            ):
+            succeeded = status.succeeded_trial_list if status else ()
+            for name in (each for each in succeeded if each not in told):
                 told.add(name)
                 scene.report(NAME, _described(await scene.client.get(Trial, name)))
             if end:

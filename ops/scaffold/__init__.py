@@ -22,11 +22,11 @@ _FILES = {
     "controller.py": "$package/controller.py",
     "test_controller.py": "tests/test_controller.py",
 }
-# Short enough for `<kind>-operator-system` to be a namespace.
+# A kind must be short enough for `<kind>-operator-system` to be a namespace.
 _KIND = re.compile("[A-Z][A-Za-z0-9]{0,46}")
 _LABEL = "[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 _GROUP = re.compile(rf"{_LABEL}(\.{_LABEL})+")
-# What the templates import, and Python's own capitalised words.
+# A kind may not be named as something that the templates import, or as a keyword of Python.
 _TAKEN = re.compile(
     "Column|Condition|Context|Controller|FakeCluster|Field|Invalid|Manager|ObjectMeta|Resource"
     "|Schema|True|False|None"
@@ -34,7 +34,7 @@ _TAKEN = re.compile(
 
 
 def write_project(directory: Path, *, kind: str, group: str) -> list[Path]:
-    """Returns the files written. If any of them exists, none is."""
+    """Return the files written. If any of the files exists already, nothing is written."""
     values = _values(kind, group)
     files = {
         directory / Template(name).substitute(values): _template(source).substitute(values)

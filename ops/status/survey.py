@@ -1,4 +1,4 @@
-"""Reads from a cluster what the trees are made of."""
+"""Reads jobs, their children, Events and logs from a cluster, and follows their changes."""
 
 import asyncio
 from collections.abc import AsyncGenerator, Iterator
@@ -7,17 +7,10 @@ from dataclasses import replace
 
 from trimtab.apis import Resource
 from trimtab.apis.core.v1 import Event, Pod
-from trimtab.controller import (
-    ApiError,
-    Client,
-    Forbidden,
-    Informer,
-    KindNotServed,
-    ModelMismatch,
-    TrimtabError,
-)
+from trimtab.controller import Client, Informer, TrimtabError
 from trimtab.controller.cache.informer import shared_informer_of
 from trimtab.controller.cache.shared_informer import SharedInformer
+from trimtab.controller.errors import ApiError, Forbidden, KindNotServed, ModelMismatch
 from trimtab.features.report import Lack, read_lacks
 from trimtab.ops.documents import shown
 from trimtab.ops.status import built_in
@@ -29,7 +22,7 @@ _LONGEST_LINE, _REDRAW_SECONDS = 4096, 0.2
 
 
 class Survey:
-    """Of one namespace, or with `None` of all. `subject` is `KIND/NAME`, or `None` for all."""
+    """A view of the jobs in `namespace`, or of one `subject` as `KIND/NAME`. `None` means all."""
 
     def __init__(self, client: Client, namespace: str | None, subject: str | None) -> None:
         self._client, self._namespace = client, namespace
@@ -44,7 +37,7 @@ class Survey:
         """What the latest view leaves out because it could not be read."""
 
     async def follow(self) -> AsyncGenerator[list[Node]]:
-        """Now, and after each change."""
+        """Yield the trees now, and again after each change."""
         changed = asyncio.Event()
         async with AsyncExitStack() as stack:
             started = await asyncio.gather(*(self._inform(kind, stack) for kind in self._kinds))
@@ -68,7 +61,7 @@ class Survey:
                 await asyncio.sleep(_REDRAW_SECONDS)
 
     def _objects(self, informers: list[SharedInformer]) -> Iterator[Resource]:
-        """One that does not fit our model, as under another operator's CRD, hides no other."""
+        """Skip, with a warning, objects that do not fit our model, as under another's CRD."""
         for informer in informers:
             for entry in informer.source.store.entries.values():
                 try:
@@ -88,9 +81,8 @@ class Survey:
         self, kind: type[Resource], stack: AsyncExitStack
     ) -> Informer[Resource] | None:
         try:
-            return await stack.enter_async_context(
-                Informer(self._client, kind, namespace=self._namespace)
-            )
+            informer = Informer(self._client, kind, namespace=self._namespace)
+            return await stack.enter_async_context(informer)
         except Forbidden:
             self.hidden.append(kind.resource_type.plural)
         except KindNotServed:
@@ -145,7 +137,7 @@ class Survey:
         return roots
 
     async def _add_events(self, waiting: list[Node]) -> None:
-        """A quota that keeps a Job from making pods, or a missing volume, shows only there."""
+        """Only Events tell of a missing volume, or of a quota that keeps a Job from making pods."""
         by_uid = {node.obj.metadata.uid: node for node in waiting if not node.children}
         if not by_uid:
             return
@@ -161,7 +153,7 @@ class Survey:
                     node.why = event.message or ""
 
     def _add_history(self, node: Node) -> None:
-        """Where a status has only the latest value, those seen so far make the series."""
+        """Where a status has only the latest value, the values seen so far make the series."""
         metrics = dict(node.summary.metrics)
         for name, values in metrics.items():
             if len(values) == 1:
@@ -173,7 +165,7 @@ class Survey:
 
 
 def _crashed_container(node: Node) -> tuple[str, bool] | None:
-    """Its name, and whether it has been started again since."""
+    """The name of a pod's crashed container, and whether it has been started again since."""
     if not (isinstance(node.obj, Pod) and node.why):
         return None
     for each in container_statuses(node.obj):

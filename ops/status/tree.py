@@ -21,7 +21,7 @@ class Node:
     summary: Summary
     children: list["Node"]
     why: str = ""
-    """Its own reason, or else that of an Event."""
+    """The reason in the object's summary, or else the message of an Event."""
     last_lines: list[str] = field(default_factory=list)
 
     @property
@@ -35,7 +35,7 @@ class Node:
 
     @property
     def cause(self) -> str:
-        """In one line. A pod knows more than the Job that counts its failures."""
+        """Why the object waits or failed, in one line. A pod's reason says more than its Job's."""
         if self.summary.state in _WELL_ENDED:
             return ""
         if self.summary.state == "Suspended":
@@ -43,11 +43,8 @@ class Node:
         below = [node for node in self.walk() if node.why and node is not self]
         deepest = next((node for node in below if node.obj.kind == "Pod"), None)
         deepest = deepest or (below[-1] if below else None)
-        if (
-            deepest is None
-            or deepest.why in self.why
-            or (self.why and self.summary.state not in ("Failed", "Pending"))
-        ):
+        is_explained = self.why and self.summary.state not in ("Failed", "Pending")
+        if is_explained or deepest is None or deepest.why in self.why:
             return self.why
         return "; ".join(filter(None, [self.why, f"{deepest.title} {deepest.why}"]))
 
@@ -68,7 +65,7 @@ class Node:
 
 
 def summarizers() -> dict[type[Resource], Summarize]:
-    """For each kind that may be in a tree."""
+    """The function that summarizes each kind that may be in a tree."""
     features = [each for each in try_features().values() if isinstance(each, Feature)]
     ours = {kind: each.summarize for each in features for kind in each.kinds}
     jobs = {kind: ours[kind] for kind in ours if "status" in kind.model_fields}
@@ -76,7 +73,7 @@ def summarizers() -> dict[type[Resource], Summarize]:
 
 
 def nodes_of(objects: Iterable[Resource], kinds: Mapping[type[Resource], Summarize]) -> list[Node]:
-    """One for each object that has a summary, in the order of namespace, kind and name."""
+    """A node for each object that has a summary, in the order of namespace, kind and name."""
     nodes, owned = [], defaultdict[str | None, list[Node]](list)
     for obj in sorted(objects, key=lambda each: (each.namespace, each.kind, each.name)):
         if summary := kinds[type(obj)](obj):
@@ -91,7 +88,7 @@ def nodes_of(objects: Iterable[Resource], kinds: Mapping[type[Resource], Summari
 
 
 def jobs_among(nodes: list[Node]) -> list[Node]:
-    """Those of trimtab's kinds that are no other's child."""
+    """The nodes of trimtab's kinds that have no parent."""
     children = {id(child) for node in nodes for child in node.children}
     return [e for e in nodes if id(e) not in children and type(e.obj) not in built_in.KINDS]
 
