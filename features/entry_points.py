@@ -10,6 +10,6 @@ SHARED_PARTS = "trimtab.features.shared"
 
 @cache
 def installed(group: str) -> list[EntryPoint]:
-    """trimtab's own come first, so that no other package can take a name of theirs."""
+    """trimtab's own entry points come first, so that no other package can take their names."""
     found = entry_points(group=group)
     return sorted(found, key=lambda each: (not each.module.startswith("trimtab."), each.name))

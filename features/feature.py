@@ -17,11 +17,11 @@ class Rendering:
     """What `trimtab render` has in place of a cluster."""
 
     objects: Sequence[Resource] = ()
-    """All that the files hold."""
+    """Every object in the files that were given."""
     operators: Collection[str] = ()
-    """Those that count as installed."""
+    """The names of the operators that count as installed."""
     notes: list[str] = field(default_factory=list)
-    """Add what the user should know about the object."""
+    """`render` appends here what the user should know about the object."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,15 +29,15 @@ class Feature:
     """A part of the manager. Its name is that of the entry point that refers to it."""
 
     factory: Callable[[Shared], Sequence[Part]]
-    """Makes its controllers, webhooks and services."""
+    """Makes the feature's controllers, webhooks and services."""
     kinds: Sequence[type[Resource]] = ()
-    """The kinds whose CRDs it brings."""
+    """The kinds whose CRDs the feature brings."""
     render: Callable[[Resource, Rendering], Sequence[Resource]] = lambda obj, rendering: ()
-    """What an object of those kinds becomes. It raises `TerminalError`, naming the field, for one
-    that cannot run.
+    """Returns what an object of one of `kinds` becomes. For an object that cannot run, it raises
+    `TerminalError` and names the field.
     """
     summarize: Callable[[Resource], Summary | None] = from_conditions
-    """How an object of those kinds fares, or `None` for one that is no job."""
+    """Returns how an object of one of `kinds` fares, or `None` if the object is not a job."""
     settings: type[BaseModel] | None = None
     """Each field becomes a flag, a variable, a key of the settings file and a name for `--set`.
     Each needs a default. Read the values with `shared.settings(model)`.

@@ -5,7 +5,7 @@ from trimtab.controller import Client
 
 
 async def set_finalizer(client: Client, obj: Resource, name: str, *, present: bool) -> None:
-    """Raises `Conflict` if `obj` is stale, as its list could bring back another's finalizer."""
+    """Raises `Conflict` if `obj` is stale, since an old list could restore a removed finalizer."""
     finalizers = obj.metadata.finalizers
     if (name in finalizers) != present:
         wanted = [each for each in finalizers if each != name] + [name] * present

@@ -1,8 +1,11 @@
-"""The names with which users refer to other objects."""
+"""Looks up the objects to which users refer by name."""
 
-from typing import TypeGuard
+from trimtab.apis.kinds import R
+from trimtab.controller import Client
 
 
-def can_exist(name: str | None) -> TypeGuard[str]:
-    """Whether it can be looked up. A name such as `../other/secret` is merely not found."""
-    return name not in (None, "", ".", "..") and not {"/", "%"} & set(name or "")
+async def find_named(client: Client, kind: type[R], name: str) -> R | None:
+    """As `client.find`, but a name such as `../other/secret` is not found, and raises nothing."""
+    if name in ("", ".", "..") or "/" in name or "%" in name:
+        return None
+    return await client.find(kind, name)

@@ -12,21 +12,14 @@ from typing import Generic, TypeVar
 from trimtab.apis import PartialObjectMetadata, Resource, crd
 from trimtab.apis.apiextensions.v1 import CustomResourceDefinition
 from trimtab.apis.kinds import R
-from trimtab.controller import (
-    Admission,
-    Client,
-    Context,
-    Denied,
-    TerminalError,
-    TrimtabError,
-    Validator,
-)
+from trimtab.controller import Admission, Client, Context, Validator
+from trimtab.controller.errors import Denied, TerminalError, TrimtabError
 from trimtab.controller.webhooks.admission import Json
 
 T = TypeVar("T")
 
 _HASH = "trimtab.dev/schema-hash"
-# Declare it in `reads=` of a controller that uses `standing_in`.
+# Declare it in `reads=` of a controller that uses `StandIn`.
 DEFINITION_METADATA = PartialObjectMetadata.of(CustomResourceDefinition)
 
 
@@ -44,18 +37,13 @@ def is_ours(definition: CustomResourceDefinition) -> bool:
 
 
 def is_signed(metadata: bytes) -> bool:
-    """Whether a CRD with this JSON may be ours. Only its schema can tell for sure."""
+    """Whether a CRD with this metadata, as JSON, may be ours. Only `is_ours` can tell for sure."""
     return f'"{_HASH}"'.encode() in metadata
 
 
-def standing_in(
-    reconcile: Callable[[R, Context], Awaitable[T]],
-) -> Callable[[R, Context], Awaitable[T | None]]:
-    """Run `reconcile` only while the CRD of its kind is ours."""
-    return StandIn(reconcile)
-
-
 class StandIn(Generic[T, R]):
+    """Wraps a reconcile function, so that it runs only while the CRD of its kind is ours."""
+
     def __init__(self, reconcile: Callable[[R, Context], Awaitable[T]]) -> None:
         self._reconcile = reconcile
         self.verdicts: dict[str | None, bool] = {}
@@ -91,7 +79,7 @@ def stand_in_validator(kind: type[R], check: Callable[[R], object]) -> Validator
 
 class _StandInValidator(Validator[R]):
     async def answer(self, review: Json, client: Client) -> Json:
-        """Another operator's object is admitted, also one that does not even fit our model."""
+        """Admits every object of another operator's CRD, even one that does not fit our model."""
         answer = await super().answer(review, client)
         if not answer["response"]["allowed"] and not await self._is_ours(client):
             answer["response"] = {"uid": answer["response"]["uid"], "allowed": True}
@@ -106,7 +94,6 @@ class _StandInValidator(Validator[R]):
 
 
 def _schema_hash(definition: CustomResourceDefinition) -> str:
-    schemas = {
-        each["name"]: each.get("schema") for each in definition.to_dict()["spec"]["versions"]
-    }
+    versions = definition.to_dict()["spec"]["versions"]
+    schemas = {each["name"]: each.get("schema") for each in versions}
     return hashlib.sha256(json.dumps(schemas, sort_keys=True).encode()).hexdigest()

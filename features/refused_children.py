@@ -4,18 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from trimtab.apis import Resource
-from trimtab.controller import Context
-from trimtab.controller.errors import (
-    AlreadyExists,
-    ApiError,
-    BadRequest,
-    Conflict,
-    Forbidden,
-    Invalid,
-    KindNotServed,
-    NotOwned,
-    is_outage,
-)
+from trimtab.controller import Context, errors
 
 BLOCKED, CHILD_REFUSED = "Blocked", "ChildRefused"
 _LONGEST_MESSAGE = 2000
@@ -24,17 +13,18 @@ _TOO_LARGE = ("request is too large", "larger than max")
 
 
 def is_refused(error: Exception) -> bool:
-    """As opposed to a race, which the next run wins, and an outage, which no status could show."""
-    is_answer = isinstance(error, ApiError | KindNotServed | NotOwned)
-    return is_answer and not (isinstance(error, AlreadyExists | Conflict) or is_outage(error))
+    """False for a race, which the next run wins, and for an outage, which no status could show."""
+    is_answer = isinstance(error, errors.ApiError | errors.KindNotServed | errors.NotOwned)
+    is_race = isinstance(error, errors.AlreadyExists | errors.Conflict)
+    return is_answer and not (is_race or errors.is_outage(error))
 
 
 def is_refused_for_good(error: Exception) -> bool:
-    """Whether the server will never take the object. A full quota is no such answer."""
-    if isinstance(error, Forbidden):
+    """Whether the server will never take the object. A full quota may pass, so it is not final."""
+    if isinstance(error, errors.Forbidden):
         return "admission webhook" in str(error)
-    return isinstance(error, ApiError) and (
-        isinstance(error, BadRequest | Invalid)
+    return isinstance(error, errors.ApiError) and (
+        isinstance(error, errors.BadRequest | errors.Invalid)
         or error.code == 413
         or any(sign in str(error) for sign in _TOO_LARGE)
     )
@@ -42,7 +32,7 @@ def is_refused_for_good(error: Exception) -> bool:
 
 @contextmanager
 def showing_refusals(obj: Resource, ctx: Context) -> Iterator[None]:
-    """Keep the condition `Blocked` while the block raises a refusal, which is passed on."""
+    """Set `Blocked` and re-raise if the body raises a refusal. Clear it if the body succeeds."""
     try:
         yield
     except Exception as error:

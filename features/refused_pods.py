@@ -19,12 +19,12 @@ from trimtab.controller import Context, Watch
 from trimtab.features.refused_children import BLOCKED, CHILD_REFUSED
 
 PODS_REFUSED = "PodsRefused"
-# The last is a TrainJob's word for a refused child.
+# The reasons of `Blocked` that mean a refusal. A TrainJob uses the last for a refused child.
 _REASONS = (PODS_REFUSED, CHILD_REFUSED, "TrainJobResourcesCreationFailed")
 _INDEX = "workload"
 _LONGEST_MESSAGE = 2000
 _NEVER = datetime.min.replace(tzinfo=UTC)
-# The pod's name differs with each try, and would have the status written each time.
+# This is cut from messages: the pod's name differs with each try, and would cause a status write.
 _PREAMBLE = re.compile(
     r"(\(combined from similar events\): )?(Error creating: )?"
     r'(pods "[^"]*" is forbidden: |Pod "[^"]*" is invalid: )?'
@@ -36,7 +36,7 @@ def _possible_workloads(event: Event) -> Iterator[str]:
     return accumulate((event.involved_object.name or "").split("-"), "{}-{}".format)
 
 
-# Declare it in `reads=` to call `refusal`.
+# A controller that calls `refusal` must declare this watch in `reads=`.
 REFUSALS = Watch(
     Event,
     fields={
@@ -46,7 +46,7 @@ REFUSALS = Watch(
     },
     indexes={_INDEX: _possible_workloads},
 )
-# Declare it too if the workload may be a JobSet, unless the controller caches all Jobs.
+# It must declare this watch too if the workload may be a JobSet, unless it caches all Jobs.
 JOBS_OF_JOBSETS = Watch(Job, labels=NAME_LABEL)
 
 
@@ -95,7 +95,7 @@ def _message(owner: str, error: str) -> str:
 
 
 def _is(obj: Resource, kind: type[Resource]) -> bool:
-    """Not `isinstance`, because a Trial reads its job without a model."""
+    """`isinstance` would not do, because a Trial reads its job without a model."""
     own, other = obj.resource_type, kind.resource_type
     return (own.group, own.kind) == (other.group, other.kind)
 
@@ -138,7 +138,7 @@ def _lacks_pods(job: Job) -> bool:
 
 
 async def _last_pod_made(job: Job, ctx: Context) -> datetime:
-    """Asks the server, since every healthy Job has such Events and they are not worth caching."""
+    """Asks the server: every healthy Job has `SuccessfulCreate` Events, so they are not cached."""
     selector = f"reason=SuccessfulCreate,involvedObject.uid={job.metadata.uid}"
     path = f"/api/v1/namespaces/{job.namespace}/events?fieldSelector={selector}"
     events = map(Event.from_dict, (await ctx.client.request("GET", path))["items"])

@@ -26,7 +26,7 @@ def load_features(names: Sequence[str] | None = None) -> list[Feature]:
 
 
 def try_features(names: Sequence[str] | None = None) -> dict[str, Feature | Exception]:
-    """As `load_features` but by name, and with the error in place of one that cannot be loaded."""
+    """The features by name, with the error in place of each feature that cannot be loaded."""
     found = _load_all()
     return {name: found[name] for name in feature_names(names)}
 
@@ -56,7 +56,7 @@ def shared_parts(chosen: Iterable[Feature], shared: Shared) -> dict[str, Feature
 
 
 def settings_models(features: Mapping[str, Feature]) -> dict[type[BaseModel], str]:
-    """Each model once, with a feature that has it. Features may share a model."""
+    """Maps each settings model to the name of one feature that has it. Features may share one."""
     return {each.settings: name for name, each in features.items() if each.settings}
 
 
@@ -74,7 +74,7 @@ def _load_all() -> dict[str, Feature | Exception]:
 
 
 def _load(entry: EntryPoint, owners: dict[str, type[BaseModel]]) -> Feature:
-    """`owners` has the model of each flag so far, and gets this feature's."""
+    """`owners` maps each flag seen so far to its model. This feature's flags are added to it."""
     if not isinstance(feature := entry.load(), Feature):
         raise ConfigError(f"the entry point {entry.value} is no Feature")
     if model := feature.settings:

@@ -15,7 +15,7 @@ from trimtab.features.shared import DEFAULT_NAMESPACE, MANAGER
 
 # The ConfigMap's name. It is in the manager's namespace.
 REPORT = f"{MANAGER}-features"
-# The one reason that is no fault.
+# The only reason of a `Lack` that is not a fault: another operator serves the kind.
 LEFT = "LeftToOperator"
 _KEY, _VERSION = "report.json", 1
 
@@ -26,7 +26,7 @@ class Lack:
 
     feature: str
     kinds: tuple[str, ...] = ()
-    """Each as `Kind.group`. None means the whole feature."""
+    """Each is written `Kind.group`. An empty tuple means the whole feature."""
     reason: str
     """One word, for programs."""
     message: str
@@ -39,7 +39,7 @@ class Lack:
 @dataclass(frozen=True, kw_only=True)
 class Report:
     replica: str
-    """The host that wrote it, which in a cluster is a pod."""
+    """The host that wrote the report, which in a cluster is a pod."""
     image: str
     """What the manager runs in the pods that need trimtab."""
     features: list[str]
@@ -63,7 +63,7 @@ async def publish(client: Client, report: Report) -> None:
 
 
 async def read_report(client: Client) -> Report | None:
-    """`None` if this user can find none."""
+    """Returns `None` if there is no report, or this user may not read it."""
     stored = await _search(client)
     return _report_in(stored) if stored else None
 
@@ -76,7 +76,7 @@ async def read_lacks(client: Client) -> list[Lack]:
 async def wait_for_lacks(
     client: Client, namespace: str, replicas: Collection[str], timeout: float
 ) -> list[Lack]:
-    """What one of these pods reports. An old leader's report stays until a new replica leads."""
+    """Wait for a report by one of `replicas`. An old leader's stays until a new replica leads."""
 
     def is_current(stored: ConfigMap) -> bool:
         return str(_content(stored).get("replica")) in replicas

@@ -15,9 +15,9 @@ FULL_IMAGE = "trimtab's full image, not the slim one"
 
 
 class Shared:
-    """What a feature's functions are given. All features of one manager get the same one.
+    """What a feature's functions are given. All features of one manager get the same instance.
 
-    - `namespaces`: where the manager works. None means everywhere.
+    - `namespaces`: where the manager works. An empty sequence means everywhere.
     - `image`: an image that has trimtab installed.
     - `install_namespace`: for manifests, the namespace that the manager is installed in.
     - `is_local`: for manifests, whether the cluster is that of `trimtab up`.

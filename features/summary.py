@@ -16,15 +16,15 @@ class Summary:
     state: str
     progress: str = ""
     why: str = ""
-    """Why it waits or has failed, if it knows. Otherwise its children are asked."""
+    """Why the object waits or has failed. If this is empty, its children are asked."""
     metrics: Mapping[str, list[float]] = field(default_factory=dict)
-    """Each one's values, oldest first."""
+    """Each metric's values, oldest first."""
     rank: float | None = None
-    """Among its owner's children, those with one are numbered from the least up."""
+    """An owner's children that have a rank are numbered by it, lowest first."""
 
 
 def from_conditions(obj: Resource) -> Summary | None:
-    """For a kind with the usual conditions. One that has no status is no job."""
+    """Summarize an object by the usual conditions. A kind that has no status is not a job."""
     if "status" not in type(obj).model_fields:
         return None
     state = first_true(obj, *_STATES, "Running", "Ready")
@@ -39,7 +39,7 @@ def trouble(obj: Resource, types: Iterable[str] = _TROUBLES) -> str:
 
 
 def numbers(metrics: Iterable[tuple[str, object]]) -> dict[str, float]:
-    """Those that are finite numbers, or the text of one."""
+    """The metrics whose values are finite numbers, or text that spells a finite number."""
     found = {}
     for name, value in metrics:
         try:

@@ -5,7 +5,7 @@ The unit is the controller, so a feature that lacks one kind still serves its ot
 
 import socket
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,7 +15,6 @@ import structlog
 from trimtab.apis import Resource
 from trimtab.controller import Client, Controller, Forbidden, Key, KindNotServed, TrimtabError
 from trimtab.controller.client.client import connection_of
-from trimtab.controller.client.entry import Entry
 from trimtab.controller.manager.settings import Part, Service
 from trimtab.controller.reconcile.group import ControllerGroup
 from trimtab.controller.reconcile.workers import WorkerPool
@@ -47,7 +46,7 @@ class Why(NamedTuple):
         if isinstance(error, KindNotServed):
             return cls(_CRD, text)
         if isinstance(error, Forbidden):
-            # Without the object's name: any user may read the report, and all objects fail alike.
+            # Drop the object's name: any user may read the report, and all objects fail alike.
             return cls(_RIGHTS, text.rpartition(" is forbidden: ")[2])
         is_explained = isinstance(error, TrimtabError)
         return cls(_FAILED, text if is_explained else f"{type(error).__name__}: {text}")
@@ -60,7 +59,7 @@ class Member:
     parts: Sequence[Part] = ()
     requires: Sequence[str | type[Resource]] = ()
     error: Exception | None = None
-    """What kept it from being loaded, or its parts from being made."""
+    """What kept the feature from being loaded, or its parts from being made."""
     failed_services: dict[Service, Why] = field(default_factory=dict)
 
 
@@ -87,17 +86,15 @@ class FeatureSupervisor:
         return "" if any(map(self._is_of_use, self._members)) else "; ".join(map(str, self._lacks))
 
     def supervised(self, name: str, service: Service) -> Service:
-        """`service`, which now waits for the features that it requires and may fail alone."""
+        """Wrap `service`, so that it waits for what its feature requires and may fail alone."""
         return partial(self._keep_running, name, service)
 
     def attach(self, group: ControllerGroup) -> None:
         self._group, self._is_informed, self._lacks = group, False, []
         self._clock = group.cache.connection.clock
         self._pools = {each.controller: each for each in group.pools}
-        informers = group.cache.informers.values()
-        self._definitions = [
-            e.source.store for e in informers if e.scope.kind is DEFINITION_METADATA
-        ]
+        of_crds = (e for e in group.cache.informers.values() if e.scope.kind is DEFINITION_METADATA)
+        self._crd_stores = [informer.source.store for informer in of_crds]
         help = "Whether a feature leaves some or all of its kinds unserved, for this reason."
         for name, member in self._members.items():
             member.failed_services.clear()
@@ -124,8 +121,10 @@ class FeatureSupervisor:
         while True:
             lacks, seconds = self._lacks, _REVIEW_SECONDS
             if self._is_informed and (lacks != published or self._clock.monotonic() >= due):
+                replica, features = socket.gethostname(), list(self._members)
+                report = Report(replica=replica, image=self._image, features=features, lacks=lacks)
                 try:
-                    await publish(client, self._report(lacks))
+                    await publish(client, report)
                 except TrimtabError as error:
                     if complaint != str(error):
                         log.warning("cannot publish what the features lack", error=str(error))
@@ -152,7 +151,7 @@ class FeatureSupervisor:
         self._lacks = lacks
 
     async def _look_up_required_kinds(self, connection: Connection) -> None:
-        """By discovery, which needs no right to the kind. An outage changes no verdict."""
+        """Uses discovery, which needs no right to the kind. An outage changes no verdict."""
         for kind in {each for member in self._members.values() for each in member.requires}:
             if not isinstance(kind, str):
                 connection.forget(kind)
@@ -162,10 +161,6 @@ class FeatureSupervisor:
                 except TrimtabError as error:
                     if isinstance(error, KindNotServed):
                         self._unserved[kind] = Why.of(error)
-
-    def _report(self, lacks: list[Lack]) -> Report:
-        replica, features = socket.gethostname(), list(self._members)
-        return Report(replica=replica, image=self._image, features=features, lacks=lacks)
 
     def _review_feature(self, name: str) -> list[Lack]:
         """Holds or releases the feature's pools, and excuses its webhooks."""
@@ -180,7 +175,7 @@ class FeatureSupervisor:
             pool.hold(bool(refusal) or not may_serve)
             if refusal:
                 held.setdefault(kind, refusal)
-            # A run that lacked a right or a package is retried: only that shows the lack's end.
+            # A lacking right or package holds no pool: only a retry can show that the lack ended.
             failure = next(map(Why.of, pool.lacking.values()), None)
             if why := self._left_to_operator(pool) or refusal or failure:
                 whys.setdefault(kind, why)
@@ -216,7 +211,7 @@ class FeatureSupervisor:
         return None
 
     def _is_of_use(self, name: str, dependents: tuple[str, ...] = ()) -> bool:
-        """Whether some kind of the feature is served, by it or by the kind's own operator."""
+        """Whether some kind of the feature is served, by trimtab or by the kind's own operator."""
         if self._whole_lack(name, dependents):
             return False
         if not (pools := self._pools_of(name)):
@@ -234,16 +229,14 @@ class FeatureSupervisor:
         stand_in, own = pool.controller.reconcile, pool.controller.kind.resource_type
         if not isinstance(stand_in, StandIn):
             return None
-        for entry in self._definitions_named(own.crd_name):
+        crds = (store.entries.get(Key("", own.crd_name)) for store in self._crd_stores)
+        for entry in filter(None, crds):
             if not is_signed(entry.json) or stand_in.verdicts.get(entry.resource_version) is False:
                 message = "another operator installed the CRD"
                 if isinstance(pool.primary_refusal, KindNotServed):
                     message += f", which does not serve {own.api_version}"
                 return Why(LEFT, message)
         return None
-
-    def _definitions_named(self, name: str) -> Iterator[Entry]:
-        return filter(None, (store.entries.get(Key("", name)) for store in self._definitions))
 
     def _stands_aside(self, name: str, reason: str) -> bool:
         return any((lack.feature, lack.reason) == (name, reason) for lack in self._lacks)

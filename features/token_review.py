@@ -1,4 +1,4 @@
-"""Asks the API server whose a token is."""
+"""Asks the API server which user a token belongs to."""
 
 from trimtab.apis.authentication.v1 import TokenReview, TokenReviewSpec, UserInfo
 from trimtab.apis.rbac.v1 import PolicyRule
@@ -10,7 +10,7 @@ RULE = PolicyRule(
 
 
 async def bearer(client: Client, token: str, audience: str) -> UserInfo | None:
-    """`None` unless the token is valid, and for that audience."""
+    """The token's user, or `None` unless the token is valid for `audience`."""
     if not token or not token.isascii():
         return None
     asked = TokenReview(spec=TokenReviewSpec(token=token, audiences=[audience]))

@@ -1,20 +1,22 @@
 """Has each Dataset counted by the agent on its node. It brings the CRD of Model too."""
 
 from functools import partial
-from typing import Any
 
+from trimtab.apis import Resource
+from trimtab.apis.conditions import first_true
 from trimtab.apis.core.v1 import Secret
 from trimtab.apis.edge.v1alpha1 import Dataset, DatasetStatus
-from trimtab.controller import Context, Controller, Uncached
+from trimtab.controller import Context, Uncached
+from trimtab.controller.manager.settings import Part
 from trimtab.edge.protocol import Assignment, CountSamples, Duty, Report
-from trimtab.features import Feature, Shared
-from trimtab.features.edge import AGENTS, summaries
-from trimtab.features.edge.blocked import block_at_node, shortened
-from trimtab.features.edge.controllers import edge_controllers
-from trimtab.features.edge.groups import GROUPS
+from trimtab.features import Shared
+from trimtab.features.edge.blocked import BLOCKED, block_at_node, shortened
+from trimtab.features.edge.controllers import edge_controllers, edge_feature
+from trimtab.features.edge.groups import Group
 from trimtab.features.edge.nodes.hub import Assignments
 from trimtab.features.edge.references import References, Source, gather
 from trimtab.features.edge.settings import EdgeSettings
+from trimtab.features.summary import Summary, from_conditions
 
 
 async def _source(settings: EdgeSettings, dataset: Dataset, ctx: Context) -> Source:
@@ -47,23 +49,27 @@ async def _receive(dataset: Dataset, _: Duty | str, report: Report, ctx: Context
     dataset.set_condition("Ready", is_ready, report.reason, shortened(report.message), now=now)
 
 
-def _controllers(shared: Shared) -> list[Controller[Any]]:
-    controllers: list[Controller[Any]] = []
-    for group in GROUPS:
-        controllers += edge_controllers(
-            shared.hub,
-            group.dataset,
-            f"{group.name}-dataset",
-            reconcile=partial(_reconcile, shared.edge),
-            reads=[Uncached(Secret)],
-            send=partial(_send, shared.edge),
-            receive=_receive,
-            link_reads=[Uncached(Secret)],
-        )
-    return controllers
+def _parts(shared: Shared, group: Group) -> list[Part]:
+    return edge_controllers(
+        shared.hub,
+        group.dataset,
+        f"{group.name}-dataset",
+        reconcile=partial(_reconcile, shared.edge),
+        reads=[Uncached(Secret)],
+        send=partial(_send, shared.edge),
+        receive=_receive,
+        link_reads=[Uncached(Secret)],
+    )
 
 
-_KINDS = [kind for group in GROUPS for kind in (group.dataset, group.model)]
-feature = Feature(
-    factory=_controllers, kinds=_KINDS, requires=[AGENTS], summarize=summaries.dataset
-)
+def _summarize(obj: Resource) -> Summary | None:
+    if not isinstance(obj, Dataset):
+        return None
+    if obj.status is None or first_true(obj, BLOCKED) or not (ready := obj.condition("Ready")):
+        return from_conditions(obj)
+    if ready.status == "True":
+        return Summary(state="Ready", progress=ready.message)
+    return Summary(state="Pending", why=ready.message)
+
+
+feature = edge_feature(_parts, lambda group: [group.dataset, group.model], summarize=_summarize)

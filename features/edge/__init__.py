@@ -12,9 +12,6 @@ from trimtab.features.edge.nodes.hub import Hub
 from trimtab.features.edge.settings import GATEWAY, EdgeSettings
 from trimtab.jobtools.storage.urls import DEFAULT_ROOTS
 
-# The name of this part's entry point.
-AGENTS = "agents"
-
 
 def _listens(shared: Shared) -> bool:
     return "hub" in vars(shared) and is_on(shared.edge.agent_address)
@@ -56,7 +53,7 @@ feature = Feature(
             update={"image": shared.image}
         ),
         "hub": lambda shared: Hub(shared.namespaces, shared.edge),
-        # The first release had these two on `Shared`.
+        # These two are public attributes of `Shared`, kept for compatibility.
         "uses_agents": lambda shared: "hub" in vars(shared),
         "services": lambda shared: lambda: _gateway(shared),
     },

@@ -58,13 +58,13 @@ def _daemon_set(settings: EdgeSettings, *, is_same_user: bool) -> DaemonSet:
     sources = [{"serviceAccountToken": token}, {"configMap": {"name": GATEWAY}}]
     volumes = [
         {"name": "credentials", "projected": {"sources": sources}},
-        # Not each root by itself: a pod cannot start with a host path that is absent and that the
-        # node cannot make, as where its root is read-only.
+        # The whole host is mounted, and not each allowed root: a pod cannot start with a host path
+        # that is absent and that the node cannot make, as on a read-only root file system.
         {"name": "host", "hostPath": {"path": "/", "type": "Directory"}},
     ]
     mounts = [
         {"name": "credentials", "mountPath": _CREDENTIALS},
-        # Unless it follows the node's mounts, it keeps other pods' volumes from being detached.
+        # Without propagation, this mount would keep other pods' volumes from being detached.
         {"name": "host", "mountPath": _HOST, "mountPropagation": "HostToContainer"},
     ]
     port = protocol.WORKER_PORT
@@ -85,7 +85,7 @@ def _daemon_set(settings: EdgeSettings, *, is_same_user: bool) -> DaemonSet:
         "livenessProbe": {"httpGet": {"path": "/healthz", "port": port}, "timeoutSeconds": 10},
         "readinessProbe": {"httpGet": {"path": "/readyz", "port": port}, "periodSeconds": 2},
         "resources": {"requests": {"cpu": "20m", "memory": "96Mi"}},
-        # It reads and replaces files of any owner, and opens directories to workers.
+        # The agent reads and replaces files of any owner, and opens directories to workers.
         "securityContext": {
             "runAsUser": 0,
             "allowPrivilegeEscalation": False,
@@ -104,7 +104,7 @@ def _daemon_set(settings: EdgeSettings, *, is_same_user: bool) -> DaemonSet:
     }
     metadata = {"name": AGENT, "namespace": settings.namespace, "labels": labels}
     template = {"metadata": {"labels": labels}, "spec": pod}
-    # Or one node that is away would keep all others from being upgraded. Workers outlast a restart.
+    # All agents restart at once, so that an absent node holds up no upgrade. Workers keep running.
     strategy = {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": "100%"}}
     spec = {"selector": {"matchLabels": labels}, "template": template, "updateStrategy": strategy}
     return DaemonSet.from_dict({"metadata": metadata, "spec": spec})

@@ -12,11 +12,12 @@ from trimtab.features.refused_children import CHILD_REFUSED, is_refused
 BLOCKED, DEGRADED = "Blocked", "Degraded"
 # The reasons for `Blocked` that an object's link to the nodes sets and removes.
 PATH_REFUSED, AGENT_FAILING, TOO_LARGE = "HostPathRefused", "AgentFailing", "AssignmentTooLarge"
+_NODE_REASONS = (PATH_REFUSED, AGENT_FAILING, TOO_LARGE)
 _POLL_SECONDS, _LONGEST_MESSAGE = 5, 1000
 
 
 class Blocked(TerminalError):
-    """The user can put it right. `is_unwatched` is for a fix that would cause no run."""
+    """A problem that the user can fix. Set `is_unwatched` to poll for a fix that causes no run."""
 
     def __init__(self, reason: str, message: str, *, is_unwatched: bool = False) -> None:
         super().__init__(message)
@@ -27,7 +28,7 @@ class Blocked(TerminalError):
 def showing_blocks(
     reconcile: Callable[[R, Context], Awaitable[Result | None]],
 ) -> Callable[[R, Context], Awaitable[Result | None]]:
-    """Keep the condition `Blocked` while `reconcile` raises that, or the server refuses a child."""
+    """Keep the condition `Blocked` while `reconcile` raises `Blocked` or a child is refused."""
 
     async def shown(obj: R, ctx: Context) -> Result | None:
         try:
@@ -50,13 +51,11 @@ def showing_blocks(
 
 def block_at_node(obj: Resource) -> Condition | None:
     blocked = obj.condition(BLOCKED)
-    return (
-        blocked if blocked and blocked.reason in (PATH_REFUSED, AGENT_FAILING, TOO_LARGE) else None
-    )
+    return blocked if blocked and blocked.reason in _NODE_REASONS else None
 
 
 def show(obj: Resource, type: str, reason: str, message: str | None, ctx: Context) -> None:
-    """Keep a condition while there is a `message`. It comes first, as the last is the state."""
+    """Keep a condition while there is a `message`. It goes first: the last entry is the state."""
     if not message:
         obj.remove_condition(type)
         return

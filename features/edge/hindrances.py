@@ -8,7 +8,7 @@ from trimtab.controller import Context, Watch
 from trimtab.features.refused_pods import REFUSALS, refusal
 
 _INDEX = "pod"
-# Declare it in `reads=` to call `unmounted`, and `HINDRANCES` to call `hindrance`.
+# Declare `MOUNT_FAILURES` in `reads=` to call `unmounted`, and `HINDRANCES` to call `hindrance`.
 MOUNT_FAILURES = Watch(
     Event,
     fields={"reason": "FailedMount", "involvedObject.kind": "Pod"},

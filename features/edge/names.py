@@ -5,14 +5,14 @@ import re
 
 from trimtab.apis import Resource
 
-# On all children, so that only they are cached.
+# Every child has this label, so that the manager need not cache other objects of its kind.
 MANAGED = "trimtab.dev/edge"
 ROLE = "trimtab.dev/edge-role"
 _LONGEST = 63
 
 
 def child_name(owner: Resource, suffix: str) -> str:
-    """`<owner>-<suffix>`, made fit for a Service or a Job where it is not."""
+    """`<owner>-<suffix>`, rewritten with a digest if a Service or a Job cannot have that name."""
     name = f"{owner.name}-{suffix}"
     if len(name) <= _LONGEST and re.fullmatch(r"[a-z][-a-z0-9]*", name):
         return name

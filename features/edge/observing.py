@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from trimtab.apis import Resource
 from trimtab.apis.apps.v1 import Deployment
 from trimtab.apis.batch.v1 import Job
+from trimtab.apis.conditions import first_true
 from trimtab.apis.core.v1 import Pod
 from trimtab.controller import Context
 from trimtab.features.edge import names
@@ -12,7 +13,7 @@ from trimtab.plugins.pod_problems import first_problem
 
 
 async def pods_of(owner: Resource, ctx: Context) -> list[Pod]:
-    """The newest first."""
+    """The pods of the owner's workers, newest first."""
     pods = await ctx.client.list(Pod, labels=names.selector(owner))
     return sorted(pods, key=lambda pod: str(pod.metadata.creation_timestamp), reverse=True)
 
@@ -26,12 +27,12 @@ def in_role(pods: Iterable[Pod], role: str) -> list[Pod]:
 
 
 def nodes_of(pods: Iterable[Pod], *more: str | None) -> list[str]:
-    """From the pods' specs, which hold also for a pod that was never seen running."""
+    """The pods' nodes and `more`. A spec names the node even of a pod never seen running."""
     return list(dict.fromkeys(filter(None, (*(pod.spec.node_name for pod in pods), *more))))
 
 
 def failure(job: Job, pods: Sequence[Pod]) -> str | None:
-    if not (failed := job.condition("Failed")) or failed.status != "True":
+    if not (failed := first_true(job, "Failed")):
         return None
     cause = first_problem(in_role(pods, role_of(job)))
     if failed.reason == "DeadlineExceeded":
@@ -40,7 +41,7 @@ def failure(job: Job, pods: Sequence[Pod]) -> str | None:
 
 
 def deployment_trouble(deployment: Deployment, pods: Sequence[Pod]) -> str | None:
-    """What keeps it from its wanted state, if that is more than time."""
+    """What keeps the Deployment from its wanted state, or `None` if it only needs time."""
     unready = [
         pod
         for pod in in_role(pods, role_of(deployment))
@@ -48,14 +49,11 @@ def deployment_trouble(deployment: Deployment, pods: Sequence[Pod]) -> str | Non
     ]
     if problem := first_problem(unready):
         return problem
-    refused = deployment.condition("ReplicaFailure")
-    if refused and refused.status == "True":
+    if refused := first_true(deployment, "ReplicaFailure"):
         return f"Deployment {deployment.name}: {refused.message}"
-    return (
-        f"Deployment {deployment.name} did not become ready in time"
-        if is_stalled(deployment)
-        else None
-    )
+    if is_stalled(deployment):
+        return f"Deployment {deployment.name} did not become ready in time"
+    return None
 
 
 def is_stalled(deployment: Deployment) -> bool:

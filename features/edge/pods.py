@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from urllib.parse import urlsplit
 
-from trimtab.apis import Quantity, Resource
+from trimtab.apis import Quantity
 from trimtab.apis.core import v1 as core
 from trimtab.apis.core.v1 import Container, EnvVar, PodTemplateSpec, Volume, VolumeMount
 from trimtab.apis.edge.v1alpha1 import HardExampleMining, KeyValue, Worker
@@ -28,7 +28,7 @@ _VARIABLE = re.compile(r"[-._a-zA-Z][-._a-zA-Z0-9]*")
 
 
 def node_of(worker: Worker) -> str | None:
-    """The node that its spec names, if any."""
+    """The node that the worker's spec names, if any."""
     pod = worker.template.spec if worker.template else None
     return worker.node_name or (pod.node_name if pod else None) or None
 
@@ -97,10 +97,9 @@ class WorkerPod:
     def await_readiness(self, port: int | None = None) -> None:
         """Be ready once `port` is open, or by default once the worker library has its model."""
         spec = self._template.spec
-        # On the host's network, two workers would want the library's port.
-        if any(each.readiness_probe for each in spec.containers) or (
-            spec.host_network and not port
-        ):
+        has_probe = any(each.readiness_probe for each in spec.containers)
+        # On the host's network, two workers would both want the library's port.
+        if has_probe or (spec.host_network and not port):
             return
         action = core.TCPSocketAction(port=port or _READY_PORT)
         spec.containers[0].readiness_probe = core.Probe(tcp_socket=action, period_seconds=1)
@@ -116,11 +115,10 @@ class WorkerPod:
             spec.dns_policy = "ClusterFirstWithHostNet"
         self._mount_directories()
         self._add_fetches()
-        variables = [*_identity(tokens.owner, role, tokens), *self._variables]
+        variables = [*_identity(role, tokens), *self._variables]
         added = [(each, len(spec.containers)) for each in (*variables, *self._mounts)]
-        for problem in ONE_OBJECT.problems(
-            f"{self._field}: the variables of its containers", added
-        ):
+        subject = f"{self._field}: the variables of its containers"
+        for problem in ONE_OBJECT.problems(subject, added):
             raise Blocked("InvalidSpec", problem)
         ours = {each.name for each in variables}
         for container in spec.containers:
@@ -185,7 +183,7 @@ class WorkerPod:
         spec, downloads = self._template.spec, "trimtab-downloads"
         spec.volumes.append(Volume(name=downloads, empty_dir=core.EmptyDirVolumeSource()))
         requests = {"cpu": Quantity("100m"), "memory": Quantity("128Mi")}
-        # One for each input, so that each has its own credential.
+        # Each input has an init container of its own, which gets only that input's credential.
         spec.init_containers[:0] = [
             Container(
                 name=f"fetch-{number}",
@@ -202,14 +200,12 @@ class WorkerPod:
         self._mounts.append(VolumeMount(name=downloads, mount_path=_DOWNLOADS, read_only=True))
 
 
-def _identity(owner: Resource, role: str, tokens: Tokens) -> list[EnvVar]:
-    def own(name: str, path: str) -> EnvVar:
-        return EnvVar(name=name, value_from=pod_field(path))
-
+def _identity(role: str, tokens: Tokens) -> list[EnvVar]:
+    owner = tokens.owner
     return [
-        own("NAMESPACE", "metadata.namespace"),
-        own("WORKER_NAME", "metadata.name"),
-        own("NODE_IP", "status.hostIP"),
+        EnvVar(name="NAMESPACE", value_from=pod_field("metadata.namespace")),
+        EnvVar(name="WORKER_NAME", value_from=pod_field("metadata.name")),
+        EnvVar(name="NODE_IP", value_from=pod_field("status.hostIP")),
         EnvVar(name="LC_SERVER", value=f"http://$(NODE_IP):{WORKER_PORT}"),
         _literal("SERVICE_NAME" if owner.kind.endswith("Service") else "JOB_NAME", owner.name),
         _literal("OWNER_NAME", owner.name),
@@ -248,5 +244,5 @@ def _literal(name: str, value: str) -> EnvVar:
 
 
 def _escaped(text: str) -> str:
-    """Or the kubelet would put a variable, perhaps a Secret's, in the place of `$(NAME)`."""
+    """Keep the kubelet from replacing `$(NAME)` with a variable, which may hold a secret."""
     return text.replace("$", "$$")

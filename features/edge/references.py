@@ -15,11 +15,11 @@ from trimtab.edge.samples import FORMATS
 from trimtab.features.edge.blocked import Blocked
 from trimtab.features.edge.groups import group_of
 from trimtab.features.edge.settings import EdgeSettings
-from trimtab.features.naming import can_exist
+from trimtab.features.naming import find_named
 from trimtab.jobtools.storage import Credential, urls
 
 KEYS = ("ACCESS_KEY_ID", "SECRET_ACCESS_KEY")
-# Of an endpoint and a key, which go into each of a job's workers.
+# The most characters in an S3 endpoint or key. They are limited because every worker gets them.
 _LONGEST = 4096
 
 
@@ -54,20 +54,19 @@ async def gather(
     models: Iterable[Reference | None] = (),
     secrets: Iterable[str | None] = (),
 ) -> list[Resource]:
-    """Those that exist, with the Secrets that they name in turn."""
-    group = group_of(owner)
-    sets = dict.fromkeys(each.name for each in datasets)
-    found = [await ctx.client.find(group.dataset, name) for name in sets if can_exist(name)]
-    wanted = [each.name for each in models if each and can_exist(each.name)]
-    found_models = [await ctx.client.find(group.model, name) for name in wanted]
+    """Read the named objects that exist, and the Secrets that the Datasets and Models name."""
+    group, client = group_of(owner), ctx.client
+    dataset_names = dict.fromkeys(each.name for each in datasets)
+    found = [await find_named(client, group.dataset, name) for name in dataset_names]
+    found_models = [await find_named(client, group.model, each.name) for each in models if each]
     named: list[Dataset | Model] = [each for each in (*found, *found_models) if each]
-    names = {*secrets, *(each.spec.credential_name for each in named)}
-    read = [await ctx.client.find(Secret, name) for name in sorted(filter(can_exist, names))]
+    secret_names = {*secrets, *(each.spec.credential_name for each in named)}
+    read = [await find_named(client, Secret, name) for name in sorted(filter(None, secret_names))]
     return [*named, *filter(None, read)]
 
 
 class References:
-    """Looks among `objects`. Each method raises `Blocked`, naming the field."""
+    """Resolves references among `objects`. Each method raises `Blocked`, naming the field."""
 
     def __init__(
         self, owner: Resource, objects: Sequence[Resource], settings: EdgeSettings

@@ -11,9 +11,9 @@ from trimtab.features.shared import DEFAULT_NAMESPACE
 from trimtab.jobtools.storage import urls
 from trimtab.runtimes.containers import DEFAULT_IMAGE
 
-# Of the agents' account and DaemonSet.
+# The name of the agents' account and DaemonSet.
 AGENT = "trimtab-agent"
-# Of the Service that agents dial, its certificate's Secret, and the ConfigMap that they trust.
+# The name of the Service that agents dial, its certificate's Secret, and the ConfigMap of its CA.
 GATEWAY = "trimtab-edge"
 
 _MAKERS_IMAGES = {
@@ -42,19 +42,19 @@ class EdgeSettings(BaseModel):
         "--image-hub TYPE[:VERSION]=IMAGE",
         "The image for a workerSpec. TYPE may be *, and IMAGE may hold {version}.",
     )
-    # No flag of its own: the manager's `--image` gives it.
+    # This field has no flag of its own: the manager's `--image` gives it.
     image: str = Field(default=DEFAULT_IMAGE, exclude=True)
 
     def mounted_for(self, path: str, namespace: str) -> str:
-        """Its directory if that is allowed, as a mounted file stays the old one after a swap."""
+        """What to mount for `path`: its directory if allowed, as a mounted file misses a swap."""
         parent = urls.parent(path)
         return parent if urls.is_within(parent, urls.roots_for(namespace, self.roots)) else path
 
     def volume_for(self, directory: str, namespace: str) -> tuple[str, str | None]:
-        """The host path and the `subPath` by which a pod mounts it.
+        """The host path and the `subPath` by which a pod mounts `directory`.
 
-        A namespace can put links into its own root. The kubelet would follow one in a host path to
-        another's, but lets no `subPath` leave its volume.
+        A namespace can put links into its own root. In a host path the kubelet would follow such a
+        link into another namespace's root, but it lets no `subPath` leave its volume.
         """
         for root in urls.roots_for(namespace, (e for e in self.roots if urls.NAMESPACE in e)):
             if urls.is_within(directory, [root]):

@@ -15,7 +15,7 @@ from trimtab.features.edge import names
 
 @dataclass(frozen=True, repr=False)
 class Tokens:
-    """Each follows from one seed, which lies with them in a Secret that the job owns."""
+    """Each role's token is derived from one seed. A Secret that the job owns holds all of them."""
 
     owner: Resource
     seed: bytes = b""

@@ -8,18 +8,8 @@ from trimtab.apis import LabelSelector, ObjectMeta, Resource
 from trimtab.apis.apps import v1 as apps
 from trimtab.apis.apps.v1 import Deployment
 from trimtab.apis.batch.v1 import Job, JobSpec
-from trimtab.apis.core.v1 import (
-    Container,
-    EnvVar,
-    Pod,
-    PodSecurityContext,
-    PodSpec,
-    PodTemplateSpec,
-    Secret,
-    Service,
-    ServicePort,
-    ServiceSpec,
-)
+from trimtab.apis.core import v1 as core
+from trimtab.apis.core.v1 import Pod, PodTemplateSpec, Secret, Service
 from trimtab.controller import Context, Watch
 from trimtab.edge.protocol import WORKER_ID
 from trimtab.features.edge import names, observing
@@ -35,13 +25,13 @@ _UNBUFFERED = "PYTHONUNBUFFERED"
 
 
 class Planner:
-    """What makes the Jobs of `job`."""
+    """The base of the plans that build the Jobs of an edge job."""
 
     job: Resource
     settings: EdgeSettings
 
     def with_image(self, image: str) -> Self:
-        """As a manager with that `--image` would plan."""
+        """A copy that plans as a manager would whose `--image` is `image`."""
         other = copy(self)
         other.settings = self.settings.model_copy(update={"image": image})
         return other
@@ -54,37 +44,37 @@ W = TypeVar("W", Job, Deployment)
 def new_job(
     owner: Resource, template: PodTemplateSpec, *, retries: int, seconds: int | None = None
 ) -> Job:
-    """It is named after its role. A deadline in the template replaces `seconds`."""
-    # With Never, a failed pod stays, and so do its log and its last words.
+    """The Job is named after its worker's role. A deadline in the template replaces `seconds`."""
+    # With Never, a failed pod stays, and so do its log and its termination message.
     policy = template.spec.restart_policy
     template.spec.restart_policy = "OnFailure" if policy == "OnFailure" else "Never"
     spec = JobSpec(
         template=template,
         backoff_limit=retries,
         active_deadline_seconds=template.spec.active_deadline_seconds or seconds,
-        # Or a pod that is being stopped could write beside its successor.
+        # Otherwise a pod that is being stopped could write at the same time as its successor.
         pod_replacement_policy="Failed",
     )
     metadata = _metadata(owner, template.metadata.labels[names.ROLE], template)
     metadata.annotations[TEMPLATE_HASH] = template_hash(spec.to_dict())
-    # The rest is outside the hash, so that the Jobs of a release that lacked it are not replaced.
+    # What follows is not hashed, so that Jobs which an older release made without it are kept.
     if any(volume.host_path for volume in template.spec.volumes):
-        context = template.spec.security_context or PodSecurityContext()
+        context = template.spec.security_context or core.PodSecurityContext()
         context.supplemental_groups = sorted({*context.supplemental_groups, WORKER_ID})
         template.spec.security_context = context
     return unbuffered(Job(metadata=metadata, spec=spec))
 
 
 def unbuffered(workload: W) -> W:
-    """Or a running worker's log would be empty, and a crashed one's would be out of order."""
+    """With buffering, a running worker's log is empty, and a crashed worker's is out of order."""
     for container in workload.spec.template.spec.containers:
         if not _is_unbuffered(container):
-            container.env.insert(0, EnvVar(name=_UNBUFFERED, value="1"))
+            container.env.insert(0, core.EnvVar(name=_UNBUFFERED, value="1"))
     return workload
 
 
 async def run_job(plan: P, build: Callable[[P], Job], ctx: Context) -> Job | None:
-    """`None` while one that was made from another spec is being replaced."""
+    """Keep the Job that `build` makes. Returns `None` while an outdated Job is being replaced."""
     wanted = build(plan)
     live = await ctx.apply(wanted, create_only=True)
     if live.metadata.deletion_timestamp:
@@ -103,11 +93,11 @@ async def run_job(plan: P, build: Callable[[P], Job], ctx: Context) -> Job | Non
 
 
 async def run_server(wanted: Deployment, ctx: Context) -> Deployment:
-    """Apply it, without those changes of an upgrade for which a server need not be disturbed."""
+    """Apply `wanted`, but leave out changes from an upgrade that would needlessly restart it."""
     live = await ctx.client.find(Deployment, wanted.name)
     pod = wanted.spec.template.spec
     if live and live.status.available_replicas and _needs_nodes_port(pod):
-        # Its pod would have to stop before the next could start.
+        # Keep the fetch images: the serving pod would have to stop before the next could start.
         images = {each.name: each.image for each in live.spec.template.spec.init_containers}
         for container in (each for each in pod.init_containers if each.command == FETCH):
             container.image = images.get(container.name, container.image)
@@ -139,10 +129,8 @@ def new_deployment(
 
 def new_service(owner: Resource, worker_type: str, port: int) -> Service:
     name, labels = names.child_name(owner, worker_type), names.labels(owner, worker_type)
-    spec = ServiceSpec(
-        selector=names.selector(owner, worker_type),
-        ports=[ServicePort(name="tcp-0", port=port, protocol="TCP")],
-    )
+    ports = [core.ServicePort(name="tcp-0", port=port, protocol="TCP")]
+    spec = core.ServiceSpec(selector=names.selector(owner, worker_type), ports=ports)
     metadata = ObjectMeta(name=name, namespace=owner.metadata.namespace, labels=labels)
     return Service(metadata=metadata, spec=spec)
 
@@ -151,11 +139,11 @@ def address_of(service: Service) -> str:
     return f"{service.name}.{service.namespace}" if service.namespace else service.name
 
 
-def _needs_nodes_port(pod: PodSpec) -> bool:
+def _needs_nodes_port(pod: core.PodSpec) -> bool:
     return bool(pod.host_network) or any(p.host_port for e in pod.containers for p in e.ports)
 
 
-def _is_unbuffered(container: Container) -> bool:
+def _is_unbuffered(container: core.Container) -> bool:
     return any(each.name == _UNBUFFERED for each in container.env)
 
 
@@ -164,10 +152,7 @@ def _hash(job: Job) -> str | None:
 
 
 def _metadata(owner: Resource, suffix: str, template: PodTemplateSpec) -> ObjectMeta:
-    labels = template.metadata.labels
-    ours = names.labels(owner, labels[names.label(owner, "worker-type")])
-    return ObjectMeta(
-        name=names.child_name(owner, suffix),
-        namespace=owner.metadata.namespace,
-        labels=ours | {names.ROLE: labels[names.ROLE]},
-    )
+    name, of_pods = names.child_name(owner, suffix), template.metadata.labels
+    labels = names.labels(owner, of_pods[names.label(owner, "worker-type")])
+    labels[names.ROLE] = of_pods[names.ROLE]
+    return ObjectMeta(name=name, namespace=owner.metadata.namespace, labels=labels)

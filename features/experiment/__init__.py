@@ -8,7 +8,7 @@ from trimtab.controller import Controller, Uncached, Watch
 from trimtab.controller.manager.settings import Part
 from trimtab.features import Feature, Rendering, Shared, Summary, trial
 from trimtab.features.experiment.reconciler import NO_TEMPLATE, ExperimentReconciler
-from trimtab.features.ownership import DEFINITION_METADATA, stand_in_validator, standing_in
+from trimtab.features.ownership import DEFINITION_METADATA, StandIn, stand_in_validator
 from trimtab.features.refused_children import BLOCKED
 from trimtab.features.refused_pods import reported_refusal
 from trimtab.features.sharing import WORKERS
@@ -22,7 +22,7 @@ def _parts(shared: Shared) -> list[Part]:
     registry = shared.settings(Settings).providers()
     controller = Controller(
         Experiment,
-        standing_in(ExperimentReconciler(registry).reconcile),
+        StandIn(ExperimentReconciler(registry).reconcile),
         owns=[Watch(Trial, when=lambda old, new: _news(old) != _news(new))],
         reads=[DEFINITION_METADATA, Uncached(ConfigMap)],
         **WORKERS,
@@ -42,13 +42,9 @@ def _render(experiment: Resource, rendering: Rendering) -> list[Resource]:
     """A Trial with each parameter's first value, and its job."""
     assert isinstance(experiment, Experiment)
     given = experiment.spec.trial_template
-    body = given.trial_spec
-    for each in rendering.objects if given.config_map else ():
-        if (
-            isinstance(each, ConfigMap)
-            and given.config_map
-            and each.name == given.config_map.config_map_name
-        ):
+    body, source = given.trial_spec, given.config_map
+    for each in rendering.objects:
+        if source and isinstance(each, ConfigMap) and each.name == source.config_map_name:
             body = template_in(experiment, each.data)
     check(experiment, body, trial.any_kinds(body or {}))
     if body is None:
@@ -66,15 +62,13 @@ def _summarize(experiment: Resource) -> Summary | None:
     ended = (status.trials or 0) - (status.trials_pending or 0) - (status.trials_running or 0)
     waiting = first_true(experiment, "Running")
     state = experiment.end or first_true(experiment, BLOCKED)
+    budget = f" of {spec.max_trial_count}" if spec.max_trial_count else ""
+    metric = f"best {spec.objective.objective_metric_name}"
     return Summary(
         state=state.type if state else "Running",
-        progress=f"{ended} of {spec.max_trial_count} Trials"
-        if spec.max_trial_count
-        else f"{ended} Trials",
+        progress=f"{ended}{budget} Trials",
         why=waiting.message if waiting and waiting.reason == NO_TEMPLATE else summary.why,
-        metrics={
-            f"best {spec.objective.objective_metric_name}": list(map(float, status.best_so_far))
-        },
+        metrics={metric: list(map(float, status.best_so_far))},
     )
 
 

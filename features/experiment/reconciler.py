@@ -8,7 +8,7 @@ from trimtab.apis.core.v1 import ConfigMap
 from trimtab.apis.katib.v1beta1 import EXPERIMENT_LABEL, Experiment, ExperimentStatus, Trial
 from trimtab.controller import Context, Result, TerminalError
 from trimtab.features.children import remove
-from trimtab.features.naming import can_exist
+from trimtab.features.naming import find_named
 from trimtab.features.refused_children import showing_refusals
 from trimtab.features.refused_pods import report_refusal, reported_refusal
 from trimtab.features.shared import FULL_IMAGE
@@ -22,7 +22,7 @@ from trimtab.plugins.trials.progress import MAX_TRIALS_REACHED, Progress, Verdic
 
 NO_TEMPLATE = "TemplateNotFound"
 _TEMPLATE_SECONDS = 10
-# So that one with a huge parallelTrialCount takes turns with the others.
+# The most Trials that one run makes, so that a huge parallelTrialCount holds up no other search.
 _MOST_AT_ONCE = 20
 
 
@@ -40,7 +40,7 @@ class ExperimentReconciler:
         await _label(experiment, trials, ctx)
         _resume_if_asked(experiment, ctx)
         if end := experiment.end:
-            # Its status stays as it ended, also when Trials are deleted.
+            # The Experiment's status stays as it ended, even when Trials are deleted.
             await _kill([each for each in trials if not each.end], end.message, ctx)
             return None
         result, progress = None, Progress(experiment.spec, trials)
@@ -68,9 +68,10 @@ class ExperimentReconciler:
         progress: Progress,
         ctx: Context,
     ) -> Result | None:
-        """Brings `trials` up to date with what it makes and deletes."""
-        assert experiment.status
-        # One that is being deleted still has its pods.
+        """Make and delete Trials to fit the budget, and update the list `trials` to match."""
+        status = experiment.status
+        assert status
+        # A Trial that is being deleted still has its pods, so it counts against the budget.
         going = len(everyone) - len(trials)
         lacking = progress.wanted - len(progress.active) - going
         for surplus in progress.active[progress.wanted :]:
@@ -78,16 +79,10 @@ class ExperimentReconciler:
             trials.remove(surplus)
         body = await self._template(experiment, ctx) if lacking > 0 else {}
         if body is None:
-            mark(experiment.status, "Running", NO_TEMPLATE, _no_template(experiment), ctx.now())
+            mark(status, "Running", NO_TEMPLATE, _no_template(experiment), ctx.now())
             ctx.event(NO_TEMPLATE, _no_template(experiment), warning=True)
             return Result(requeue_after=_TEMPLATE_SECONDS)
-        mark(
-            experiment.status,
-            "Running",
-            "ExperimentRunning",
-            "the Experiment is running",
-            ctx.now(),
-        )
+        mark(status, "Running", "ExperimentRunning", "the Experiment is running", ctx.now())
         if lacking > 0:
             for problem in trial_problems(experiment, body, len(everyone) + 1):
                 raise TerminalError(problem)
@@ -105,8 +100,7 @@ class ExperimentReconciler:
         given = experiment.spec.trial_template
         if given.config_map is None:
             return given.trial_spec
-        name = given.config_map.config_map_name
-        found = await ctx.client.find(ConfigMap, name) if can_exist(name) else None
+        found = await find_named(ctx.client, ConfigMap, given.config_map.config_map_name)
         body = template_in(experiment, found.data if found else {})
         check(experiment, body, self._registry)
         return body
@@ -122,14 +116,10 @@ def _next_point(experiment: Experiment, trials: list[Trial]) -> dict[str, str]:
     try:
         from trimtab.plugins.trials.search import Past, next_point
 
-        past = [
-            Past(
-                {e.name: e.value for e in each.spec.parameter_assignments},
-                result_of(each),
-                not each.end,
-            )
-            for each in trials
-        ]
+        past = []
+        for trial in trials:
+            point = {each.name: each.value for each in trial.spec.parameter_assignments}
+            past.append(Past(point, result_of(trial), not trial.end))
         return next_point(experiment.spec, past, experiment.metadata.uid or "")
     except ImportError as error:
         needs = f"{FULL_IMAGE}, or the extra trimtab[tuning]"
@@ -145,13 +135,12 @@ async def _label(experiment: Experiment, trials: list[Trial], ctx: Context) -> N
     for trial in trials:
         is_seen = trial.end or trial.condition("Running")
         if is_seen and EXPERIMENT_LABEL not in trial.metadata.labels:
-            await ctx.client.patch(
-                trial, {"metadata": {"labels": {EXPERIMENT_LABEL: experiment.name}}}
-            )
+            labels = {EXPERIMENT_LABEL: experiment.name}
+            await ctx.client.patch(trial, {"metadata": {"labels": labels}})
 
 
 async def _withdraw(trial: Trial, ctx: Context) -> None:
-    # A conflict if it has changed since it was read: it may have a result by now.
+    # The patch conflicts if the Trial changed since it was read, as it may have a result by now.
     version = {"resourceVersion": trial.metadata.resource_version}
     why = {"annotations": {KILL: "the Experiment's budget was lowered"}}
     await remove(await ctx.client.patch(trial, {"metadata": version | why}), ctx)
@@ -167,18 +156,12 @@ async def _kill(trials: list[Trial], why: str, ctx: Context) -> None:
 async def _conclude(
     experiment: Experiment, verdict: Verdict, progress: Progress, ctx: Context
 ) -> None:
-    """Only once no Trial is active, so that whoever sees the end sees the final counts."""
-    assert experiment.status
+    """End the Experiment once no Trial is active, so that its end shows the final counts."""
+    status = experiment.status
+    assert status
     await _kill(progress.active, verdict.message, ctx)
     if not progress.active:
-        finish(
-            experiment.status,
-            "Experiment",
-            verdict.type,
-            verdict.reason,
-            verdict.message,
-            ctx.now(),
-        )
+        finish(status, "Experiment", verdict.type, verdict.reason, verdict.message, ctx.now())
         await ctx.save_status()
         ctx.event(verdict.reason, verdict.message, warning=verdict.type == "Failed")
 

@@ -1,17 +1,18 @@
 """Runs FederatedLearningJobs: an aggregator, its Service, and a trainer beside each dataset."""
 
 from functools import partial
-from typing import Any
 
 from trimtab.apis import Resource
+from trimtab.apis.conditions import first_true
 from trimtab.apis.core.v1 import Secret
 from trimtab.apis.edge.v1alpha1 import FederatedLearningJob
 from trimtab.apis.rbac.v1 import PolicyRule
-from trimtab.controller import Controller, Uncached
-from trimtab.features import Feature, Rendering, Shared
-from trimtab.features.edge import AGENTS, summaries
-from trimtab.features.edge.controllers import edge_controllers
-from trimtab.features.edge.groups import GROUPS
+from trimtab.controller import Uncached
+from trimtab.controller.manager.settings import Part
+from trimtab.features import Rendering, Shared
+from trimtab.features.edge.blocked import BLOCKED
+from trimtab.features.edge.controllers import edge_controllers, edge_feature
+from trimtab.features.edge.groups import Group
 from trimtab.features.edge.hindrances import HINDRANCES
 from trimtab.features.edge.settings import ANYWHERE
 from trimtab.features.edge.tokens import Tokens
@@ -19,27 +20,25 @@ from trimtab.features.edge.workloads import JOBS, PODS, SECRETS, SERVICES
 from trimtab.features.federated import messages
 from trimtab.features.federated.plan import Plan
 from trimtab.features.federated.reconciler import reconcile
+from trimtab.features.summary import Summary, from_conditions, trouble
 
 
-def _controllers(shared: Shared) -> list[Controller[Any]]:
-    controllers: list[Controller[Any]] = []
-    for group in GROUPS:
-        api_group = group.model.resource_type.group
-        reads: list[Any] = [group.dataset, group.model, Uncached(Secret), PODS]
-        metrics = PolicyRule(api_groups=[api_group], resources=["models/status"], verbs=["patch"])
-        controllers += edge_controllers(
-            shared.hub,
-            group.federated,
-            f"{group.name}-federated",
-            reconcile=partial(reconcile, shared.edge),
-            owns=[JOBS, SERVICES, SECRETS],
-            reads=[*reads, *HINDRANCES],
-            send=partial(messages.send, shared.edge),
-            receive=messages.receive,
-            link_reads=[*reads, JOBS, SECRETS],
-            link_rules=[metrics],
-        )
-    return controllers
+def _parts(shared: Shared, group: Group) -> list[Part]:
+    api_group = group.model.resource_type.group
+    reads = (group.dataset, group.model, Uncached(Secret), PODS)
+    metrics = PolicyRule(api_groups=[api_group], resources=["models/status"], verbs=["patch"])
+    return edge_controllers(
+        shared.hub,
+        group.federated,
+        f"{group.name}-federated",
+        reconcile=partial(reconcile, shared.edge),
+        owns=[JOBS, SERVICES, SECRETS],
+        reads=[*reads, *HINDRANCES],
+        send=partial(messages.send, shared.edge),
+        receive=messages.receive,
+        link_reads=[*reads, JOBS, SECRETS],
+        link_rules=[metrics],
+    )
 
 
 def _render(job: Resource, rendering: Rendering) -> list[Resource]:
@@ -49,10 +48,19 @@ def _render(job: Resource, rendering: Rendering) -> list[Resource]:
     return [plan.service, plan.aggregator(tokens), *trainers]
 
 
-feature = Feature(
-    factory=_controllers,
-    kinds=[g.federated for g in GROUPS],
-    render=_render,
-    requires=[AGENTS],
-    summarize=summaries.federated,
+def _summarize(job: Resource) -> Summary | None:
+    if not (isinstance(job, FederatedLearningJob) and job.status):
+        return from_conditions(job)
+    status, why = job.status, trouble(job)
+    last = status.conditions[-1] if status.conditions else None
+    if not why and last and (status.phase == "Pending" or last.reason == "NoQuorum"):
+        why = last.message or ""
+    # A job with fewer than two active workers has at most its aggregator, and cannot progress.
+    state = BLOCKED if first_true(job, BLOCKED) and (status.active or 0) < 2 else status.phase
+    progress = f"round {status.round}" if status.round else ""
+    return Summary(state=state, progress=progress, why=why, metrics=status.metric_history)
+
+
+feature = edge_feature(
+    _parts, lambda group: [group.federated], render=_render, summarize=_summarize
 )

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from trimtab.apis import Schema
 from trimtab.apis.batch.v1 import Job
-from trimtab.apis.edge.v1alpha1 import FederatedLearningJob, FederatedLearningJobStatus
+from trimtab.apis.edge.v1alpha1 import FederatedLearningJob
 from trimtab.controller import Context
 from trimtab.controller.clock import timestamp
 from trimtab.edge.protocol import Assignment, Duty, Expire, FindFile, PrepareAggregation, Report
@@ -78,17 +78,16 @@ async def receive(
         status.aggregated = True
         record(status, ctx, "Training", "AggregatorEnded", "waiting for the trainers to end")
     else:
-        await _note_round(job, status, report, ctx)
+        await _note_round(job, report, ctx)
 
 
-async def _note_round(
-    job: FederatedLearningJob, status: FederatedLearningJobStatus, report: Report, ctx: Context
-) -> None:
-    progress = _Progress.from_dict(report.details)
+async def _note_round(job: FederatedLearningJob, report: Report, ctx: Context) -> None:
+    status, progress = job.status, _Progress.from_dict(report.details)
+    assert status
     if progress.current_round > status.round:
         model = await ctx.client.find(group_of(job).model, job.spec.aggregation_worker.model.name)
         if model and report.models:
-            # Before the job's status, which is what makes a repeat of this report do nothing.
+            # Patch the Model first: once the job's status has the round, a repeat does nothing.
             metrics = as_pairs(report.models[0].metrics or {})
             patch = {"status": {"metrics": metrics, "updateTime": timestamp(ctx.now())}}
             await ctx.client.patch(model, patch, subresource="status")

@@ -19,7 +19,7 @@ from trimtab.jobtools.storage import urls
 
 AGGREGATION = "aggregation"
 _PORT, _RETRIES = 7363, 6
-# Each is given some twenty variables.
+# The trainers' containers are limited, because each is given some twenty variables.
 _MOST_CONTAINERS = 3000
 
 
@@ -84,13 +84,13 @@ class Plan(Planner):
 
     @property
     def unchecked_pretrained(self) -> Source | None:
-        """The aggregator is not started for a file that is missing: it would use up its retries."""
+        """The pretrained model, until an agent has found the file.
+
+        The aggregator is not started before then: a missing file would use up its retries.
+        """
         checked = self.job.status and self.job.status.pretrained_url
-        return (
-            self.pretrained
-            if self.pretrained and urls.shown(self.pretrained.url) != checked
-            else None
-        )
+        source = self.pretrained
+        return source if source and urls.shown(source.url) != checked else None
 
     @property
     def checking_node(self) -> str:
@@ -101,16 +101,14 @@ class Plan(Planner):
         return self._references.dataset(f"spec.trainingWorkers[{index}].dataset", reference)
 
     def aggregator(self, tokens: Tokens) -> Job:
-        spec, roles = self.job.spec, trainer_roles(self.job)
-        pod = WorkerPod(
-            "spec.aggregationWorker", spec.aggregation_worker, self._references, self.settings
-        )
+        worker, roles = self.job.spec.aggregation_worker, trainer_roles(self.job)
+        pod = WorkerPod("spec.aggregationWorker", worker, self._references, self.settings)
         pod.set(
             AGG_BIND_PORT=_PORT,
             PARTICIPANTS_COUNT=len(roles),
             TRAINERS=json.dumps({tokens.hash_of(role): role for role in roles}),
             QUORUM=quorum(self.job),
-            ROUND_DEADLINE=spec.round_deadline_seconds,
+            ROUND_DEADLINE=self.job.spec.round_deadline_seconds,
         )
         pod.write("MODEL_URL", self.target)
         if self.pretrained:

@@ -1,17 +1,11 @@
 """Keeps a federated job's children, and tells from them how it ends."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
 from functools import partial
 
 from trimtab.apis.batch.v1 import Job
-from trimtab.apis.core.v1 import Pod
-from trimtab.apis.edge.v1alpha1 import (
-    Dataset,
-    EdgeCondition,
-    FederatedLearningJob,
-    FederatedLearningJobStatus,
-)
+from trimtab.apis.edge import v1alpha1 as edge
+from trimtab.apis.edge.v1alpha1 import FederatedLearningJob, FederatedLearningJobStatus
 from trimtab.controller import Context, Result
 from trimtab.edge.agent.datasets import NOT_READABLE
 from trimtab.edge.protocol import WORKER_ID
@@ -25,7 +19,7 @@ from trimtab.features.edge.workloads import run_job
 from trimtab.features.federated.plan import AGGREGATION, Plan, quorum, trainer_roles
 from trimtab.plugins.pod_problems import first_problem
 
-# For trainers to finish what they do with the final weights.
+# How long trainers get to finish what they do with the final weights.
 _GRACE_SECONDS = 60
 
 
@@ -33,10 +27,9 @@ def record(
     status: FederatedLearningJobStatus, ctx: Context, type: str, reason: str, message: str
 ) -> None:
     message, now = shortened(message), ctx.now()
-    if not any(
-        (c.type, c.reason, c.message) == (type, reason, message) for c in status.conditions[-1:]
-    ):
-        entry = EdgeCondition(
+    last = status.conditions[-1] if status.conditions else None
+    if last is None or (last.type, last.reason, last.message) != (type, reason, message):
+        entry = edge.EdgeCondition(
             type=type,
             status="True",
             reason=reason,
@@ -61,7 +54,7 @@ async def reconcile(
     children = [each for each in await ctx.children(Job) if not each.metadata.deletion_timestamp]
     if not job.is_finished:
         jobs = {observing.role_of(each): each for each in children}
-        result = await _observe(job, status, jobs, await observing.pods_of(job, ctx), ctx)
+        result = await _observe(job, jobs, ctx)
     if job.is_finished:
         await ctx.save_status()
         for each in filter(_is_active, children):
@@ -72,11 +65,11 @@ async def reconcile(
 
 
 async def _keep_children(settings: EdgeSettings, job: FederatedLearningJob, ctx: Context) -> None:
-    """Each is kept by itself, so one trainer that cannot start holds up no other."""
+    """Each child is kept by itself, so a trainer that cannot start holds up no other."""
     plan, roles = await Plan.read(job, settings, ctx), trainer_roles(job)
     tokens = await Tokens.issue(job, [AGGREGATION, *roles], ctx)
     await ctx.apply(plan.service)
-    # So that a mistake shows also while it waits for the pretrained model.
+    # Build the aggregator now, so that a mistake shows while the pretrained model is awaited.
     plan.aggregator(tokens)
     if plan.unchecked_pretrained:
         return
@@ -86,7 +79,7 @@ async def _keep_children(settings: EdgeSettings, job: FederatedLearningJob, ctx:
         await ctx.client.delete(existing[role], missing_ok=True)
     problems = []
     for index, role in enumerate(roles):
-        # One that is blocked sends no request, and there may be a thousand.
+        # Let other runs go on: a blocked trainer awaits no request, and there may be a thousand.
         await asyncio.sleep(0)
         try:
             trainer = plan.trainer(index, tokens)
@@ -99,7 +92,7 @@ async def _keep_children(settings: EdgeSettings, job: FederatedLearningJob, ctx:
         raise max(problems, key=lambda each: each.result.requeue_after or 0)
 
 
-def _check_has_samples(dataset: Dataset, trainer: Job, settings: EdgeSettings) -> None:
+def _check_has_samples(dataset: edge.Dataset, trainer: Job, settings: EdgeSettings) -> None:
     ready = dataset.condition("Blocked") or dataset.condition("Ready")
     # The agent cannot judge for a trainer that runs as another user, such as root.
     may_read = ready and ready.reason == NOT_READABLE and not _is_our_user(trainer, settings)
@@ -116,13 +109,9 @@ def _is_our_user(trainer: Job, settings: EdgeSettings) -> bool:
     return not users and all(each.image == settings.image for each in pod.containers)
 
 
-async def _observe(
-    job: FederatedLearningJob,
-    status: FederatedLearningJobStatus,
-    jobs: Mapping[str, Job],
-    pods: Sequence[Pod],
-    ctx: Context,
-) -> Result | None:
+async def _observe(job: FederatedLearningJob, jobs: dict[str, Job], ctx: Context) -> Result | None:
+    status, pods = job.status, await observing.pods_of(job, ctx)
+    assert status
     failures = {role: why for role, each in jobs.items() if (why := observing.failure(each, pods))}
     status.active, status.failed = sum(map(_is_active, jobs.values())), len(failures)
     status.succeeded = sum(each.has_condition("Complete") for each in jobs.values())
@@ -133,12 +122,12 @@ async def _observe(
         left = _GRACE_SECONDS - (ctx.now() - (since or ctx.now())).total_seconds()
         if status.active and left > 0:
             return Result(requeue_after=left)
-        _end(job, status, ctx, "Complete", "Aggregated", f"{status.round} rounds were aggregated")
+        _end(job, ctx, "Complete", "Aggregated", f"{status.round} rounds were aggregated")
     elif AGGREGATION in failures:
-        _end(job, status, ctx, "Failed", "workerFailed", failures[AGGREGATION])
+        _end(job, ctx, "Failed", "workerFailed", failures[AGGREGATION])
     elif len(trainer_roles(job)) - len(failures) < quorum(job):
         message = f"too few trainers are left for a quorum: {next(iter(failures.values()))}"
-        _end(job, status, ctx, "Failed", "workerFailed", message)
+        _end(job, ctx, "Failed", "workerFailed", message)
     else:
         newest = [pod for role in jobs for pod in observing.in_role(pods, role)[:1]]
         trouble = next(iter(failures.values()), None) or first_problem(newest)
@@ -147,14 +136,9 @@ async def _observe(
     return None
 
 
-def _end(
-    job: FederatedLearningJob,
-    status: FederatedLearningJobStatus,
-    ctx: Context,
-    type: str,
-    reason: str,
-    message: str,
-) -> None:
+def _end(job: FederatedLearningJob, ctx: Context, type: str, reason: str, message: str) -> None:
+    status = job.status
+    assert status
     status.phase = "Succeeded" if type == "Complete" else "Failed"
     status.completion_time, status.active = ctx.now(), 0
     job.remove_condition(DEGRADED)

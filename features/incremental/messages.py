@@ -27,7 +27,7 @@ async def send(settings: EdgeSettings, job: IncrementalLearningJob, ctx: Context
     if job.status is None or job.status.start_time is None:
         return {}
     pods, nodes = await observing.pods_of(job, ctx), defaultdict[str, Assignment](Assignment)
-    # Also while it has no duty, so that it keeps its place in the dataset.
+    # The dataset's agent is assigned even with no duty, so that it keeps its place in the dataset.
     nodes[plan.data_node] = Assignment()
     if tokens:
         nodes[plan.server_node].workers[INFERENCE] = tokens.hash_of(INFERENCE)
@@ -49,9 +49,7 @@ def _duties(plan: Plan, jobs: Sequence[Job], pods: Sequence[Pod]) -> Iterator[tu
         yield plan.data_node, _preparation(plan)
     elif status.stage != "Deploy" and status.state in _UNDER_WAY:
         if any(observing.role_of(each) == role and each.has_condition("Complete") for each in jobs):
-            ended = [
-                pod for pod in observing.in_role(pods, role) if pod.status.phase == "Succeeded"
-            ]
+            ended = observing.in_role((p for p in pods if p.status.phase == "Succeeded"), role)
             nodes = observing.nodes_of(ended, plan.worker_nodes[status.stage], plan.data_node)
             yield nodes[0], protocol.Expire(about=role)
     elif (status.stage, status.state) == ("Deploy", "Waiting"):
@@ -67,7 +65,7 @@ def _duties(plan: Plan, jobs: Sequence[Job], pods: Sequence[Pod]) -> Iterator[tu
 
 def _preparation(plan: Plan) -> Duty:
     spec, status = plan.job.spec, plan.status
-    # A failed training's samples go into this round, so its copy of them is of no more use.
+    # A failed training's samples go into this round, so the failed round's copy is discarded.
     failed = [plan.data(stage, status.round - 1) for stage in plan.worker_nodes]
     return protocol.PrepareRound(
         dataset=plan.samples.location,
@@ -86,9 +84,7 @@ def _deployment(plan: Plan) -> Duty:
     new, old = plan.status.evaluation
     targets = {plan.eval_target: plan.compared, plan.deploy_target: plan.deployed}
     swaps = [
-        protocol.Swap(
-            source=plan.source_of(plan.trained_as(model)).location, target=target.location
-        )
+        protocol.Swap(source=plan.latest(model).location, target=target.location)
         for target, model in targets.items()
     ]
     return protocol.DeployModel(
@@ -159,9 +155,8 @@ def _from_worker(plan: Plan, report: Report, ctx: Context) -> None:
     elif len(report.models) == 2:
         stages.complete_evaluation(plan, ctx, report.models)
     else:
-        message = (
-            f"the worker reported {len(report.models)} results, not the new and the old model's"
-        )
+        count = len(report.models)
+        message = f"the worker reported {count} results, not the new and the old model's"
         stages.end_round(plan, ctx, "Failed", "UnusableMetrics", message)
 
 
@@ -176,7 +171,7 @@ def _from_server(plan: Plan, report: Report, ctx: Context) -> None:
 
 
 def _escape(plan: Plan, models: Sequence[ModelInfo]) -> str | None:
-    """These URLs are later mounted and copied, so a worker may name only its own output."""
+    """Refuse a URL outside the worker's own output, since the URLs are mounted and copied later."""
     directory = plan.model_directory.url
     for model in models:
         if ".." in model.url.split("/") or not urls.is_within(model.url, [directory]):

@@ -18,7 +18,7 @@ class Need:
 
 
 def placed(name: str, worker: Worker, node: str | None, *needs: Need) -> str | None:
-    """Its own node, or else `node`, or else where it needs to be. `None` if it may be anywhere."""
+    """The worker's own node, else `node`, else the node of its `needs`. `None` means any node."""
     node = node_of(worker) or node
     for need in needs:
         if need.source.is_on_host and (node := node or need.node) != need.node:

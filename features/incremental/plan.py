@@ -46,7 +46,7 @@ class Plan(Planner):
         self.dataset, self.samples = found.dataset("spec.dataset", spec.dataset)
         output = found.source("spec.outputDir", spec.output_dir, spec.credential_name)
         self.output = writable("spec.outputDir", output)
-        self.initial, self._initial_source = found.model("spec.initialModel", spec.initial_model)
+        self.initial, self.initial_source = found.model("spec.initialModel", spec.initial_model)
         self.deployed, target = found.model("spec.deploySpec.model", spec.deploy_spec.model)
         self.deploy_target = writable("spec.deploySpec.model", target)
         self.compared, self.eval_target = self.deployed, self.deploy_target
@@ -83,7 +83,7 @@ class Plan(Planner):
 
     @property
     def stage_roles(self) -> dict[str, Stage]:
-        """Those of the round before too, whose workers may still be waiting for an answer."""
+        """The roles of this round and of the last, whose workers may still wait for an answer."""
         rounds = range(max(self.status.round - 1, 1), self.status.round + 1)
         return {role_in(stage, round): stage for round in rounds for stage in self.worker_nodes}
 
@@ -104,14 +104,14 @@ class Plan(Planner):
         """The latest training's result that can stand in for `model`."""
         return pick(self.status.trained_models, model)
 
-    def source_of(self, trained: ModelInfo | None) -> Source:
-        """With none, that of the initial model."""
-        if trained is None:
-            return self._initial_source
+    def latest(self, model: Model) -> Source:
+        """Where the latest training's result for `model` lies, or else the initial model."""
+        if (trained := self.trained_as(model)) is None:
+            return self.initial_source
         return self._references.source("status", trained.url, self.job.spec.credential_name)
 
     def unmatched(self, results: Sequence[ModelInfo]) -> str | None:
-        """Why a training's results are of no use, if they are not."""
+        """Why a training's results cannot stand in for the job's Models, or `None` if they can."""
         for model in (self.initial, self.compared, self.deployed):
             if not pick(results, model):
                 formats = ", ".join(repr(each.format) for each in results) or "nothing"
@@ -119,20 +119,20 @@ class Plan(Planner):
         return None
 
     def check_workers(self) -> None:
-        """So that a mistake shows now, and not when the stage is reached."""
+        """Build both workers, so that a mistake shows now and not when its stage is reached."""
         self._worker("Train")
         self._worker("Eval")
 
     def train_job(self, tokens: Tokens) -> Job:
         pod = self._worker("Train")
-        base = pod.read(self.source_of(self.trained_as(self.initial)))
+        base = pod.read(self.latest(self.initial))
         pod.set(BASE_MODEL_URL=base, MODEL_FORMAT=self.initial.spec.format)
         pod.write("MODEL_URL", self.model_directory)
         return self._job("Train", pod, "TRAIN_DATASET_URL", tokens)
 
     def eval_job(self, tokens: Tokens) -> Job:
         pod = self._worker("Eval")
-        new = pod.read(self.source_of(self.trained_as(self.compared)))
+        new = pod.read(self.latest(self.compared))
         old = pod.read(self.eval_target)
         pod.set(MODEL_URLS=f"{new};{old}", NEW_MODEL_URL=new, OLD_MODEL_URL=old)
         return self._job("Eval", pod, "TEST_DATASET_URL", tokens)
@@ -174,10 +174,10 @@ class Plan(Planner):
         return new_job(self.job, template, retries=_RETRIES, seconds=_STAGE_SECONDS)
 
     def _check_targets(self) -> None:
-        """A deploy replaces all that is at a Model's URL."""
+        """A deploy replaces all that is at a Model's URL, so nothing else may lie under it."""
         targets = {self.deploy_target.url: self.deployed, self.eval_target.url: self.compared}
         for url, model in targets.items():
-            models = {self._initial_source.url, *targets} - {url}
+            models = {self.initial_source.url, *targets} - {url}
             for other in (self.samples.url, self.output.url, *sorted(models)):
                 if urls.is_within(other, [url]):
                     problem = f"deploying would replace {url}, and with it {other}"
@@ -192,8 +192,8 @@ class Plan(Planner):
         placed("inference", spec.deploy_spec, self.server_node, output)
         train = placed("train", spec.train_spec, spec.node_name, output, samples)
         evaluate = placed("eval", spec.eval_spec, spec.node_name, output, samples, compared)
-        # A script or initial model on a host could be on any. The dataset's is the likeliest.
-        if spec.train_spec.worker_spec or self._initial_source.is_on_host:
+        # A script or initial model on a host may be on any node. The dataset's is the likeliest.
+        if spec.train_spec.worker_spec or self.initial_source.is_on_host:
             train = train or self.data_node
         if spec.eval_spec.worker_spec:
             evaluate = evaluate or self.data_node

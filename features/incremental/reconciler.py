@@ -61,7 +61,7 @@ async def reconcile(
 
 
 def _next_round(plan: Plan, ctx: Context) -> Result | None:
-    """A failed training's samples are still there, so its next round would begin at once."""
+    """Pause after a failed training, whose unused samples would trigger the next round at once."""
     status = plan.status
     if status.stage == "Train" and status.failed_generation == plan.job.metadata.generation:
         since = status.conditions[-1].last_transition_time or ctx.now()

@@ -8,7 +8,7 @@ from trimtab.features.edge.history import appended
 from trimtab.features.incremental.plan import Plan
 from trimtab.jobtools.storage import urls
 
-# With its own, a round evaluates on the samples that so many earlier rounds held out.
+# A round evaluates on its own held-out samples, and on those of this many earlier rounds.
 _KEPT_BATCHES = 5
 
 
@@ -45,7 +45,7 @@ def begin_round(status: IncrementalLearningJobStatus, ctx: Context) -> None:
 def make_ready(plan: Plan, ctx: Context, stage: Stage, reason: str, message: str | None) -> None:
     if stage == "Train":
         base = plan.trained_as(plan.initial)
-        models = [base or _info(plan.source_of(None).url, plan.initial.spec.format)]
+        models = [base or _info(plan.initial_source.url, plan.initial.spec.format)]
     else:
         model = plan.compared if stage == "Eval" else plan.deployed
         target = plan.eval_target if stage == "Eval" else plan.deploy_target

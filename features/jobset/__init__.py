@@ -12,7 +12,7 @@ from trimtab.controller.manager.settings import Part
 from trimtab.features import Feature, Rendering, Shared
 from trimtab.features.jobset import children, limits
 from trimtab.features.jobset.reconciler import reconcile
-from trimtab.features.ownership import DEFINITION_METADATA, stand_in_validator, standing_in
+from trimtab.features.ownership import DEFINITION_METADATA, StandIn, stand_in_validator
 from trimtab.features.refused_pods import REFUSALS
 from trimtab.features.sharing import WORKERS
 from trimtab.features.summary import Summary, from_conditions
@@ -21,9 +21,9 @@ from trimtab.features.summary import Summary, from_conditions
 def _parts(_: Shared) -> list[Part]:
     controller = Controller(
         JobSet,
-        standing_in(reconcile),
+        StandIn(reconcile),
         owns=[Job, Service, PersistentVolumeClaim],
-        # A Service is shared by all JobSets with one subdomain, and may be another's.
+        # A Service is shared by all JobSets with one subdomain, so another JobSet may own it.
         reads=[DEFINITION_METADATA, Service, REFUSALS],
         rules=[
             PolicyRule(api_groups=["batch"], resources=["jobs/status"], verbs=["patch"]),

@@ -5,13 +5,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from trimtab.apis import Condition
-from trimtab.apis.jobset.v1alpha2 import (
-    LABEL_PREFIX,
-    RESTART_LABEL,
-    JobSet,
-    ReplicatedJob,
-    ReplicatedJobStatus,
-)
+from trimtab.apis.conditions import first_true
+from trimtab.apis.jobset import v1alpha2 as api
+from trimtab.apis.jobset.v1alpha2 import JobSet, ReplicatedJob, ReplicatedJobStatus
 from trimtab.features.jobset.children import LiveJob, is_outdated, restarts
 
 
@@ -24,7 +20,7 @@ class Failure:
 class Attempt:
     """Sorts the Jobs that a JobSet controls.
 
-    `previous` are those from before its last restart, or from before an edit that they cannot take.
+    `previous` holds the Jobs from before its last restart, or before an edit that they cannot take.
     """
 
     def __init__(self, jobset: JobSet, jobs: Iterable[LiveJob], *, is_valid: bool = True) -> None:
@@ -36,10 +32,10 @@ class Attempt:
         self.unfinished: list[LiveJob] = []
         self.failures: list[Failure] = []
         for job in jobs:
-            made_under = job.metadata.labels.get(RESTART_LABEL)
+            made_under = job.metadata.labels.get(api.RESTART_LABEL)
             if made_under != str(restarts(jobset)) or (is_valid and self._is_outdated(job)):
                 self.previous.append(job)
-            elif (failed := job.condition("Failed")) and failed.status == "True":
+            elif failed := first_true(job, "Failed"):
                 self.failures.append(Failure(job, failed))
             elif job.has_condition("Complete"):
                 self.succeeded.append(job)
@@ -49,7 +45,7 @@ class Attempt:
         self.counts = self._count()
 
     def startable(self) -> Iterator[ReplicatedJob]:
-        """Those for which all that they wait for has happened."""
+        """The replicated jobs that `dependsOn` and the startup policy allow to start now."""
         is_in_order = self._jobset.starts_in_order and not self._jobset.spec.suspend
         for name, replicated in self._replicated.items():
             if all(self.has_reached(each.name, each.status) for each in replicated.depends_on):
@@ -84,7 +80,7 @@ class Attempt:
 
 
 def replicated_job_of(job: LiveJob) -> str:
-    return job.metadata.labels.get(f"{LABEL_PREFIX}replicatedjob-name", "")
+    return job.metadata.labels.get(f"{api.LABEL_PREFIX}replicatedjob-name", "")
 
 
 def _is_ready(job: LiveJob) -> bool:

@@ -8,18 +8,12 @@ from pydantic import ConfigDict, Field
 
 from trimtab.apis import ObjectMeta, Resource, Schema
 from trimtab.apis.batch.v1 import Job, JobStatus
-from trimtab.apis.core.v1 import (
-    PersistentVolumeClaim,
-    PersistentVolumeClaimVolumeSource,
-    PodSpec,
-    Service,
-    ServiceSpec,
-    Volume,
-)
+from trimtab.apis.core import v1 as core
+from trimtab.apis.core.v1 import PersistentVolumeClaim, PodSpec, Service
 from trimtab.apis.jobset.v1alpha2 import LABEL_PREFIX, NAME_LABEL, JobSet, Network, ReplicatedJob
 from trimtab.features.template_hash import TEMPLATE_HASH, template_hash
 
-# With a pod's labels and annotations, all that the server lets a suspended Job change.
+# The server lets a suspended Job change only these fields, and its pods' labels and annotations.
 _PLACEMENT = ("node_selector", "tolerations", "scheduling_gates", "affinity")
 
 
@@ -51,7 +45,7 @@ def job(jobset: JobSet, replicated: ReplicatedJob, index: int) -> Job:
         each.labels.update(identity)
         each.annotations.update(identity)
     spec.suspend = bool(jobset.spec.suspend)
-    # Upstream sets these two in a webhook, which need not have run.
+    # The JobSet operator sets these two defaults in a webhook, which need not have run.
     spec.completion_mode = spec.completion_mode or "Indexed"
     pod.spec.restart_policy = pod.spec.restart_policy or "OnFailure"
     if _network(jobset).enable_dns_hostnames is not False:
@@ -77,7 +71,7 @@ def service(jobset: JobSet) -> Service | None:
     network = _network(jobset)
     if network.enable_dns_hostnames is False:
         return None
-    spec = ServiceSpec(
+    spec = core.ServiceSpec(
         cluster_ip="None",
         selector={NAME_LABEL: jobset.name},
         publish_not_ready_addresses=network.publish_not_ready_addresses is not False,
@@ -96,7 +90,7 @@ def claims(jobset: JobSet) -> Iterator[tuple[PersistentVolumeClaim, bool]]:
 
 
 def unmet_fields(wanted: PersistentVolumeClaim, live: PersistentVolumeClaim) -> list[str]:
-    """Where a retained claim is not as its template asks. It may have been given more room."""
+    """The fields in which a retained claim differs from its template. More storage is allowed."""
     asked, got = wanted.spec.to_dict(), live.spec.to_dict()
     unmet = [f"spec.{key}" for key in asked if key != "resources" and asked[key] != got.get(key)]
     room = live.spec.resources.requests
@@ -172,5 +166,5 @@ def _add_claimed_volumes(jobset: JobSet, pod: PodSpec) -> None:
     mounted = {mount.name for container in containers for mount in container.volume_mounts}
     for policy in jobset.spec.volume_claim_policies:
         for name in (template.name for template in policy.templates if template.name in mounted):
-            source = PersistentVolumeClaimVolumeSource(claim_name=f"{name}-{jobset.name}")
-            pod.volumes.append(Volume(name=name, persistent_volume_claim=source))
+            source = core.PersistentVolumeClaimVolumeSource(claim_name=f"{name}-{jobset.name}")
+            pod.volumes.append(core.Volume(name=name, persistent_volume_claim=source))

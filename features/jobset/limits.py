@@ -22,7 +22,7 @@ def check(jobset: JobSet) -> None:
 
 
 def problems(jobset: JobSet) -> str:
-    """The same, field by field. Empty if there is nothing."""
+    """What is invalid or needs the JobSet operator, field by field, or an empty text."""
     return listed(chain(validation.problems(jobset), _beyond_us(jobset)))
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from trimtab.apis.jobset.v1alpha2 import FailurePolicy, FailurePolicyRule, JobSet, SuccessPolicy
+from trimtab.apis.jobset.v1alpha2 import FailurePolicy, JobSet, SuccessPolicy
 from trimtab.apis.jobset.validation import matcher
 from trimtab.features.jobset.attempt import Attempt, Failure, replicated_job_of
 
@@ -56,22 +56,17 @@ def _after_failure(jobset: JobSet, failures: list[Failure]) -> End | Restart:
 
 def _first_match(policy: FailurePolicy, failures: list[Failure]) -> tuple[str, Failure]:
     for rule in policy.rules:
-        if failure := _first_matched(rule, failures):
-            return rule.action, failure
+        reasons, targets = set(rule.on_job_failure_reasons), set(rule.target_replicated_jobs)
+        patterns = list(map(matcher, rule.on_job_failure_message_patterns))
+        for failure in failures:
+            condition = failure.condition
+            if (
+                (not reasons or condition.reason in reasons)
+                and (not targets or replicated_job_of(failure.job) in targets)
+                and (not patterns or any(matches(condition.message) for matches in patterns))
+            ):
+                return rule.action, failure
     return "RestartJobSet", failures[0]
-
-
-def _first_matched(rule: FailurePolicyRule, failures: list[Failure]) -> Failure | None:
-    reasons, targets = set(rule.on_job_failure_reasons), set(rule.target_replicated_jobs)
-    patterns = list(map(matcher, rule.on_job_failure_message_patterns))
-    for failure in failures:
-        if (
-            (not reasons or failure.condition.reason in reasons)
-            and (not targets or replicated_job_of(failure.job) in targets)
-            and (not patterns or any(matches(failure.condition.message) for matches in patterns))
-        ):
-            return failure
-    return None
 
 
 def _blame(text: str, failure: Failure) -> str:

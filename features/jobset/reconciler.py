@@ -5,7 +5,7 @@ labelled with the count they were made under, so a crash at any point repeats no
 """
 
 import asyncio
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from trimtab.apis.batch.v1 import Job
@@ -13,7 +13,7 @@ from trimtab.apis.core.v1 import PersistentVolumeClaim, Service
 from trimtab.apis.jobset.v1alpha2 import DEFAULT_CONTROLLER, JobSet, JobSetStatus
 from trimtab.controller import Context, Result
 from trimtab.controller.errors import Forbidden, Invalid, NotOwned
-from trimtab.features.children import expire, remove, soonest
+from trimtab.features.children import expire, remove_all, soonest
 from trimtab.features.jobset import children, limits
 from trimtab.features.jobset.attempt import Attempt
 from trimtab.features.jobset.children import LiveJob
@@ -37,7 +37,7 @@ async def reconcile(jobset: JobSet, ctx: Context) -> Result | None:
         if outcome is None:
             return None
         await _end(jobset, outcome, ctx)
-    await _delete([*attempt.previous, *attempt.unfinished], ctx)
+    await remove_all([*attempt.previous, *attempt.unfinished], ctx)
     end = jobset.condition(_status(jobset).terminal_state or "")
     ended, ttl = end.last_transition_time if end else None, jobset.spec.ttl_seconds_after_finished
     return soonest(await expire(jobset, ended, ttl, ctx))
@@ -51,7 +51,7 @@ def _status(jobset: JobSet) -> JobSetStatus:
 
 async def _recount(jobset: JobSet, jobs: list[LiveJob], *, is_valid: bool = True) -> Attempt:
     if any(job.spec.suspend for job in jobs):
-        # Each of those is built anew, to be compared.
+        # Each suspended Job is built anew for comparison, which is too slow for the event loop.
         attempt = await asyncio.to_thread(Attempt, jobset, jobs, is_valid=is_valid)
     else:
         attempt = Attempt(jobset, jobs, is_valid=is_valid)
@@ -79,7 +79,7 @@ async def _end(jobset: JobSet, end: End, ctx: Context) -> None:
 
 
 async def _run(jobset: JobSet, attempt: Attempt, ctx: Context) -> End | None:
-    await _delete(attempt.previous, ctx)
+    await remove_all(attempt.previous, ctx)
     with showing_refusals(jobset, ctx):
         await _suspend_or_resume(jobset, attempt, ctx)
         try:
@@ -174,8 +174,3 @@ def _report_progress(jobset: JobSet, attempt: Attempt, ctx: Context) -> None:
         for step, holds in (("InProgress", not done), ("Completed", done)):
             message = "all Jobs have started" if done else "the Jobs start one after another"
             note(f"StartupPolicy{step}", holds, f"InOrderStartupPolicy{step}", message)
-
-
-async def _delete(jobs: Iterable[LiveJob], ctx: Context) -> None:
-    for job in jobs:
-        await remove(job, ctx)

@@ -1,18 +1,19 @@
 """Runs JointInferenceServices: an edge and a cloud Deployment, a Service, and autoscalers."""
 
 from functools import partial
-from typing import Any
 
 from trimtab.apis import Resource
 from trimtab.apis.apps.v1 import Deployment
 from trimtab.apis.autoscaling.v2 import HorizontalPodAutoscaler
+from trimtab.apis.conditions import first_true
 from trimtab.apis.core.v1 import Secret
 from trimtab.apis.edge.v1alpha1 import JointInferenceService
-from trimtab.controller import Controller, Uncached, Watch
-from trimtab.features import Feature, Rendering, Shared
-from trimtab.features.edge import AGENTS, summaries
-from trimtab.features.edge.controllers import edge_controllers
-from trimtab.features.edge.groups import GROUPS
+from trimtab.controller import Uncached, Watch
+from trimtab.controller.manager.settings import Part
+from trimtab.features import Rendering, Shared
+from trimtab.features.edge.blocked import BLOCKED
+from trimtab.features.edge.controllers import edge_controllers, edge_feature
+from trimtab.features.edge.groups import Group
 from trimtab.features.edge.hindrances import MOUNT_FAILURES
 from trimtab.features.edge.names import MANAGED
 from trimtab.features.edge.settings import ANYWHERE
@@ -21,24 +22,23 @@ from trimtab.features.edge.workloads import DEPLOYMENTS, PODS, SECRETS, SERVICES
 from trimtab.features.joint_inference import messages
 from trimtab.features.joint_inference.children import children
 from trimtab.features.joint_inference.reconciler import reconcile
+from trimtab.features.summary import Summary, from_conditions, numbers, trouble
+
+_AUTOSCALERS = Watch(HorizontalPodAutoscaler, labels=MANAGED)
 
 
-def _controllers(shared: Shared) -> list[Controller[Any]]:
-    controllers: list[Controller[Any]] = []
-    autoscalers = Watch(HorizontalPodAutoscaler, labels=MANAGED)
-    for group in GROUPS:
-        controllers += edge_controllers(
-            shared.hub,
-            group.joint_inference,
-            f"{group.name}-joint-inference",
-            reconcile=partial(reconcile, shared.edge),
-            owns=[DEPLOYMENTS, SERVICES, SECRETS, autoscalers],
-            reads=[group.model, Uncached(Secret), PODS, MOUNT_FAILURES],
-            send=messages.send,
-            receive=messages.receive,
-            link_reads=[PODS, SECRETS],
-        )
-    return controllers
+def _parts(shared: Shared, group: Group) -> list[Part]:
+    return edge_controllers(
+        shared.hub,
+        group.joint_inference,
+        f"{group.name}-joint-inference",
+        reconcile=partial(reconcile, shared.edge),
+        owns=[DEPLOYMENTS, SERVICES, SECRETS, _AUTOSCALERS],
+        reads=[group.model, Uncached(Secret), PODS, MOUNT_FAILURES],
+        send=messages.send,
+        receive=messages.receive,
+        link_reads=[PODS, SECRETS],
+    )
 
 
 def _render(service: Resource, rendering: Rendering) -> list[Resource]:
@@ -47,10 +47,19 @@ def _render(service: Resource, rendering: Rendering) -> list[Resource]:
     return [unbuffered(each) if isinstance(each, Deployment) else each for each in made]
 
 
-feature = Feature(
-    factory=_controllers,
-    kinds=[g.joint_inference for g in GROUPS],
-    render=_render,
-    requires=[AGENTS],
-    summarize=summaries.joint_inference,
+def _summarize(service: Resource) -> Summary | None:
+    if not (isinstance(service, JointInferenceService) and service.status):
+        return from_conditions(service)
+    status = service.status
+    values = numbers((each.key, each.value) for each in status.metrics)
+    return Summary(
+        state=BLOCKED if first_true(service, BLOCKED) else status.phase,
+        progress=f"{values['inferenceNumber']:.0f} answers" if "inferenceNumber" in values else "",
+        why=trouble(service, (BLOCKED, "Failed", "Pending")),
+        metrics={name: [value] for name, value in values.items() if name == "uploadCloudRatio"},
+    )
+
+
+feature = edge_feature(
+    _parts, lambda group: [group.joint_inference], render=_render, summarize=_summarize
 )

@@ -23,7 +23,7 @@ def children(
     settings: EdgeSettings,
     tokens: Tokens,
 ) -> list[Resource]:
-    """Raises `Blocked`."""
+    """The Service, Deployments and autoscalers. Raises `Blocked` for a spec that cannot run."""
     references, service = References(owner, objects, settings), new_service(owner, CLOUD, _PORT)
     workers: dict[str, CloudWorker] = {CLOUD: owner.spec.cloud_worker, EDGE: owner.spec.edge_worker}
     made: list[Resource] = [service]
@@ -39,28 +39,21 @@ def children(
             pod.set_miner(owner.spec.edge_worker.hard_example_mining)
             pod.await_readiness()
         template = pod.finish(role, role, tokens)
-        # What users of Sedna select in Services of their own.
-        template.metadata.labels["app.sedna.io"] = child_name(owner, f"{role}-svc").replace(
-            f"-{role}-svc", f"-{role.title()}-svc"
-        )
+        # Users of Sedna select this label in Services of their own.
+        app = child_name(owner, f"{role}-svc").replace(f"-{role}-svc", f"-{role.title()}-svc")
+        template.metadata.labels["app.sedna.io"] = app
         replicas = None if worker.hpa else 1
-        made.append(
-            deployment := new_deployment(owner, f"deployment-{role}", template, replicas=replicas)
-        )
+        deployment = new_deployment(owner, f"deployment-{role}", template, replicas=replicas)
+        made.append(deployment)
         if worker.hpa:
             made.append(_autoscaler(deployment, worker.hpa))
     return made
 
 
 def _autoscaler(deployment: Deployment, wish: Autoscaling) -> Resource:
-    target = {
-        "apiVersion": deployment.api_version,
-        "kind": deployment.kind,
-        "name": deployment.name,
-    }
-    spec = autoscaling.HorizontalPodAutoscalerSpec.from_dict(
-        wish.to_dict() | {"scaleTargetRef": target}
-    )
     own = deployment.metadata
+    target = {"apiVersion": deployment.api_version, "kind": deployment.kind, "name": own.name}
+    fields = wish.to_dict() | {"scaleTargetRef": target}
+    spec = autoscaling.HorizontalPodAutoscalerSpec.from_dict(fields)
     metadata = ObjectMeta(name=f"hpa-{own.name}", namespace=own.namespace, labels=own.labels)
     return autoscaling.HorizontalPodAutoscaler(metadata=metadata, spec=spec)

@@ -12,7 +12,7 @@ from trimtab.features.edge.pods import node_of
 from trimtab.features.edge.tokens import Tokens
 from trimtab.features.joint_inference.children import EDGE
 
-# Beyond so many, the process that has been silent longest is taken to have ended.
+# With more workers than this, the process that has been silent longest is taken to have ended.
 MOST_WORKERS = 200
 
 
@@ -42,7 +42,5 @@ async def receive(
 
 
 def _sum(counts: Iterable[InferenceCounts | None]) -> dict[str, int]:
-    known = [each for each in counts if each]
-    return {
-        name: sum(getattr(each, name) for each in known) for name in InferenceCounts.model_fields
-    }
+    known, fields = [each for each in counts if each], InferenceCounts.model_fields
+    return {name: sum(getattr(each, name) for each in known) for name in fields}

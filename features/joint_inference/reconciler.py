@@ -1,14 +1,9 @@
 """Keeps a joint inference service's children, and tells its state from what is available now."""
 
-from typing import Literal
-
 from trimtab.apis.apps.v1 import Deployment
 from trimtab.apis.autoscaling.v2 import HorizontalPodAutoscaler
-from trimtab.apis.edge.v1alpha1 import (
-    EdgeCondition,
-    JointInferenceService,
-    JointInferenceServiceStatus,
-)
+from trimtab.apis.edge import v1alpha1 as edge
+from trimtab.apis.edge.v1alpha1 import JointInferenceService, JointInferenceServiceStatus
 from trimtab.controller import Context
 from trimtab.features.edge import observing
 from trimtab.features.edge.blocked import BLOCKED, shortened
@@ -23,7 +18,7 @@ from trimtab.features.joint_inference.children import CLOUD, EDGE, children
 async def reconcile(settings: EdgeSettings, service: JointInferenceService, ctx: Context) -> None:
     status = service.status = service.status or JointInferenceServiceStatus()
     status.start_time = status.start_time or ctx.now()
-    # First, so that the state stays true while the spec is blocked. New children bring a next run.
+    # Observe first, to keep the state true while the spec is blocked. A new child causes a new run.
     await _observe(service, status, ctx)
     spec = service.spec
     objects = await gather(service, ctx, models=[spec.edge_worker.model, spec.cloud_worker.model])
@@ -46,24 +41,20 @@ async def _observe(
     }
     missing = [role for role in (EDGE, CLOUD) if role not in available]
     status.active, status.failed = len(available), sum(bool(troubles.get(each)) for each in missing)
-    phase: Literal["Pending", "Running", "Failed"] = "Failed" if status.failed else "Pending"
-    reason, message = "Available", "both workers are available"
     if missing:
-        reason = f"{missing[0].title()}Unavailable"
-        message = "; ".join(
-            f"the {role} worker: {troubles.get(role) or 'no pod is ready'}" for role in missing
-        )
+        status.phase = "Failed" if status.failed else "Pending"
+        whys = (f"the {role} worker: {troubles.get(role) or 'no pod is ready'}" for role in missing)
+        reason, message = f"{missing[0].title()}Unavailable", shortened("; ".join(whys))
     else:
-        phase = "Running"
-    status.phase = phase
-    # One entry, so that `kubectl wait` never finds a state that has passed.
-    last = next((each for each in status.conditions if each.type == phase), None)
-    if last is None or (last.reason, last.message) != (reason, shortened(message)):
-        entry = EdgeCondition(
-            type=phase,
+        status.phase, reason, message = "Running", "Available", "both workers are available"
+    # Only the current state is listed, so that `kubectl wait` never finds a state that has passed.
+    last = next((each for each in status.conditions if each.type == status.phase), None)
+    if last is None or (last.reason, last.message) != (reason, message):
+        entry = edge.EdgeCondition(
+            type=status.phase,
             status="True",
             reason=reason,
-            message=shortened(message),
+            message=message,
             last_heartbeat_time=ctx.now(),
             last_transition_time=last.last_transition_time if last else ctx.now(),
         )

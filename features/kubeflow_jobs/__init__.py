@@ -9,7 +9,7 @@ from trimtab.controller.manager.settings import Part
 from trimtab.features import Feature, Rendering, Shared
 from trimtab.features.children import component_watch
 from trimtab.features.kubeflow_jobs.reconciler import COMPONENTS, reconcile
-from trimtab.features.ownership import DEFINITION_METADATA, stand_in_validator, standing_in
+from trimtab.features.ownership import DEFINITION_METADATA, StandIn, stand_in_validator
 from trimtab.features.refused_pods import JOBS_OF_JOBSETS, REFUSALS
 from trimtab.features.sharing import WORKERS
 from trimtab.plugins.kubeflow_jobs.objects import check, new_objects
@@ -25,7 +25,7 @@ def _controller(kind: type[KubeflowJob]) -> Part:
     plural = kind.resource_type.plural
     return Controller(
         kind,
-        standing_in(reconcile),
+        StandIn(reconcile),
         owns=[Watch(JobSet, optional=True), *map(component_watch, COMPONENTS[kind])],
         reads=[DEFINITION_METADATA, REFUSALS, JOBS_OF_JOBSETS],
         rules=[PolicyRule(api_groups=[GROUP], resources=[plural], verbs=["delete"])],

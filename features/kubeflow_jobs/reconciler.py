@@ -1,7 +1,7 @@
-"""Keeps a job's JobSets, of which most have one, and judges by them when the job ends.
+"""Keeps a job's JobSets (most jobs have only one), and judges by them when the job ends.
 
-They have no success policy, so that pods outlive the job as its `cleanPodPolicy` says. A JobSet's
-templates cannot change, so a job that is suspended has none, and one that is scaled gets new ones.
+The JobSets have no success policy, so that pods outlive the job as its `cleanPodPolicy` says. Their
+templates cannot change, so a suspended job has no JobSet, and a job that is scaled gets new ones.
 """
 
 import asyncio
@@ -13,7 +13,7 @@ from trimtab.apis.core.v1 import ConfigMap, Secret, Service
 from trimtab.apis.kubeflow.v1 import DEFAULT_CONTROLLER, KubeflowJob, MPIJob, PyTorchJob, TFJob
 from trimtab.controller import Context, Result, TerminalError
 from trimtab.controller.errors import Invalid
-from trimtab.features.children import apply_components, expire, remove, seconds_left, soonest
+from trimtab.features.children import apply_components, expire, remove_all, seconds_left, soonest
 from trimtab.features.refused_children import showing_refusals
 from trimtab.features.refused_pods import refusal, report_refusal
 from trimtab.plugins.kubeflow_jobs.objects import new_objects
@@ -25,7 +25,7 @@ COMPONENTS: dict[type[KubeflowJob], Sequence[type[Resource]]] = {
     TFJob: [Service],
     MPIJob: [Service, Secret, ConfigMap],
 }
-# Long enough for the workers of an elastic run to exit. One that is still there never joined.
+# Long enough for the workers of an elastic run to exit. A worker that is still there never joined.
 _STRAGGLER_SECONDS = 30
 
 
@@ -58,12 +58,12 @@ async def reconcile(job: KubeflowJob, ctx: Context) -> Result | None:
 
 
 async def _advance(job: KubeflowJob, parts: list[Part], ctx: Context) -> float | None:
-    """Returns the seconds until its deadline."""
+    """Suspend or run the job, and return the seconds until its deadline."""
     policy, status = job.spec.run_policy, status_of(job)
     if policy.suspend:
         halt(job, "Suspended", "spec.runPolicy.suspend is set", ctx.now())
         status.start_time = None
-        await _remove(parts, ctx)
+        await remove_all(parts, ctx)
         return None
     note(job, "Suspended", "the job was resumed", ctx.now(), true=False, why="Resumed")
     status.start_time = status.start_time or ctx.now()
@@ -85,20 +85,15 @@ async def _advance(job: KubeflowJob, parts: list[Part], ctx: Context) -> float |
 
 
 async def _run(job: KubeflowJob, parts: list[Part], ctx: Context) -> None:
-    # A thousand pods take long enough to hold up the other jobs.
+    # Build in a thread, because a thousand pods take long enough to hold up the other jobs.
     components, whole = await asyncio.to_thread(new_objects, job)
     if not all(belongs_to(each, whole) for each in parts):
-        await _remove(parts, ctx)
+        await remove_all(parts, ctx)
     elif not any(each.metadata.deletion_timestamp for each in parts):
         await apply_components(components, ctx)
         for lacking in await asyncio.to_thread(split, whole, parts):
             await ctx.apply(lacking, create_only=True)
         await ctx.prune(*COMPONENTS[type(job)])
-
-
-async def _remove(parts: list[Part], ctx: Context) -> None:
-    for each in parts:
-        await remove(each, ctx)
 
 
 async def _clean_up(job: KubeflowJob, parts: list[Part], ctx: Context) -> float | None:
@@ -115,7 +110,7 @@ async def _clean_up(job: KubeflowJob, parts: list[Part], ctx: Context) -> float 
         left = seconds_left(status_of(job).completion_time, patience, ctx)
         if left is None or left > 0:
             return left
-    # That removes the pods that still run, and keeps the others and their logs.
+    # Suspending a JobSet removes the pods that still run, and keeps the others and their logs.
     for each in running:
         await ctx.client.patch(each, {"spec": {"suspend": True}})
     return None

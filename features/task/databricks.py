@@ -2,7 +2,7 @@
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from importlib.util import find_spec
 from typing import Any
 
@@ -10,7 +10,7 @@ from trimtab.apis.core.v1 import Secret
 from trimtab.apis.flyte.spark import SparkTask
 from trimtab.apis.task.v1alpha1 import DatabricksRun, Task
 from trimtab.controller import Context, TrimtabError
-from trimtab.features.naming import can_exist
+from trimtab.features.naming import find_named
 from trimtab.features.shared import FULL_IMAGE
 from trimtab.plugins.tasks.settings import TaskSettings
 from trimtab.plugins.tasks.spark.databricks import SECRET_KEY, secret_name
@@ -26,11 +26,11 @@ class Unavailable(TrimtabError):
 
 
 class NoAccess(Unavailable):
-    """The request was not carried out, for want of a token, the SDK or the manager's leave."""
+    """The request was not carried out, for want of a valid token, the SDK or an allowed host."""
 
 
 class Refused(TrimtabError):
-    """Databricks takes no such request."""
+    """The request can never succeed, so a retry is of no use."""
 
 
 class Databricks:
@@ -44,7 +44,7 @@ class Databricks:
     async def submit(
         self, task: Task, run: DatabricksRun, body: dict[str, Any], ctx: Context
     ) -> None:
-        """With the same idempotency token, a second call gives the first one's run."""
+        """Sets `run.id`. A second call with the same idempotency token finds the same run."""
         reply = await self._call(task, run, ctx, "POST", "submit", body=body)
         if not isinstance(reply.get("run_id"), int):
             raise Unavailable(f"{run.host} answered with no run_id")
@@ -59,7 +59,7 @@ class Databricks:
         return state_of_run(reply.get("state") or {})
 
     async def cancel(self, task: Task, run: DatabricksRun, ctx: Context) -> bool:
-        """Whether it has ended."""
+        """Ask Databricks to cancel the run, and return whether the run had already ended."""
         if (await self.observe(task, run, ctx)).phase in ("Succeeded", "Failed"):
             return True
         await self._call(task, run, ctx, "POST", "cancel", body={"run_id": run.id})
@@ -71,12 +71,11 @@ class Databricks:
     async def token(self, task: Task, ctx: Context) -> str:
         spec, _ = SparkTask.read(task.spec.custom)
         name, token = secret_name(spec), spec.databricks_token
-        if not token and can_exist(name) and (secret := await ctx.client.find(Secret, name)):
-            values = (
-                [secret.data[SECRET_KEY]] if SECRET_KEY in secret.data else secret.data.values()
-            )
-            token = next(iter(values)).decode("utf-8-sig", "replace") if len(values) == 1 else ""
-        # One from a file ends in a line break.
+        if not token and (secret := await find_named(ctx.client, Secret, name)):
+            data = secret.data
+            values = [data[SECRET_KEY]] if SECRET_KEY in data else list(data.values())
+            token = values[0].decode("utf-8-sig", "replace") if len(values) == 1 else ""
+        # A token that was read from a file ends in a line break.
         token = token.strip() or self._last_tokens.get(task.metadata.uid, "")
         if not token:
             raise NoAccess(f"there is no Secret {name!r} with the key {SECRET_KEY!r}")
@@ -92,14 +91,12 @@ class Databricks:
         if run.host not in self._allowed:
             raise NoAccess(f"the manager does not allow {run.host}")
         token = await self.token(task, ctx)
-        loop = asyncio.get_running_loop()
-        return await loop.run_in_executor(
-            self._threads, _send, run.host, token, method, action, data
-        )
+        send = partial(_send, run.host, token, method, action, data)
+        return await asyncio.get_running_loop().run_in_executor(self._threads, send)
 
 
 def check_sdk() -> None:
-    """Raises `Refused`: waiting would not bring a package."""
+    """Raises `Refused` if the SDK is missing, since waiting would not bring the package."""
     if not (find_spec("databricks") and find_spec("databricks.sdk")):
         raise Refused(_NO_SDK)
 
@@ -121,7 +118,7 @@ def _send(host: str, token: str, method: str, action: str, data: dict[str, Any])
         reply = ApiClient(config).do(method, f"{_RUNS}/{action}", **data)
     except (OSError, ValueError) as error:
         cause = error.__cause__ if isinstance(error, TimeoutError) and error.__cause__ else error
-        # After that the SDK lists its settings, or the whole request.
+        # Cut the message where the SDK goes on to list its settings or the whole request.
         text = str(cause).split(". Config: ")[0].split("Request log:")[0].replace(token, "***")
         message = f"cannot {action} the run on {host}: {text.strip()}"
         if isinstance(error, errors.Unauthenticated | errors.PermissionDenied):
@@ -140,7 +137,7 @@ def _config_class() -> type[Any]:
 
         @classmethod
         def attributes(cls) -> Any:
-            # The base looks for them in `cls` alone.
+            # The base method looks for attributes only in `cls`, and would miss inherited ones.
             return Config.attributes()
 
         def _load_from_env(self) -> None:

@@ -18,21 +18,14 @@ from trimtab.features.refused_children import is_refused_for_good
 from trimtab.features.refused_pods import refusal
 from trimtab.features.task.status import status_of
 from trimtab.plugins.evictions import DISRUPTED
-from trimtab.plugins.tasks import Attempt, Plan, diagnosis
+from trimtab.plugins.tasks import Attempt, Plan, diagnosis, states
 from trimtab.plugins.tasks.attempt import NUMBER, ROLE, UID
-from trimtab.plugins.tasks.states import (
-    KINDS,
-    OPERATORS,
-    UNNOTICED,
-    State,
-    state_of,
-    systems_fault,
-    users_fault,
-)
+from trimtab.plugins.tasks.states import State, state_of, systems_fault, users_fault
 
-# Also on a workload until its outcome is stored: a TTL could delete it first, and it would rerun.
+# A workload has this finalizer too until its outcome is stored. Otherwise a TTL could delete the
+# workload first, and the attempt would run again.
 FINALIZER = "trimtab.dev/task"
-_KINDS = {(kind.resource_type.api_version, kind.resource_type.kind): kind for kind in KINDS}
+_KINDS = {(kind.resource_type.api_version, kind.resource_type.kind): kind for kind in states.KINDS}
 _OPERATOR_SECONDS = 60
 # How long a failure is still put down to a pod that was taken away.
 _AFTERMATH_SECONDS = 300
@@ -41,12 +34,12 @@ _WIND_DOWN_SECONDS = 30
 
 
 async def operators(ctx: Context) -> list[str]:
-    crds = {name: kind.resource_type.crd_name for name, kind in OPERATORS.items()}
+    crds = {name: kind.resource_type.crd_name for name, kind in states.OPERATORS.items()}
     return [name for name, crd in crds.items() if await ctx.client.find(DEFINITION_METADATA, crd)]
 
 
 async def find(task: Task, workload: Workload, ctx: Context) -> Resource | None:
-    """By its label, which stays when a deletion that orphans it takes its owner away."""
+    """Recognize the live workload by its label, which stays even if the workload is orphaned."""
     with suppress(KindNotServed):
         kind = _KINDS[workload.api_version or "", workload.kind or ""]
         live = await ctx.client.find(kind, workload.name)
@@ -72,7 +65,7 @@ async def create(attempt: Attempt, plan: Plan, ctx: Context) -> None:
 
 
 async def _try_out(pod: PodTemplateSpec, ctx: Context) -> None:
-    """An operator would meet the server's refusal only after the workload is made, if at all."""
+    """Dry-run the pod. An operator would meet a refusal only once the workload exists, if ever."""
     role, pod = pod.metadata.labels[ROLE], pod.model_copy(deep=True)
     pod.spec.restart_policy = "Never"
     job = Job(metadata=ObjectMeta(generate_name=f"{role}-"), spec=JobSpec(template=pod))
@@ -86,7 +79,7 @@ async def _try_out(pod: PodTemplateSpec, ctx: Context) -> None:
 
 
 async def observe(workload: Workload, live: Resource, ctx: Context) -> tuple[State, float | None]:
-    """Also returns the seconds after which time alone would change the state."""
+    """The workload's state, and the seconds after which time alone would change that state."""
     state = state_of(live)
     if state.phase == "Succeeded" or state.is_held:
         workload.interruption = None
@@ -99,7 +92,7 @@ async def observe(workload: Workload, live: Resource, ctx: Context) -> tuple[Sta
         return systems_fault("WorkloadDeleted", f"{live.kind} {live.name} was deleted"), None
     _note_interruption(workload, pods, restart, ctx)
     left, later = diagnosis.stuck(pods, ctx.now()) or (None, None)
-    if state is UNNOTICED and isinstance(live, KubeflowJob):
+    if state is states.UNNOTICED and isinstance(live, KubeflowJob):
         left = seconds_left(live.metadata.creation_timestamp, _OPERATOR_SECONDS, ctx)
         problem = f"nothing serves {live.kind}s: install training-operator, or run `kubeflow-jobs`"
         later = systems_fault("OperatorMissing", problem)
@@ -130,7 +123,7 @@ def _explained(
     assert state.failure
     if state.failure.permanent:
         return state
-    # By now, pods are deleted because the workload has failed.
+    # A failed workload deletes its own pods, so a deletion alone is no sign of an interruption.
     telling = [p for p in pods if not p.metadata.deletion_timestamp or p.condition(DISRUPTED)]
     _note_interruption(workload, telling, restart, ctx)
     if known := workload.interruption:
@@ -148,7 +141,7 @@ async def release(live: Resource, ctx: Context) -> None:
 
 
 async def stop(task: Task, workload: Workload, ctx: Context) -> bool:
-    """Whether it is gone, and so its pods."""
+    """Delete the workload, and return whether it is gone, and with it its pods."""
     if live := await find(task, workload, ctx):
         await release(live, ctx)
         await remove(live, ctx)
@@ -156,7 +149,7 @@ async def stop(task: Task, workload: Workload, ctx: Context) -> bool:
 
 
 async def wind_down(task: Task, live: Resource, ctx: Context) -> float | None:
-    """Parameter servers, MPI's workers and stragglers outlive a job that names no clean-up."""
+    """Stop the parameter servers, MPI workers and stragglers of a job with no `cleanPodPolicy`."""
     if not isinstance(live, KubeflowJob) or live.spec.run_policy.clean_pod_policy:
         return None
     if live.metadata.deletion_timestamp:

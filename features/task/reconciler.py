@@ -2,6 +2,9 @@
 
 `status.workload` is stored before the workload is made, and cleared only once it is gone. So no two
 attempts overlap, and a manager that starts anew knows of all that may run.
+
+Each step that returns `float | None` returns the seconds after which to look at the Task again, or
+`None` if a watched change will cause the next run.
 """
 
 from dataclasses import replace
@@ -42,7 +45,7 @@ class TaskReconciler:
         return soonest(*waits)
 
     async def finalize(self, task: Task, ctx: Context) -> Result:
-        """What is in the cluster goes with its owner."""
+        """Cancel a Databricks run. A workload in the cluster is deleted along with its Task."""
         workload = task.status and task.status.workload
         wait = None
         if workload and not workload.databricks:
@@ -55,7 +58,6 @@ class TaskReconciler:
         return soonest(wait)
 
     async def _follow(self, task: Task, ctx: Context) -> float | None:
-        """These all return the seconds after which to look again, if no change would say so."""
         status, wait = status_of(task), None
         if (workload := status.workload) is None or workload.stopping:
             return None
@@ -86,9 +88,9 @@ class TaskReconciler:
             planned = plan(attempt)
             if isinstance(planned.workload, Submission):
                 if not status.workload:
-                    # A run that another manager may have submitted is waited for instead.
+                    # Check only new attempts: another manager may have submitted a stored one.
                     check_sdk()
-                # With none there is no attempt yet, and so nothing to cancel.
+                # Without a token no attempt is recorded, so there is nothing to cancel later.
                 await self._databricks.token(task, ctx)
             note_warnings(task, attempt.warnings, ctx)
             status.attempts, status.workload = number, _workload(attempt, planned)
@@ -99,22 +101,19 @@ class TaskReconciler:
             failed = users_fault(INVALID, str(error), permanent=True)
             await end_attempt(task, failed, ctx, has_stopped=True)
             return None
-        except (TrimtabError, Unavailable) as error:
+        except TrimtabError as error:
             if not (isinstance(error, Unavailable) or is_refused(error)):
                 raise
-            # Not raised: a growing backoff would let the timeout pass unnoticed.
+            # The error is not raised, as a growing backoff would let the timeout pass unnoticed.
             note_progress(task, State("Queued", str(error)), ctx)
             ctx.event("FailedCreate", str(error), warning=True)
             return _a_while(task, ctx)
 
     async def _create(self, attempt: Attempt, planned: Plan, ctx: Context) -> float | None:
-        workload = status_of(attempt.task).workload
-        assert workload
         if isinstance(planned.workload, Submission):
-            assert workload.databricks
-            await self._databricks.submit(
-                attempt.task, workload.databricks, planned.workload.body, ctx
-            )
+            task, workload = attempt.task, status_of(attempt.task).workload
+            assert workload and workload.databricks
+            await self._databricks.submit(task, workload.databricks, planned.workload.body, ctx)
             return _LEAST_WAIT
         await in_cluster.create(attempt, planned, ctx)
         return None
@@ -134,7 +133,7 @@ class TaskReconciler:
         status = status_of(task)
         try:
             if run.id is None:
-                # A request to submit may have got through, and only another can tell its run.
+                # An earlier submit may have got through, and only submitting again tells its ID.
                 settings = replace(self._settings, databricks=[run.host])
                 wanted = plan(Attempt(task=task, number=status.attempts or 1, settings=settings))
                 assert isinstance(wanted.workload, Submission)
@@ -201,6 +200,6 @@ async def _mind_the_timeout(task: Task, ctx: Context) -> float | None:
 
 
 def _a_while(task: Task, ctx: Context) -> float:
-    """A tenth of the time that the Task has taken so far."""
+    """How long to wait before polling: a tenth of the time that the Task has taken so far."""
     since = task.metadata.deletion_timestamp or status_of(task).start_time or ctx.now()
     return min(max((ctx.now() - since).total_seconds() / 10, _LEAST_WAIT), _MOST_WAIT)

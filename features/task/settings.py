@@ -12,14 +12,13 @@ from trimtab.plugins.tasks.settings import DEVICES, GPU_LABELS, TaskSettings, ch
 
 
 def _endpoints(entries: Sequence[str], schemes: Sequence[str]) -> dict[str, str]:
-    """From `[NAME=]URL`."""
+    """The URLs by name, from entries of the form `[NAME=]URL`."""
     found: dict[str, str] = {}
     for entry in entries:
         name, _, url = entry.partition("=") if "=" in entry.partition("://")[0] else ("", "", entry)
         if name in found:
-            raise ConfigError(
-                f"there are two endpoints {f'named {name!r}' if name else 'with no name'}"
-            )
+            which = f"named {name!r}" if name else "with no name"
+            raise ConfigError(f"there are two endpoints {which}")
         found[name] = str(checked_url(url, schemes))
     return found
 

@@ -16,7 +16,7 @@ def status_of(task: Task) -> TaskStatus:
 
 def note_progress(task: Task, state: State, ctx: Context) -> None:
     status = status_of(task)
-    # A restart within an attempt is no new start.
+    # A Task stays Running while its pods restart within an attempt.
     if status.phase != "Running" or state.is_held:
         status.phase = state.phase
     status.message = state.message[:LONGEST_MESSAGE] or None
@@ -46,12 +46,12 @@ def spends_last_retry(task: Task, workload: Workload | None, failure: Failure) -
 
 
 async def end_attempt(task: Task, state: State, ctx: Context, *, has_stopped: bool) -> None:
-    """It is stored at once, as the workload may be removed next."""
+    """Record the attempt's outcome and store it at once, as the workload may be removed next."""
     status, failure = status_of(task), state.failure
     task.remove_condition(BLOCKED)
     is_last = failure is None or spends_last_retry(task, status.workload, failure)
     if status.workload:
-        # The last one stays for its logs, if nothing of it runs.
+        # The last attempt's workload is kept for its logs, unless some part of it still runs.
         status.workload.stopping = not (is_last and has_stopped)
         status.workload.interruption = None
     reason, message = (failure.reason, failure.message) if failure else ("Succeeded", "")
@@ -67,9 +67,6 @@ async def end_attempt(task: Task, state: State, ctx: Context, *, has_stopped: bo
 
 
 def _as_reason(text: str) -> str:
-    """An operator's reason need not be one that a condition may have."""
-    return (
-        text
-        if text.isascii() and text.isalnum() and text[0].isalpha() and len(text) < 128
-        else "Failed"
-    )
+    """Replace an operator's reason with `Failed` if it is not valid as a condition's reason."""
+    is_valid = text.isascii() and text.isalnum() and text[0].isalpha() and len(text) < 128
+    return text if is_valid else "Failed"

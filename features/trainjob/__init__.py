@@ -1,10 +1,7 @@
 """Turns TrainJobs into JobSets or PyTorchJobs, and reports how they fare."""
 
-from collections.abc import Sequence
-
 from pydantic import BaseModel, Field
 
-from trimtab.apis import Resource
 from trimtab.apis.rbac.v1 import PolicyRule
 from trimtab.apis.scheduling.v1 import PriorityClass
 from trimtab.apis.trainer.v1alpha1 import GROUP, ClusterTrainingRuntime, TrainingRuntime, TrainJob
@@ -61,17 +58,16 @@ def _parts(shared: Shared) -> list[Part]:
     ]
 
 
-_KINDS: Sequence[type[Resource]] = (TrainJob, TrainingRuntime, ClusterTrainingRuntime)
 feature = Feature(
     factory=_parts,
-    kinds=_KINDS,
+    kinds=(TrainJob, TrainingRuntime, ClusterTrainingRuntime),
     render=render,
     summarize=summarize,
     settings=Settings,
     presets=lambda shared: {"stock-runtimes": True, "trainjob-progress": shared.is_local},
     manifests=lambda shared: version_objects(),
     keeps=lambda shared: stock_runtimes() if shared.settings(Settings).stock_runtimes else [],
-    # The first release had these on `Shared`.
+    # These are public attributes of `Shared`, kept for compatibility.
     provides={
         "stock_runtimes": lambda shared: shared.settings(Settings).stock_runtimes,
         "trainjob_progress": lambda shared: shared.settings(Settings).trainjob_progress,

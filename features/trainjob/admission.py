@@ -1,6 +1,7 @@
 """Refuses at once what the controller would otherwise report on the TrainJob."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
@@ -36,7 +37,7 @@ def _content(patch: RuntimePatch) -> dict[str, Any]:
 
 
 async def stamp_patches(job: TrainJob, admission: Admission[TrainJob]) -> None:
-    """`time` says when an entry last changed."""
+    """Set each runtime patch's `time` to when the patch last changed."""
     stored = admission.old.spec.runtime_patches if admission.old else []
     before, now = {each.manager: each for each in stored}, datetime.now(UTC)
     for patch in job.spec.runtime_patches:
@@ -50,7 +51,7 @@ async def stamp_patches(job: TrainJob, admission: Admission[TrainJob]) -> None:
 async def _validate_runtime(
     kind: Runtime, runtime: AnyRuntime, admission: Admission[AnyRuntime]
 ) -> None:
-    # What it was stored with must not keep a finalizer from coming off.
+    # Problems that the stored runtime already has must not keep a finalizer from coming off.
     known = set(kind.problems(admission.old)) if admission.old else set()
     _deny(each for each in kind.problems(runtime) if each not in known)
     if admission.operation == "CREATE" and (warning := deprecation(runtime)):
@@ -96,12 +97,10 @@ def _check_patches_may_change(old: TrainJob, new: TrainJob) -> None:
 
 async def _workload(registry: RuntimeRegistry, job: TrainJob, client: Client) -> Resource | None:
     for target in registry.framework.targets.values():
-        try:
+        with suppress(KindNotServed):
             found: Resource | None = await client.find(target.kind, job.name)
-        except KindNotServed:
-            continue
-        if found and job.metadata.uid in [each.uid for each in found.metadata.owner_references]:
-            return found
+            if found and job.metadata.uid in [each.uid for each in found.metadata.owner_references]:
+                return found
     return None
 
 

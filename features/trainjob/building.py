@@ -5,7 +5,7 @@ from trimtab.apis.scheduling.v1 import PriorityClass
 from trimtab.apis.trainer.v1alpha1 import GROUP, AnyRuntime, TrainJob
 from trimtab.apis.volcano.v1beta1 import PodGroup
 from trimtab.controller import Client, TrimtabError
-from trimtab.features.naming import can_exist
+from trimtab.features.naming import find_named
 from trimtab.features.trainjob import snapshot
 from trimtab.runtimes import Runtime
 
@@ -22,29 +22,21 @@ async def build(
     job: TrainJob, kind: Runtime, workload: Resource | None, client: Client
 ) -> tuple[AnyRuntime, list[Resource]]:
     """The runtime in use, and the objects. Raises `Missing` or `InvalidTrainJob`."""
-    runtime = snapshot.load(workload) if workload else None
+    runtime, reference = snapshot.load(workload) if workload else None, job.spec.runtime_ref
     if runtime:
         job = snapshot.as_it_began(job)
-    elif (runtime := await find_runtime(job, kind, client)) is None:
-        reference = job.spec.runtime_ref
+    elif (runtime := await find_named(client, kind.kind, reference.name)) is None:
         message = f"spec.runtimeRef: no {reference.kind} {reference.name!r}; it must be created"
         raise Missing("RuntimeNotFound", message)
     objects = kind.new_objects(job, runtime)
     snapshot.store(objects[-1], job, runtime)
-    for group in objects:
-        # Volcano would schedule the group with no priority, and say nothing.
-        name = (
-            group.spec.priority_class_name if isinstance(group, PodGroup) and group.spec else None
-        )
-        if name and not (can_exist(name) and await client.find(PriorityClass, name)):
+    for each in objects:
+        # If the class is missing, Volcano schedules the group with no priority, and says nothing.
+        name = each.spec.priority_class_name if isinstance(each, PodGroup) and each.spec else None
+        if name and not await find_named(client, PriorityClass, name):
             message = f'spec.runtimeRef: PriorityClass "{name}" doesn\'t exist'
             raise Missing("PriorityClassNotFound", message)
     return runtime, objects
-
-
-async def find_runtime(job: TrainJob, kind: Runtime, client: Client) -> AnyRuntime | None:
-    name = job.spec.runtime_ref.name
-    return await client.find(kind.kind, name) if can_exist(name) else None
 
 
 def unsupported(job: TrainJob) -> str:

@@ -10,7 +10,7 @@ from trimtab.features.refused_children import BLOCKED
 
 DEADLINE_EXCEEDED = "DeadlineExceeded"
 _SUSPENDED = "Suspended"
-# On the workload. It holds the time of the condition `Suspended` while that is hidden.
+# This annotation of the workload keeps the time of the condition `Suspended` while that is hidden.
 _RESUMED_AT = "trimtab.dev/resumed-at"
 
 

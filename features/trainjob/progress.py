@@ -35,7 +35,7 @@ class _Report(Schema):
 
 
 async def registry(client: Client) -> RuntimeRegistry:
-    """One whose jobs are told where to report. Raises `Missing` until that is known."""
+    """A registry that tells jobs where to report. Raises `Missing` until the address is known."""
     found = await client.find(ValidatingWebhookConfiguration, MANAGER)
     config = found.webhooks[0].client_config.to_dict() if found and found.webhooks else {}
     if not config.get("caBundle"):
@@ -86,11 +86,9 @@ async def _take(client: Client, request: "web.Request") -> dict[str, Any]:
                 raise _Refusal(message, code=413, reason="RequestEntityTooLarge")
     report = _Report.from_json(body)
     if report.trainer_status:
-        given = report.trainer_status.to_dict()
-        # What a report leaves out is no longer known.
-        whole = {
-            each.alias: given.get(each.alias or "") for each in TrainerStatus.model_fields.values()
-        }
+        given, fields = report.trainer_status.to_dict(), TrainerStatus.model_fields.values()
+        # What a report leaves out is no longer known, so the patch sets it to null.
+        whole = {each.alias: given.get(each.alias or "") for each in fields}
         job = TrainJob.model_construct(metadata=ObjectMeta(name=name, namespace=namespace))
         await client.patch(job, {"status": {"trainerStatus": whole}}, subresource="status")
     return report.to_dict()

@@ -4,6 +4,7 @@ from trimtab.apis.trainer.v1alpha1 import DEFAULT_CONTROLLER, TrainJob
 from trimtab.controller import Context, Result
 from trimtab.controller.errors import Invalid, TrimtabError
 from trimtab.features.children import apply_components, expire, seconds_left, soonest
+from trimtab.features.naming import find_named
 from trimtab.features.refused_children import BLOCKED, is_refused
 from trimtab.features.refused_pods import refusal, report_refusal
 from trimtab.features.trainjob import building, conditions, progress, snapshot
@@ -27,7 +28,7 @@ class TrainJobReconciler:
         if not job.end:
             conditions.note_suspension(job, live, ctx.now())
         if workload and not has_timed_out(job):
-            # Before the deadline: a job that ended in time must not fail for a late look.
+            # Read the outcome before checking the deadline, so a job that ended in time passes.
             workload.target.update_status(job, live, ctx.now())
         left = seconds_left(conditions.active_since(job), job.spec.active_deadline_seconds, ctx)
         if left is not None and left <= 0:
@@ -75,7 +76,7 @@ class TrainJobReconciler:
         assert kind
         runtime, (*components, wanted) = await building.build(job, kind, live, ctx.client)
         await apply_components(components, ctx)
-        # Last, because once it runs nothing is built again.
+        # The workload comes last, because nothing is built again once it runs.
         live = await apply_workload(job, wanted, live, ctx)
         registry.framework.targets[live.kind].update_status(job, live, ctx.now())
         if workload is None and (warning := building.deprecation(runtime)):
@@ -105,8 +106,8 @@ async def _release(job: TrainJob, workload: Workload | None, ctx: Context) -> fl
 
 
 async def _expire(job: TrainJob, kind: Runtime | None, ctx: Context) -> float | None:
-    text = job.metadata.annotations.get(annotations.TTL)
-    if text is None and kind and (runtime := await building.find_runtime(job, kind, ctx.client)):
+    text, name = job.metadata.annotations.get(annotations.TTL), job.spec.runtime_ref.name
+    if text is None and kind and (runtime := await find_named(ctx.client, kind.kind, name)):
         text = runtime.metadata.annotations.get(annotations.TTL)
     if text is None or job.end is None:
         return None

@@ -26,18 +26,16 @@ def _render_job(job: TrainJob, others: Sequence[Resource]) -> list[Resource]:
     runtime = RuntimeRegistry().find(reference)
     if runtime is None:
         raise TerminalError(f"spec.runtimeRef: {unsupported(job)}")
-    # The last one wins, as when the files are applied in order over the stock runtimes.
+    # The last runtime of a name wins, as if the files were applied in order over the stock ones.
     visible = {
         each.name: each
         for each in (*stock_runtimes(), *others)
         if isinstance(each, runtime.kind)
-        # With no namespace an object goes wherever kubectl is pointed, which may be the other's.
+        # An object with no namespace goes wherever kubectl is pointed, so it matches any namespace.
         and (each.namespace == job.namespace or "" in (each.namespace, job.namespace))
     }
     if reference.name not in visible:
         known = f" (there are {', '.join(sorted(visible))})" if visible else ""
-        raise TerminalError(
-            f"spec.runtimeRef: no {reference.kind} {reference.name!r}{known}; "
-            "give the file that defines it too"
-        )
+        problem = f"spec.runtimeRef: no {reference.kind} {reference.name!r}{known}"
+        raise TerminalError(f"{problem}; give the file that defines it too")
     return runtime.new_objects(job, visible[reference.name])

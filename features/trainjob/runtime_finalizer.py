@@ -1,4 +1,4 @@
-"""Keeps a runtime for as long as a TrainJob names it: Kubeflow's SDK cannot show one without."""
+"""Keeps a runtime while a TrainJob names it: Kubeflow's SDK needs the runtime to show the job."""
 
 from typing import Any
 

@@ -12,7 +12,7 @@ from trimtab.runtimes.annotations import MAX_NODES, MIN_NODES, START_SSHD, TARGE
 
 ANNOTATION = "trimtab.dev/runtime"
 _VERSION = 1
-# They shape the workload, so they are kept too.
+# These annotations shape the workload, so the snapshot keeps them too.
 _SHAPING = (TARGET, MIN_NODES, MAX_NODES, START_SSHD)
 
 

@@ -9,7 +9,7 @@ from trimtab.controller import Conflict, Context, Controller, Key
 from trimtab.features.template_hash import template_hash
 from trimtab.runtimes.stock import stock_runtimes
 
-# A runtime of the same name without it is somebody else's.
+# A runtime that has a stock name but lacks this annotation is somebody else's, and is left alone.
 _HASH = "trimtab.dev/stock-hash"
 
 

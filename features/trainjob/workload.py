@@ -14,7 +14,7 @@ from trimtab.features.trainjob.conditions import record_resumption
 from trimtab.runtimes import Framework, Target
 
 _PATCHES_HASH = "trimtab.dev/patches-hash"
-# With a pod's labels and annotations, all that the JobSet operator lets change.
+# The JobSet operator lets only these fields of a pod change, besides its labels and annotations.
 _PLACEMENT = ("node_selector", "tolerations", "scheduling_gates")
 
 
@@ -48,18 +48,18 @@ async def apply_workload(
         wanted.metadata.annotations[_PATCHES_HASH] = digest
     if not isinstance(wanted, JobSet):
         return await ctx.apply(wanted)
-    # We see to it ourselves. A JobSet that expired before we recorded its end would look like one
-    # never made, and the job would run again.
+    # The TrainJob's reconciler enforces the TTL itself. A JobSet that expired before its end was
+    # recorded would look as if it had never been made, and the job would run again.
     wanted.spec.ttl_seconds_after_finished = None
     if isinstance(live, JobSet) and live.spec.volume_claim_policies:
-        # The operator's webhook has added to them, and its CRD takes them only as they are now.
+        # The operator's webhook has added to the policies, and its CRD lets nothing change them.
         wanted.spec.volume_claim_policies = live.spec.volume_claim_policies
     try:
         return await ctx.apply(wanted)
     except (Invalid, Forbidden) as error:
         if not isinstance(live, JobSet) or "immutable" not in str(error):
             raise
-    # Such as a new affinity, or the template of a JobSet that another manager made.
+    # An immutable field differs, such as an affinity or a template that another manager made.
     if (moved := _moved(live, wanted)).to_dict() == live.to_dict():
         return live
     message = (

@@ -10,7 +10,7 @@ from trimtab.apis.rbac.v1 import PolicyRule
 from trimtab.controller import ConfigError, Controller, Key, Watch
 from trimtab.controller.manager.settings import Part
 from trimtab.features import Feature, Rendering, Shared, Summary
-from trimtab.features.ownership import DEFINITION_METADATA, standing_in
+from trimtab.features.ownership import DEFINITION_METADATA, StandIn
 from trimtab.features.refused_children import BLOCKED
 from trimtab.features.refused_pods import JOBS_OF_JOBSETS, REFUSALS, reported_refusal
 from trimtab.features.sharing import MORE_WORKERS
@@ -24,16 +24,16 @@ from trimtab.plugins.trials.observation import badness, result_of, value_of
 from trimtab.plugins.trials.progress import state_of
 from trimtab.runtimes.containers import DEFAULT_IMAGE
 
-# Also ends the reading of a log that stalls.
+# A run's timeout, which also ends the reading of a log that stalls.
 _TIMEOUT_SECONDS = 120
 
 
 def _parts(shared: Shared) -> list[Part]:
     registry = shared.settings(Settings).providers()
     controller = Controller(
-        # Not each note of how far a log is read, or a talkative job would be read without pause.
+        # Storing how far a log is read causes no run, or a talkative job would be read nonstop.
         Watch(Trial, when=lambda old, new: _orders(old) != _orders(new)),
-        standing_in(TrialReconciler(registry, shared.image).reconcile),
+        StandIn(TrialReconciler(registry, shared.image).reconcile),
         owns=[Watch(untyped(kind), labels=UID_LABEL, optional=True) for kind in registry.kinds],
         reads=[DEFINITION_METADATA, REFUSALS, JOBS_OF_JOBSETS],
         watches=[Watch(Pod, labels=UID_LABEL, keys=_trial_of)],
@@ -86,6 +86,6 @@ feature = Feature(
     render=render,
     summarize=_summarize,
     settings=Settings,
-    # The first release had it on `Shared`.
+    # This is a public attribute of `Shared`, kept for compatibility.
     provides={"trial_kinds": lambda shared: shared.settings(Settings).kinds},
 )

@@ -13,15 +13,15 @@ def mark(
     status: Status, type: str, reason: str, message: str, now: datetime, *, true: bool = True
 ) -> None:
     old = next((each for each in status.conditions if each.type == type), None)
-    wanted = str(true), reason, message[:_LONGEST_MESSAGE]
+    holds, message = str(true), message[:_LONGEST_MESSAGE]
     if old is None and not true:
         return
-    if old and old.status == wanted[0]:
-        if (old.status, old.reason, old.message) != wanted:
-            (_, old.reason, old.message), old.last_update_time = wanted, now
+    if old and old.status == holds:
+        if (old.reason, old.message) != (reason, message):
+            old.reason, old.message, old.last_update_time = reason, message, now
         return
-    new = JobCondition(type=type, status=wanted[0], last_transition_time=now, last_update_time=now)
-    _, new.reason, new.message = wanted
+    new = JobCondition(type=type, status=holds, last_transition_time=now, last_update_time=now)
+    new.reason, new.message = reason, message
     status.conditions = [*(each for each in status.conditions if each is not old), new]
 
 

@@ -17,7 +17,7 @@ from trimtab.plugins.trials.job import InvalidTrial, TrialJob
 from trimtab.plugins.trials.observation import Observer
 
 _BATCH_CHARACTERS = 1 << 18
-# After that, what was read is stored, and other Trials get their turn.
+# After reading one log for this long, what was read is stored, and other Trials get their turn.
 _TURN_SECONDS = 20
 
 
@@ -30,7 +30,7 @@ class Reading:
 
 
 async def read_metrics(job: TrialJob, masters: Sequence[Pod], ctx: Context) -> Reading:
-    """Into the Trial's status. Raises `InvalidTrial`."""
+    """Read new metrics from the masters' logs into the Trial's status. Raises `InvalidTrial`."""
     observer, source, reading = Observer(job.trial), job.source, Reading(is_whole=bool(masters))
     lines = JsonLines(source.names) if source.path else source.lines()
     known, cursors = {each.run: each for each in observer.collection.cursors}, []
@@ -50,17 +50,15 @@ async def read_metrics(job: TrialJob, masters: Sequence[Pod], ctx: Context) -> R
         except (ApiError, ConnectionFailed) as error:
             reading.is_whole, reading.trouble = False, str(error)
         except TooSlow as error:
-            raise InvalidTrial(
-                [f"spec.metricsCollector.source.filter.metricsFormat: {error}"]
-            ) from None
+            problem = f"spec.metricsCollector.source.filter.metricsFormat: {error}"
+            raise InvalidTrial([problem]) from None
     observer.collection.cursors = cursors
     return reading
 
 
 def _container(job: TrialJob, pod: Pod) -> ContainerStatus | None:
-    main = job.provider.training_container(
-        job.trial, [each.to_dict() for each in pod.spec.containers]
-    )
+    containers = [each.to_dict() for each in pod.spec.containers]
+    main = job.provider.training_container(job.trial, containers)
     name = SIDECAR if job.source.path else main and main["name"]
     return next((each for each in container_statuses(pod) if main and each.name == name), None)
 
@@ -72,11 +70,10 @@ class _Log:
         self._at = float(self._second)
 
     async def read(self, pod: Pod, container: str, ctx: Context) -> bool:
-        """Whether it got to the end."""
+        """Read on from the cursor, and return whether the end of the log was reached."""
         skip, batch, size, start = self._cursor.lines, list[str](), 0, ctx.now()
-        log = ctx.client.logs(
-            pod.name, container=container, since=self._cursor.second, timestamps=True
-        )
+        since = self._cursor.second
+        log = ctx.client.logs(pod.name, container=container, since=since, timestamps=True)
         async with aclosing(log) as stamped:
             async for line in stamped:
                 if (skip := skip - 1) >= 0:
@@ -92,7 +89,7 @@ class _Log:
         return True
 
     def _take(self, batch: list[str]) -> None:
-        """In a thread, as the filters are the user's."""
+        """Runs in a thread, because the user's filters may be slow."""
         count = self._cursor.lines
         for line in batch:
             # A part of a very long line has no time of its own.
@@ -101,7 +98,7 @@ class _Log:
             if int(self._at) > self._second:
                 self._second, count = int(self._at), 0
             count += int(self._at) == self._second
-            # A progress bar ends its lines so.
+            # A progress bar ends its lines with a carriage return.
             for part in line.split("\r"):
                 for name, value, at in self._lines.read(part):
                     self._observer.add(name, value, self._at if at is None else at)

@@ -19,10 +19,10 @@ from trimtab.plugins.trials.job import UID_LABEL, InvalidTrial, TrialJob
 from trimtab.plugins.trials.observation import should_stop, value_of
 from trimtab.runtimes.merging import overlaid
 
-# Asks that a Trial be stopped. Its value says why.
+# This annotation asks that a Trial be stopped. Its value says why.
 KILL = "trimtab.dev/kill"
 _POLL_SECONDS, _WITH_RULES_SECONDS = 30, 2
-# For the pods of a job that has succeeded to end, and their logs to be read.
+# How long to wait, once a job has succeeded, for its pods to end and their logs to be read.
 _METRICS_SECONDS = 60
 
 
@@ -77,7 +77,7 @@ class TrialReconciler:
 
     async def _create(self, job: TrialJob, ctx: Context) -> float:
         status = _status(job.trial)
-        # What a job that was deleted had reported is not the next one's.
+        # The metrics of an earlier job that was deleted must not count for the new job.
         status.observation = status.collection = None
         await ctx.save_status()
         try:
@@ -159,6 +159,6 @@ async def _tidy(job: TrialJob, live: Resource, ctx: Context) -> None:
     if not job.trial.spec.retain_run or patch is None:
         await remove(live, ctx)
     elif overlaid(body := live.to_dict(), patch) != body:
-        # Its kind need not let those fields change.
+        # The job's kind may treat the patched fields as immutable.
         with suppress(Invalid):
             await ctx.client.patch(live, patch)

@@ -28,8 +28,8 @@ from trimtab.features.edge.nodes.session import Session
 from trimtab.features.edge.settings import AGENT, GATEWAY, EdgeSettings
 from trimtab.features.token_review import bearer
 
-# A review is a write, so it also fails on a leader whose Lease is in doubt. That sends its agents
-# on to the next one.
+# How often an agent's token is reviewed. A review is a write, so it also fails on a leader whose
+# Lease is in doubt. The failure ends the connection, and the agent dials the next leader.
 REVIEW_SECONDS = 30
 _CERTIFICATE_SECONDS, _RETRY_SECONDS, _HELLO_SECONDS = 300, 2, 30
 _LARGEST_BACKLOG = 100_000
@@ -49,7 +49,7 @@ class Gateway:
         self._sockets: set[web.WebSocketResponse] = set()
 
     async def serve(self, client: Client) -> None:
-        """A service of the manager, so only the leader listens."""
+        """The manager runs this as a service, so only the leader listens."""
         await self._load_certificate(client)
         routes = [web.get(protocol.ROUTE, partial(self._connect, client))]
         async with listening("agents", self._settings.agent_address, routes, self._tls):

@@ -20,9 +20,9 @@ from trimtab.features.edge.settings import EdgeSettings
 from trimtab.jobtools.storage import urls
 
 RULE = PolicyRule(api_groups=[""], resources=["pods"], verbs=["create"])
-# How long a yes holds. Each report would otherwise cost a request.
+# How long an admitted dry run is trusted. Each report would otherwise cost a request.
 TRUSTED_SECONDS = 60
-# The quota is the last to be asked, so all others have admitted a pod that it refuses.
+# The quota is the last admission check, so a pod that it refuses has passed all the others.
 _QUOTA_SIGNS = ("is forbidden: exceeded quota: ", "is forbidden: failed quota: ")
 _AMOUNTS = {"cpu": "100m", "memory": "128Mi"}
 
@@ -33,11 +33,11 @@ _Mounts = tuple[tuple[str, bool], ...]
 class HostAccess:
     def __init__(self, settings: EdgeSettings) -> None:
         self._settings = settings
-        # Until when, and so in the order in which they expire.
+        # When each admission expires. All last equally long, so the first entry expires first.
         self._admitted: dict[tuple[str, str, _Mounts], datetime] = {}
 
     async def refusal(self, owner: Resource, node: str, work: Assignment, ctx: Context) -> str:
-        """Why the agent on `node` may not do that for `owner`, or an empty text."""
+        """Why the agent on `node` may not do `work` for `owner`, or an empty text."""
         mounts = self._mounts(owner, work)
         while self._admitted and next(iter(self._admitted.values())) <= ctx.now():
             del self._admitted[next(iter(self._admitted))]

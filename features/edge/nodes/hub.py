@@ -24,17 +24,18 @@ from trimtab.features.edge.blocked import Blocked
 from trimtab.features.edge.nodes import host_access
 from trimtab.features.edge.nodes.session import Session, Topic
 from trimtab.features.edge.settings import EdgeSettings
-from trimtab.features.ownership import DEFINITION_METADATA, standing_in
+from trimtab.features.ownership import DEFINITION_METADATA, StandIn
 from trimtab.features.sharing import WORKERS
 
 Assignments: TypeAlias = Mapping[str, Assignment]
 Send: TypeAlias = Callable[[R, Context], Awaitable[Assignments]]
 Receive: TypeAlias = Callable[[R, Duty | str, Report, Context], Awaitable[None]]
+Reads: TypeAlias = Sequence[Kind | Watch[Any] | Uncached]
 
 # Secrets are not watched, so this is how soon an agent gets a rotated key.
 _RESYNC_SECONDS = 300
 _RECHECK_SECONDS = 10
-# An agent that is sent more than it takes loses its connection, and with it all its other work.
+# A message that is too large for an agent ends its connection, and so stops all its other work.
 _LARGEST_ASSIGNMENT = 2**20
 _UNSTORABLE = (400, 413, 422)
 
@@ -55,7 +56,7 @@ class Hub:
         name: str,
         send: Send[R],
         receive: Receive[R],
-        reads: Sequence[Kind | Watch[Any] | Uncached] = (),
+        reads: Reads = (),
         rules: Sequence[PolicyRule] = (),
     ) -> Controller[Any]:
         """The controller that carries `kind` to the nodes and back. The manager must run it.
@@ -65,7 +66,7 @@ class Hub:
         `obj.status`; `source` is the duty or the worker's role. It may see a report twice.
         """
         own = kind.resource_type
-        link = _Link(kind, standing_in(send), receive, self._sessions, self._access)
+        link = _Link(kind, StandIn(send), receive, self._sessions, self._access)
         self._links[own.api_version, own.kind] = link
         return Controller.by_key(
             kind,
@@ -82,7 +83,7 @@ class Hub:
 
     @contextmanager
     def connect(self, node: str, hello: Hello) -> Iterator[Session]:
-        """`node` has been proved. It is sent all that is assigned to it."""
+        """Open a session for the authenticated `node`, and send it all its assignments."""
         session = Session(node, hello.problem)
         for owner in hello.held:
             if link := self._link_for(owner):
@@ -98,7 +99,7 @@ class Hub:
                 self._nudge_all_on(node)
 
     def take(self, session: Session, message: Upward) -> None:
-        """A report about what this manager does not serve stays with the agent."""
+        """Queue a report. If this manager does not serve its object, the agent gets no receipt."""
         if link := self._link_for(owner := message.owner):
             if session.holds(owner):
                 session.reports.setdefault(Topic.of(owner), {})[owner.uid] = message
@@ -177,13 +178,12 @@ class _Link(Generic[R]):
     async def _obstacles(
         self, obj: R, assignments: Assignments, ctx: Context
     ) -> dict[str, Blocked]:
-        """By node. It takes from `assignments` the duties that may not be done."""
+        """What blocks each node. Duties that may not be done are removed from `assignments`."""
         found = {}
         for node, assignment in assignments.items():
             if len(encode(assignment).encode()) > _LARGEST_ASSIGNMENT:
-                found[node] = Blocked(
-                    blocks.TOO_LARGE, f"its work on {node} takes over 1 MiB to tell"
-                )
+                why = f"its work on {node} takes over 1 MiB to tell"
+                found[node] = Blocked(blocks.TOO_LARGE, why)
             elif why := await self.access.refusal(obj, node, assignment, ctx):
                 found[node] = Blocked(blocks.PATH_REFUSED, why)
             if node in found:
@@ -224,12 +224,12 @@ class _Link(Generic[R]):
         except (ValidationError, ApiError) as error:
             if isinstance(error, ApiError) and error.code not in _UNSTORABLE:
                 raise
-            # It would fail each time, and hold up all that comes after it.
+            # The report would fail at each retry, and hold up all later reports.
             ctx.event("BadReport", f"dropped a report of {report.source}: {error}", warning=True)
 
 
 async def _show(obj: R, obstacle: Blocked | None, ctx: Context) -> R:
-    """Another cause of `Blocked` is left to the controller that has found it."""
+    """Show `obstacle` as the condition `Blocked`, unless the reconciler has set that condition."""
     shown = blocks.block_at_node(obj)
     message = blocks.shortened(str(obstacle)) if obstacle else None
     if (obj.condition(blocks.BLOCKED) and not shown) or message == (shown and shown.message):
@@ -239,7 +239,7 @@ async def _show(obj: R, obstacle: Blocked | None, ctx: Context) -> R:
 
 
 def _identity(duty: Duty, obj: Resource) -> str:
-    """Another for each step and each edit of the spec, but the same after a key is rotated."""
+    """A duty's ID. It changes with each step and edit of the spec, but not with a rotated key."""
 
     def public(value: Any) -> Any:
         if isinstance(value, dict):

@@ -23,14 +23,14 @@ class Session:
     def __init__(self, node: str, problem: str = "") -> None:
         self.node, self.problem = node, problem
         self.reports: dict[Topic, dict[str, Upward]] = {}
-        """By UID, those that have no receipt yet."""
+        """The reports that have no receipt yet, by topic and by their owner's UID."""
         self._held: dict[Topic, dict[str, Downward]] = {}
         # A later message replaces an earlier, so a slow agent costs bounded memory.
         self._outgoing: dict[tuple[str, bool], Downward] = {}
         self._has_outgoing = asyncio.Event()
 
     def hold(self, owner: Owner) -> None:
-        """The agent knew of it before this connection."""
+        """Record that the agent knew of `owner` before this connection."""
         self._held.setdefault(Topic.of(owner), {}).setdefault(owner.uid, Downward(owner=owner))
 
     def holds(self, owner: Owner) -> bool:
