@@ -1,5 +1,7 @@
 """controller-runtime for Python."""
 
+# The errors are named only in `__all__`, and the import with a star is for type checkers alone.
+# ruff: noqa: F403, F405
 from typing import TYPE_CHECKING
 
 from trimtab.controller.lazy import exports
@@ -9,29 +11,7 @@ if TYPE_CHECKING:
     from trimtab.controller.cache.watches import Uncached, Watch, generation_changed
     from trimtab.controller.client.client import Client, WatchEvent
     from trimtab.controller.client.entry import Key
-    from trimtab.controller.errors import (
-        AlreadyExists,
-        ApiError,
-        BadRequest,
-        ConfigError,
-        Conflict,
-        ConnectionFailed,
-        Denied,
-        Expired,
-        Forbidden,
-        Invalid,
-        KindNotServed,
-        ModelMismatch,
-        NotFound,
-        NotLeader,
-        NotOwned,
-        QueueShutDown,
-        ServerError,
-        TerminalError,
-        TooManyRequests,
-        TrimtabError,
-        Unauthorized,
-    )
+    from trimtab.controller.errors import *
     from trimtab.controller.manager.manager import Manager
     from trimtab.controller.reconcile.context import Context, Result
     from trimtab.controller.reconcile.controller import Controller

@@ -13,3 +13,8 @@ def split_address(address: str) -> tuple[str, int]:
     if not (colon and port.isdecimal() and int(port) < 2**16):
         raise ConfigError(f"{address!r} is no address: write HOST:PORT, or :PORT for every host")
     return host.strip("[]"), int(port)
+
+
+def check_webhook_url(url: str | None) -> None:
+    if url and not url.startswith("https://"):
+        raise ConfigError(f"a webhook URL starts with https://, unlike {url!r}")

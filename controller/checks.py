@@ -10,9 +10,8 @@ _NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
 def check_name(name: str) -> str:
     if not _NAME.fullmatch(name):
-        raise ValueError(
-            f"{name!r} is not a valid name: use up to 63 lower-case letters, digits and dashes"
-        )
+        fix = "use up to 63 lower-case letters, digits and dashes"
+        raise ValueError(f"{name!r} is not a valid name: {fix}")
     return name
 
 

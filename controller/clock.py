@@ -16,7 +16,7 @@ class Clock:
         return datetime.now(UTC)
 
     def monotonic(self) -> float:
-        # Not the loop's time: uvloop reads that once a turn, and a turn can take long.
+        # The loop's time would be stale: uvloop reads it once a turn, and a turn can take long.
         return time.monotonic()
 
     def call_later(self, seconds: float, callback: Callable[[], object]) -> Timer:

@@ -148,7 +148,7 @@ def api_error(action: str, code: int, body: bytes) -> ApiError:
 
 
 def lacks_a_role(error: BaseException) -> bool:
-    """Whether RBAC refused it. Only the text tells that from a refusal by admission."""
+    """Whether RBAC refused the request. Only the text tells RBAC's refusal from admission's."""
     signs = ('is forbidden: User "', "a resource you can't set finalizers on")
     return isinstance(error, Forbidden) and any(each in str(error) for each in signs)
 

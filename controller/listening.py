@@ -9,7 +9,7 @@ from aiohttp import web
 from trimtab.controller.addresses import split_address
 from trimtab.controller.errors import ConfigError
 
-# What the API server may send to a webhook: two objects, and the review around them.
+# The most that the API server sends to a webhook: two objects, and the review around them.
 _LARGEST_BODY = 7 * 2**20
 
 

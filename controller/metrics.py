@@ -19,7 +19,7 @@ class Metrics:
         self._requests: dict[tuple[str, str, str], Counter] = {}
 
     def text(self) -> bytes:
-        """Ours, and whatever the application put in prometheus-client's default registry."""
+        """The manager's metrics, and any in prometheus-client's default registry."""
         return render(self.registry) + render(REGISTRY)
 
     def counter(self, metric: str, help: str, /, **labels: str) -> Counter:

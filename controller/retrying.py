@@ -34,13 +34,9 @@ async def retry(
     """
     import tenacity
 
-    when = tenacity.retry_if_exception(
-        lambda e: isinstance(e, on) if isinstance(on, type) else on(e)
-    )
-    retrying = tenacity.AsyncRetrying(
-        clock.sleep, retry=when, **_policy(pause, patience, tries, clock)
-    )
-    return await retrying(_called, attempt)
+    accepts = (lambda error: isinstance(error, on)) if isinstance(on, type) else on
+    policy = _policy(tenacity.retry_if_exception(accepts), pause, patience, tries, clock)
+    return await tenacity.AsyncRetrying(clock.sleep, **policy)(_called, attempt)
 
 
 async def poll(
@@ -59,10 +55,8 @@ async def poll(
     import tenacity
 
     when = tenacity.retry_if_result(lambda result: not until(result))
-    retrying = tenacity.AsyncRetrying(
-        clock.sleep, retry=when, **_policy(pause, patience, tries, clock)
-    )
-    return await retrying(_called, attempt)
+    policy = _policy(when, pause, patience, tries, clock)
+    return await tenacity.AsyncRetrying(clock.sleep, **policy)(_called, attempt)
 
 
 def poll_blocking(attempt: Callable[[], T], pause: float, *, patience: float = math.inf) -> T:
@@ -70,21 +64,21 @@ def poll_blocking(attempt: Callable[[], T], pause: float, *, patience: float = m
     import tenacity
 
     when = tenacity.retry_if_result(lambda result: not result)
-    return tenacity.Retrying(retry=when, **_policy(pause, patience, math.inf, _REAL_TIME))(attempt)
+    return tenacity.Retrying(**_policy(when, pause, patience, math.inf, _REAL_TIME))(attempt)
 
 
-def _policy(pause: Pause, patience: float, tries: float, clock: Clock) -> dict[str, Any]:
+def _policy(when: Any, pause: Pause, patience: float, tries: float, clock: Clock) -> dict[str, Any]:
     # tenacity's own deadlines read the real time, and not the clock that a test injects.
     deadline = clock.monotonic() + patience
 
     def wait(state: "RetryCallState") -> float:
         assert state.outcome
         error = state.outcome.exception()
-        return (
-            pause(state.outcome.result() if error is None else error) if callable(pause) else pause
-        )
+        last = state.outcome.result() if error is None else error
+        return pause(last) if callable(pause) else pause
 
     return {
+        "retry": when,
         "wait": wait,
         "stop": lambda state: state.attempt_number >= tries or clock.monotonic() > deadline,
         "retry_error_callback": lambda state: state.outcome.result(),

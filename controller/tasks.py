@@ -1,11 +1,26 @@
-"""Ending tasks without leaving any behind."""
+"""Starts and ends tasks without leaving any behind."""
 
 import asyncio
+from collections.abc import Coroutine
 from typing import Any
 
 
+async def start(work: Coroutine[Any, Any, None], started: asyncio.Event) -> asyncio.Task[None]:
+    """Run `work` as a task and wait for `started`. If the task fails first, raise its error."""
+    task = asyncio.create_task(work)
+    task.add_done_callback(lambda _: started.set())
+    try:
+        await started.wait()
+    except BaseException:
+        await cancel(task)
+        raise
+    if task.done():
+        task.result()
+    return task
+
+
 async def cancel(*tasks: "asyncio.Task[Any]") -> None:
-    """Cancel `tasks` and wait for them. Raises what the first that failed raised."""
+    """Cancel `tasks` and wait for them. If any failed, raise the error of the first."""
     for task in tasks:
         task.cancel()
     for outcome in await asyncio.gather(*tasks, return_exceptions=True):
@@ -14,6 +29,6 @@ async def cancel(*tasks: "asyncio.Task[Any]") -> None:
 
 
 def expire(limit: asyncio.Timeout) -> None:
-    """Have its block raise `TimeoutError` now."""
+    """Make the block that `limit` guards raise `TimeoutError` now."""
     if not limit.expired():
         limit.reschedule(0)

@@ -1,4 +1,4 @@
-"""Keeps whatever a user's function raises from ending more than its own call."""
+"""Contains the errors of users' functions, so that an error ends only the call that raised it."""
 
 import asyncio
 from collections.abc import Awaitable
@@ -13,13 +13,13 @@ _LONGEST_TEXT = 8192
 
 
 async def caught(call: Awaitable[T]) -> T | BaseException:
-    """What `call` returns or raises, be it `SystemExit`. Only the end of this task gets through."""
+    """Return the result or the error of `call`, even `SystemExit`. Only cancellation is raised."""
     task = asyncio.current_task()
     assert task
     try:
         return await call
     except BaseException as error:
-        # The collector closes an abandoned coroutine from outside its task.
+        # The garbage collector closes an abandoned coroutine from outside its task.
         if task.get_loop().is_closed() or asyncio.current_task(task.get_loop()) is not task:
             raise
         # Awaiting some other cancelled task raises `CancelledError` too.
@@ -29,7 +29,7 @@ async def caught(call: Awaitable[T]) -> T | BaseException:
 
 
 def text_of(error: BaseException, *, typed: bool = False) -> str:
-    """Its `str`, or if `typed` its `repr`, in a form that can be logged and sent."""
+    """The error's `str`, or if `typed` its `repr`, in a form that can be logged and sent."""
     with suppress(BaseException):
         return printable((repr if typed else str)(error)[:_LONGEST_TEXT])
     return type(error).__name__

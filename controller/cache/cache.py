@@ -1,7 +1,6 @@
 """The informers that a manager's controllers share, and the part of them that each may read."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import msgspec
@@ -87,9 +86,8 @@ class View:
     ) -> None:
         self.cache = cache
         self.uncached = {model_of(each).resource_type for each in uncached}
-        self.informers = list(
-            dict.fromkeys(m for each in watches for m in cache.informers_for(each))
-        )
+        needed = [informer for each in watches for informer in cache.informers_for(each)]
+        self.informers = list(dict.fromkeys(needed))
         self._holding: dict[type[Resource], list[SharedInformer]] = {}
         self._indexers = [
             (model_of(each), typed_indexers(model_of(each), each.indexes)) for each in watches
@@ -98,7 +96,7 @@ class View:
     def covering(self, kind: type[Resource], namespace: str) -> list[SharedInformer]:
         """The informers that can answer for a namespace; for none, all that hold the kind."""
         if kind not in self._holding:
-            self._holding[kind] = [m for m in self.informers if can_stand_for(m.scope.kind, kind)]
+            self._holding[kind] = [e for e in self.informers if can_stand_for(e.scope.kind, kind)]
         return [informer for informer in self._holding[kind] if _covers(informer.scope, namespace)]
 
     def query(self, scope: Scope) -> Query:
@@ -119,8 +117,7 @@ async def get_from(informers: Sequence[SharedInformer], key: Key) -> Entry | Non
 async def list_from(informers: Sequence[SharedInformer], query: Query) -> list[Entry]:
     found: dict[Key, Entry] = {}
     for informer in informers:
-        candidates = partial(query.candidates, informer.indexes)
-        for entry in await informer.own_writes.list(query.namespace, candidates, query.matches):
+        for entry in await informer.own_writes.list(query, informer.indexes):
             found.setdefault(entry.key, entry)
     return [found[key] for key in sorted(found)]
 

@@ -1,4 +1,4 @@
-"""The client of one run: declared kinds come from the cache, and all else from the server."""
+"""The backend of a run's client: declared kinds come from the cache, all else from the server."""
 
 from collections.abc import Callable, Collection, Sequence
 
@@ -35,7 +35,7 @@ class CachedBackend(Backend):
         self._tracked = tracked
 
     async def close(self) -> None:
-        """The connection is the manager's."""
+        """Do nothing, because the connection belongs to the manager."""
 
     async def entry(self, kind: type[Resource], key: Key) -> Entry | None:
         if informers := self._usable(kind, key):
@@ -56,16 +56,14 @@ class CachedBackend(Backend):
         return reply, written
 
     async def get(self, kind: type[Resource], key: Key) -> bytes:
-        informers = self._usable(kind, key)
-        if not informers:
-            return await super().get(kind, key)
-        if entry := await get_from(informers, key):
-            return entry.json
-        if kind.resource_type in self.view.uncached:
-            # The cache holds only a selection of this kind, such as the controller's children.
-            return await super().get(kind, key)
-        message = f"cannot {Call('get', kind, *key)}: not found"
-        raise NotFound(message, code=404, reason="NotFound", details={"name": key.name})
+        if informers := self._usable(kind, key):
+            if entry := await get_from(informers, key):
+                return entry.json
+            # Of a kind that is also declared `Uncached`, the cache holds only a selection.
+            if kind.resource_type not in self.view.uncached:
+                message = f"cannot {Call('get', kind, *key)}: not found"
+                raise NotFound(message, code=404, reason="NotFound", details={"name": key.name})
+        return await super().get(kind, key)
 
     async def list(self, scope: Scope) -> Sequence[bytes]:
         if not self.view.covering(scope.kind, scope.namespace):
@@ -81,7 +79,7 @@ class CachedBackend(Backend):
         return await super().key(kind, name, namespace)
 
     def _track_absent(self, kind: type[Resource]) -> None:
-        """A kind that is not served fails before the read. Its first object changes the answer."""
+        """Track an unserved kind here, as its read fails early. Its first object causes a rerun."""
         for informer in self._tracked:
             if informer.is_absent and informer.scope.kind.resource_type == kind.resource_type:
                 self.track(informer, Query())

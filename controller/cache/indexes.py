@@ -25,7 +25,7 @@ class _Index:
     def __init__(self, indexer: Indexer) -> None:
         self._indexer = indexer
         self.buckets: dict[Hashable, set[Key]] = {}
-        # Remembered, since a user's indexer may not answer the same twice.
+        # Each key's values are remembered, since a user's indexer may not answer the same twice.
         self._values: dict[Key, tuple[Hashable, ...]] = {}
 
     def update(self, key: Key, entry: Entry | None) -> None:

@@ -7,7 +7,6 @@ from typing import Generic, Self
 
 import structlog
 
-from trimtab.apis import Selector
 from trimtab.apis.interop import Foreign
 from trimtab.apis.kinds import R, as_kind
 from trimtab.apis.selectors import Labels
@@ -15,11 +14,10 @@ from trimtab.controller.cache.query import Query, typed_indexers
 from trimtab.controller.cache.shared_informer import SharedInformer
 from trimtab.controller.client.client import Client, connection_of
 from trimtab.controller.client.entry import Key
-from trimtab.controller.client.listwatch import Fields, Scope, field_selector
+from trimtab.controller.client.listwatch import Fields, Scope
 from trimtab.controller.client.misfits import MisfitFilter, Sifted, fitting
 from trimtab.controller.client.store import Change
-from trimtab.controller.rest.outage import OutageLog
-from trimtab.controller.tasks import cancel
+from trimtab.controller.tasks import cancel, start
 from trimtab.controller.user_code import report
 
 log = structlog.get_logger()
@@ -44,26 +42,17 @@ class Informer(Generic[R]):
         indexes: Mapping[str, Callable[[R], Iterable[str]]] | None = None,
     ) -> None:
         self._kind: type[R] = as_kind(kind)
-        scope = Scope(self._kind, namespace or "", Selector(labels), field_selector(fields))
-        self._informer = SharedInformer(
-            connection_of(client), scope, OutageLog(connection_of(client).clock)
-        )
+        scope = Scope.of(self._kind, namespace, labels, fields)
+        self._informer = SharedInformer(connection_of(client), scope)
         self._store = self._informer.source.store
         self._indexers = typed_indexers(self._kind, indexes or {})
 
     async def __aenter__(self) -> Self:
         self._informer.answered.clear()
-        self._task = asyncio.create_task(self._informer.run())
-        self._task.add_done_callback(lambda _: self._informer.answered.set())
-        try:
-            await self._informer.answered.wait()
-            if self._task.done():
-                self._task.result()
-            if self._informer.error and not self._informer.synced.is_set():
-                raise self._informer.error
-        except BaseException:
+        self._task = await start(self._informer.run(), self._informer.answered)
+        if (error := self._informer.error) and not self._informer.synced.is_set():
             await cancel(self._task)
-            raise
+            raise error
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -72,7 +61,7 @@ class Informer(Generic[R]):
     def subscribe(self, handler: Callable[[R | None, R | None], object]) -> None:
         """Call `handler(old, new)` for what is stored now, then for each change, in order.
 
-        `old` is `None` for a new object, and `new` for one that is gone. A handler must not block.
+        `old` is `None` for a new object, and `new` for a deleted object. A handler must not block.
         """
         if asyncio.iscoroutinefunction(handler):
             raise TypeError("a handler is a plain function; let it add a key to a WorkQueue")
@@ -101,11 +90,9 @@ class Informer(Generic[R]):
         self, *, namespace: str | None = None, labels: Labels = None, fields: Fields = None
     ) -> builtins.list[R]:
         """The matches, sorted by key. `fields` names `indexes`."""
-        scope = Scope(self._kind, namespace or "", Selector(labels), field_selector(fields))
-        query = Query.of(scope, self._indexers)
-        found = sorted(
-            filter(query.matches, query.candidates(self._informer.indexes)), key=lambda e: e.key
-        )
+        query = Query.of(Scope.of(self._kind, namespace, labels, fields), self._indexers)
+        matches = filter(query.matches, query.candidates(self._informer.indexes))
+        found = sorted(matches, key=lambda entry: entry.key)
         return [obj for entry in found if (obj := fitting(self._kind, entry.json)) is not None]
 
 

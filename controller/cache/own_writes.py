@@ -3,21 +3,23 @@
 Replies are kept beside the store and never put into it, where they would race with older events.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 
 import msgspec
 
 from trimtab.apis import Resource
 from trimtab.apis.kinds import is_partial
+from trimtab.controller.cache.indexes import Indexes
+from trimtab.controller.cache.query import Query
 from trimtab.controller.client.entry import Entry, Key, entry_of, has_reached
-from trimtab.controller.client.listwatch import ListWatch, field_selector, pages
+from trimtab.controller.client.listwatch import ListWatch, field_selector, list_of
 from trimtab.controller.client.store import Change
 from trimtab.controller.rest.connection import Connection
 
 # A reply stands in for the store this long. After that the server is asked.
 LAG_SECONDS = 5
-# A quiet watch may never pass a given version, but one that still answers has caught up by then.
+# A quiet watch may never reach a write's version. If it still answers this late, it has caught up.
 _FORGET_SECONDS = 600
 
 
@@ -25,7 +27,7 @@ class _Write(msgspec.Struct, frozen=True):
     at: float
     # The store has the write once it reaches this version. Empty if the outcome is unknown.
     version: str = ""
-    # Whether `entry` tells what the store will hold; `None` then means nothing.
+    # Whether `entry` is what the store will hold. If so, `None` means that the store will lack it.
     is_known: bool = False
     entry: Entry | None = None
 
@@ -63,19 +65,14 @@ class OwnWrites:
         entry = write.entry if write else self._source.store.entries.get(key)
         return entry if entry and entry.uid not in self._deleted_uids else None
 
-    async def list(
-        self,
-        namespace: str,
-        candidates: Callable[[], Iterable[Entry]],
-        matches: Callable[[Entry], bool],
-    ) -> list[Entry]:
-        """`candidates` gives stored entries, among them all that match."""
+    async def list(self, query: Query, indexes: Indexes) -> list[Entry]:
+        namespace = query.namespace
         nearby = [key for key in self._writes if namespace in ("", key.namespace)]
         if doubtful := [key for key in nearby if self._is_doubtful(key)]:
             await self._ask(Key(namespace, "") if doubtful[1:] else doubtful[0])
         unseen = {key: write.entry for key in [*self._writes] if (write := self._unseen(key))}
-        entries = [*(entry for entry in candidates() if entry.key not in unseen), *unseen.values()]
-        return [e for e in entries if e and e.uid not in self._deleted_uids and matches(e)]
+        entries = [*(e for e in query.candidates(indexes) if e.key not in unseen), *unseen.values()]
+        return [e for e in entries if e and e.uid not in self._deleted_uids and query.matches(e)]
 
     def tidy(self, changes: Iterable[Change]) -> None:
         """Forget what the store has caught up with. Call it whenever the watch is heard from."""
@@ -109,20 +106,19 @@ class OwnWrites:
         return self._clock.monotonic() - write.at > LAG_SECONDS
 
     async def _ask(self, about: Key) -> None:
-        """Learn the state of one key, or with no name that of a namespace or of everything."""
-        # A list, unlike a get, applies the scope's selectors and dates an absence.
+        """Ask the server about one key. A key with no name means its namespace, or everything."""
+        # A list, unlike a get, applies the scope's selectors and gives a version for an absence.
         name = field_selector({"metadata.name": about.name}) if about.name else ""
         fields = ",".join(filter(None, [self._scope.fields, name]))
         namespace = about.namespace or self._scope.namespace
         scope = replace(self._scope, namespace=namespace, fields=fields)
-        before, live, version = dict(self._writes), dict[Key, Entry](), ""
-        async for page in pages(self._connection, scope, None):
-            items, version = page
-            live |= {entry.key: entry for entry in map(entry_of, items)}
+        before = dict(self._writes)
+        entries, version = await list_of(self._connection, scope, entry_of)
+        live = {entry.key: entry for entry in entries}
         now = self._clock.monotonic()
         asked = {about} if about.name else {k for k in before if namespace in ("", k.namespace)}
         for key in asked | live.keys():
-            # A write made during the request is newer than its answer.
+            # A write made during the request is newer than the server's answer.
             if self._writes.get(key) not in (None, before.get(key)):
                 continue
             if not key.name:

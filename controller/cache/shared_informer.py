@@ -1,4 +1,4 @@
-"""A running list and watch, with those who listen to it."""
+"""Runs one list and watch, and tells its listeners of each change."""
 
 import asyncio
 from collections.abc import Callable
@@ -23,29 +23,31 @@ log = structlog.get_logger()
 class SharedInformer:
     """Listeners are plain functions, called in order once the store holds the change."""
 
-    def __init__(self, connection: Connection, scope: Scope, outage: OutageLog) -> None:
+    def __init__(
+        self, connection: Connection, scope: Scope, outage: OutageLog | None = None
+    ) -> None:
         self.scope = scope
         self.source = ListWatch(connection, scope)
         self.indexes = Indexes(self.source.store)
         self.own_writes = OwnWrites(connection, self.source)
         self.listeners: list[Callable[[Change], None]] = []
         self.on_recovery: list[Callable[[], None]] = []
-        # The first list is stored and delivered.
+        # Set once the first list is stored and delivered.
         self.synced = asyncio.Event()
-        # That, or the server has said that it has no such kind.
+        # Set with `synced`, or once the server has said that it has no such kind.
         self.synced_or_unserved = asyncio.Event()
-        # The first attempt has ended, well or badly.
+        # Set once the first attempt to list has ended, even in an error.
         self.answered = asyncio.Event()
         self.error: TrimtabError | None = None
         self.failing_since = 0.0
-        # Nobody needs the kind to exist.
+        # Whether every user of this informer can work while the server has no such kind.
         self.optional = True
-        # Only a supervised manager sets it. It must stop those who cannot work without the kind.
+        # Only a supervisor sets this, to stop the controllers that cannot work without the kind.
         self.on_refusal: Callable[[], None] | None = None
-        # With `on_refusal`: why the server, though it is up, does not let the kind be read.
+        # Why the server, though up, does not let the kind be read. Set only with `on_refusal`.
         self.refusal: TrimtabError | None = None
         self._clock = connection.clock
-        self._outage = outage
+        self._outage = outage or OutageLog(connection.clock)
         self._outage_at = float("-inf")
         self._complaint: type[TrimtabError] | None = None
         self._asking: list[asyncio.Event] = []
@@ -63,7 +65,7 @@ class SharedInformer:
     async def run(self) -> None:
         waiting: list[asyncio.Event] = []
         while True:
-            # Only a list that begins from here on is new enough for those.
+            # A caller of `list_again` needs a list that starts after it asked.
             waiting += self._asking
             self._asking.clear()
             try:
@@ -78,9 +80,9 @@ class SharedInformer:
             self.source.must_list = True
 
     async def list_again(self) -> None:
-        """Return once the store has all that the server had at the call.
+        """Return once the store has everything that the server had when this was called.
 
-        A watch cannot tell that: one that is quiet may stay at an old version for a minute.
+        That takes a new list, because a quiet watch may stay at an old version for a minute.
         """
         self._asking.append(listed := asyncio.Event())
         if self._interruption:
@@ -95,9 +97,9 @@ class SharedInformer:
                 else:
                     self._deliver(step)
                 self.answered.set()
-                # A store that holds nothing cannot be behind.
+                # A kind that is not served has no objects, so its store cannot be behind.
                 is_fresh = not self.error or isinstance(self.error, KindNotServed)
-                # Nobody reads a refused kind before the list that was asked for has been made.
+                # A refused or unlisted kind needs no wait: nobody reads it before its next list.
                 while waiting and (is_fresh or self.refusal or not self.synced.is_set()):
                     waiting.pop().set()
 

@@ -9,7 +9,7 @@ from trimtab.controller.cache.shared_informer import SharedInformer
 from trimtab.controller.client.entry import Key
 from trimtab.controller.client.store import Change
 
-# Queries are filed by an index value that all their matches have, so a change looks at few.
+# A query is filed under an index value that all its matches have, so a change tests few queries.
 _Bucket: TypeAlias = tuple[SharedInformer, tuple[Indexer, Hashable] | None]
 
 

@@ -24,11 +24,11 @@ class Watch(Generic[R]):
     labels: Labels = None
     fields: Fields = None
     namespaces: Sequence[str] = ()
-    """In place of the manager's."""
+    """Used in place of the manager's namespaces."""
     when: Callable[[R, R], bool] | None = None
     """Whether a change from old to new is worth a run. Creations and deletions always are."""
     keys: Callable[[R], Iterable[Key]] | None = None
-    """For `watches=`: what to reconcile when an object changes. It is asked of old and new."""
+    """For `watches=`: what to reconcile on a change. It gets the old object, then the new."""
     indexes: Mapping[str, Callable[[R], Iterable[str]]] = field(default_factory=dict)
     """What `ctx.client.list(kind, fields={name: value})` can look up in the cache."""
     optional: bool = False
@@ -42,7 +42,7 @@ class Watch(Generic[R]):
 
 @dataclass(frozen=True)
 class Uncached:
-    """For `reads=`: a kind that is only ever got, straight from the server.
+    """For `reads=`: a kind that is read only by name, straight from the server.
 
     It needs no right to list or watch, and with `names` no right to any other object. A change
     causes no run, so return a `Result` to look again.
@@ -52,7 +52,7 @@ class Uncached:
     _: KW_ONLY
     names: Sequence[str] = ()
     namespaces: Sequence[str] = ()
-    """In place of the manager's."""
+    """Used in place of the manager's namespaces."""
 
     def __post_init__(self) -> None:
         model_of(self)
@@ -61,7 +61,7 @@ class Uncached:
 
 
 def generation_changed(old: Resource, new: Resource) -> bool:
-    """For `when=`: ignore changes of status and metadata. ConfigMaps and Secrets have none."""
+    """For `when=`: ignore status and metadata. ConfigMaps and Secrets have no generation."""
     return old.metadata.generation != new.metadata.generation
 
 

@@ -1,4 +1,4 @@
-"""The JSON beneath a `Client`. The cache and the fake each put a backend of their own there."""
+"""Reads and writes JSON for a `Client`. The cache and the fake each have a subclass."""
 
 import asyncio
 import builtins
@@ -9,10 +9,10 @@ import msgspec
 
 from trimtab.apis import Resource
 from trimtab.controller.client.entry import Entry, Key, read_entry
-from trimtab.controller.client.listwatch import PAGE_SIZE, ListWatch, Scope, field_selector, pages
+from trimtab.controller.client.listwatch import PAGE_SIZE, ListWatch, Scope, field_selector, list_of
 from trimtab.controller.client.store import Change
 from trimtab.controller.clock import Clock
-from trimtab.controller.errors import Expired, NotFound, ServerError, TrimtabError, is_outage
+from trimtab.controller.errors import NotFound, ServerError, TrimtabError, is_outage
 from trimtab.controller.rest.connection import Call, Connection
 from trimtab.controller.rest.http.transport import HttpTransport
 from trimtab.controller.rest.kubeconfig import Target
@@ -49,14 +49,8 @@ class Backend:
             return None
 
     async def list(self, scope: Scope) -> Sequence[bytes]:
-        async def items(size: int | None) -> builtins.list[bytes]:
-            listed = pages(self.connection, scope, size)
-            return [msgspec.json.encode(item) async for page, _ in listed for item in page]
-
-        try:
-            return await items(PAGE_SIZE)
-        except Expired:
-            return await items(None)
+        items, _ = await list_of(self.connection, scope, msgspec.json.encode, PAGE_SIZE)
+        return items
 
     async def write(self, call: Call) -> bytes:
         return await self.connection.call(call)

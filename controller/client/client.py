@@ -12,24 +12,16 @@ from urllib.parse import quote
 
 import msgspec
 
-from trimtab.apis import PartialObjectMetadata, Resource, Schema, Selector
+from trimtab.apis import PartialObjectMetadata, Resource, Schema
 from trimtab.apis.interop import Foreign, without_foreign
 from trimtab.apis.kinds import R, as_kind, as_resource
 from trimtab.apis.selectors import Labels
 from trimtab.controller.client.backend import Backend
 from trimtab.controller.client.entry import Key, decode
-from trimtab.controller.client.listwatch import (
-    Fields,
-    Scope,
-    field_selector,
-)
+from trimtab.controller.client.listwatch import Fields, Scope
 from trimtab.controller.client.misfits import MisfitFilter, fitting
 from trimtab.controller.clock import timestamp
-from trimtab.controller.errors import (
-    Conflict,
-    ModelMismatch,
-    NotFound,
-)
+from trimtab.controller.errors import Conflict, ModelMismatch, NotFound
 from trimtab.controller.rest.connection import Call, Connection
 from trimtab.controller.rest.kubeconfig import find_target
 from trimtab.controller.rest.transport import APPLY, JSON, PATCH_TYPES, Request, text_lines
@@ -109,26 +101,24 @@ class Client:
         An object that does not fit the model is logged and left out.
         """
         model: type[R] = as_kind(kind)
-        scope = await self._scope(model, namespace, all_namespaces, labels, fields)
-        found = [
-            fitting(model, await self._backend.paced(item))
-            for item in await self._backend.list(scope)
-        ]
+        where = await self._where(model, namespace, all_namespaces)
+        items = await self._backend.list(Scope.of(model, where, labels, fields))
+        found = [fitting(model, await self._backend.paced(item)) for item in items]
         return [obj for obj in found if obj is not None]
 
     async def create(self, obj: R | Foreign, *, dry_run: bool = False) -> R:
         ours: R = as_resource(obj)
-        return await self._save("create", ours, _whole(ours), dry_run=dry_run)
+        return await self._save("create", ours, _whole(ours), dry_run)
 
     async def update(self, obj: R | Foreign, *, dry_run: bool = False) -> R:
         """Replace all but the status. Raises `Conflict` if it changed since it was read."""
         ours: R = as_resource(obj)
-        return await self._save("update", ours, _whole(ours), dry_run=dry_run)
+        return await self._save("update", ours, _whole(ours), dry_run)
 
     async def update_status(self, obj: R | Foreign, *, dry_run: bool = False) -> R:
         """Replace the status alone. Raises `Conflict` if the object changed since it was read."""
         ours: R = as_resource(obj)
-        return await self._save("update", ours, _whole(ours), "status", dry_run=dry_run)
+        return await self._save("update", ours, _whole(ours), dry_run, "status")
 
     async def patch(
         self,
@@ -146,7 +136,7 @@ class Client:
             raise ValueError('a patch is a mapping, or with type="json" a list of operations')
         ours: R = as_resource(obj)
         return await self._save(
-            "patch", ours, _plain(body), subresource or "", PATCH_TYPES[type], dry_run=dry_run
+            "patch", ours, _plain(body), dry_run, subresource, PATCH_TYPES[type]
         )
 
     async def apply(
@@ -165,9 +155,7 @@ class Client:
         body = ours.to_dict()
         body.get("metadata", {}).pop("managedFields", None)
         forced = {"force": "true"} if force else {}
-        return await self._save(
-            "patch", ours, body, subresource or "", APPLY, dry_run=dry_run, **forced
-        )
+        return await self._save("patch", ours, body, dry_run, subresource, APPLY, **forced)
 
     async def delete(
         self,
@@ -195,7 +183,7 @@ class Client:
         try:
             await self._backend.write(call)
         except (NotFound, Conflict) as error:
-            # The UID is the only precondition sent.
+            # The UID is the only precondition, so a conflict means that this object is gone.
             if not missing_ok:
                 raise NotFound(str(error), code=404, reason="NotFound") from None
 
@@ -214,7 +202,7 @@ class Client:
         """
         model: type[R] = as_kind(kind)
         misfits = MisfitFilter(model)
-        scope = await self._scope(model, namespace, all_namespaces, labels, fields)
+        scope = Scope.of(model, await self._where(model, namespace, all_namespaces), labels, fields)
         async with aclosing(self._backend.changes(scope)) as batches:
             async for changes in batches:
                 for old, obj, is_gone in filter(None, map(misfits.sift, changes)):
@@ -235,12 +223,9 @@ class Client:
         """
         model: type[R] = as_kind(kind)
         test = (lambda o: o.has_condition(condition)) if isinstance(condition, str) else condition
+        where = namespace or self.namespace
         found = await self._backend.wait(
-            model,
-            name,
-            namespace or self.namespace,
-            timeout,
-            lambda entry: entry and test(entry.decode(model)),
+            model, name, where, timeout, lambda entry: entry and test(entry.decode(model))
         )
         assert found is not None
         return found.decode(model)
@@ -311,37 +296,27 @@ class Client:
     async def _key(self, kind: type[Resource], name: str, namespace: str | None) -> Key:
         return await self._backend.key(kind, name, namespace or self.namespace)
 
-    async def _scope(
-        self,
-        kind: type[Resource],
-        namespace: str | None,
-        all_namespaces: bool,
-        labels: Labels,
-        fields: Fields,
-    ) -> Scope:
-        if namespace and all_namespaces:
+    async def _where(self, kind: type[Resource], namespace: str | None, everywhere: bool) -> str:
+        if namespace and everywhere:
             raise ValueError("give a namespace or all_namespaces, not both")
-        where = "" if all_namespaces else (await self._key(kind, "", namespace)).namespace
-        return Scope(kind, where, Selector(labels), field_selector(fields))
+        return "" if everywhere else (await self._key(kind, "", namespace)).namespace
 
     async def _save(
         self,
         verb: str,
         obj: R,
         body: Any,
-        subresource: str = "",
-        content_type: str = JSON,
-        *,
         dry_run: bool,
+        subresource: str | None = None,
+        content_type: str = JSON,
         **query: str,
     ) -> R:
         kind = type(obj)
         key = await self._key(kind, obj.name, obj.namespace)
         query |= {"fieldManager": self.field_manager} | ({"dryRun": "All"} if dry_run else {})
-        reply = await self._backend.write(
-            Call(verb, kind, *key, subresource, query, body, content_type)
-        )
-        # That subresource answers with a Scale.
+        call = Call(verb, kind, *key, subresource or "", query, body, content_type)
+        reply = await self._backend.write(call)
+        # The scale subresource answers with a Scale, so the object has to be read again.
         return decode(kind, await self._backend.get(kind, key) if subresource == "scale" else reply)
 
 
@@ -352,7 +327,7 @@ def client_over(backend: Backend, namespace: str, field_manager: str) -> Client:
 
 
 def backend_of(client: Client) -> Backend:
-    """A function and not an attribute, so that the backend stays out of the public API."""
+    """This is a function so that the backend stays out of `Client`'s public attributes."""
     return client._backend  # noqa: SLF001 (in the module of its class)
 
 

@@ -15,12 +15,12 @@ from trimtab.controller.user_code import text_of
 
 T = TypeVar("T")
 
-# Deeper than any model reads, so what was cut is never taken for a whole object and written back.
+# JSON is cut below this depth. No model reads that deep, so a cut object is never written back.
 DEEPEST = 256
 APPLIED_HASH = "trimtab.dev/applied-hash"
 _APPLIED_HASH_BYTES = APPLIED_HASH.encode()
 
-# An object, with the text of each field.
+# An object's top-level fields, each as undecoded JSON.
 Parts: TypeAlias = dict[str, msgspec.Raw]
 
 
@@ -114,7 +114,7 @@ def read_entry(json: bytes) -> Entry:
 
 
 def entry_of(parts: Parts) -> Entry:
-    """Most of its cost is the skipping of JSON, so no text is passed more often than it must be."""
+    """Skipping over JSON is most of the cost, so each part is parsed as few times as possible."""
     metadata = _split(parts.get("metadata", b"{}"))
     managed, applied = metadata.pop("managedFields", None), None
     slim_metadata = _encode(metadata)

@@ -1,7 +1,7 @@
 """Keeps a store equal to the server by listing, then watching."""
 
 import random
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import aclosing
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -9,7 +9,8 @@ from typing import TypeAlias
 import msgspec
 
 from trimtab.apis import Resource, Selector
-from trimtab.controller.client.entry import Parts, entry_of, reader
+from trimtab.apis.selectors import Labels
+from trimtab.controller.client.entry import Parts, T, entry_of, reader
 from trimtab.controller.client.store import Change, Store
 from trimtab.controller.errors import ApiError, ConnectionFailed, Expired, TrimtabError, api_error
 from trimtab.controller.rest.connection import Call, Connection
@@ -17,7 +18,7 @@ from trimtab.controller.rest.transport import lines
 
 PAGE_SIZE = 500
 # Without HTTP/2 pings, only the server's end of each watch shows that the path to it is alive.
-# This is shorter than the idle timeout of common load balancers.
+# A watch is also shorter than the idle timeout of common load balancers.
 WATCH_SECONDS = (20, 28)
 SILENCE_MARGIN = 5
 _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.2, 4.0
@@ -43,6 +44,10 @@ class Scope:
     labels: Selector = Selector()  # noqa: RUF009 (immutable)
     fields: str = ""
 
+    @staticmethod
+    def of(kind: type[Resource], namespace: str | None, labels: Labels, fields: Fields) -> "Scope":
+        return Scope(kind, namespace or "", Selector(labels), field_selector(fields))
+
     def call(self, verb: str, **query: str) -> Call:
         query |= {"labelSelector": str(self.labels), "fieldSelector": self.fields}
         return Call(verb, self.kind, self.namespace, query={k: v for k, v in query.items() if v})
@@ -67,21 +72,27 @@ _read_page = reader(_Page)
 _read_event = reader(_Event)
 
 
-async def pages(
-    connection: Connection, scope: Scope, size: int | None
-) -> AsyncGenerator[tuple[list[Parts], str]]:
-    """Each page of one snapshot, with its resourceVersion. Raises `Expired` if that is lost."""
+async def list_of(
+    connection: Connection, scope: Scope, read: Callable[[Parts], T], page_size: int | None = None
+) -> tuple[list[T], str]:
+    """The items of one snapshot, each passed through `read`, and the snapshot's resourceVersion."""
+    items: list[T] = []
     token = ""
     while True:
         # No resourceVersion is sent: a stale replica must not show a restarted controller the past.
-        call = scope.call("list", limit=str(size or ""), **{"continue": token})
+        call = scope.call("list", limit=str(page_size or ""), **{"continue": token})
         try:
             page = _read_page(await connection.call(call))
         except msgspec.DecodeError as error:
             raise ConnectionFailed(f"cannot {call}: the reply is no list: {error}") from None
-        yield page.items or [], page.metadata.resource_version
+        except Expired:
+            if not page_size:
+                raise
+            # The server dropped the snapshot between two pages, so ask for everything at once.
+            return await list_of(connection, scope, read)
+        items += map(read, page.items or ())
         if not (token := page.metadata.token):
-            return
+            return items, page.metadata.resource_version
 
 
 class ListWatch:
@@ -89,7 +100,7 @@ class ListWatch:
         self.scope = scope
         self.store = Store()
         self.synced = False
-        # Every change up to this one is in the store.
+        # Every change up to this version is in the store.
         self.resource_version = ""
         self._connection = connection
         self.must_list = True
@@ -112,7 +123,7 @@ class ListWatch:
                         yield changes
             except TrimtabError as error:
                 if clock.monotonic() - began > WATCH_SECONDS[0]:
-                    backoff = _FIRST_BACKOFF  # What made it grow is long past.
+                    backoff = _FIRST_BACKOFF  # The failures that raised it are long past.
                 if _history_is_lost(error):
                     self.must_list = True
                     if not listed:
@@ -128,16 +139,8 @@ class ListWatch:
             await clock.sleep(backoff * random.uniform(1, 1.5))
             backoff = min(backoff * 2, _LONGEST_BACKOFF)
 
-    async def _list(self, *, paged: bool = True) -> list[Change]:
-        entries, version = [], ""
-        try:
-            async for page in pages(self._connection, self.scope, PAGE_SIZE if paged else None):
-                items, version = page
-                entries += [entry_of(item) for item in items]
-        except Expired:
-            if not paged:
-                raise
-            return await self._list(paged=False)
+    async def _list(self) -> list[Change]:
+        entries, version = await list_of(self._connection, self.scope, entry_of, PAGE_SIZE)
         changes = self.store.replace(entries, initial=not self.synced)
         self.resource_version, self.synced, self.must_list = version, True, False
         return changes
@@ -159,7 +162,7 @@ class ListWatch:
                     for line in filter(bytes.strip, batch):
                         changes += self._store_event(line, call)
                 except TrimtabError:
-                    # What came before the error is stored, and will not be sent again.
+                    # The events before the error are stored, and the server will not resend them.
                     yield changes
                     raise
                 yield changes

@@ -14,7 +14,7 @@ log = structlog.get_logger()
 
 
 def fitting(kind: type[R], json: bytes) -> R | None:
-    """The object, or `None` if it does not fit. That is logged once for each version of it."""
+    """The object, or `None` if it does not fit. A misfit is logged once for each version."""
     try:
         return decode(kind, json)
     except ModelMismatch as error:
@@ -36,7 +36,7 @@ class Sifted(NamedTuple, Generic[R]):
 
 
 class MisfitFilter(Generic[R]):
-    """Passes on the states that fit. One that does not is no deletion, and so is only skipped."""
+    """Passes on the states that fit the model. A misfit is skipped, and is no deletion."""
 
     def __init__(self, kind: type[R]) -> None:
         self._kind = kind

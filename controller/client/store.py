@@ -6,11 +6,11 @@ from trimtab.controller.client.entry import Entry, Key
 
 
 class Change(NamedTuple):
-    """`old` is `None` for a new object, and `new` for one that is gone."""
+    """`old` is `None` for a new object, and `new` is `None` for an object that is gone."""
 
     old: Entry | None
     new: Entry | None
-    # It comes from the first list, and so tells of no change in the cluster.
+    # The entry comes from the first list, and so tells of no change in the cluster.
     initial: bool = False
 
     @property
@@ -43,6 +43,5 @@ class Store:
         listed = {entry.key for entry in entries}
         vanished = [entry for key, entry in self.entries.items() if key not in listed]
         changes = [change for entry in vanished for change in self.remove(entry)]
-        return changes + [
-            change for entry in entries for change in self.put(entry, initial=initial)
-        ]
+        changes += [change for entry in entries for change in self.put(entry, initial=initial)]
+        return changes

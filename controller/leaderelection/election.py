@@ -18,7 +18,6 @@ from trimtab.controller.client.listwatch import Scope, field_selector
 from trimtab.controller.client.store import Change
 from trimtab.controller.clock import Timer
 from trimtab.controller.errors import AlreadyExists, Conflict, NotFound, NotLeader, TrimtabError
-from trimtab.controller.rest.outage import OutageLog
 
 # Others wait LEASE_SECONDS from when they saw a renewal. The leader stops writing RENEW_DEADLINE
 # after it sent that renewal, which leaves the difference for writes that are under way.
@@ -37,10 +36,10 @@ def new_identity() -> str:
 
 
 class Election:
-    """`client` is one that the fence does not apply to. `on_change` hears whether to work.
+    """`client` must have no fence. `on_change` is told whether this replica may work.
 
-    `leases` is a running informer that has this one. `may_take` is asked again when a Lease there
-    comes or goes.
+    `leases` is a running informer that covers this Lease. `may_take` is asked again whenever a
+    Lease of that informer is created or deleted.
     """
 
     def __init__(
@@ -72,7 +71,7 @@ class Election:
             raise NotLeader(f"no write is sent without the lease {self._key}")
 
     async def run(self) -> None:
-        """Win the Lease and keep it. Raises `NotLeader` once it is another's."""
+        """Win the Lease and keep it. Raises `NotLeader` once another replica holds it."""
         try:
             log.info("waiting for the lease", lease=str(self._key), identity=self.identity)
             lease = await self._win()
@@ -101,7 +100,7 @@ class Election:
             return await self._await_turn(self._leases)
         only_ours = field_selector({"metadata.name": self._key.name})
         scope = Scope(Lease, self._key.namespace, fields=only_ours)
-        informer = SharedInformer(connection_of(self._client), scope, OutageLog(self._clock))
+        informer = SharedInformer(connection_of(self._client), scope)
         informer.optional = False
         async with asyncio.TaskGroup() as tasks:
             watching = tasks.create_task(informer.run())
@@ -154,10 +153,9 @@ class Election:
         )
         try:
             return await self._write(lease)
-        except (AlreadyExists, Conflict):
-            return None
         except (TrimtabError, TimeoutError) as error:
-            self._complain("cannot take the lease", error)
+            if not isinstance(error, AlreadyExists | Conflict):
+                self._complain("cannot take the lease", error)
             return None
 
     async def _renew(self, lease: Lease) -> Lease:
@@ -165,7 +163,7 @@ class Election:
             try:
                 return await self._write(lease)
             except (Conflict, NotFound):
-                # A renewal whose reply was lost, or a new label, changes nothing that matters.
+                # The conflict may be harmless: a renewal whose reply was lost, or a new label.
                 async with asyncio.timeout(RENEW_DEADLINE / 2):
                     stored = await self._read()
                 if stored and self._holds(stored):

@@ -17,27 +17,27 @@ _COUNT = re.compile(r"_of([0-9]+)$")
 
 
 class Members:
-    """`leases` informers those of the client's namespace."""
+    """`leases` is an informer of the Leases in the client's namespace."""
 
     def __init__(self, client: Client, name: str, shards: int, leases: SharedInformer) -> None:
         self.identity = f"{new_identity()}_of{shards}"
         self._client, self._clock, self._leases = client, connection_of(client).clock, leases
         self._name, self._own = name, f"{name}-member-{uuid.uuid4().hex[:12]}"
         self._pattern = re.compile(rf"{name}-member-[0-9a-f]{{12}}")
-        # By name, each one's Lease and when its last renewal was seen.
+        # By name, each member's Lease and when its last renewal was seen.
         self._seen: dict[str, tuple[Lease, float]] = {}
         self._leader = ""
         self._renewed = asyncio.Event()
         leases.listeners.append(self._note)
 
     def is_mine(self, shard: int) -> bool:
-        """Whether this replica should hold it. Only the shard's own Lease says that it does."""
-        # A leader from before the shards works on every key.
+        """Whether this replica should hold `shard`. Only the shard's Lease says that it does."""
+        # A leader that runs without shards works on every key, so no shard may be taken.
         if self._leader and not _COUNT.search(self._leader):
             return False
         leases = [lease for lease, _ in self._seen.values()]
         leases.sort(key=lambda each: (str(each.metadata.creation_timestamp), each.name))
-        # With another count a key is in another shard, so those who came with one wait.
+        # Another shard count maps keys differently. Members from the first such one on must wait.
         counts = [_COUNT.findall(each.spec.holder_identity or "") for each in leases]
         alike = next((i for i, count in enumerate(counts) if count != counts[0]), len(leases))
         return bool(alike) and leases[shard % alike].name == self._own
@@ -46,11 +46,10 @@ class Members:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._remove_the_dead())
             while True:
-                # Another may have taken this one for dead.
+                own = Election(self._client, self._own, identity=self.identity, leases=self._leases)
+                # Another replica may have taken this one for dead, and deleted its Lease.
                 with suppress(NotLeader):
-                    await Election(
-                        self._client, self._own, identity=self.identity, leases=self._leases
-                    ).run()
+                    await own.run()
 
     async def leave(self) -> None:
         with suppress(TrimtabError, TimeoutError):
@@ -65,14 +64,14 @@ class Members:
             self._seen.pop(name, None)
         elif self._pattern.fullmatch(name) and change.new:
             if name == self._own:
-                # After an outage, the others' silence was not their fault.
+                # After an outage of its own, this replica must not count the others' silence.
                 if name in self._seen and now - self._seen[name][1] > election.RENEW_DEADLINE / 2:
                     self._seen = {each: (lease, now) for each, (lease, _) in self._seen.items()}
                 self._renewed.set()
             self._seen[name] = change.new.decode(Lease), now
 
     async def _remove_the_dead(self) -> None:
-        """Judged as one's own renewal comes back, which shows that theirs would have too."""
+        """Judge the others when our own renewal is seen, as theirs would have been seen too."""
         while True:
             await self._renewed.wait()
             self._renewed.clear()

@@ -20,13 +20,12 @@ from trimtab.controller.client.store import Change
 from trimtab.controller.errors import NotLeader
 from trimtab.controller.leaderelection.election import Election, write_seconds
 from trimtab.controller.leaderelection.members import Members
-from trimtab.controller.rest.outage import OutageLog
 from trimtab.controller.retrying import poll
 
 HANDOVER_SECONDS = 20
 _POLL_SECONDS = 0.02
 
-# What a write of the current task must pass, in place of the leader's fence.
+# The fence that the current task's writes must pass, in place of the leader's.
 own_fence: ContextVar[Callable[[], None] | None] = ContextVar("fence", default=None)
 
 log = structlog.get_logger()
@@ -48,22 +47,21 @@ class Sharded(Protocol):
 
 
 class Shards:
-    """`client` is one that no fence applies to."""
+    """`client` must have no fence."""
 
     def __init__(self, client: Client, name: str, count: int, pools: Sequence[Sharded]) -> None:
         self._client, self._clock = client, connection_of(client).clock
         self._name, self._count, self._pools = name, count, pools
-        scope = Scope(Lease, client.namespace)
-        self._leases = SharedInformer(connection_of(client), scope, OutageLog(self._clock))
+        self._leases = SharedInformer(connection_of(client), Scope(Lease, client.namespace))
         self._leases.optional = False
         self.members = Members(client, name, count, self._leases)
         self._leases.listeners.append(self._note)
         self._elections: dict[int, Election] = {}
         self._news = [asyncio.Event() for _ in range(count)]
-        # A run that was cut off may have a write under way, which only time makes harmless.
+        # For each shard, when the writes of its cancelled runs can no longer be under way.
         self._harmless_at = [-math.inf] * count
         self.open: set[int] = set()
-        """Those whose keys may begin a run."""
+        """The shards whose keys may begin a run."""
 
     def of(self, key: Key) -> int:
         return zlib.crc32(str(key).encode()) % self._count
@@ -76,7 +74,7 @@ class Shards:
         return shard in self.open and self._elections[shard].is_leading
 
     def fence_for(self, key: Key) -> None:
-        """Tie the current task's writes to this holding of the key's shard."""
+        """Let the current task write only until this replica next loses the key's shard."""
         own_fence.set(self._elections[self.of(key)].fence)
 
     async def run(self) -> None:
@@ -87,7 +85,7 @@ class Shards:
                 tasks.create_task(self._keep(shard))
 
     async def release(self) -> None:
-        """Let the others in at once. Call it only when all work has ended."""
+        """Let other replicas take the shards at once. Call it only when all work has ended."""
         await asyncio.gather(*map(self._release, self._elections))
         await self.members.leave()
 
@@ -129,7 +127,7 @@ class Shards:
         while self.members.is_mine(shard):
             self._news[shard].clear()
             if election.is_leading and shard not in self.open:
-                # So that its first runs see all that the last holder wrote.
+                # List again, so that the first runs see all that the shard's last holder wrote.
                 informers = {informer for each in self._pools for informer in each.view.informers}
                 await asyncio.gather(*(each.list_again() for each in informers))
                 if election.is_leading:
@@ -149,7 +147,7 @@ class Shards:
 
     def _on_change(self, shard: int, is_held: bool) -> None:
         self._news[shard].set()
-        # Also when it is held again: keys may have been passed over before its lapse was told.
+        # Close a regained shard too. Reopening it replays the keys skipped while it had lapsed.
         self.open.discard(shard)
         if is_held:
             return

@@ -21,10 +21,8 @@ def parse(
     """The settings with the flags applied, and the arguments for `manifests` if it is asked for."""
     parser = _parser(settings.name)
     given = vars(parser.parse_args(arguments))
-    printing: dict[str, Any] = {
-        name: given[name] for name in ("crds_only", "image") if name in given
-    }
-    printing |= {"namespace": given["home"]} if "home" in given else {}
+    keywords = {"crds_only": "crds_only", "image": "image", "home": "namespace"}
+    printing = {keyword: given[name] for name, keyword in keywords.items() if name in given}
     if printing and not given["action"]:
         parser.error("--crds, --image and --install-namespace go with `manifests`")
     try:
@@ -56,15 +54,12 @@ def _parser(name: str) -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     add = parser.add_argument
-    add(
-        "action", nargs="?", choices=["manifests"], default=None, help="Print CRDs, RBAC and so on."
-    )
+    help = "Print CRDs, RBAC and so on."
+    add("action", nargs="?", choices=["manifests"], default=None, help=help)
     for flag in flags_of(CommonFlags):
-        how: dict[str, Any] = {
-            "action": "append" if flag.is_repeated else "store",
-            "metavar": flag.metavar,
-        }
-        how = {"action": argparse.BooleanOptionalAction} if flag.is_switch else how
+        how: dict[str, Any] = {"action": argparse.BooleanOptionalAction}
+        if not flag.is_switch:
+            how = {"action": "append" if flag.is_repeated else "store", "metavar": flag.metavar}
         add(*(f"--{each}" for each in flag.names), dest=flag.name, help=flag.help, **how)
     add = parser.add_argument_group("for `manifests`").add_argument
     add("--crds", dest="crds_only", action="store_true", help="Print only the CRDs.")
@@ -74,7 +69,7 @@ def _parser(name: str) -> argparse.ArgumentParser:
 
 
 def _command() -> list[str]:
-    """Start it in the image the way it was started here."""
+    """The command that starts this program in its image the way it was started here."""
     module: Any = sys.modules["__main__"]
     if module.__spec__:
         return ["python", "-m", module.__spec__.name.removesuffix(".__main__")]

@@ -3,9 +3,9 @@
 from enum import StrEnum
 from typing import Annotated, Any, TypeAlias
 
-from pydantic import AfterValidator, BaseModel, field_validator
+from pydantic import AfterValidator, BaseModel
 
-from trimtab.controller.addresses import is_on, split_address
+from trimtab.controller.addresses import check_webhook_url, is_on, split_address
 from trimtab.controller.checks import check_name
 from trimtab.controller.manager.flags import COMMA_SEPARATED, checked_by, flag_field
 
@@ -43,7 +43,7 @@ class CommonFlags(BaseModel):
     webhook_address: Address | None = flag_field(
         None, "--webhook-bind-address HOST:PORT", "Where to serve the webhooks."
     )
-    webhook_url: str | None = flag_field(
+    webhook_url: Annotated[str | None, checked_by(check_webhook_url)] = flag_field(
         None, "--webhook-url URL", "Where the API server finds webhooks that run in no pod."
     )
     webhook_certificates: str | None = flag_field(
@@ -54,13 +54,6 @@ class CommonFlags(BaseModel):
     log_level: Level = flag_field(
         Level.info, "--log-level,--zap-log-level LEVEL", "debug, info, warning or error."
     )
-
-    @field_validator("webhook_url")
-    @classmethod
-    def _check_url(cls, url: str | None) -> str | None:
-        if url and not url.startswith("https://"):
-            raise ValueError(f"a webhook URL starts with https://, unlike {url!r}")
-        return url
 
     def for_manager(self) -> dict[str, Any]:
         """The arguments of `Manager` for the flags that were given."""

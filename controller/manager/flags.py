@@ -4,18 +4,11 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from types import NoneType, UnionType
 from typing import Annotated, Any, NamedTuple, TypeAlias, TypeVar, Union, get_args, get_origin
 
-from pydantic import (
-    AfterValidator,
-    AliasChoices,
-    BaseModel,
-    BeforeValidator,
-    Field,
-    ValidationError,
-)
+import pydantic
 
 from trimtab.controller.errors import ConfigError
 
-M = TypeVar("M", bound=BaseModel)
+M = TypeVar("M", bound=pydantic.BaseModel)
 # Flags as the user wrote them, by name. A repeated flag has a list.
 Given: TypeAlias = Mapping[str, str | bool | Sequence[str]]
 
@@ -23,7 +16,7 @@ Given: TypeAlias = Mapping[str, str | bool | Sequence[str]]
 class Flag(NamedTuple):
     field: str
     names: Sequence[str]
-    """Without their dashes. The first is the one that variables and files use."""
+    """The flag's names without leading dashes. Variables and files use the first."""
     type: Any
     metavar: str
     help: str
@@ -45,11 +38,11 @@ class Flag(NamedTuple):
 def flag_field(default: Any, usage: str, help: str) -> Any:
     """A field whose flag is spelled out, as in `--name,--other-name VALUE`."""
     names, _, metavar = usage.partition(" ")
-    alias = AliasChoices(*(each.removeprefix("--") for each in names.split(",")))
-    return Field(default, validation_alias=alias, title=metavar, description=help)
+    alias = pydantic.AliasChoices(*(each.removeprefix("--") for each in names.split(",")))
+    return pydantic.Field(default, validation_alias=alias, title=metavar, description=help)
 
 
-def checked_by(check: Callable[[Any], object]) -> AfterValidator:
+def checked_by(check: Callable[[Any], object]) -> pydantic.AfterValidator:
     """Marks a field whose value is refused if `check` raises `ConfigError`."""
 
     def validate(value: Any) -> Any:
@@ -59,17 +52,17 @@ def checked_by(check: Callable[[Any], object]) -> AfterValidator:
             raise ValueError(error) from None
         return value
 
-    return AfterValidator(validate)
+    return pydantic.AfterValidator(validate)
 
 
-def flags_of(model: type[BaseModel]) -> Iterator[Flag]:
+def flags_of(model: type[pydantic.BaseModel]) -> Iterator[Flag]:
     """A flag is named by its field's `validation_alias`, or else by the field's own name."""
     for name, field in model.model_fields.items():
         if field.exclude:
             continue
         # Priority 1 marks an alias that the model generated, such as a name in camel case.
         alias = field.alias_priority != 1 and field.validation_alias
-        names = alias.choices if isinstance(alias, AliasChoices) else [alias or name]
+        names = alias.choices if isinstance(alias, pydantic.AliasChoices) else [alias or name]
         kind = _class_of(field.annotation)
         metavar = field.title or ("KEY=VALUE" if issubclass(kind, Mapping) else "VALUE")
         default = field.get_default(call_default_factory=True, validated_data={})
@@ -78,19 +71,19 @@ def flags_of(model: type[BaseModel]) -> Iterator[Flag]:
 
 
 def read_flags(model: type[M], given: Given) -> M:
-    """Flags that are not the model's are passed over. Raises `ConfigError`, naming the flag."""
+    """Ignore flags that the model lacks. A wrong value raises a `ConfigError` naming its flag."""
     flags = {flag.field: flag for flag in flags_of(model)}
     values = {name: _value(e, given[e.name]) for name, e in flags.items() if e.name in given}
     try:
         return model.model_validate(values, strict=False, by_name=True, by_alias=False)
-    except ValidationError as error:
-        # Not the error's own text, which quotes the value. A value may hold a password.
+    except pydantic.ValidationError as error:
+        # pydantic's own text is not used, because it quotes the value, which may hold a password.
         first = error.errors()[0]
         where = [f"--{flags[each].name}" for each in map(str, first["loc"][:1]) if each in flags]
         raise ConfigError(": ".join([*where, first["msg"].removeprefix("Value error, ")])) from None
 
 
-def as_arguments(model: type[BaseModel], given: Given) -> Iterator[str]:
+def as_arguments(model: type[pydantic.BaseModel], given: Given) -> Iterator[str]:
     """The command line that gives another process the model's part of `given`."""
     read = read_flags(model, given)
     for flag in (each for each in flags_of(model) if each.name in given):
@@ -110,7 +103,7 @@ def split_at_commas(given: Sequence[str]) -> list[str]:
 
 
 # Marks a repeated flag that also takes several names at once: `--namespace a,b`.
-COMMA_SEPARATED = BeforeValidator(split_at_commas)
+COMMA_SEPARATED = pydantic.BeforeValidator(split_at_commas)
 
 
 def _value(flag: Flag, given: Any) -> Any:

@@ -6,21 +6,17 @@ from typing import TypeAlias
 from trimtab.controller.cache.shared_informer import SharedInformer
 from trimtab.controller.clock import Clock
 
-# Returns what is wrong, or nothing.
+# A check returns what is wrong, or an empty string.
 Check: TypeAlias = Callable[[], str]
 
-# Long enough to sit out a restart of the API server, which restarting us would not help.
+# Long enough to outlast a restart of the API server, which restarting the manager would not help.
 _DEAD_SECONDS = 120
 
 
 def dead_informers(informers: Collection[SharedInformer], clock: Clock) -> str:
-    return _problems(
-        informer
-        for informer in informers
-        if informer.synced.is_set()
-        and informer.error
-        and clock.monotonic() - informer.failing_since >= _DEAD_SECONDS
-    )
+    failing = (informer for informer in informers if informer.synced.is_set() and informer.error)
+    now = clock.monotonic()
+    return _problems(each for each in failing if now - each.failing_since >= _DEAD_SECONDS)
 
 
 def unsynced_informers(informers: Collection[SharedInformer]) -> str:

@@ -1,4 +1,4 @@
-"""Starts a manager's parts in order, and stops them in the opposite one."""
+"""Starts a manager's parts in order, and stops them in reverse order."""
 
 import asyncio
 from collections.abc import Coroutine
@@ -14,12 +14,12 @@ from trimtab.controller.client.client import Client, client_over, connection_of
 from trimtab.controller.errors import Forbidden, NotLeader
 from trimtab.controller.leaderelection.election import Election
 from trimtab.controller.leaderelection.shards import Shards, own_fence
-from trimtab.controller.manager import health
+from trimtab.controller.manager.health import Check, dead_informers, unsynced_informers
 from trimtab.controller.manager.settings import Settings
 from trimtab.controller.reconcile.group import ControllerGroup
 from trimtab.controller.rest.connection import Connection
 
-# With the steps after them, these stay within the 30 s that a pod has by default.
+# These waits and the release of the Leases must fit in a pod's default 30 s of grace.
 DRAIN_SECONDS, _FLUSH_SECONDS = 20, 2
 
 log = structlog.get_logger()
@@ -34,7 +34,7 @@ class Lifecycle:
         self._clock = connection.clock
         self._group = ControllerGroup(client, settings.controllers, settings.namespaces)
         self._metrics = self._group.metrics
-        # A standby too must write: to take the Lease, and to serve webhooks.
+        # A standby must write too, to take the Lease and to serve webhooks, so it skips the fence.
         unfenced = Connection(connection.transport, self._clock)
         self._unfenced = client_over(Backend(unfenced), client.namespace, client.field_manager)
         count = partial(self._metrics.count_request, connection.transport.host)
@@ -58,7 +58,7 @@ class Lifecycle:
                 is_drained = await self._drain()
         except ExceptionGroup as errors:
             raise _first_of(errors) from _first_of(errors).__cause__
-        # A run that was cut off may have a write under way, which only time makes harmless.
+        # A cancelled run may have a write under way, so its Lease is left to expire.
         if is_drained:
             await asyncio.gather(*(e.release() for e in (self._election, self._shards) if e))
         if self._deposed:
@@ -87,24 +87,23 @@ class Lifecycle:
         return election
 
     async def _start_all(self, started: asyncio.Event, stopping: asyncio.Event) -> None:
-        # A wrong address or credential is a mistake to report, and no outage to sit out.
+        # Fail now on a wrong address or credential. The informers would retry it as an outage.
         with suppress(Forbidden):
             await self._client.request("GET", "/version")
         informers = self._group.cache.informers.values()
-        live: dict[str, health.Check] = {
-            "informers": partial(health.dead_informers, informers, self._clock)
-        }
-        ready: dict[str, health.Check] = {"caches": partial(health.unsynced_informers, informers)}
+        live: dict[str, Check] = {"informers": partial(dead_informers, informers, self._clock)}
+        ready: dict[str, Check] = {"caches": partial(unsynced_informers, informers)}
         if supervisor := self._settings.supervisor:
             for informer in informers:
                 informer.on_refusal = supervisor.review
             supervisor.attach(self._group)
             self._start(supervisor.run(self._client))
-        # Before the caches: listing a kind may need its conversion webhook.
+        # Webhooks start before the caches, because listing a kind may need its conversion webhook.
         if self._settings.webhooks or (supervisor and supervisor.unmade):
             ready["webhooks"] = await self._serve_webhooks()
         elif supervisor:
-            # Not with webhooks: the API server refuses their objects while no replica is ready.
+            # Only a manager without webhooks may turn unready for this reason, because the API
+            # server refuses the webhooks' objects while no replica is ready.
             ready["features"] = supervisor.problem
         if is_on(self._settings.health_address) or is_on(self._settings.metrics_address):
             await self._serve_probes(live, ready)
@@ -125,33 +124,31 @@ class Lifecycle:
         except NotLeader as error:
             if not self._shards:
                 raise
-            # Its shards are still its own, and would wait out their Leases if it just went.
+            # Stop gracefully. After an abrupt exit, its shards would idle until their Leases end.
             leading.cancel()
             self._deposed = error
             stopping.set()
 
     async def _run_cache(self) -> None:
         if self._shards:
-            # All that it writes is Events, which tell of the runs of any shard.
+            # This task writes only Events. They belong to runs of any shard, so no fence applies.
             own_fence.set(lambda: None)
         await self._group.run_cache()
 
-    async def _serve_webhooks(self) -> health.Check:
-        # On use: it loads the models and the cryptography that only webhooks need.
+    async def _serve_webhooks(self) -> Check:
+        # Imported on use, because it loads models and cryptography that only webhooks need.
         from trimtab.controller.webhooks.server import WebhookServer
 
-        own, supervisor = self._settings.for_webhooks(), self._settings.supervisor
+        supervisor = self._settings.supervisor
         excuse, unmade = (supervisor.excuse, supervisor.unmade) if supervisor else (None, "")
-        server = WebhookServer(own, self._unfenced, self._metrics, excuse, unmade)
+        server = WebhookServer(self._settings, self._unfenced, self._metrics, excuse, unmade)
         await self._stack.enter_async_context(server.listening())
         self._start(server.keep_certificate())
         self._also_awaited.append(server.answered)
         return server.problem
 
-    async def _serve_probes(
-        self, live: dict[str, health.Check], ready: dict[str, health.Check]
-    ) -> None:
-        # On use: a web server takes a third of the time to start.
+    async def _serve_probes(self, live: dict[str, Check], ready: dict[str, Check]) -> None:
+        # Imported on use, because loading a web server takes a third of the time to start.
         from trimtab.controller.listening import listening
         from trimtab.controller.manager import probes
 
@@ -205,7 +202,7 @@ async def _awaiting(work: Any) -> None:
 
 
 async def _end(task: asyncio.Task[None]) -> None:
-    """Its group reports a failure."""
+    """Cancel `task` and wait for it. If it failed, its `TaskGroup` raises the error."""
     task.cancel()
     await asyncio.wait([task])
 

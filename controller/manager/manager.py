@@ -18,7 +18,7 @@ from trimtab.controller.manager.logs import configure_logs
 from trimtab.controller.manager.settings import Part, Settings
 from trimtab.controller.manager.supervision import Supervisor
 from trimtab.controller.reconcile.controller import Controller
-from trimtab.controller.tasks import cancel
+from trimtab.controller.tasks import start
 from trimtab.controller.webhooks.admission import Mutator, Validator
 from trimtab.controller.webhooks.conversion import Converter
 from trimtab.controller.webhooks.route import Route
@@ -26,7 +26,7 @@ from trimtab.controller.webhooks.route import Route
 if TYPE_CHECKING:
     from trimtab.apis.rbac.v1 import PolicyRule
 
-# More would make each collection long enough to show in the latency.
+# The garbage collector's threshold. A higher one makes collections show in the latency.
 _YOUNG_OBJECTS = 2000
 
 
@@ -104,7 +104,7 @@ class Manager:
 
         Raises what ended it, such as `NotLeader` when another replica took the Lease.
         """
-        # On use: a program that only declares controllers needs no web server.
+        # Imported on use, because a program that only declares controllers needs no web server.
         from trimtab.controller.manager.lifecycle import Lifecycle
 
         if self._is_running:
@@ -112,9 +112,8 @@ class Manager:
         configure_logs()
         own, self._is_running = self._settings, True
         try:
-            async with Client(
-                own.kubeconfig, context=own.context, field_manager=own.name
-            ) as client:
+            client = Client(own.kubeconfig, context=own.context, field_manager=own.name)
+            async with client:
                 await Lifecycle(own, client).run(self._started, self._stopping)
         finally:
             self._started, self._stopping = asyncio.Event(), asyncio.Event()
@@ -126,17 +125,7 @@ class Manager:
 
     async def __aenter__(self) -> Self:
         """Run in the background. It returns once each kind has been listed, or has failed to be."""
-        started = self._started
-        task = asyncio.create_task(self.run())
-        task.add_done_callback(lambda _: started.set())
-        try:
-            await started.wait()
-        except BaseException:
-            await cancel(task)
-            raise
-        if task.done():
-            task.result()
-        self._task = task
+        self._task = await start(self.run(), self._started)
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -156,12 +145,12 @@ class Manager:
                     os._exit(128 + number)
                 loop.call_soon_threadsafe(self.stop)
 
-            # Not the loop's handlers: the second signal must work while the loop is blocked.
+            # The loop's own handlers would miss a second signal while the loop is blocked.
             for number in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(number, on_signal)
             await self.run()
 
-        # What the imports made is there to stay, and a run's objects go by their reference counts.
+        # Imported objects stay for good, and reference counting frees the objects of a run.
         gc.freeze()
         gc.set_threshold(_YOUNG_OBJECTS)
         with asyncio.Runner(loop_factory=_fastest_loop()) as runner:
@@ -175,28 +164,18 @@ class Manager:
         command: Sequence[str] = (),
         crds_only: bool = False,
     ) -> list[Resource]:
-        """What installs it: CRDs, RBAC, a Deployment, and its webhooks' configuration.
+        """The objects that install the manager: CRDs, RBAC, a Deployment, webhook configurations.
 
         `namespace` is the Deployment's, by default `<name>-system`. `command` starts the program
         in `image`; by default the image's own entry point does.
         """
+        from trimtab.controller.manifests.crds import definitions
         from trimtab.controller.manifests.installation import Installation
 
         own = self._settings
-        installation = Installation(
-            namespace=namespace or f"{own.name[:56].rstrip('-')}-system",
-            name=own.name,
-            controllers=own.controllers,
-            webhooks=own.for_webhooks(),
-            namespaces=own.namespaces,
-            shards=own.shards,
-            metrics_address=own.metrics_address,
-            health_address=own.health_address,
-            crds=own.crds,
-            rules=own.rules,
-        )
+        installation = Installation(own, namespace or f"{own.name[:56].rstrip('-')}-system")
         if crds_only:
-            return [*installation.definitions()]
+            return [*definitions(own, installation.namespace)]
         return installation.objects(image or f"{own.name}:latest", command)
 
     def main(self, arguments: Sequence[str] | None = None) -> None:

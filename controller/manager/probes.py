@@ -10,7 +10,7 @@ from trimtab.controller.metrics import Metrics
 
 
 def health_routes(live: Mapping[str, Check], ready: Mapping[str, Check]) -> list[web.RouteDef]:
-    """What fails `live` fails `ready` too."""
+    """/healthz runs the `live` checks, and /readyz runs both `live` and `ready`."""
     return [
         web.get(f"/{probe}{suffix}", partial(_answer, probe, checks))
         for probe, checks in (("healthz", live), ("readyz", {**live, **ready}))

@@ -4,50 +4,34 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
-from trimtab.apis import Resource
 from trimtab.controller.addresses import is_on, split_address
 from trimtab.controller.cache.watches import check_names
 from trimtab.controller.checks import check_name
 from trimtab.controller.client.client import Client
 from trimtab.controller.errors import ConfigError
 from trimtab.controller.manager.supervision import Supervisor
+from trimtab.controller.manifests.settings import ManifestSettings
 from trimtab.controller.reconcile.controller import Controller
 from trimtab.controller.webhooks.route import Route
-from trimtab.controller.webhooks.settings import Webhook, WebhookSettings
-
-if TYPE_CHECKING:
-    from trimtab.apis.rbac.v1 import PolicyRule
+from trimtab.controller.webhooks.settings import Webhook
 
 Service: TypeAlias = Callable[[Client], Awaitable[None]]
 Part: TypeAlias = Controller[Any] | Webhook | Route | Service
 
-# Each is a Lease that is renewed every two seconds.
+# Each shard has a Lease that is renewed every two seconds.
 MOST_SHARDS = 64
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class Settings(ManifestSettings):
     """The arguments of `Manager`, which documents them."""
 
-    name: str
-    controllers: Sequence[Controller[Any]]
-    webhooks: Sequence[Webhook]
-    routes: Sequence[Route]
     services: Sequence[Service]
     kubeconfig: str | Path | None
     context: str | None
-    namespaces: Sequence[str]
     leader_election: bool
-    shards: int
-    metrics_address: str | None
-    health_address: str | None
-    webhook_address: str
-    webhook_url: str | None
-    webhook_certificates: str | Path | None
-    crds: Sequence[type[Resource] | Resource] | None
-    rules: "Sequence[PolicyRule]"
     supervisor: Supervisor | None
 
     def __post_init__(self) -> None:
@@ -63,15 +47,4 @@ class Settings:
         for address in (self.metrics_address, self.health_address):
             if is_on(address):
                 split_address(address or "")
-        self.for_webhooks().check()
-
-    def for_webhooks(self) -> WebhookSettings:
-        return WebhookSettings(
-            name=self.name,
-            namespaces=self.namespaces,
-            hooks=self.webhooks,
-            routes=self.routes,
-            address=self.webhook_address,
-            url=self.webhook_url,
-            certificates=self.webhook_certificates,
-        )
+        super().__post_init__()

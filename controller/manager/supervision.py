@@ -20,13 +20,13 @@ class Supervisor(Protocol):
     """
 
     unmade: str
-    """Why the cluster may call admission webhooks that the manager lacks. They then admit."""
+    """Why the cluster may call admission webhooks that the manager lacks. Such calls pass."""
 
     def attach(self, group: "ControllerGroup") -> None:
         """Called before anything runs."""
 
     def review(self) -> None:
-        """Hold each pool that lacks a kind. Called as soon as the server refuses one."""
+        """Hold each pool that lacks a kind. Called as soon as the server refuses to list a kind."""
 
     async def run(self, client: Client) -> None:
         """Runs on every replica."""

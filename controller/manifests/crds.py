@@ -1,21 +1,19 @@
 """The CRDs that a manager brings along."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from trimtab.apis import Resource, crd
 from trimtab.apis.apiextensions.v1 import CustomResourceDefinition
 from trimtab.apis.kinds import is_custom, is_schemaless
-from trimtab.controller.reconcile.controller import Controller
+from trimtab.controller.manifests.settings import ManifestSettings
 from trimtab.controller.webhooks.configuration import conversion
 from trimtab.controller.webhooks.conversion import Converter
-from trimtab.controller.webhooks.settings import Webhook, WebhookSettings
 
 
-def definitions(
-    wanted: Sequence[type[Resource] | Resource], webhooks: WebhookSettings, namespace: str
-) -> list[CustomResourceDefinition]:
-    converters = {c.definition: c for c in webhooks.hooks if isinstance(c, Converter)}
+def definitions(settings: ManifestSettings, namespace: str) -> list[CustomResourceDefinition]:
+    wanted = _own_kinds(settings) if settings.crds is None else settings.crds
+    converters = {c.definition: c for c in settings.webhooks if isinstance(c, Converter)}
     made: dict[str, CustomResourceDefinition] = {}
     for each in wanted:
         if isinstance(each, Resource):
@@ -24,17 +22,15 @@ def definitions(
             same = [k for k in wanted if isinstance(k, type) and k.resource_type.crd_name == name]
             made[name] = crd(*_versions(same, converters.get(name)))
     for name in made.keys() & converters.keys():
-        made[name].spec.conversion = conversion(webhooks, namespace, converters[name])
+        made[name].spec.conversion = conversion(settings, namespace, converters[name])
     return list(made.values())
 
 
-def own_kinds(
-    controllers: Sequence[Controller[Any]], hooks: Sequence[Webhook]
-) -> list[type[Resource]]:
-    """A kind of another group is somebody else's to install."""
-    served = [each.kind for each in controllers] + [w.kind for w in hooks]
+def _own_kinds(settings: ManifestSettings) -> list[type[Resource]]:
+    """The custom kinds in the API groups that the manager serves. Others install the rest."""
+    served = [each.kind for each in settings.controllers] + [w.kind for w in settings.webhooks]
     groups = {kind.resource_type.group for kind in served if _is_definable(kind)}
-    declared = [kind for each in controllers for kind in each.kinds]
+    declared = [kind for each in settings.controllers for kind in each.kinds]
     return [k for k in served + declared if _is_definable(k) and k.resource_type.group in groups]
 
 

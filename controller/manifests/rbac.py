@@ -13,7 +13,7 @@ from trimtab.controller.client.listwatch import field_selector
 from trimtab.controller.reconcile.controller import Controller
 
 READ = ("get", "list", "watch")
-# Either can make any change that the other can, so granting both gives nothing away.
+# Either verb can make any change that the other can, so granting both gives nothing away.
 CHANGE = ("patch", "update")
 _ONE_NAME = re.compile(r"(?:^|,)metadata\.name==?([^,\\]+)(?:,|$)")
 
@@ -61,7 +61,7 @@ def needs(controller: Controller[Any], namespaces: Sequence[str]) -> Iterator[Gr
     if controller.finalize or controller.is_by_key:
         yield from on(primary, CHANGE)
     if controller.owns:
-        # Some clusters ask for it before a child may block its owner's deletion.
+        # Some clusters require this right before a child may block its owner's deletion.
         yield from on(primary, ("update",), "/finalizers")
     for uncached in controller.uncached:
         own = model_of(uncached).resource_type
@@ -90,7 +90,7 @@ def _as_rules(grants: Iterable[Grant]) -> defaultdict[str, list[PolicyRule]]:
 
 
 def _is_cluster_wide(rule: PolicyRule, declared: Sequence[type[Resource]]) -> bool:
-    """Whether it names something that a Role cannot grant."""
+    """Whether `rule` names something that a Role cannot grant."""
     versions = [v for v in BUILT_IN_VERSIONS if v.rpartition("/")[0] in rule.api_groups]
     known = [*declared, *(kind for v in versions for kind in built_in_kinds(v).values())]
     plurals = {resource.partition("/")[0] for resource in rule.resources}

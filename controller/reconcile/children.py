@@ -60,7 +60,7 @@ class Children:
             return live.decode(kind)
         if is_ours:
             return await self._send(kind, key, body, {"uid": live.uid})
-        # Conditional, so that of two who adopt at once only one succeeds.
+        # The write is conditional, so that only one of two owners that adopt at once succeeds.
         unchanged = {"resourceVersion": live.resource_version}
         if create_only:
             body = self._body(kind.model_construct(), key)
@@ -70,9 +70,7 @@ class Children:
         self._check_declared(kind)
         namespace = self._owner.key.namespace
         informers = self._cached.view.covering(kind, namespace)
-        if informers and all(
-            informer.is_absent and not informer.synced.is_set() for informer in informers
-        ):
+        if informers and all(each.is_absent and not each.synced.is_set() for each in informers):
             return []
         query = Query(namespace, indexed=((by_controller, self._owner.uid),))
         return await self._cached.entries(Scope(kind, namespace), query)
@@ -80,7 +78,7 @@ class Children:
     async def prune(self, kinds: Sequence[type[Resource]]) -> None:
         for kind in kinds or self._owns:
             for entry in await self.entries(kind):
-                # One that another controller made for the same owner is not ours to judge.
+                # A child that another controller made for the same owner must not be pruned.
                 was_applied = self._client.field_manager in (entry.applied or {})
                 if was_applied and not entry.deleting and entry.uid not in self._wanted_uids:
                     await self._client.delete(_named(kind, entry), missing_ok=True)
@@ -119,10 +117,10 @@ class Children:
         metadata |= {"name": key.name, "ownerReferences": [*others, reference]}
         body["metadata"] = metadata | ({"namespace": key.namespace} if key.namespace else {})
         if (body["apiVersion"], body["kind"]) == ("v1", "Secret"):
-            # A key that is later dropped from `stringData` would stay.
+            # Send `data`, because a key that is later dropped from `stringData` would stay.
             for name, text in body.pop("stringData", {}).items():
                 body.setdefault("data", {})[name] = base64.b64encode(text.encode()).decode()
-        # The owner's UID salts the hash, so it is no help in guessing a Secret from a table.
+        # The owner's UID salts the hash, so a lookup table cannot reveal a Secret's content.
         digest = hashlib.sha256(msgspec.json.encode(body, order="sorted"))
         annotations[APPLIED_HASH] = digest.hexdigest()[:32]
         return body
@@ -141,7 +139,7 @@ class Children:
         body = body | {"metadata": body["metadata"] | condition}
         query = {"force": "true", "fieldManager": self._client.field_manager}
         reply, written = await self._cached.send(Call("patch", kind, *key, "", query, body, APPLY))
-        # As a later run will find it in the cache: without `managedFields`.
+        # Return the object as a later run will find it in the cache: without `managedFields`.
         stored = written.entry or read_entry(reply)
         self._wanted_uids.add(stored.uid)
         return stored.decode(kind)
@@ -157,6 +155,6 @@ class Children:
 
 
 def _named(kind: type[Resource], entry: Entry) -> Resource:
-    """Enough to delete it by, which a child that does not fit its model has too."""
+    """A stub with enough metadata to delete the child, even if it does not fit its model."""
     metadata = ObjectMeta(namespace=entry.key.namespace, name=entry.key.name, uid=entry.uid)
     return kind.model_construct(metadata=metadata)

@@ -29,7 +29,7 @@ class RewriteDetector:
     def inspect(self, triggers: Sequence[Trigger], echoes: Sequence[Trigger], run: Run) -> None:
         if self._clock.monotonic() - self._window_began > _WINDOW_SECONDS:
             self._window_began, self._counts = self._clock.monotonic(), {}
-        # An echo beside other news proves nothing: a counter may just be following events.
+        # Echoes count only if nothing else caused the run: a counter may just follow events.
         outside = [each for each in triggers if each not in echoes]
         changes = {t.change.entry.uid: t.change for t in outside or echoes if t.change}
         for write in run.cached.writes:

@@ -7,7 +7,7 @@ Path: TypeAlias = tuple[str | int, ...]
 
 
 def changed_paths(old: Any, new: Any, path: Path = ()) -> Iterator[Path]:
-    """The deepest places that differ. An absent map is as good as an empty one."""
+    """The deepest paths that differ. An absent map equals an empty map."""
     if old == new:
         return
     if isinstance(old, dict | None) and isinstance(new, dict | None):

@@ -1,4 +1,4 @@
-"""Records Events in the background. A reconcile never waits for one, nor fails by one."""
+"""Records Events in the background. A reconcile never waits for an Event, nor fails over one."""
 
 import asyncio
 import secrets
@@ -83,7 +83,7 @@ class Recorder:
         if slot not in history.series:
             # An Event's name is stricter than some objects', such as a ClusterRole's.
             stem = "".join(c if c.isalnum() else "-" for c in topic.key.name.lower()[:200])
-            name = f"{stem.encode('ascii', 'ignore').decode().strip('-') or 'event'}"
+            name = stem.encode("ascii", "ignore").decode().strip("-") or "event"
             history.series[slot] = _Series(topic, f"{name}.{secrets.token_hex(8)}", now, now)
         series = history.series[slot]
         series.count, series.last, series.message = series.count + 1, now, message

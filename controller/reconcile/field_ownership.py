@@ -26,7 +26,7 @@ def _covers(owned: dict[str, Any], wanted: Any, live: Any) -> bool:
     if not isinstance(wanted, dict | list):
         return True
     if not owned:
-        # It is either atomic and so untouched, or all its members were taken.
+        # The value is either atomic and untouched, or others took all its members.
         return _looks_same(wanted, live)
     if isinstance(wanted, list):
         return len(owned.keys() - {"."}) >= len(wanted) and _covers_items(owned, wanted, live or [])
@@ -34,8 +34,8 @@ def _covers(owned: dict[str, Any], wanted: Any, live: Any) -> bool:
     return all(
         _covers(owned[f"f:{name}"], value, live.get(name))
         if f"f:{name}" in owned
-        # An empty list that merges by key has no member to own. Once another fills it, nothing
-        # tells it from an atomic one that was taken over.
+        # An empty list that merges by key has no member to own. Once another manager fills it, it
+        # looks the same as an atomic list that was taken over.
         else value is None or (value == [] and not live.get(name))
         for name, value in wanted.items()
     )
@@ -80,7 +80,7 @@ def _text(value: Any) -> bytes:
 
 
 def _looks_same(wanted: Any, live: Any) -> bool:
-    """A wrong no costs only a write that changes nothing."""
+    """A false negative is harmless: it costs only a write that changes nothing."""
     if live is None:
         return not wanted or (isinstance(wanted, dict) and not any(wanted.values()))
     if isinstance(wanted, dict) and isinstance(live, dict):

@@ -1,4 +1,4 @@
-"""The parts that make controllers work, wired together. It knows no ports, leases or signals."""
+"""Wires controllers to a cache and an event recorder, without ports, Leases or signals."""
 
 import asyncio
 from collections.abc import Sequence
@@ -37,7 +37,7 @@ class ControllerGroup:
                 tasks.create_task(informer.run())
 
     async def run_controllers(self, pools: Sequence[WorkerPool] | None = None) -> None:
-        """Each starts once its own kinds are synced, so a missing CRD holds up no other."""
+        """Each pool starts once its own kinds are synced, so a missing CRD holds up no other."""
         async with asyncio.TaskGroup() as tasks:
             for pool in self.pools if pools is None else pools:
                 tasks.create_task(pool.run())

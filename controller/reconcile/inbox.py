@@ -1,8 +1,8 @@
 """A controller's queue, with the reasons why each key is in it.
 
-The echo of a run's own write runs the key again, so that a status can lead on to a next step. But
-after a failure it must not, or a controller that records its errors would never back off. Nor need
-it once a later run has begun, as that one read the write.
+An echo is the watch event for a run's own write. It runs the key again, so that a status can lead
+to a next step. After a failure it does not, or a controller that records its errors would never
+back off. An echo is also ignored once a later run has begun, because that run read the write.
 """
 
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from trimtab.controller.client.entry import Key
 from trimtab.controller.reconcile.triggers import Trigger
 from trimtab.controller.workqueue.queue import WorkQueue
 
-# Of keys that nothing is known to have changed for, as after a restart.
+# The priority of keys with no known change, as after a restart.
 LOW_PRIORITY = -100
 _MOST_TRIGGERS = 16
 _MOST_MARKS = 1000
@@ -26,7 +26,7 @@ class _State(msgspec.Struct):
     has_failed: bool = False
     # The marks of own writes whose echoes have not caused a run yet.
     marks: dict[tuple[str, str], None] = {}
-    # Those that the latest run began after, and whose echoes are still to come.
+    # The marks of writes that the latest run has read, and whose echoes are still to come.
     read: set[tuple[str, str]] = set()
 
 
@@ -41,7 +41,7 @@ class Inbox:
             state.read.discard(mark)
             self._tidy(key, state)
         elif state.is_running:
-            # An echo may come before the reply that tells it apart, so `finish` decides.
+            # An echo may arrive before the write's reply identifies it, so `finish` decides.
             state.triggers.append(trigger)
         elif not (state.has_failed and mark in state.marks):
             state.triggers[_MOST_TRIGGERS - 1 :] = [trigger]
@@ -52,7 +52,8 @@ class Inbox:
         """Why the key runs, and which of those reasons are echoes."""
         state = self._states.get(key) or self._states.setdefault(key, _State())
         triggers, state.triggers, state.is_running = state.triggers, [], True
-        # A deletion's mark tells no two apart: its start from its end, or ours from another's.
+        # Deletions are left out of `read`. Their marks have no version, so they cannot tell a
+        # deletion's start from its end, or our deletion from another's.
         state.read, echoes = {each for each in state.marks if each[1]}, []
         for trigger in triggers:
             if (mark := trigger.mark) in state.marks:
@@ -62,12 +63,8 @@ class Inbox:
 
     def finish(self, key: Key, writes: Sequence[Write], *, failed: bool) -> None:
         state = self._states[key]
-        arrived, state.triggers, state.is_running, state.has_failed = (
-            state.triggers,
-            [],
-            False,
-            failed,
-        )
+        arrived, state.triggers = state.triggers, []
+        state.is_running, state.has_failed = False, failed
         earlier = list(state.marks)[-_MOST_MARKS:] if failed else []
         state.marks = dict.fromkeys([*earlier, *map(_mark, writes)])
         for trigger in arrived:
@@ -75,17 +72,16 @@ class Inbox:
         self._tidy(key, state)
 
     def _tidy(self, key: Key, state: _State) -> None:
-        if not (
-            state.triggers or state.marks or state.read or state.has_failed or state.is_running
-        ):
+        awaits_echoes = state.marks or state.read
+        if not (awaits_echoes or state.triggers or state.has_failed or state.is_running):
             self._states.pop(key, None)
 
     def drop(self, key: Key) -> None:
-        """It is another replica's."""
+        """Drop the state of a key that belongs to another replica."""
         self._states.pop(key, None)
 
     def forget(self, key: Key) -> None:
-        """The object is gone, so no echo may ever come to clear its state."""
+        """Clear the state of a deleted object, as no echo may ever come to clear it."""
         state = self._states.get(key)
         if state and not (state.triggers or state.has_failed):
             del self._states[key]

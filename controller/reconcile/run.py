@@ -1,7 +1,8 @@
 """One run for one key: the user's function, between the steps that make it safe."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -10,40 +11,30 @@ from msgspec.structs import replace
 from trimtab.apis import PartialObjectMetadata, Resource
 from trimtab.apis.json_text import cut_below
 from trimtab.controller.cache.cached_client import CachedBackend
-from trimtab.controller.client.client import Client
 from trimtab.controller.client.entry import Entry, Key
 from trimtab.controller.errors import ModelMismatch, NotFound, TerminalError
 from trimtab.controller.reconcile.children import Children
 from trimtab.controller.reconcile.context import NO_REQUEUE, Context, Reconciled, Result
 from trimtab.controller.reconcile.controller import Controller, Reconcile
-from trimtab.controller.reconcile.events import Recorder
 from trimtab.controller.reconcile.status import WorkingCopy
 
 _READABLE_DEPTH = 199
 
 
+@dataclass(eq=False)
 class Run:
-    def __init__(
-        self,
-        controller: Controller[Any],
-        key: Key,
-        client: Client,
-        cached: CachedBackend,
-        why: Callable[[], str],
-        recorder: Recorder,
-        owns: Sequence[type[Resource]],
-    ) -> None:
-        self._controller, self._owns, self.key, self.cached = controller, owns, key, cached
-        self.reconciled = Reconciled()
-        self.ctx = Context(client, why, recorder, controller.kind, key, owns, self.reconciled)
+    controller: Controller[Any]
+    key: Key
+    cached: CachedBackend
+    owns: Sequence[type[Resource]]
+    ctx: Context
+    reconciled: Reconciled
 
     async def reconcile(self, entry: Entry | None) -> Result:
-        controller, ctx = self._controller, self.ctx
+        controller, ctx = self.controller, self.ctx
         if entry:
-            self.reconciled.uid = entry.uid
-            self.reconciled.children = Children(
-                ctx.client, self.cached, controller.kind, entry, self._owns
-            )
+            children = Children(ctx.client, self.cached, controller.kind, entry, self.owns)
+            self.reconciled.uid, self.reconciled.children = entry.uid, children
         if controller.is_by_key:
             return await _call(controller.reconcile, self.key, ctx)
         if entry is None or (entry.deleting and not self._holds_finalizer(entry)):
@@ -60,13 +51,13 @@ class Run:
             self.cached.on_write = None
 
     async def _reconcile_object(self, entry: Entry) -> Result:
-        copy, finalizer = self._open(entry), self._controller.finalizer
+        copy, finalizer = self._open(entry), self.controller.finalizer
         if finalizer and not self._holds_finalizer(entry):
             copy = self._open(await copy.set_finalizer(finalizer, present=True))
-        return await _call_and_save(self._controller.reconcile, copy, self.ctx)
+        return await _call_and_save(self.controller.reconcile, copy, self.ctx)
 
     async def _finalize(self, entry: Entry) -> Result:
-        controller, ctx, result = self._controller, self.ctx, NO_REQUEUE
+        controller, ctx, result = self.controller, self.ctx, NO_REQUEUE
         assert controller.finalize and controller.finalizer
         try:
             # Fields that are nested too deeply to be read are no reason to skip the cleanup.
@@ -85,11 +76,11 @@ class Run:
         return result
 
     def _holds_finalizer(self, entry: Entry) -> bool:
-        name = self._controller.finalizer
+        name = self.controller.finalizer
         return name is not None and name in entry.to_dict()["metadata"].get("finalizers", ())
 
     def _open(self, entry: Entry) -> WorkingCopy[Any]:
-        controller = self._controller
+        controller = self.controller
         try:
             self.reconciled.copy = WorkingCopy(self.cached, controller.name, controller.kind, entry)
         except ModelMismatch as error:
@@ -124,7 +115,7 @@ async def _call(function: Reconcile[Any], argument: Any, ctx: Context) -> Result
 
 
 def is_terminal(error: BaseException | None) -> bool:
-    """Whether a `TerminalError` caused it, or each of its members. Causes may form a cycle."""
+    """Whether a `TerminalError` caused the error, or each error of a group. Causes may loop."""
     pending: list[tuple[BaseException | None, frozenset[int]]] = [(error, frozenset())]
     while pending:
         each, effects = pending.pop()

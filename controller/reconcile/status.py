@@ -25,7 +25,8 @@ class WorkingCopy(Generic[R]):
         # The copy as it was when it last agreed with the server.
         self._saved = self.obj.to_dict()
         self._saved_status = entry
-        self._unknown_status = set(_extra(getattr(self.obj, "status", None)))
+        # The names of status fields that the model does not declare.
+        self._unknown = set(_extra(getattr(self.obj, "status", None)))
         cached.on_write = self._follow
 
     async def save_status(self) -> None:
@@ -45,12 +46,11 @@ class WorkingCopy(Generic[R]):
         patch = merge_patch(saved, wanted)
         if isinstance(patch, dict):
             # The model cannot speak for fields that a newer version or another controller added.
-            patch = {
-                k: v for k, v in patch.items() if not (v is None and k in self._unknown_status)
-            }
+            patch = {k: v for k, v in patch.items() if v is not None or k not in self._unknown}
         if not (saved is not None and (patch == {} or self._only_lacks_defaults(wanted, saved))):
             has_status = (await self._cached.connection.served(self._kind)).has_status
-            # Another's status may have come with the reply to a write of ours. Then conflict.
+            # A reply to our own write may have brought another writer's status. In that case, patch
+            # against the older version, so that the server reports a conflict.
             is_current = _same_status(self._stored, self._saved_status)
             base = self._stored if is_current else self._saved_status
             await self._patch({"status": patch}, base, "status" if has_status else "")
@@ -58,7 +58,7 @@ class WorkingCopy(Generic[R]):
         self._saved["status"] = wanted
 
     async def set_finalizer(self, finalizer: str, *, present: bool) -> Entry:
-        """Conditional, or a stale list could bring back a finalizer that its owner removed."""
+        """The patch is conditional, so a stale list cannot restore another's removed finalizer."""
         stored = self._stored.to_dict()["metadata"].get("finalizers", [])
         wanted = [each for each in stored if each != finalizer] + [finalizer] * present
         if not self.is_gone:
@@ -87,7 +87,7 @@ class WorkingCopy(Generic[R]):
         query = {"fieldManager": self._field_manager}
         call = Call("patch", self._kind, *base.key, subresource, query, body, PATCH_TYPES["merge"])
         await self._cached.send(call)
-        # So that the copy can still be the subject of an update.
+        # Keep the copy's version current, so that the reconcile can still pass it to `update`.
         if self.obj.metadata.resource_version == base.resource_version:
             self.obj.metadata.resource_version = self._stored.resource_version
 
@@ -103,7 +103,7 @@ class WorkingCopy(Generic[R]):
                 if call.body.get("status") == self.obj.to_dict().get("status"):
                     self._saved["status"] = call.body.get("status")
                 else:
-                    self._unknown_status.clear()
+                    self._unknown.clear()
             elif call.verb == "update" and call.body == self.obj.to_dict():
                 self._saved = call.body | {"status": self._saved.get("status")}
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import msgspec
 import structlog
@@ -21,6 +21,7 @@ from trimtab.controller.reconcile.controller import Controller
 from trimtab.controller.user_code import report
 
 _MOST_NAMED = 3
+KeyTest: TypeAlias = Callable[[Key], bool]
 
 log = structlog.get_logger()
 
@@ -33,7 +34,7 @@ class Trigger(msgspec.Struct, frozen=True):
 
     @property
     def mark(self) -> tuple[str, str] | None:
-        """What tells the echo of a write from other changes. No version means a deletion."""
+        """The UID and version that match an echo to its write. A deletion has no version."""
         if self.change is None:
             return None
         new = self.change.new
@@ -57,24 +58,22 @@ def subscribe(
     cache: Cache,
     tracker: ReadTracker,
     enqueue: Callable[[Key, Trigger], None],
-    is_ours: Callable[[Key], bool] | None,
-) -> Callable[[Callable[[Key], bool]], None]:
-    """Call `enqueue` for what is cached now, and from then on for each change, with our keys.
+    is_ours: KeyTest | None,
+) -> Callable[[KeyTest], None]:
+    """Call `enqueue` with our keys for what is cached now, and from then on for each change.
 
-    The result does the first again, for the keys that its argument accepts.
+    The returned function enqueues what is cached again, for the keys that its argument accepts.
     """
     subscriptions: list[tuple[SharedInformer, Callable[..., None]]] = []
 
-    def replay(accepts: Callable[[Key], bool] | None) -> None:
+    def replay(accepts: KeyTest | None) -> None:
         for informer, listener in subscriptions:
             for entry in informer.source.store.entries.values():
                 listener(Change(None, entry, initial=True), accepts)
 
     def listen(watch: Watch[Any], keys: Callable[[SharedInformer, Change], Iterable[Key]]) -> None:
         def listener(
-            informer: SharedInformer,
-            change: Change,
-            accepts: Callable[[Key], bool] | None = is_ours,
+            informer: SharedInformer, change: Change, accepts: KeyTest | None = is_ours
         ) -> None:
             kind, found = informer.scope.kind, list(filter(accepts, keys(informer, change)))
             if found and _matters(watch, kind, change):

@@ -19,7 +19,7 @@ from trimtab.controller.client.client import client_over
 from trimtab.controller.client.entry import Key
 from trimtab.controller.leaderelection.shards import Shards
 from trimtab.controller.metrics import Metrics
-from trimtab.controller.reconcile.context import NO_REQUEUE, Result
+from trimtab.controller.reconcile.context import NO_REQUEUE, Context, Reconciled, Result
 from trimtab.controller.reconcile.controller import Controller, Source
 from trimtab.controller.reconcile.diagnostics import RewriteDetector, timing_steps
 from trimtab.controller.reconcile.events import Recorder
@@ -30,14 +30,14 @@ from trimtab.controller.reconcile.triggers import Trigger, as_key, explain, subs
 from trimtab.controller.retrying import poll
 from trimtab.controller.tasks import expire
 from trimtab.controller.user_code import caught, report, text_of
-from trimtab.controller.workqueue.metrics import QueueMetrics
+from trimtab.controller.workqueue.metrics import measure_queue
 from trimtab.controller.workqueue.queue import ControllerQueue
 from trimtab.controller.workqueue.ratelimit import ExponentialBackoff, PerNamespace
 
 QUIET_CONFLICTS = 10
 _DENIAL_QUIET_SECONDS = _LAST_RESORT_SECONDS = 10
 _SOURCE_BACKOFF = ExponentialBackoff(1, 60)
-# Errors that the object's author can mend, and so should see.
+# The object's author can mend these errors, and so should see them as Events.
 _WORTH_AN_EVENT = (errors.ModelMismatch, errors.NotOwned, errors.TerminalError)
 
 log = structlog.get_logger()
@@ -67,17 +67,13 @@ class WorkerPool:
         self._cache, self._recorder, self._namespace = cache, recorder, namespace
         self._clock = cache.connection.clock
         self._primary = cache.informers_for(controller.primary)
-        self._needs = [(each, m) for each in controller.cached for m in cache.informers_for(each)]
-        self._tracked = {m for watch in controller.reads for m in cache.informers_for(watch)}
+        self._needs = [(w, each) for w in controller.cached for each in cache.informers_for(w)]
+        self._tracked = {each for watch in controller.reads for each in cache.informers_for(watch)}
         self._owns = [model_of(watch) for watch in controller.owns]
         self._new_limiter = controller.rate_limiter or PerNamespace
-        self.queue = ControllerQueue[Key](
-            self._clock,
-            self._new_limiter(),
-            attrgetter("namespace"),
-            controller.workers_per_namespace,
-        )
-        self.queue.observe(QueueMetrics(metrics, controller.name, self.queue, [0, LOW_PRIORITY]))
+        limiter, most = self._new_limiter(), controller.workers_per_namespace
+        self.queue = ControllerQueue[Key](self._clock, limiter, attrgetter("namespace"), most)
+        measure_queue(self.queue, metrics, controller.name, [0, LOW_PRIORITY])
         self._metrics = ControllerMetrics(metrics, controller.name, controller.workers)
         self._metrics.active.set_function(lambda: len(self.running))
         self._inbox = Inbox(self.queue)
@@ -91,35 +87,32 @@ class WorkerPool:
         # The keys whose last run lacked a role or a package, and their errors.
         self.lacking: dict[Key, BaseException] = {}
         self._workers: list[asyncio.Task[None]] = []
-        # For each, what ends its run.
+        # The keys that are running, each with the timeout that can cancel its run.
         self.running: dict[Key, asyncio.Timeout] = {}
         self.shards: Shards | None = None
         self._replay: Callable[[Callable[[Key], bool]], None] = lambda accepts: None
-        # What sources named while another replica had it. The cache cannot tell of these again.
+        # Keys that sources gave while another replica held them. The cache cannot replay such keys.
         self._parked: set[Key] = set()
         self._cut_off: set[Key] = set()
 
     @property
     def is_idle(self) -> bool:
-        """Whether only a timer or a change can make it work."""
+        """Whether only a timer or a change can give the pool more work."""
         return not self.running and not (self._may_work.is_set() and len(self.queue))
 
     async def run(self) -> None:
+        controller = self.controller
         for watch, informer in self._needs:
             await (informer.synced_or_unserved if watch.optional else informer.synced).wait()
         is_ours = self.shards.is_open_for if self.shards else None
-        self._replay = subscribe(
-            self.controller, self._cache, self._tracker, self._inbox.add, is_ours
-        )
+        self._replay = subscribe(controller, self._cache, self._tracker, self._inbox.add, is_ours)
         for informer in self.view.informers:
             informer.on_recovery.append(self.resume_stalled)
         async with asyncio.TaskGroup() as tasks:
-            self._workers = [
-                tasks.create_task(self._work()) for _ in range(self.controller.workers)
-            ]
-            for source in self.controller.sources:
+            self._workers = [tasks.create_task(self._work()) for _ in range(controller.workers)]
+            for source in controller.sources:
                 tasks.create_task(self._follow(source))
-            log.info("the controller runs", controller=self.controller.name)
+            log.info("the controller runs", controller=controller.name)
             await self._resync()
 
     async def drain(self) -> None:
@@ -130,7 +123,7 @@ class WorkerPool:
             await asyncio.wait(self._workers)
 
     def take_up(self, is_ours: Callable[[Key], bool]) -> None:
-        """Those keys were another replica's until now."""
+        """Queue the keys that `is_ours` accepts, which another replica held until now."""
         self._replay(is_ours)
         for key in list(filter(is_ours, self._parked)):
             self._parked.remove(key)
@@ -154,7 +147,7 @@ class WorkerPool:
         self.resume_stalled()
 
     def hold(self, is_held: bool) -> None:
-        """A supervisor's own `pause` and `resume`, which an election's do not undo."""
+        """Pause or resume for a supervisor, independently of the election's `pause`."""
         self._is_held = is_held
         if not (is_held or self._is_paused):
             self._may_work.set()
@@ -162,7 +155,7 @@ class WorkerPool:
             self._may_work.clear()
 
     def refusals(self) -> Iterator[errors.TrimtabError]:
-        """Why the server does not let it read kinds that it cannot work without."""
+        """The server's refusals of the kinds that the controller cannot work without."""
         for watch, informer in self._needs:
             is_spared = watch.optional and isinstance(informer.refusal, errors.KindNotServed)
             if informer.refusal and not is_spared:
@@ -176,7 +169,7 @@ class WorkerPool:
         """An outage is over, so the keys that it failed need not sit out their backoff."""
         stalled, self._stalled = self._stalled, {}
         if stalled:
-            # Or the retries that it has booked would hold up later ones.
+            # The old limiter's booked retries would delay later retries.
             self.queue.limit_by(self._new_limiter())
         for key in stalled:
             self.queue.forget(key)
@@ -224,7 +217,7 @@ class WorkerPool:
         self.lacking.pop(key, None)
         self._tracker.forget(key)
         self.queue.forget(key)
-        # Any other is either cached, and so replayed at a handover, or has nothing to run for.
+        # Other controllers' keys are either cached, and so replayed at a handover, or need no run.
         if self.controller.sources and self.controller.is_by_key:
             self._parked.add(key)
 
@@ -251,7 +244,7 @@ class WorkerPool:
             else:
                 self._fail(key, error, run)
         except BaseException as second:
-            # The rate limiter, the log's processors and the result are the user's too.
+            # User code runs here too: the rate limiter, the log's processors and the result.
             report(run.ctx.log, "cannot handle the end of a run", second)
             self.queue.add(key, after=_LAST_RESORT_SECONDS)
         self._inbox.finish(key, run.cached.writes, failed=error is not None)
@@ -259,20 +252,20 @@ class WorkerPool:
             self._inbox.forget(key)
         if self.on_outcome:
             self.on_outcome(Outcome(self.controller.name, key, run.ctx.why, result, error))
-        # Its traceback holds this frame, and so the whole run would wait for the collector.
+        # The error's traceback holds this frame, and that cycle would keep the run in memory.
         del end, error
 
     def _new_run(self, key: Key, why: Callable[[], str]) -> Run:
         cached = CachedBackend(self.view, self._tracked, partial(self._tracker.note, key))
         client = client_over(cached, key.namespace or self._namespace, self.controller.name)
-        return Run(self.controller, key, client, cached, why, self._recorder, self._owns)
+        kind, reconciled = self.controller.kind, Reconciled()
+        ctx = Context(client, why, self._recorder, kind, key, self._owns, reconciled)
+        return Run(self.controller, key, cached, self._owns, ctx, reconciled)
 
     async def _attempt(self, run: Run) -> Result:
-        def on_block(seconds: float) -> None:
+        def on_block(took: float) -> None:
             fix = "move blocking calls into `await asyncio.to_thread(...)`"
-            run.ctx.log.warning(
-                "the reconcile blocked the loop", seconds=round(seconds, 1), fix=fix
-            )
+            run.ctx.log.warning("the reconcile blocked the loop", seconds=round(took, 1), fix=fix)
 
         seconds, timer = self.controller.timeout, None
         try:
@@ -304,7 +297,7 @@ class WorkerPool:
     def _fail(self, key: Key, error: BaseException, run: Run) -> None:
         text = text_of(error)
         if isinstance(error, ImportError) or errors.lacks_a_role(error):
-            # A copy, since the error's traceback would keep the whole run in memory.
+            # Store a copy, since the error's traceback would keep the whole run in memory.
             kind = ImportError if isinstance(error, ImportError) else errors.Forbidden
             self.lacking[key] = kind(text)
         if isinstance(error, errors.Conflict) and self.queue.failures(key) < QUIET_CONFLICTS:

@@ -19,7 +19,7 @@ _TIMEOUT_SECONDS = 30
 async def provider_token(target: Target, now: datetime) -> str:
     """An expired token is refreshed, and the new one saved to the kubeconfig as kubectl does."""
     try:
-        # On use: importing it takes 40 MiB.
+        # Imported on use, because the package takes 40 MiB of memory.
         from kubernetes_asyncio.client import Configuration
         from kubernetes_asyncio.config.kube_config import KubeConfigLoader, KubeConfigMerger
 

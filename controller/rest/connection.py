@@ -79,15 +79,14 @@ class Connection:
         api_version, name = kind.resource_type.api_version, kind.resource_type.kind
         if found := self._served.get(api_version, {}).get(name):
             return found
-        # A lock for each group, so that a broken one holds up no other.
+        # Each API group has its own lock, so that a broken group holds up no other.
         async with self._discovering.setdefault(api_version, asyncio.Lock()):
             if name not in self._served.get(api_version, {}):
                 self._served[api_version] = await self._discover(api_version)
             if found := self._served[api_version].get(name):
                 return found
-        raise KindNotServed(
-            f"the server has no kind {name} in {api_version}; is its CRD installed?"
-        )
+        problem = f"the server has no kind {name} in {api_version}"
+        raise KindNotServed(f"{problem}; is its CRD installed?")
 
     def forget(self, kind: type[Resource]) -> None:
         """Have the next use of the kind ask the server again whether it is served."""
@@ -98,7 +97,7 @@ class Connection:
 
     @asynccontextmanager
     async def stream(self, call: Call, timeout: float | None) -> AsyncIterator[Stream]:
-        """It fails when nothing arrives for `timeout`."""
+        """Open a stream, which fails when nothing arrives for `timeout` seconds."""
         stream = (await self._ask(call, stream=True, timeout=timeout)).stream
         assert stream
         try:
@@ -132,7 +131,9 @@ class Connection:
         except ConnectionFailed as error:
             self.on_reply(request.method, "<error>")
             raise ConnectionFailed(f"cannot {action}: {error}") from error.__cause__
-        self._note(request, reply)
+        self.on_reply(request.method, str(reply.code))
+        for warning in reply.warnings:
+            self._warn_once(warning, request.path)
         return reply
 
     async def _ask(self, call: Call, **options: Any) -> Reply:
@@ -150,22 +151,20 @@ class Connection:
             return await self.send(request, call)
         except NotFound as error:
             if not error.details.get("name"):
-                # It is the address that is unknown, as after a CRD was deleted.
+                # A 404 that names no object means an unknown path, as after a CRD was deleted.
                 self.forget(call.kind)
                 await self.served(call.kind)
                 if not call.subresource:
                     raise KindNotServed(str(error)) from None
             raise
 
-    def _note(self, request: Request, reply: Reply) -> None:
-        self.on_reply(request.method, str(reply.code))
-        for warning in reply.warnings:
-            if warning not in self._warned:
-                if len(self._warned) > 1000:
-                    self._warned.clear()
-                self._warned.add(warning)
-                text = warning.removeprefix('299 - "').removesuffix('"').replace('\\"', '"')
-                log.warning("the server sent a warning", warning=text, path=request.path)
+    def _warn_once(self, warning: str, path: str) -> None:
+        if warning not in self._warned:
+            if len(self._warned) > 1000:
+                self._warned.clear()
+            self._warned.add(warning)
+            text = warning.removeprefix('299 - "').removesuffix('"').replace('\\"', '"')
+            log.warning("the server sent a warning", warning=text, path=path)
 
     async def _discover(self, api_version: str) -> dict[str, Served]:
         try:
@@ -174,9 +173,8 @@ class Connection:
         except NotFound:
             return {}
         except msgspec.DecodeError:
-            raise ConnectionFailed(
-                f"{self.transport.host} is not a Kubernetes API server"
-            ) from None
+            host = self.transport.host
+            raise ConnectionFailed(f"{host} is not a Kubernetes API server") from None
         names = {each.name for each in listed}
         return {
             each.kind: msgspec.structs.replace(each, has_status=f"{each.name}/status" in names)
@@ -215,7 +213,7 @@ def _path(call: Call, served: Served) -> str:
             raise TypeError(f"cannot {call.verb} {kind}: a name is text, not {type(part).__name__}")
         if _is_plain(part):
             path += f"/{part}"
-        # Any of these would address something else, such as the whole collection.
+        # Such a name would address something else, such as the whole collection.
         elif part in ("", ".", "..") or "/" in part:
             raise ValueError(f"cannot {call}: {part!r} is not a name")
         else:

@@ -2,7 +2,6 @@
 
 import asyncio
 import base64
-import binascii
 import ssl
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -42,7 +41,7 @@ class Credentials:
         self._refreshing = asyncio.Lock()
 
     async def current(self, *, refused: Identity | None = None) -> Identity:
-        """The identity to send. Pass one that got a 401 to have it replaced."""
+        """The identity to send. Pass an identity that got a 401 as `refused` to replace it."""
         return self._still_good(refused) or await self._refresh(refused)
 
     def _still_good(self, refused: Identity | None) -> Identity | None:
@@ -60,7 +59,7 @@ class Credentials:
             except ConfigError as error:
                 if old is None or refused:
                     raise
-                # A file may be half rotated, and what we hold may well still be accepted.
+                # A file may be half rotated, and the server may well still accept the old identity.
                 log.warning("cannot refresh the credentials", error=str(error))
                 self._identity = replace(old, good_until=self._clock.monotonic() + _EXPIRY_MARGIN)
             return self._identity
@@ -74,10 +73,8 @@ class Credentials:
         if "exec" in user and not (token or certificate):
             answer = await run_plugin(user["exec"], self._target.cluster, authority)
             token = answer.token
-            certificate, key = (
-                answer.client_certificate_data.encode(),
-                answer.client_key_data.encode(),
-            )
+            certificate = answer.client_certificate_data.encode()
+            key = answer.client_key_data.encode()
             seconds = answer.seconds_left(self._clock.now()) - _EXPIRY_MARGIN
         elif "auth-provider" in user:
             token = await provider_token(self._target, self._clock.now())
@@ -87,7 +84,7 @@ class Credentials:
         return Identity(headers, tls, certificates, self._clock.monotonic() + seconds)
 
     def _tls(self, authority: bytes, certificate: bytes, key: bytes) -> ssl.SSLContext:
-        # Not `create_default_context`: from Python 3.13 it refuses many clusters' authorities.
+        # From Python 3.13, `create_default_context` would refuse many clusters' authorities.
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         try:
             if self._target.cluster.get("insecure-skip-tls-verify"):
@@ -118,7 +115,7 @@ def _data_or_file(entry: Mapping[str, Any], name: str) -> bytes:
     if data := entry.get(f"{name}-data"):
         try:
             return base64.b64decode(data)
-        except (binascii.Error, TypeError, ValueError):
+        except (TypeError, ValueError):
             raise ConfigError(f"the kubeconfig's {name}-data is not base64") from None
     return _read(entry[name]) if name in entry else b""
 

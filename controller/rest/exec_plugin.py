@@ -48,7 +48,7 @@ async def run_plugin(
     info = {"apiVersion": plugin.get("apiVersion"), "kind": "ExecCredential", "spec": spec}
     variables = {each.get("name", ""): each.get("value", "") for each in plugin.get("env", ())}
     try:
-        # Its stderr stays ours: that is where a plugin tells the user how to sign in.
+        # The plugin inherits our stderr, where it tells the user how to sign in.
         process = await asyncio.create_subprocess_exec(
             command,
             *plugin.get("args", ()),

@@ -15,7 +15,7 @@ _FLAG_FIELDS = ("insecure-skip-tls-verify", "provideClusterInfo")
 
 @dataclass(frozen=True)
 class Target:
-    """One context of a kubeconfig. `cluster` and `user` have its keys, with absolute paths."""
+    """One context of a kubeconfig. `cluster` and `user` are its entries, with absolute paths."""
 
     cluster: Mapping[str, Any]
     user: Mapping[str, Any] = field(repr=False)
@@ -95,7 +95,7 @@ def _pod_namespace() -> str:
 
 
 def _from_files(paths: Sequence[Path], context: str | None, namespace: str = "default") -> Target:
-    """`namespace` is for a context that names none."""
+    """`namespace` is used if the context names no namespace."""
     where = f"kubeconfig {', '.join(map(str, paths))}"
     named: dict[str, dict[str, dict[str, Any]]] = {"cluster": {}, "user": {}, "context": {}}
     for path in paths:
@@ -123,7 +123,7 @@ def _from_files(paths: Sequence[Path], context: str | None, namespace: str = "de
 
 
 def _read(path: Path) -> dict[str, Any]:
-    # On use: a pod needs no YAML parser.
+    # Imported on use, because a pod reads no kubeconfig and so needs no YAML parser.
     import yaml
 
     try:
@@ -136,7 +136,7 @@ def _read(path: Path) -> dict[str, Any]:
     except OSError as error:
         raise ConfigError(f"cannot read kubeconfig {path}: {error.strerror}") from None
     except (yaml.YAMLError, ValueError) as error:
-        # Not the error's own text, which quotes a line that may hold a credential.
+        # The parser's own text is not used, because it quotes a line that may hold a credential.
         mark = getattr(error, "problem_mark", None)
         line = f", line {mark.line + 1}," if mark else ""
         raise ConfigError(f"kubeconfig {path}{line} is not valid YAML") from None
@@ -155,7 +155,7 @@ def _typed(value: Any, key: str = "") -> Any:
 
 
 def _merged(mapping: Any) -> dict[str, Any]:
-    """With the keys that `<<` brings in. As in kubectl, they replace those written before it."""
+    """Resolve YAML's `<<`. As in kubectl, the merged keys replace keys written before it."""
     if not isinstance(mapping, dict):
         raise ValueError("<< takes a mapping or a list of mappings")
     merged: dict[str, Any] = {}
@@ -170,9 +170,8 @@ def _merged(mapping: Any) -> dict[str, Any]:
 
 def _entries(document: Mapping[str, Any], section: str, path: Path) -> dict[str, dict[str, Any]]:
     try:
-        entries = {
-            each["name"]: dict(each.get(section, {})) for each in document.get(f"{section}s", ())
-        }
+        listed = document.get(f"{section}s", ())
+        entries = {each["name"]: dict(each.get(section, {})) for each in listed}
         for entry in entries.values():
             _resolve_paths(entry, path.absolute().parent)
     except (AttributeError, KeyError, TypeError, ValueError):

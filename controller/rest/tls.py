@@ -5,7 +5,7 @@ import tempfile
 
 
 def load_key_pair(tls: ssl.SSLContext, certificate: bytes, key: bytes) -> None:
-    """Both are PEM. Raises `ssl.SSLError`."""
+    """`certificate` and `key` are PEM. Raises `ssl.SSLError`."""
     # `ssl` loads keys only from files. The empty password keeps it from prompting for one.
     with tempfile.NamedTemporaryFile() as file:
         file.write(certificate + b"\n" + key)

@@ -23,17 +23,17 @@ class Request:
     body: bytes = field(default=b"", repr=False)
     content_type: str = JSON
     accept: str = JSON
-    # A stream may last. It fails when nothing arrives for `timeout`, and any other request when
-    # it is not done that long after it was sent.
+    # A stream fails when nothing arrives for `timeout` seconds. Any other request fails when it
+    # has not finished `timeout` seconds after it was sent.
     stream: bool = False
     timeout: float | None = 65
-    # Called at the last moment before it is sent; what it raises stops the request.
+    # Called just before the request is sent. An error that it raises stops the request.
     fence: Callable[[], None] | None = None
 
 
 class Stream(Protocol):
     async def read(self) -> bytes:
-        """What has arrived, or nothing at its end. Raises `ConnectionFailed`."""
+        """The bytes that have arrived, or none at the stream's end. Raises `ConnectionFailed`."""
 
     def close(self) -> None: ...
 
@@ -42,7 +42,7 @@ class Stream(Protocol):
 class Reply:
     code: int
     body: bytes = field(default=b"", repr=False)
-    # In place of `body`, where a stream was asked for and granted. The caller closes it.
+    # Set in place of `body` when a stream was asked for and granted. The caller closes it.
     stream: Stream | None = None
     retry_after: str = ""
     warnings: Sequence[str] = ()
@@ -58,7 +58,7 @@ class Transport(Protocol):
 
 
 async def lines(stream: Stream) -> AsyncIterator[list[bytes]]:
-    """The whole lines that each chunk completes, of any length. An unfinished one is dropped."""
+    """Yield the lines that each chunk completes, however long. An unfinished last line is lost."""
     unfinished: list[bytes] = []
     while chunk := await stream.read():
         *whole, rest = chunk.split(b"\n")
@@ -70,7 +70,7 @@ async def lines(stream: Stream) -> AsyncIterator[list[bytes]]:
 
 
 async def text_lines(stream: Stream, longest: int) -> AsyncIterator[str]:
-    """Each line without its end, the last too. A longer one than `longest` comes in parts."""
+    """Yield each line without its newline, even an unfinished one. Split lines over `longest`."""
     decoder, text = codecs.getincrementaldecoder("utf-8")("replace"), ""
     while chunk := await stream.read():
         text, start = text + decoder.decode(chunk), 0

@@ -70,12 +70,10 @@ class AdmissionHook(Generic[R]):
         self.kind: type[R] = as_kind(kind)
         self._function = function
         words = re.findall("[a-z0-9]+", getattr(function, "__name__", "").lower())
-        self.name = name or "-".join(words) or self._VERB
-        check_name(self.name)
+        self.name = check_name(name or "-".join(words) or self._VERB)
         if not operations or not set(operations) <= set(get_args(Operation)):
-            raise ValueError(
-                f"operations is a list of CREATE, UPDATE or DELETE, not {operations!r}"
-            )
+            wanted = "a list of CREATE, UPDATE or DELETE"
+            raise ValueError(f"operations is {wanted}, not {operations!r}")
         self.operations = list(operations)
         self.labels, self.fail_open = as_label_selector(Selector(labels)), fail_open
         own = self.kind.resource_type
@@ -128,7 +126,7 @@ class AdmissionHook(Generic[R]):
         try:
             obj = self._read(sent)
         except ModelMismatch as error:
-            # One that was stored that way must be able to go, and so to lose its finalizers.
+            # A stored object that does not fit must still be able to lose its finalizers and go.
             was_unfit = admission.operation == "UPDATE" and admission.old is None
             is_leaving = was_unfit and sent["metadata"].get("deletionTimestamp")
             if not (is_leaving or admission.operation == "DELETE"):
@@ -234,7 +232,7 @@ def unchecked(review: Json, why: str) -> Json:
 
 
 def _json_patch(path: str, sent: Json, before: Json, after: Json) -> Iterator[Json]:
-    """Only what the function changed, so that the rest stays as the user wrote it."""
+    """Patch only what the mutator changed, so that the rest stays as the user wrote it."""
     for name in sorted(before.keys() | after.keys()):
         here = f"{path}/{name.replace('~', '~0').replace('/', '~1')}"
         if name not in after:

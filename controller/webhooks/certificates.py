@@ -5,6 +5,7 @@ earlier ones that have not expired.
 """
 
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import datetime, timedelta
 
 import structlog
@@ -27,7 +28,7 @@ log = structlog.get_logger()
 async def current_files(
     client: Client, secret: Key, name: str, hosts: list[str], now: datetime
 ) -> Mapping[str, bytes]:
-    """Read them, and store new ones if any is due. The write is conditional."""
+    """Read the Secret's files, and renew them if any is due. The write is conditional."""
     stored = await client.find(Secret, secret.name, namespace=secret.namespace)
     files = stored.data if stored else {}
     renewed = renew(files, name, hosts, now)
@@ -49,7 +50,7 @@ async def current_files(
 def renew(
     files: Mapping[str, bytes], name: str, hosts: list[str], now: datetime
 ) -> Mapping[str, bytes]:
-    """The Secret's files as they should be. It returns equal ones while nothing is due."""
+    """The Secret's files as they should be. While nothing is due, that is `files` itself."""
     trusted = [c for c in _certificates(files.get("ca.crt", b"")) if c.not_valid_after_utc > now]
     authority = _with_key(trusted, files.get("ca.key", b""))
     leaf = _with_key(_certificates(files.get("tls.crt", b"")), files.get("tls.key", b""))
@@ -63,9 +64,9 @@ def renew(
     if left <= _AUTHORITY_MARGIN:
         keeper = new_authority(f"{name[:60]}-ca")
         bundle = keeper.certificate + bundle
-        # The old one signs once more if it can, as the API server does not trust the new one yet.
+        # The API server does not trust the new authority yet, so the old one signs if it can.
         signer = signer if left > _LIFETIME else keeper
-    # With the hosts of other replicas, or those with another URL would take turns to reissue.
+    # Keep the known hosts, or replicas with different URLs would take turns to reissue.
     pair = issue(signer, name, hosts=sorted(known | set(hosts)), lifetime=_LIFETIME)
     new = {"ca.crt": bundle, "ca.key": keeper.key, "tls.crt": pair.certificate, "tls.key": pair.key}
     return {**files, **new}
@@ -88,11 +89,9 @@ def _with_key(certificates: list[x509.Certificate], key: bytes) -> x509.Certific
 
 def _is_signed(leaf: x509.Certificate, authorities: list[x509.Certificate]) -> bool:
     for authority in authorities:
-        try:
+        with suppress(ValueError, TypeError, InvalidSignature):
             leaf.verify_directly_issued_by(authority)
-        except (ValueError, TypeError, InvalidSignature):
-            continue
-        return True
+            return True
     return False
 
 

@@ -23,7 +23,7 @@ _NAMESPACE_LABEL = "kubernetes.io/metadata.name"
 def configurations(settings: WebhookSettings, namespace: str) -> list[Resource]:
     made = []
     for hook_type, kind in CONFIGURATIONS.items():
-        hooks = [hook for hook in settings.hooks if isinstance(hook, hook_type)]
+        hooks = [hook for hook in settings.webhooks if isinstance(hook, hook_type)]
         if entries := [_entry(settings, namespace, hook) for hook in hooks]:
             made.append(kind.from_dict({"metadata": {"name": settings.name}, "webhooks": entries}))
     return made
@@ -62,8 +62,8 @@ def _entry(settings: WebhookSettings, namespace: str, hook: AdmissionHook[Any]) 
     limits = []
     if settings.namespaces:
         limits.append({"operator": "In", "values": sorted(settings.namespaces)})
-    if own.built_in and not settings.url:
-        # Or a webhook that is down could refuse the very pods and Leases that would bring it back.
+    if own.built_in and not settings.webhook_url:
+        # Otherwise a webhook that is down could refuse the pods and Leases that bring it back.
         limits.append({"operator": "NotIn", "values": sorted({namespace, "kube-system"})})
     if limits:
         expressions = [{"key": _NAMESPACE_LABEL} | limit for limit in limits]
@@ -72,7 +72,7 @@ def _entry(settings: WebhookSettings, namespace: str, hook: AdmissionHook[Any]) 
 
 
 def _address(settings: WebhookSettings, namespace: str, path: str) -> Json:
-    if settings.url:
-        return {"url": settings.url.rstrip("/") + path}
-    service = {"name": settings.service, "namespace": namespace, "port": SERVICE_PORT}
+    if settings.webhook_url:
+        return {"url": settings.webhook_url.rstrip("/") + path}
+    service = {"name": settings.webhook_service, "namespace": namespace, "port": SERVICE_PORT}
     return {"service": service | {"path": path}}

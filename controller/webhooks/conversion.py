@@ -47,10 +47,7 @@ class Converter(Generic[R]):
         change only its labels and annotations, as to keep a field that one version lacks.
         """
         own, other = self.kind.resource_type, version.resource_type
-        if (other.group, other.kind) != (
-            own.group,
-            own.kind,
-        ) or other.api_version in self.versions:
+        if (other.group, other.kind) != (own.group, own.kind) or other.api_version in self.versions:
             raise TypeError(f"{other.api_version} {other.kind} is no new version of {own.kind}")
         wider = copy.copy(self)
         added = _Version(version, to_stored, from_stored)
@@ -70,10 +67,8 @@ class Converter(Generic[R]):
             response["convertedObjects"] = [self._convert(o, wanted) for o in request["objects"]]
         except BaseException as error:
             report(log, "the webhook failed", error, webhook=self.path)
-            response["result"] = {
-                "status": "Failure",
-                "message": f"{type(error).__name__}: {text_of(error)}",
-            }
+            message = f"{type(error).__name__}: {text_of(error)}"
+            response["result"] = {"status": "Failure", "message": message}
         return {"apiVersion": review["apiVersion"], "kind": review["kind"], "response": response}
 
     def _convert(self, sent: Json, api_version: str) -> Json:
@@ -94,13 +89,12 @@ def _step(
         return sent
     result = convert(decode(source, msgspec.json.encode(sent)))
     if not isinstance(result, target):
-        raise TypeError(
-            f"expected {target.__name__} from a conversion, not {type(result).__name__}"
-        )
+        returned = type(result).__name__
+        raise TypeError(f"expected {target.__name__} from a conversion, not {returned}")
     converted, metadata = result.to_dict(), dict(sent.get("metadata", {}))
     given = converted.get("metadata", {})
     for name in ("labels", "annotations"):
-        # With the name comes the whole metadata, so that what it lacks was removed.
+        # A result with a name has the whole metadata, so any entry that it lacks was removed.
         kept = {} if given.get("name") else metadata.get(name) or {}
         metadata.pop(name, None)
         if entries := kept | given.get(name, {}):

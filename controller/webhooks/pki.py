@@ -22,15 +22,9 @@ class KeyPair:
     key: bytes
 
 
-def new_authority(name: str, *, lifetime: timedelta = _TEN_YEARS) -> KeyPair:
-    key = ec.generate_private_key(ec.SECP256R1())
-    subject = _subject(name, ())
-    builder = (
-        _builder(subject, key, subject, key, lifetime)
-        .add_extension(x509.BasicConstraints(ca=True, path_length=None), critical=True)
-        .add_extension(_key_usage(signs_certificates=True), critical=True)
-    )
-    return _pair(builder.sign(key, hashes.SHA256()), key)
+def new_authority(name: str) -> KeyPair:
+    key, subject = ec.generate_private_key(ec.SECP256R1()), _subject(name, ())
+    return _sign(subject, key, subject, key, _TEN_YEARS)
 
 
 def issue(
@@ -48,16 +42,10 @@ def issue(
         raise ValueError("the authority's key is not an elliptic curve key")
     key = ec.generate_private_key(ec.SECP256R1())
     uses = [ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]
-    builder = (
-        _builder(_subject(name, groups), key, issuer, issuer_key, lifetime)
-        .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
-        .add_extension(_key_usage(signs_certificates=False), critical=True)
-        .add_extension(x509.ExtendedKeyUsage(uses), critical=False)
-    )
+    extensions: list[x509.ExtensionType] = [x509.ExtendedKeyUsage(uses)]
     if hosts:
-        names = x509.SubjectAlternativeName([_host_name(host) for host in hosts])
-        builder = builder.add_extension(names, critical=False)
-    return _pair(builder.sign(issuer_key, hashes.SHA256()), key)
+        extensions.append(x509.SubjectAlternativeName([_host_name(host) for host in hosts]))
+    return _sign(_subject(name, groups), key, issuer, issuer_key, lifetime, extensions)
 
 
 def _subject(name: str, groups: Sequence[str]) -> x509.Name:
@@ -72,18 +60,19 @@ def _host_name(host: str) -> x509.GeneralName:
         return x509.DNSName(host)
 
 
-def _builder(
+def _sign(
     subject: x509.Name,
     key: ec.EllipticCurvePrivateKey,
     issuer: x509.Name,
     issuer_key: ec.EllipticCurvePrivateKey,
     lifetime: timedelta,
-) -> x509.CertificateBuilder:
-    now = datetime.now(UTC)
+    extensions: Sequence[x509.ExtensionType] = (),
+) -> KeyPair:
+    now, is_authority = datetime.now(UTC), key is issuer_key
     # Python 3.13 refuses chains that lack the two key identifiers.
     own_id = x509.SubjectKeyIdentifier.from_public_key(key.public_key())
     issuer_id = x509.AuthorityKeyIdentifier.from_issuer_public_key(issuer_key.public_key())
-    return (
+    builder = (
         x509.CertificateBuilder()
         .subject_name(subject)
         .issuer_name(issuer)
@@ -93,7 +82,14 @@ def _builder(
         .not_valid_after(now + lifetime)
         .add_extension(own_id, critical=False)
         .add_extension(issuer_id, critical=False)
+        .add_extension(x509.BasicConstraints(ca=is_authority, path_length=None), critical=True)
+        .add_extension(_key_usage(signs_certificates=is_authority), critical=True)
     )
+    for extension in extensions:
+        builder = builder.add_extension(extension, critical=False)
+    pem, form = serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL
+    private = key.private_bytes(pem, form, serialization.NoEncryption())
+    return KeyPair(builder.sign(issuer_key, hashes.SHA256()).public_bytes(pem), private)
 
 
 def _key_usage(*, signs_certificates: bool) -> x509.KeyUsage:
@@ -108,11 +104,3 @@ def _key_usage(*, signs_certificates: bool) -> x509.KeyUsage:
         encipher_only=False,
         decipher_only=False,
     )
-
-
-def _pair(certificate: x509.Certificate, key: ec.EllipticCurvePrivateKey) -> KeyPair:
-    pem = serialization.Encoding.PEM
-    private = key.private_bytes(
-        pem, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()
-    )
-    return KeyPair(certificate.public_bytes(pem), private)

@@ -1,4 +1,4 @@
-"""Another use for the webhook server, which every replica runs behind a Service and with TLS."""
+"""An extra endpoint on the webhook server, which every replica runs behind a Service with TLS."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -17,4 +17,4 @@ class Route:
     path: str
     answer: "Callable[[Client, web.Request], Awaitable[web.StreamResponse]]"
     purpose: str
-    """What an error calls it, such as the flag that turns it on."""
+    """What an error message calls the route, such as the flag that turns it on."""

@@ -26,21 +26,21 @@ class SelfIssued:
     def __init__(
         self, settings: WebhookSettings, namespace: str, registered: Collection[type[Resource]] = ()
     ) -> None:
-        self._name, self._hosts = settings.name, settings.hosts(namespace)
-        self.secret = Key(namespace, settings.secret)
+        self._name, self._hosts = settings.name, settings.webhook_hosts(namespace)
+        self.secret = Key(namespace, settings.webhook_secret)
         self.trusting: list[tuple[type[Resource], str]] = [
             (kind, settings.name)
             for hook_type, kind in CONFIGURATIONS.items()
-            if kind in registered or any(isinstance(hook, hook_type) for hook in settings.hooks)
+            if kind in registered or any(isinstance(hook, hook_type) for hook in settings.webhooks)
         ]
         self.trusting += [
             (CustomResourceDefinition, hook.definition)
-            for hook in settings.hooks
+            for hook in settings.webhooks
             if isinstance(hook, Converter)
         ]
 
     def controller(self, serve: Callable[[KeyPair], None]) -> Controller[Any]:
-        """Every replica runs it. Its writes are conditional, so they need no leader."""
+        """A controller for every replica. Its writes are conditional, so it needs no leader."""
 
         async def reconcile(key: Key, ctx: Context) -> Result:
             files = await current_files(ctx.client, self.secret, self._name, self._hosts, ctx.now())

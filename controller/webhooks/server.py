@@ -51,7 +51,7 @@ class WebhookServer:
     ) -> None:
         self._excuse, self._unmade, self._clock = excuse, unmade, connection_of(client).clock
         self.answered = asyncio.Event()
-        """Set once it has tried to get a certificate."""
+        """Set once the server has tried to get a certificate."""
         self._settings, self._client, self._metrics = settings, client, metrics
         self._pair: KeyPair | None = None
         self._tls: ssl.SSLContext | None = None
@@ -59,28 +59,28 @@ class WebhookServer:
         self._failed_reads = metrics.counter(
             "certwatcher_read_certificate_errors_total", "Certificate reads that failed."
         )
-        if settings.certificates:
-            self._read(Path(settings.certificates))
+        if settings.webhook_certificates:
+            self._read(Path(settings.webhook_certificates))
 
     def listening(self) -> AbstractAsyncContextManager[None]:
         def choose(connection: ssl.SSLSocket | ssl.SSLObject, *_: object) -> None:
             if self._tls:
                 connection.context = self._tls
 
-        # It has no certificate: each handshake moves to the newest context.
+        # This context has no certificate. Each handshake switches to the newest context.
         front = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         front.sni_callback = choose
-        routes = [web.post(h.path, partial(self._handle, h)) for h in self._settings.hooks]
+        routes = [web.post(h.path, partial(self._handle, h)) for h in self._settings.webhooks]
         routes += [web.post(r.path, partial(r.answer, self._client)) for r in self._settings.routes]
         if self._unmade:
             routes.append(web.post("/{verb:validate|mutate}/{rest:.+}", self._admit))
-        return listening("webhooks", self._settings.address, routes, front)
+        return listening("webhooks", self._settings.webhook_address, routes, front)
 
     def problem(self) -> str:
         return "" if self._tls else "there is no certificate yet"
 
     async def keep_certificate(self) -> None:
-        if folder := self._settings.certificates:
+        if folder := self._settings.webhook_certificates:
             await self._follow_mounted(Path(folder))
         else:
             await self._issue_own()
@@ -112,7 +112,7 @@ class WebhookServer:
                 self.answered.set()
 
     async def _registered(self) -> list[type[Resource]]:
-        """The kinds of webhook configuration that the manager has the right to read its own of."""
+        """The kinds of webhook configuration in which the manager may read its own object."""
         kinds = []
         for kind in CONFIGURATIONS.values():
             with suppress(Forbidden):

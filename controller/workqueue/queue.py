@@ -30,13 +30,13 @@ class _Held(msgspec.Struct, frozen=True):
     since: float
 
 
-class QueueObserver:
-    """What a queue tells its metrics."""
+class QueueObserver(msgspec.Struct, frozen=True):
+    """What a queue calls to feed its metrics. Times are in seconds."""
 
-    def added(self) -> None: ...
-    def retried(self) -> None: ...
-    def taken(self, waited: float) -> None: ...
-    def finished(self, worked: float) -> None: ...
+    added: Callable[[], None] = lambda: None
+    retried: Callable[[], None] = lambda: None
+    taken: Callable[[float], None] = lambda waited: None
+    finished: Callable[[float], None] = lambda worked: None
 
 
 class WorkQueue(Generic[K]):
@@ -70,7 +70,7 @@ class WorkQueue(Generic[K]):
         return sum(len(line) for groups in self._ready.values() for line in groups.values())
 
     def add(self, key: K, *, after: float = 0, priority: int | None = None) -> None:
-        """With no `priority`, a held key keeps the one that it has, and any other gets 0."""
+        """With no `priority`, a key that a worker holds keeps its own, and any other key gets 0."""
         if self._is_shut_down:
             return
         if priority is None:
@@ -115,7 +115,7 @@ class WorkQueue(Generic[K]):
     async def get(self) -> K:
         """Take a key. Cancelling the wait loses none. Raises `QueueShutDown`."""
         if self._ready:
-            # Or a worker whose runs never wait would hold the loop for as long as there are keys.
+            # Yield, so that a worker whose runs never wait cannot hold the loop while keys remain.
             await asyncio.sleep(0)
         while not ((heads := self._heads()) or self._is_shut_down):
             self._changed.clear()
@@ -197,17 +197,13 @@ class WorkQueue(Generic[K]):
 
 
 class ControllerQueue(WorkQueue[K]):
-    """A controller's queue. Groups of keys take turns, and workers hold `most` of one at most."""
+    """A queue whose groups of keys take turns. Workers hold at most `most` keys of one group."""
 
     def __init__(
-        self,
-        clock: Clock,
-        limiter: RateLimiter,
-        group_of: Callable[[K], Hashable],
-        most: int | None,
+        self, clock: Clock, limiter: RateLimiter, group: Callable[[K], Hashable], most: int | None
     ) -> None:
         super().__init__(rate_limiter=limiter)
-        self._clock, self._group_of, self._most_per_group = clock, group_of, most
+        self._clock, self._group_of, self._most_per_group = clock, group, most
 
     @property
     def is_shut_down(self) -> bool:

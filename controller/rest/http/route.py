@@ -16,12 +16,12 @@ from trimtab.controller.rest.http.wire import Wire
 
 _CONNECT_SECONDS = 10
 _NEXT_ADDRESS_SECONDS = 0.25
-# As client-go has it.
+# The same interval as client-go's.
 _KEEP_ALIVE_SECONDS = 30
 
 
 class Route:
-    """`cluster` is the kubeconfig's entry."""
+    """`cluster` is the server's entry in the kubeconfig."""
 
     def __init__(self, server: str, cluster: Mapping[str, Any]) -> None:
         self.url = _http_url(server, "the kubeconfig's server")
@@ -96,7 +96,7 @@ def _http_url(text: str, what: str) -> URL:
 
 
 def _keep_alive(connected: socket.socket) -> None:
-    """Load balancers and NATs drop an idle connection without a word, as under a quiet log."""
+    """Load balancers and NATs silently drop an idle connection, such as one to a quiet log."""
     connected.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     # macOS calls the time before the first probe TCP_KEEPALIVE.
     for name in ("TCP_KEEPIDLE", "TCP_KEEPALIVE", "TCP_KEEPINTVL"):
@@ -107,7 +107,7 @@ def _keep_alive(connected: socket.socket) -> None:
 async def _dial(url: URL, tls: ssl.SSLContext | None, server_name: str | None) -> Wire:
     loop, place = asyncio.get_running_loop(), (url.raw_host, url.port)
     try:
-        # An address needs no thread, and so waits behind no one's `to_thread`.
+        # A numeric address is resolved here, so that it never waits for a busy thread pool.
         found = socket.getaddrinfo(*place, type=socket.SOCK_STREAM, flags=socket.AI_NUMERICHOST)
     except socket.gaierror:
         found = list(await loop.getaddrinfo(*place, type=socket.SOCK_STREAM))

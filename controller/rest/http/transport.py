@@ -5,6 +5,7 @@ import os
 import ssl
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
 from trimtab.controller.clock import Clock
@@ -33,7 +34,7 @@ class HttpTransport:
         self._slots = asyncio.Semaphore(_MOST_AT_ONCE)
         self._connecting: set[asyncio.Task[Wire]] = set()
         self._idle: list[Wire] = []
-        # Each with the context that it was made with.
+        # Every open connection, with the TLS context that it was made with.
         self._wires = WeakKeyDictionary[Wire, ssl.SSLContext]()
 
     async def send(self, request: Request) -> Reply:
@@ -51,11 +52,11 @@ class HttpTransport:
         for wire in list(self._wires):
             wire.close()
         self._idle.clear()
-        # The loop frees their sockets in its next turn.
+        # The loop frees the sockets of closed connections in its next turn.
         await asyncio.sleep(0)
 
     async def _send(self, request: Request, identity: Identity) -> Reply:
-        # Watches hold their connections, and a lease cannot wait behind a burst of writes.
+        # Two requests take no slot: a watch would hold it, and a Lease cannot wait behind writes.
         is_bounded = not (request.stream or "/leases" in request.path)
         message = self._message(request, identity)
         if is_bounded:
@@ -65,7 +66,7 @@ class HttpTransport:
                 try:
                     return await self._exchange(wire, request, message)
                 except ConnectionError:
-                    # The server may have closed it meanwhile. Only a read is safe to repeat.
+                    # The server may have closed the idle connection. Only a read is safe to repeat.
                     if request.method != "GET" or wire.received:
                         raise
             return await self._exchange(await self._connect(identity.tls), request, message)
@@ -76,7 +77,7 @@ class HttpTransport:
                 self._slots.release()
 
     async def _connect(self, tls: ssl.SSLContext) -> Wire:
-        """It goes on if the caller is cancelled: uvloop logs a handshake cut off at its end."""
+        """Connecting goes on after a cancellation, since uvloop logs an interrupted handshake."""
 
         async def connect() -> Wire:
             self._wires[wire := await self._route.connect(tls)] = tls
@@ -98,7 +99,7 @@ class HttpTransport:
     async def _exchange(self, wire: Wire, request: Request, message: bytes) -> Reply:
         stream = None
         try:
-            # Here, after the waits for credentials, a slot and a handshake.
+            # The fence comes last, because the waits for credentials, a slot and TLS may be long.
             if request.fence:
                 request.fence()
             wire.close_after(request.timeout)
@@ -107,9 +108,9 @@ class HttpTransport:
             retry_after = wire.headers.get(b"retry-after", [""])[0]
             reply = Reply(wire.code, b"", None, retry_after, wire.headers.get(b"warning", ()))
             if request.stream and reply.code < 300:
-                stream = reply.stream = _Stream(
-                    wire, request.timeout, self._give_back, self._failure
-                )
+                wire.close_after(None)
+                stream = _Stream(wire, request.timeout, self._give_back, self._failure)
+                reply.stream = stream
             else:
                 reply.body = await wire.read_all()
             return reply
@@ -131,7 +132,7 @@ class HttpTransport:
             wire.close()
             return
         wire.close_after(_IDLE_SECONDS)
-        # The newest is taken first, so those that a burst left behind time out at the bottom.
+        # The newest connection is reused first, so a burst's spare ones time out at the bottom.
         if self._idle and not self._idle[0].is_reusable:
             del self._idle[0]
         self._idle.append(wire)
@@ -144,9 +145,8 @@ class HttpTransport:
             self._spelled = identity, spell([*self._route.headers, *own])
         query = request.query
         target = f"{self._route.prefix}{request.path}{'?' if query else ''}{query}"
-        head = (
-            f"{request.method} {target} HTTP/1.1\r\n{self._spelled[1]}Accept: {request.accept}\r\n"
-        )
+        headers = self._spelled[1]
+        head = f"{request.method} {target} HTTP/1.1\r\n{headers}Accept: {request.accept}\r\n"
         if request.body:
             head += f"Content-Type: {request.content_type}\r\n"
         if request.body or request.method not in ("GET", "HEAD"):
@@ -165,27 +165,22 @@ class HttpTransport:
         return ConnectionFailed(f"no answer from {self._route.url.origin()}: {cause}")
 
 
+@dataclass(eq=False)
 class _Stream:
-    def __init__(
-        self,
-        wire: Wire,
-        silence: float | None,
-        give_back: Callable[[Wire], None],
-        failure: Callable[[OSError], Exception],
-    ) -> None:
-        self._wire, self._silence = wire, silence
-        self._give_back, self._failure = give_back, failure
-        wire.close_after(None)
+    wire: Wire
+    longest_silence: float | None
+    give_back: Callable[[Wire], None]
+    failure: Callable[[OSError], Exception]
 
     async def read(self) -> bytes:
-        self._wire.close_after(self._silence)
+        self.wire.close_after(self.longest_silence)
         try:
-            return await self._wire.read()
+            return await self.wire.read()
         except OSError as error:
-            raise self._failure(error) from error
+            raise self.failure(error) from error
         finally:
-            # A reader that takes its time is no silent server.
-            self._wire.close_after(None)
+            # The time that the caller spends between reads must not count as the server's silence.
+            self.wire.close_after(None)
 
     def close(self) -> None:
-        self._give_back(self._wire)
+        self.give_back(self.wire)

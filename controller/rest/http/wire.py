@@ -8,7 +8,7 @@ from typing import cast
 
 import httptools
 
-# A stream that nobody reads stops the sender, and does not fill our memory.
+# Reading pauses at this many unread bytes, so a stream that nobody reads cannot fill the memory.
 _MOST_UNREAD = 1 << 20
 _MOST_HEAD = 1 << 20
 _READ_HEADERS = frozenset(
@@ -70,7 +70,7 @@ class Wire(asyncio.Protocol):
         return b"".join(parts)
 
     def close_after(self, seconds: float | None) -> None:
-        """Replace the deadline. Moving it later costs no timer: the old one looks again."""
+        """Replace the deadline. A later one needs no new timer, as the old timer checks again."""
         self._deadline = math.inf if seconds is None else time.monotonic() + seconds
         if self._deadline < self._timer_due:
             self._set_timer()
@@ -116,7 +116,7 @@ class Wire(asyncio.Protocol):
         except zlib.error:
             raise ConnectionError("the reply's gzip is damaged") from None
 
-    # The event loop calls these.
+    # The event loop calls the following methods.
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast("asyncio.Transport", transport)
@@ -141,14 +141,14 @@ class Wire(asyncio.Protocol):
             self._is_complete = True
         closed = ConnectionError("the server closed the connection")
         self.close(error if isinstance(error, OSError) else closed)
-        # The parser holds us, and so would leave our TLS buffers to the cycle collector.
+        # Break the cycle with the parser, so that the TLS buffers are freed at once.
         self._parser = httptools.HttpResponseParser(None)
 
-    # The parser calls these.
+    # The parser calls the following methods.
 
     def on_message_begin(self) -> None:
         if self._is_complete:
-            # Such as a 408 on an idle connection. It must not pass for the next request's reply.
+            # An unasked reply, such as a 408 while idle, must not pass for the next request's.
             raise ConnectionError("nothing was asked")
 
     def on_header(self, name: bytes, value: bytes) -> None:

@@ -159,7 +159,7 @@ async def test_silence_ends_a_request_and_a_stream(talking):
         with pytest.raises(ConnectionFailed, match="timed out"):
             await send(client, timeout=0.01)
         stream = (await send(client, stream=True)).stream
-        stream._silence = 0.01
+        stream.longest_silence = 0.01
         with pytest.raises(ConnectionFailed, match="timed out"):
             await stream.read()
 
@@ -185,7 +185,7 @@ async def test_a_stream_that_is_not_read_holds_back_the_server_and_loses_nothing
     chunks = [b"10000\r\n" + b"a" * 2**16 + b"\r\n"] * 200
     async with talking(Script([CHUNKED, *chunks, b"0\r\n\r\n"], [HELLO])) as client:
         with closing((await send(client, stream=True)).stream) as stream:
-            while stream._wire.transport.is_reading():
+            while stream.wire.transport.is_reading():
                 await asyncio.sleep(0)
             sizes = []
             while chunk := await stream.read():
