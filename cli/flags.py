@@ -37,7 +37,7 @@ def with_flags(find: Callable[[], Iterable["Flag"]], variables: str = "") -> typ
 
             values = {each: ctx.params.pop(each.name) for each in self._further}
             ctx.obj = {
-                each.opts[0].removeprefix("--"): value
+                each.opts[0].removeprefix("--"): value.value if isinstance(value, Enum) else value
                 for each, value in values.items()
                 if ctx.get_parameter_source(each.name).name != "DEFAULT"
             }

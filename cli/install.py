@@ -68,10 +68,10 @@ def uninstall(
     from trimtab.ops.connecting import connect
     from trimtab.ops.uninstall import Removal, refuse_local
 
-    removed = []
+    told = []
 
     def tell(line: str) -> None:
-        removed.append(line)
+        told.append(line)
         typer.echo(line)
 
     async def run() -> None:
@@ -81,7 +81,7 @@ def uninstall(
             await (await Removal.of(client, timeout, tell)).uninstall(crds=crds)
 
     asyncio.run(run())
-    if removed:
+    if any(line.startswith("deleted ") for line in told):
         typer.echo("trimtab is removed." + " Its CRDs and users' objects were kept." * (not crds))
     else:
         typer.echo("trimtab is not installed in this cluster.")

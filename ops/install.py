@@ -23,6 +23,7 @@ async def install(
     earlier, objects = await Removal.of(client, timeout, tell), installation.objects()
     manager = next(e for e in objects if isinstance(e, Deployment) and e.name == MANAGER)
     later = [each for each in objects if isinstance(each, WORKLOADS) and each is not manager]
+    earlier.remember_kinds(objects)
     await apply_definitions(client, installation.definitions())
     await earlier.stop_rivals(installation)
     await rollout.retry_stuck_pods(client, manager)

@@ -85,7 +85,7 @@ class Installation:
     def included(self) -> dict[str, Feature]:
         """The chosen features, and then the shared parts that they use."""
         usable = registry.usable_features()
-        return {name: usable[name] for name in self._parts}
+        return {name: usable[name] for name in self.parts}
 
     @cached_property
     def shared(self) -> Shared:
@@ -105,7 +105,7 @@ class Installation:
 
     @property
     def hooks(self) -> list[Webhook]:
-        parts = [part for made in self._parts.values() for part in made]
+        parts = [part for made in self.parts.values() for part in made]
         return [part for part in parts if isinstance(part, Validator | Mutator | Converter)]
 
     def serving(self, lacks: Sequence[Lack]) -> list[str]:
@@ -162,7 +162,7 @@ class Installation:
 
     def feature_objects(self, name: str) -> list[Resource]:
         """A feature's further manifests, and the rights that its controllers need."""
-        controllers = [each for each in self._parts[name] if isinstance(each, Controller)]
+        controllers = [each for each in self.parts[name] if isinstance(each, Controller)]
         account = Subject(kind="ServiceAccount", name=MANAGER, namespace=self.namespace)
         objects = [each for each in self.further_objects(name) if not self._is_home(each)]
         for namespace, rules in permissions(controllers, self.serves).items():
@@ -185,7 +185,7 @@ class Installation:
         return flags
 
     @cached_property
-    def _parts(self) -> dict[str, Sequence[Part]]:
+    def parts(self) -> dict[str, Sequence[Part]]:
         parts = {name: feature.factory(self.shared) for name, feature in self.chosen.items()}
         helpers = registry.shared_parts(self.chosen.values(), self.shared)
         return parts | {name: helper.factory(self.shared) for name, helper in helpers.items()}

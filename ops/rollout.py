@@ -60,9 +60,10 @@ async def wait_for_workload(
         nodes = await client.list(Node, labels=live.spec.template.spec.node_selector)
         away[:] = [each.name for each in nodes if not each.has_condition("Ready")]
         pods = [e for e in await pods_of(client, workload) if e.spec.node_name not in away]
+        is_everywhere = any(not e.key and not e.effect for e in live.spec.template.spec.tolerations)
         ready = sum(each.has_condition("Ready") for each in pods)
-        # A node that is away has its pod too, but no kubelet to start it.
-        wanted = live.status.desired_number_scheduled - len(away)
+        # A node that is away counts as desired only if the pods tolerate every taint.
+        wanted = live.status.desired_number_scheduled - len(away) * is_everywhere
         if live.status.observed_generation == live.metadata.generation and ready >= wanted:
             return None
         unready = [each for each in pods if not each.has_condition("Ready")]
@@ -82,7 +83,7 @@ async def wait_for_kept(client: Client, installation: Installation, timeout: flo
         return any(each.feature == name for each in await read_lacks(client))
 
     for name, feature in installation.included.items():
-        for obj in feature.keeps(installation.shared):
+        for obj in feature.keeps(installation.shared) if installation.parts[name] else ():
             if not await poll(partial(is_settled, name, obj), _QUICK_SECONDS, patience=timeout):
                 problem = f"the manager has not made the {obj.kind} {obj.name} after {timeout:g} s"
                 raise TrimtabError(f"{problem}; its log says why")

@@ -71,9 +71,11 @@ def check_settings(given: Given) -> None:
 def with_assignments(given: Given, assignments: Sequence[str]) -> Given:
     """Add each `NAME=VALUE` of `--set`. A wrong value fails here, and not in the manager."""
     flags, settings = {each.name: each for each in feature_flags()}, dict[str, Any](given)
-    for name, _, value in (each.partition("=") for each in assignments):
+    for name, equals, value in (each.partition("=") for each in assignments):
         if name not in flags:
             raise ConfigError(f"--set: {shown(name)} is none of {', '.join(flags)}")
+        if not equals:
+            raise ConfigError(f"--set: write {name}=VALUE")
         settings[name] = [*settings.get(name, ()), value] if flags[name].is_repeated else value
     check_settings(settings)
     return settings

@@ -69,6 +69,13 @@ class Removal:
             await self._remove(ours)
             await asyncio.gather(*map(self._wait_until_gone, ours))
 
+    def remember_kinds(self, new: Sequence[Resource]) -> None:
+        """Keep the earlier kinds on the new account, since the install may fail before `prune`."""
+        old = {f"{e.resource_type.api_version}/{e.resource_type.kind}" for e in self.further}
+        for each in (e for e in new if old and isinstance(e, ServiceAccount) and e.name == MANAGER):
+            words = {*old, *each.metadata.annotations.get(FURTHER_KINDS, "").split()}
+            each.metadata.annotations[FURTHER_KINDS] = " ".join(sorted(words))
+
     async def prune(self, new: Installation, applied: Sequence[Resource]) -> None:
         await self._lift_finalizers(but=new.included)
         uids = {each.metadata.uid for each in applied}

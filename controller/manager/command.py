@@ -10,7 +10,7 @@ from typing import Any
 from trimtab.apis import Resource
 from trimtab.controller.errors import TrimtabError
 from trimtab.controller.manager.common_flags import CommonFlags
-from trimtab.controller.manager.flags import flags_of, read_flags
+from trimtab.controller.manager.flags import flags_of, split_at_commas
 from trimtab.controller.manager.logs import configure_logs
 from trimtab.controller.manager.settings import Settings
 
@@ -25,13 +25,17 @@ def parse(
     printing = {keyword: given[name] for name, keyword in keywords.items() if name in given}
     if printing and not given["action"]:
         parser.error("--crds, --image and --install-namespace go with `manifests`")
+    # `Settings` checks the values. pydantic's first validation would add a tenth to the start-up.
+    values = {each.field: given[each.name] for each in flags_of(CommonFlags) if each.name in given}
+    level = values.pop("log_level", "info")
     try:
-        flags = read_flags(CommonFlags, given)
-        settings = replace(settings, **flags.for_manager())
+        if "namespaces" in values:
+            values["namespaces"] = split_at_commas(values["namespaces"])
+        settings = replace(settings, **values)
     except (TrimtabError, ValueError) as error:
         parser.error(str(error))
     if not given["action"]:
-        configure_logs(flags.log_level)
+        configure_logs(level)
     return settings, printing if given["action"] else None
 
 
@@ -59,7 +63,8 @@ def _parser(name: str) -> argparse.ArgumentParser:
     for flag in flags_of(CommonFlags):
         how: dict[str, Any] = {"action": argparse.BooleanOptionalAction}
         if not flag.is_switch:
-            how = {"action": "append" if flag.is_repeated else "store", "metavar": flag.metavar}
+            how = {"action": "append"} if flag.is_repeated else {"type": flag.type}
+            how["metavar"] = flag.metavar
         add(*(f"--{each}" for each in flag.names), dest=flag.name, help=flag.help, **how)
     add = parser.add_argument_group("for `manifests`").add_argument
     add("--crds", dest="crds_only", action="store_true", help="Print only the CRDs.")

@@ -20,7 +20,7 @@ class Level(StrEnum):
     error = "error"
 
 
-class CommonFlags(BaseModel):
+class CommonFlags(BaseModel, defer_build=True):
     """Each field but `log_level` is the argument of `Manager` of the same name."""
 
     kubeconfig: str | None = flag_field(

@@ -22,7 +22,6 @@ from trimtab.apis.trainer.v1alpha1 import TrainJob
 from trimtab.controller import Controller
 from trimtab.controller.testing import FakeCluster
 from trimtab.controller.testing.server.store import owners_of
-from trimtab.controller.testing.virtual_clock import VirtualClock
 from trimtab.features import Shared
 from trimtab.features.registry import load_features
 
@@ -104,16 +103,14 @@ class RestoredCluster(FakeCluster):
 
     def __init__(self, file, parts, crds):
         lines = [json.loads(each) for each in file.read_text().splitlines()]
-        self._newest = max(each["object"]["metadata"]["creationTimestamp"] for each in lines)
+        newest = max(each["object"]["metadata"]["creationTimestamp"] for each in lines)
+        self._start_time = datetime.fromisoformat(newest) + timedelta(minutes=1)
         super().__init__(*parts, crds=crds)
         by_uid = {each["object"]["metadata"]["uid"]: each for each in lines}
         owners = {uid: [o["uid"] for o in owners_of(e["object"])] for uid, e in by_uid.items()}
         # Owners come first, or the garbage collector would take their children.
         for uid in TopologicalSorter(owners).static_order():
             self._server.store.put(by_uid[uid]["resource"], by_uid[uid]["object"])
-
-    def _new_clock(self):
-        return VirtualClock(datetime.fromisoformat(self._newest) + timedelta(minutes=1))
 
 
 def train_once(directory):

@@ -170,7 +170,7 @@ def test_crds_alone():
         (["--kubeconfig", "absent.yaml"], "absent.yaml"),
         (["--metrics-bind-address", "nonsense"], "nonsense"),
         (["--namespace", ""], "empty name"),
-        (["--namespace", "a,b.c"], "--namespace: 'b.c' is not a valid name"),
+        (["--namespace", "a,b.c"], "'b.c' is not a valid name"),
         (["--log-level", "loud"], "--log-level"),
         (["--crds"], "manifests"),
         (["manifests", "--install-namespace", "Not A Name"], "Not A Name"),

@@ -2,22 +2,29 @@
 
 import re
 import tomllib
+from enum import Enum
 from importlib.metadata import EntryPoint
 from pathlib import Path
 from typing import Literal
 
 import pytest
+import typer
 from pydantic import BaseModel, Field, SecretStr
+from typer.testing import CliRunner
 
 from trimtab.apis import ObjectMeta, Schema
 from trimtab.apis.core.v1 import PersistentVolumeClaim
 from trimtab.apis.networking.v1 import NetworkPolicy
-from trimtab.controller import ConfigError
+from trimtab.cli import manifests
+from trimtab.controller import ConfigError, TrimtabError
 from trimtab.controller.manager.flags import as_arguments, read_flags
+from trimtab.controller.testing import FakeCluster
 from trimtab.features import Feature, Shared, entry_points, registry
 from trimtab.features.edge.nodes.hub import Hub
 from trimtab.ops.installation import FURTHER_KINDS, INSTALLED, Installation
+from trimtab.ops.rollout import wait_for_kept
 from trimtab.ops.settings import feature_flags, with_assignments
+from trimtab.ops.uninstall import Removal
 
 ROOT = Path(__file__).parents[2]
 
@@ -97,6 +104,40 @@ def test_a_feature_with_unusable_settings_harms_no_other(add, annotations, defau
     assert problem in str(found.pop("added"))
     assert all(isinstance(each, Feature) for each in found.values())
     assert feature_flags() == flags
+
+
+class Colour(Enum):
+    RED = "r"
+    GREEN = "g"
+
+
+class Painted(BaseModel):
+    colour: Colour = Colour.RED
+
+
+def test_a_choice_reaches_the_installed_manager_as_it_was_written(add):
+    add(settings=Painted)
+    app = typer.Typer()
+    app.command(**manifests.OPTIONS)(manifests.manifests)
+    assert "- --colour=g\n" in CliRunner().invoke(app, ["--features=added", "--colour=g"]).output
+    with pytest.raises(ConfigError, match="--set: write colour=VALUE"):
+        with_assignments({}, ["colour"])
+
+
+async def test_install_waits_for_no_certificate_while_the_manager_listens_for_no_agents():
+    silent = Installation(features=["dataset"], settings={"agent-bind-address": "0"})
+    assert "DaemonSet" not in [each.kind for each in silent.objects()]
+    async with FakeCluster() as cluster:
+        await wait_for_kept(cluster.client, silent, 0)
+        with pytest.raises(TrimtabError, match="has not made the Secret trimtab-edge"):
+            await wait_for_kept(cluster.client, Installation(features=["dataset"]), 0)
+
+
+def test_an_upgrade_that_drops_a_feature_still_knows_its_kinds():
+    objects = Installation(features=["jobset"]).objects()
+    Removal(None, 0, print, set(), [NetworkPolicy]).remember_kinds(objects)
+    [account] = [each for each in objects if each.kind == "ServiceAccount"]
+    assert account.metadata.annotations[FURTHER_KINDS] == "networking.k8s.io/v1/NetworkPolicy"
 
 
 def test_further_manifests_go_beside_the_manager_and_users_data_is_never_marked_for_removal(add):
