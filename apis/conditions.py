@@ -1,5 +1,7 @@
 """Reads and edits `status.conditions`, whichever model its entries have."""
 
+from collections.abc import Callable
+from contextvars import ContextVar
 from datetime import UTC, datetime
 from typing import Any, get_args, get_origin
 
@@ -10,6 +12,11 @@ from trimtab.apis.schema import Schema
 _STATUSES = {True: "True", False: "False", None: "Unknown"}
 # Schemas commonly allow 32,768 bytes. A status refused for its length would hide the cause.
 _LONGEST_MESSAGE = 8192
+
+# Gives the time for conditions. `FakeCluster` sets it to its own clock.
+current_time: ContextVar[Callable[[], datetime]] = ContextVar(
+    "current_time", default=lambda: datetime.now(UTC)
+)
 
 
 def find(obj: Schema, type: str) -> Condition | None:
@@ -40,7 +47,7 @@ def put(
         reason=reason,
         message=printable(message)[:_LONGEST_MESSAGE],
         observed_generation=obj.metadata.generation,
-        last_transition_time=since or now or datetime.now(UTC),
+        last_transition_time=since or now or current_time.get()(),
     )
     entry = _as_entry(obj, condition)
     entries = [entry if _type_of(each) == type else each for each in _entries(obj)]

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Self
 
 from trimtab.apis import Resource
+from trimtab.apis.conditions import current_time
 from trimtab.apis.kinds import Kind, as_kind
 from trimtab.controller.client.client import Client, client_over
 from trimtab.controller.controlplane.control_plane import RecordedRequest
@@ -74,9 +75,13 @@ class FakeCluster:
         except BaseException:
             await self._stop()
             raise
+        self._time_outside = current_time.get()
+        current_time.set(self._clock.now)
         return self
 
     async def __aexit__(self, raised: type[BaseException] | None, *_: object) -> None:
+        # `reset` would fail for a fixture, which may leave in another context than it entered in.
+        current_time.set(self._time_outside)
         await self._stop()
         if raised is None:
             self._raise_first_error()

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from functools import partial
 
+from trimtab.apis.conditions import current_time
 from trimtab.controller.cache.shared_informer import SharedInformer
 from trimtab.controller.client.entry import Key
 from trimtab.controller.errors import KindNotServed, TrimtabError
@@ -116,6 +117,7 @@ class FakeManager:
         return informer.error is not None and failing_for > _LONGEST_WATCH_FAILURE
 
     async def _supervise(self, work: Callable[[], Awaitable[None]]) -> None:
+        current_time.set(self._clock.now)
         try:
             await work()
         except Exception as error:

@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import pytest
 
+from tests.controller import support
 from tests.controller.testing.widgets import Widget, WidgetSpec, WidgetStatus, widget, widgets
 from trimtab.apis import ObjectMeta
 from trimtab.apis.core.v1 import ConfigMap, Event, Secret
@@ -330,3 +331,21 @@ async def test_it_runs_only_while_entered_and_leaves_no_task():
     assert asyncio.all_tasks() == before
     with pytest.raises(TypeError, match="a Manager comes alone"):
         FakeCluster(Manager(widgets), namespaces=["team"])
+
+
+async def test_conditions_are_stamped_with_the_fakes_time():
+    async def reconcile(obj, ctx):
+        obj.set_condition("Ready", True, "Done")
+
+    def stamp(obj):
+        obj.set_condition("Seen", True, "Done")
+        return obj.condition("Seen").last_transition_time
+
+    async with FakeCluster(Controller(support.Widget, reconcile)) as cluster:
+        await cluster.advance(86400)
+        await cluster.restart()
+        await cluster.client.create(support.widget())
+        live = await cluster.client.wait_for(support.Widget, "a", "Ready")
+        then = cluster.now().replace(microsecond=0)
+        assert (live.condition("Ready").last_transition_time, stamp(live)) == (then, then)
+    assert stamp(support.widget()) < then

@@ -45,7 +45,6 @@ _CONSTANTS: dict[str, Json] = {
     | {
         "podManagementPolicy": "OrderedReady",
         "persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Retain", "whenScaled": "Retain"},
-        "serviceName": "",
     },
     "StatefulSetStatus": {"availableReplicas": 0},
     "CronJobSpec": {
@@ -88,6 +87,9 @@ def fill_defaults(struct: str, value: Json) -> None:
             _fill(limits, {"maxSurge": "25%", "maxUnavailable": "25%"})
         case "StatefulSetUpdateStrategy" if "type" not in value:
             _fill(value, {"type": "RollingUpdate", "rollingUpdate": {"partition": 0}})
+        case "StatefulSetSpec":
+            for claim in value.get("volumeClaimTemplates", ()):
+                claim.update(apiVersion="v1", kind="PersistentVolumeClaim")
         case "Job":
             _job(value)
         case "RoleRef":

@@ -20,6 +20,7 @@ _DROPPED_WHEN_ZERO = {
     *("readyReplicas", "updatedReplicas", "unavailableReplicas", "preserveUnknownFields"),
     *("DeploymentStatus.replicas", "DeploymentStatus.availableReplicas"),
 }
+_NEVER_LEFT_OUT = {("StatefulSetSpec", "serviceName")}
 _ZEROS = {"string": "", "integer": 0, "boolean": False}
 
 
@@ -88,11 +89,12 @@ class Decoder:
         given = {name: item for name, item in value.items() if item is not None}
         decoded = {}
         for name, inner in fields.items():
+            is_always = inner[schemas.ALWAYS] or (struct, name) in _NEVER_LEFT_OUT
             if name in given:
                 item = self._typed(given[name], inner, f"{path}.{name}")
-                if inner[schemas.ALWAYS] or not _is_left_out(struct, name, item, inner):
+                if is_always or not _is_left_out(struct, name, item, inner):
                     decoded[name] = item
-            elif inner[schemas.ALWAYS]:
+            elif is_always:
                 has_zero = "format" not in inner and inner.get("type") in _ZEROS
                 is_plain = schemas.STRUCT in inner or has_zero
                 decoded[name] = self._typed(None, inner, f"{path}.{name}") if is_plain else None

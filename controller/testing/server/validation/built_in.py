@@ -89,7 +89,8 @@ def _data_problems(kind: str, new: Json, old: Json | None) -> Iterator[Problem]:
                 yield forbidden(name, "field is immutable when `immutable` is set")
 
 
-def _pod_problems(path: str, spec: Json) -> Iterator[Problem]:
+def _pod_problems(path: str, spec: Json, claims: Sequence[str] = ()) -> Iterator[Problem]:
+    """`claims` are the names of the volumes that a StatefulSet adds to its pods."""
     if not spec["containers"]:
         yield required(f"{path}.containers")
     volumes = [volume["name"] for volume in spec.get("volumes", ())]
@@ -107,7 +108,7 @@ def _pod_problems(path: str, spec: Json) -> Iterator[Problem]:
             if not container.get("image"):
                 yield required(f"{here}.image")
             for place, mount in enumerate(container.get("volumeMounts", ())):
-                if mount["name"] not in volumes:
+                if mount["name"] not in (*volumes, *claims):
                     field, message = f"{here}.volumeMounts[{place}].name", "Not found"
                     yield Problem(field, f'{message}: "{mount["name"]}"', "FieldValueNotFound")
     for name in ("hostname", "subdomain"):
@@ -119,7 +120,8 @@ def _template_problems(spec: Json, restart_policies: Sequence[str]) -> Iterator[
     template = spec["template"]
     labels = template["metadata"].get("labels", {})
     yield from metadata.label_problems("spec.template.labels", labels)
-    yield from _pod_problems("spec.template.spec", template["spec"])
+    claims = [dig(each, "metadata.name") for each in spec.get("volumeClaimTemplates") or ()]
+    yield from _pod_problems("spec.template.spec", template["spec"], claims)
     if (policy := template["spec"]["restartPolicy"]) not in restart_policies:
         yield refusals.unsupported("spec.template.spec.restartPolicy", policy, restart_policies)
     for name in ("replicas", "parallelism", "completions", "backoffLimit"):

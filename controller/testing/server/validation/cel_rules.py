@@ -9,6 +9,12 @@ from typing import Any
 from trimtab.controller.testing.server.documents import Json
 from trimtab.controller.testing.server.refusals import Problem, bad_value
 
+_ESCAPES = {"__": "__underscores__", "-": "__dash__", ".": "__dot__", "/": "__slash__"}
+_RESERVED = (
+    *("true", "false", "null", "in", "as", "break", "const", "continue", "else", "for", "function"),
+    *("if", "import", "let", "loop", "package", "namespace", "return", "var", "void", "while"),
+)
+
 
 def broken_rules(path: str, value: Any, old: Any, rules: list[Json]) -> Iterator[Problem]:
     for rule in rules:
@@ -18,7 +24,8 @@ def broken_rules(path: str, value: Any, old: Any, rules: list[Json]) -> Iterator
             continue
         field = path + rule.get("fieldPath", "") or "<nil>"
         try:
-            holds = _program(text).execute({"self": value} | ({"oldSelf": old} if compares else {}))
+            variables = {"self": value} | ({"oldSelf": old} if compares else {})
+            holds = _program(text).execute(_escaped(variables, text) if "__" in text else variables)
         except KeyError as error:
             yield bad_value(field, value, f"no such key: {error.args[0]} evaluating rule: {text}")
         except ImportError:
@@ -29,6 +36,24 @@ def broken_rules(path: str, value: Any, old: Any, rules: list[Json]) -> Iterator
         else:
             if not holds:
                 yield bad_value(field, value, rule.get("message") or f"failed rule: {text}")
+
+
+def _escaped(value: Any, rule: str) -> Any:
+    """Add each name in the form in which `rule` has it, if CEL needs that name escaped."""
+    if isinstance(value, list):
+        return [_escaped(each, rule) for each in value]
+    if not isinstance(value, dict):
+        return value
+    fields = {name: _escaped(each, rule) for name, each in value.items()}
+    for name in value:
+        word = (
+            f"__{name}__"
+            if name in _RESERVED
+            else re.sub("__|[-./]", lambda m: _ESCAPES[m[0]], name)
+        )
+        if word != name and word in rule:
+            fields[word] = fields[name]
+    return fields
 
 
 @cache

@@ -30,11 +30,19 @@ def _rule(text):
     return {"x-kubernetes-validations": [{"rule": text}]}
 
 
+ESCAPED = {
+    "namespace": "__namespace__",
+    "dry-run": "dry__dash__run",
+    "a.b/c": "a__dot__b__slash__c",
+    "a__b": "a__underscores__b",
+}
 _SPEC = _object(
     size=_NUMBER | {"minimum": 0, "maximum": 10},
     mode=_TEXT | {"enum": ["fast", "slow"], "default": "fast"},
     code=_TEXT | {"pattern": "^[a-z]+$", "maxLength": 4},
     since=_TEXT | {"format": "date-time"},
+    escaped=_object(**dict.fromkeys(ESCAPED, _TEXT))
+    | _rule(" && ".join(f"(!has(self.{e}) || self.{e} != 'bad')" for e in ESCAPED.values())),
     fixed=_TEXT | _rule("self == oldSelf"),
     maybe=_TEXT | {"nullable": True},
     amount={"x-kubernetes-int-or-string": True},

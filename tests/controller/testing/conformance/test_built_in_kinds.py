@@ -183,3 +183,12 @@ async def test_a_namespace_is_labelled_with_its_name(api):
     name = f"{api.namespace}-more"
     created = await api.create("/api/v1/namespaces", make("v1", "Namespace", name))
     assert created["metadata"]["labels"] == {"kubernetes.io/metadata.name": name}
+
+
+@pytest.mark.parametrize(("mounted", "code"), [("data", 201), ("other", 422)])
+async def test_a_stateful_set_mounts_its_claims(api, mounted, code):
+    obj = deployment(container(volumeMounts=[{"name": mounted, "mountPath": "/data"}]))
+    size = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    obj["spec"]["volumeClaimTemplates"] = [{"metadata": {"name": "data"}, "spec": size}]
+    path = DEPLOYMENTS.replace("deployments", "statefulsets")
+    assert (await api.create(path, obj | {"kind": "StatefulSet"})).code == code

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.controller.testing.conformance.objects import (
+    ESCAPED,
     GADGETS,
     gadget,
 )
@@ -73,3 +74,11 @@ async def test_a_removed_default_comes_back(api):
 async def test_an_unknown_kind_or_version_is_not_found(api):
     assert (await api.get(GADGETS.replace("gadgets", "others"))).code == 404
     assert (await api.get(GADGETS.replace("/v1/", "/v2/"))).code == 404
+
+
+@pytest.mark.parametrize("name", ESCAPED)
+async def test_a_rule_finds_a_field_by_its_escaped_name(api, name):
+    assert (await api.create(GADGETS, gadget(escaped={name: "good"}))).code == 201
+    assert (await api.create(GADGETS, gadget("b", escaped={name: "bad"}))).fields == [
+        "spec.escaped"
+    ]
