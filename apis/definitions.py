@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from trimtab.apis.crd_rules import kind_problems, schema_problems
 from trimtab.apis.resource import Column, Resource, resource_type
 from trimtab.apis.structural import structural_schema
 
@@ -46,6 +47,8 @@ def crd(kind: type[Resource], /, *other_versions: type[Resource]) -> "CustomReso
 def _version(kind: type[Resource], *, stored: bool) -> dict[str, Any]:
     own = kind.resource_type
     schema = structural_schema(kind)
+    for problem in (*kind_problems(own), *schema_problems(schema, kind.__name__)):
+        raise TypeError(f"no server would take this CRD: {problem}")
     fields = schema["properties"]
     fields.update(apiVersion={"type": "string"}, kind={"type": "string"})
     fields["metadata"] = {"type": "object"}

@@ -59,6 +59,7 @@ class ResourceType:
     categories: Sequence[str] = field(default=(), compare=False)
     columns: Sequence[Column] = field(default=(), compare=False)
     scale: ScalePaths | None = field(default=None, compare=False)
+    external: bool = field(default=False, compare=False)
 
     @cached_property
     def api_version(self) -> str:
@@ -78,8 +79,9 @@ class Resource(Schema):
     """A whole object: `class Widget(Resource, group="example.com", version="v1")`.
 
     Further class arguments are `kind` (the class's name by default), `plural`, `namespaced`,
-    `short_names`, `categories`, `columns`, `scale` and `rules`. A subclass with no `version` is
-    the same kind as its base, or a base for other kinds.
+    `short_names`, `categories`, `columns`, `scale` and `rules`. `external=True` says that another
+    project installs the kind's CRD, so that no manifests replace it. A subclass with no `version`
+    is the same kind as its base, or a base for other kinds.
     """
 
     resource_type: ClassVar[ResourceType]

@@ -1,15 +1,27 @@
 """The base of every model, and its way to and from the wire."""
 
 import json
+from collections import deque
 from collections.abc import Callable, Sequence
 from copy import deepcopy
+from dataclasses import fields as fields_of
+from dataclasses import is_dataclass
 from datetime import datetime
 from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from pydantic import BaseModel, ConfigDict, GetJsonSchemaHandler, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    GetJsonSchemaHandler,
+    RootModel,
+    Secret,
+    SecretBytes,
+    SecretStr,
+    ValidationError,
+)
 from pydantic.fields import FieldInfo
-from pydantic_core import CoreSchema, to_json
+from pydantic_core import CoreSchema, to_json, to_jsonable_python
 
 from trimtab.apis.interop import is_foreign, without_foreign
 from trimtab.apis.json_text import has_more_maps_than
@@ -17,6 +29,8 @@ from trimtab.apis.markers import Atomic, Marker, Rule
 
 _SCALARS = frozenset({type(None), str, int, bool, float, bytes, datetime})
 _COLLECTIONS = (list, tuple, dict)
+_CONTAINERS = (*_COLLECTIONS, set, frozenset, deque)
+_SECRETS = (SecretStr, SecretBytes, Secret)
 # Listing a problem takes a kilobyte of memory, and two bytes of input are enough to cause one.
 _MOST_PROBLEMS = 20_000
 _MOST_DESCRIBED = 20
@@ -120,9 +134,11 @@ class Schema(BaseModel):
 
     def to_dict(self) -> dict[str, Any]:
         """The wire form, as plain JSON values."""
-        _mark_changed(self)
+        secrets: list[object] = []
+        _mark_changed(self, secrets)
         dump: Callable[..., dict[str, Any]] = self.__pydantic_serializer__.to_python
-        return dump(self, mode="json", exclude_unset=True, exclude_none=True)
+        wire = dump(self, mode="json", exclude_unset=True, exclude_none=True)
+        return _revealed(wire, self) if secrets else wire
 
     @classmethod
     def __get_pydantic_json_schema__(
@@ -183,25 +199,63 @@ def _drop_null(document: Any, location: Sequence[str | int]) -> None:
             document = document[step]
 
 
-def _mark_changed(model: BaseModel) -> None:
-    """Count as set every field under `model` whose default was changed in place."""
+def _mark_changed(model: BaseModel, secrets: list[object]) -> None:
+    """Count as set every field under `model` whose default was changed in place.
+
+    The same walk collects pydantic's secrets, which saves `to_dict` a second one.
+    """
     fields, was_set = model.__dict__, model.__pydantic_fields_set__
     for name, differs in _changeable_fields(type(model)):
         field = fields[name]
         if field is not None:
             if field and type(field) not in _SCALARS:
-                _mark_within(field)
+                _mark_within(field, secrets)
             if name not in was_set and differs(field):
                 was_set.add(name)
 
 
-def _mark_within(value: Any) -> None:
-    if isinstance(value, _COLLECTIONS):
+def _mark_within(value: Any, secrets: list[object]) -> None:
+    if isinstance(value, _CONTAINERS):
         for item in value.values() if isinstance(value, dict) else value:
             if type(item) not in _SCALARS:
-                _mark_within(item)
+                _mark_within(item, secrets)
     elif BaseModel in type(value).__mro__:
-        _mark_changed(value)
+        _mark_changed(value, secrets)
+    elif isinstance(value, _SECRETS):
+        secrets.append(value)
+    elif is_dataclass(value):
+        _mark_within(_fields_by_name(value), secrets)
+
+
+def _fields_by_name(value: Any) -> dict[str, Any]:
+    fields = fields_of(value) if is_dataclass(value) else ()
+    return {each.name: getattr(value, each.name) for each in fields}
+
+
+def _revealed(wire: Any, value: Any) -> Any:
+    """pydantic writes a secret as asterisks. Put its text into `wire`, the dump of `value`."""
+    if isinstance(value, _SECRETS):
+        return to_jsonable_python(value.get_secret_value())
+    if isinstance(value, RootModel):
+        return _revealed(wire, value.root)
+    if isinstance(wire, list) and isinstance(value, _CONTAINERS) and len(wire) == len(value):
+        return list(map(_revealed, wire, value))
+    if not isinstance(wire, dict):
+        return wire
+    if isinstance(value, BaseModel):
+        fields = type(value).model_fields.items()
+        by_key = {name: getattr(value, name) for name, _ in fields}
+        by_key |= {
+            field.serialization_alias or name: getattr(value, name) for name, field in fields
+        }
+        return {key: _revealed(item, by_key.get(key)) for key, item in wire.items()}
+    # The keys of a mapping or a dataclass may be respelled, but they keep their order.
+    members = value if isinstance(value, dict) else _fields_by_name(value)
+    keys = [key for key, item in wire.items() if item is not None]
+    items = [item for item in members.values() if item is not None]
+    if len(keys) != len(items):
+        return wire
+    return wire | {key: _revealed(wire[key], item) for key, item in zip(keys, items, strict=True)}
 
 
 @cache

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from pydantic import BaseModel, PydanticInvalidForJsonSchema
+from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import core_schema
 
@@ -16,6 +16,7 @@ _KEPT = {
 }
 _FORMATS = {"date-time", "date", "byte", "uuid", "ipv4", "ipv6", "email", "uri", "int32", "int64"}
 _TEMPLATE_METADATA = ("name", "generateName", "namespace", "labels", "annotations", "finalizers")
+_UNFIT = "x-unfit"
 _ANYTHING = {"x-kubernetes-preserve-unknown-fields": True}
 
 
@@ -26,13 +27,46 @@ class _Generator(GenerateJsonSchema):
             return {}
         return super().get_default_value(schema)
 
+    # These mark what cannot be stored, so that `_Converter` can refuse it by its field's path.
+
+    def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> dict[str, Any]:
+        return {_UNFIT: "JSON has no form for its type"}
+
+    def is_subclass_schema(self, schema: Any) -> dict[str, Any]:
+        return {_UNFIT: "JSON has no form for a class"}
+
+    def json_schema(self, schema: Any) -> dict[str, Any]:
+        return {_UNFIT: "Json is read from text but not written as text"}
+
+    def generator_schema(self, schema: Any) -> dict[str, Any]:
+        return {_UNFIT: "an iterator is empty once it has been read"}
+
+    def datetime_schema(self, schema: core_schema.DatetimeSchema) -> dict[str, Any]:
+        # The server's format `date-time` demands a time zone.
+        return (
+            {"type": "string"}
+            if schema.get("tz_constraint") == "naive"
+            else super().datetime_schema(schema)
+        )
+
+    def model_fields_schema(self, schema: core_schema.ModelFieldsSchema) -> dict[str, Any]:
+        made = super().model_fields_schema(schema)
+        for name, field in schema["fields"].items():
+            written = field.get("serialization_alias", name)
+            if field.get("serialization_exclude"):
+                made["properties"][written] = {_UNFIT: "it is excluded, so it would not be written"}
+            elif (
+                written not in made["properties"] and field.get("validation_alias", name) != written
+            ):
+                made["properties"][written] = {
+                    _UNFIT: "it is read under another name than it is written"
+                }
+        return made
+
 
 def structural_schema(model: type[BaseModel]) -> dict[str, Any]:
     """The model's OpenAPI schema with every `$ref` inlined. Raises `TypeError` if none fits."""
-    try:
-        document = model.model_json_schema(schema_generator=_Generator)
-    except PydanticInvalidForJsonSchema as error:
-        raise TypeError(f"{model.__name__} has no schema: {error.message}") from None
+    document = model.model_json_schema(schema_generator=_Generator)
     return _Converter(document.get("$defs", {})).convert(document, model.__name__, ())
 
 
@@ -42,6 +76,8 @@ class _Converter:
 
     def convert(self, node: dict[str, Any], path: str, within: tuple[str, ...]) -> dict[str, Any]:
         """`path` names the field for errors, and `within` the models that it lies inside."""
+        if cause := node.get(_UNFIT) or (node.get("type") == "null" and "its only value is None"):
+            raise _unfit(path, cause, "give it a plain type")
         if "$ref" in node:
             name = node["$ref"].rpartition("/")[2]
             if name in within:
@@ -62,7 +98,7 @@ class _Converter:
             if values in (True, {}):
                 schema |= _ANYTHING
             else:
-                schema["additionalProperties"] = self.convert(values, f"{path}[*]", within)
+                schema["additionalProperties"] = self._member(values, path, within)
         elif schema.get("type") == "array":
             schema |= self._list(node, path, within)
         elif "enum" in schema and "type" not in schema:
@@ -85,13 +121,24 @@ class _Converter:
         # The server drops empty keywords, and its copy of the CRD must compare equal to ours.
         return {k: v for k, v in (("properties", properties), ("required", required)) if v}
 
+    def _member(self, node: dict[str, Any], path: str, within: tuple[str, ...]) -> dict[str, Any]:
+        """An item of a list or a value of a mapping. Unlike a field's, its `None` is sent."""
+        schema = self.convert(node, f"{path}[*]", within)
+        is_nullable = {"type": "null"} in node.get("anyOf", ()) or None in node.get("enum", ())
+        if not is_nullable:
+            return schema
+        # The server refuses a null wherever there is an enum, even one that lists null.
+        schema.pop("enum", None)
+        return schema | {"nullable": True}
+
     def _list(self, node: dict[str, Any], path: str, within: tuple[str, ...]) -> dict[str, Any]:
         if "prefixItems" in node:
             raise _unfit(path, "a tuple's items each have their own type", "use a list or a model")
         items = node.get("items", {})
-        schema: dict[str, Any] = {"items": self.convert(items, f"{path}[*]", within)}
+        schema: dict[str, Any] = {"items": self._member(items, path, within)}
         if "x-kubernetes-list-type" not in node:
-            if node.get("uniqueItems"):
+            # The server has sets only of values that are owned whole.
+            if node.get("uniqueItems") and schema["items"].get("type") != "object":
                 schema["x-kubernetes-list-type"] = "set"
             elif _is(self._definitions.get(items.get("$ref", "").rpartition("/")[2]), Condition):
                 schema["x-kubernetes-list-type"] = "map"
@@ -148,7 +195,8 @@ def _worth_a_default(default: Any, schema: Mapping[str, Any]) -> bool:
         # The server defaults a model's fields only if the model itself is there.
         inner = schema.get("properties", {}).values()
         return "required" not in schema and any(field.get("default") for field in inner)
-    return default not in (None, [])
+    # A secret default would be stored as asterisks. The model fills it in when it reads.
+    return default not in (None, []) and "**********" not in str(default)
 
 
 def _without_nulls(value: Any) -> Any:

@@ -7,7 +7,7 @@ from itertools import compress
 
 from trimtab.apis import Unstructured
 from trimtab.apis.apiextensions.v1 import CustomResourceDefinition
-from trimtab.controller import Client, KindNotServed
+from trimtab.controller import Client, Conflict, KindNotServed
 from trimtab.controller.retrying import retry
 from trimtab.features.ownership import is_ours
 
@@ -17,7 +17,9 @@ async def apply_definitions(
 ) -> None:
     """Return once the kinds are served. A CRD that another operator installed is left alone."""
     # All are applied at once, as the server takes most of a second over a schema with pods in it.
-    applied = await asyncio.gather(*(_apply(client, each) for each in definitions))
+    applied = await asyncio.gather(
+        *(retry(partial(_apply, client, each), 0, on=Conflict, tries=10) for each in definitions)
+    )
     for spec in (each.spec for each in compress(definitions, applied)):
         kind = Unstructured.of(f"{spec.group}/{spec.versions[0].name}", spec.names.kind)
         # Discovery lists a kind a moment after its CRD is `Established`.
@@ -28,5 +30,9 @@ async def _apply(client: Client, definition: CustomResourceDefinition) -> bool:
     live = await client.find(CustomResourceDefinition, definition.name)
     if live and not is_ours(live):
         return False
-    await client.apply(definition, force=True)
+    # The apply is conditional, as another installer may write between the look and the write. No
+    # stored object has the version 1, so with it an apply can only create.
+    version = live.metadata.resource_version if live else "1"
+    metadata = definition.metadata.model_copy(update={"resource_version": version})
+    await client.apply(definition.model_copy(update={"metadata": metadata}), force=True)
     return True

@@ -118,7 +118,8 @@ class Installation:
         ]
 
     def definitions(self) -> list[CustomResourceDefinition]:
-        signed = [signed_definition(kind) for each in self.chosen.values() for kind in each.kinds]
+        kinds = [kind for each in self.chosen.values() for kind in each.kinds]
+        signed = [signed_definition(kind) for kind in kinds if not kind.resource_type.external]
         objects = self._webhook_manager(signed).manifests(namespace=self.namespace, crds_only=True)
         return [each for each in objects if isinstance(each, CustomResourceDefinition)]
 

@@ -48,6 +48,9 @@ def print_manifests(make: Callable[..., list[Resource]]) -> None:
         sys.exit(f"error: {error}")
     # As bytes: manifests are UTF-8 whatever the terminal's locale.
     sys.stdout.buffer.write(yaml_text.dump(each.to_dict() for each in objects).encode())
+    if names := [each.name for each in objects if each.kind == "CustomResourceDefinition"]:
+        fix = "If another project installs one of them, give its model `external=True`."
+        print(f"note: applying this replaces the CRDs {', '.join(names)}. {fix}", file=sys.stderr)
 
 
 def _parser(name: str) -> argparse.ArgumentParser:

@@ -6,6 +6,7 @@ from typing import Any
 from trimtab.apis import Resource, crd
 from trimtab.apis.apiextensions.v1 import CustomResourceDefinition
 from trimtab.apis.kinds import is_custom, is_schemaless
+from trimtab.controller.errors import ConfigError
 from trimtab.controller.manifests.settings import ManifestSettings
 from trimtab.controller.webhooks.configuration import conversion
 from trimtab.controller.webhooks.conversion import Converter
@@ -18,6 +19,10 @@ def definitions(settings: ManifestSettings, namespace: str) -> list[CustomResour
     for each in wanted:
         if isinstance(each, Resource):
             made[each.name] = CustomResourceDefinition.from_dict(each.to_dict())
+        elif each.resource_type.external:
+            raise ConfigError(
+                f"crds: {each.resource_type.kind} is external, so another project installs its CRD"
+            )
         elif (name := each.resource_type.crd_name) not in made:
             same = [k for k in wanted if isinstance(k, type) and k.resource_type.crd_name == name]
             made[name] = crd(*_versions(same, converters.get(name)))
@@ -35,7 +40,10 @@ def _own_kinds(settings: ManifestSettings) -> list[type[Resource]]:
 
 
 def _is_definable(kind: type[Resource]) -> bool:
-    return is_custom(kind) and not is_schemaless(kind)
+    # trimtab's models, such as TrainJob, describe CRDs that trimtab or their own project installs.
+    declaring = next(each for each in kind.__mro__ if "resource_type" in vars(each))
+    is_others = kind.resource_type.external or declaring.__module__.startswith("trimtab.apis.")
+    return is_custom(kind) and not (is_schemaless(kind) or is_others)
 
 
 def _versions(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
+from typing import Any
 
 import msgspec
 
@@ -28,4 +29,19 @@ def _definition_of(*versions: type[Resource]) -> bytes:
         if is_schemaless(model):
             version["schema"] = {"openAPIV3Schema": {"type": "object", OPEN: True}}
             version["subresources"] = {"status": {}}
+        elif model.resource_type.external:
+            _keep_unknown_fields(version["schema"]["openAPIV3Schema"])
     return msgspec.json.encode(definition)
+
+
+def _keep_unknown_fields(schema: dict[str, Any]) -> None:
+    """A model of another project's kind may have only some of the fields that its CRD stores."""
+    if "properties" in schema:
+        schema[OPEN] = True
+    inner = [
+        *schema.get("properties", {}).values(),
+        schema.get("items"),
+        schema.get("additionalProperties"),
+    ]
+    for each in filter(None, inner):
+        _keep_unknown_fields(each)

@@ -34,6 +34,8 @@ class Converter(Generic[R]):
     def __init__(self, stored: type[R]) -> None:
         self.kind: type[R] = as_kind(stored)
         own = stored.resource_type
+        if own.external:
+            raise TypeError(f"{own.kind} is external, and only its own project can convert it")
         self.versions = {own.api_version: _Version(stored, lambda o: o, lambda o: o)}
         self.definition = own.crd_name
         self.path = f"/convert/{self.definition}"

@@ -176,7 +176,7 @@ class Tree(Schema):
         (Port | Retry, r"Odd\.spec: the only union a CRD has"),
         (tuple[int, str], r"Odd\.spec: a tuple's items"),
         (Literal[1, "a"], r"Odd\.spec: its values have different types"),
-        (Callable[[], None], "Odd has no schema"),
+        (Callable[[], None], r"Odd\.spec: JSON has no form"),
     ],
 )
 def test_a_model_that_no_schema_can_express_is_named(annotation, message):
