@@ -19,6 +19,16 @@ async def start(work: Coroutine[Any, Any, None], started: asyncio.Event) -> asyn
     return task
 
 
+async def unless(event: asyncio.Event, work: Coroutine[Any, Any, None]) -> bool:
+    """Await `work`, but cancel it once `event` is set. Return whether the event is still unset."""
+    tasks = asyncio.create_task(work), asyncio.create_task(event.wait())
+    try:
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        await cancel(*tasks)
+    return not event.is_set()
+
+
 async def cancel(*tasks: "asyncio.Task[Any]") -> None:
     """Cancel `tasks` and wait for them. If any failed, raise the error of the first."""
     for task in tasks:

@@ -88,6 +88,8 @@ class View:
         self.uncached = {model_of(each).resource_type for each in uncached}
         needed = [informer for each in watches for informer in cache.informers_for(each)]
         self.informers = list(dict.fromkeys(needed))
+        # By a child's UID: the hash and the owned fields at which an apply changed nothing.
+        self.futile: dict[str, tuple[str, bytes | None]] = {}
         self._holding: dict[type[Resource], list[SharedInformer]] = {}
         self._indexers = [
             (model_of(each), typed_indexers(model_of(each), each.indexes)) for each in watches

@@ -32,6 +32,9 @@ class SharedInformer:
         self.own_writes = OwnWrites(connection, self.source)
         self.listeners: list[Callable[[Change], None]] = []
         self.on_recovery: list[Callable[[], None]] = []
+        # Called when the server begins or ceases to serve the kind.
+        self.on_definition: list[Callable[[], None]] = []
+        self._is_unserved = False
         # Set once the first list is stored and delivered.
         self.synced = asyncio.Event()
         # Set with `synced`, or once the server has said that it has no such kind.
@@ -112,12 +115,19 @@ class SharedInformer:
         self.synced.set()
         self.synced_or_unserved.set()
         if self.error:
+            self._note_definition(is_unserved=False)
             self.error = self.refusal = None
             if self._complaint:
                 log.info("the watch works now", kind=str(self))
             self._complaint = None
             self._outage.recovered()
             for callback in self.on_recovery:
+                callback()
+
+    def _note_definition(self, *, is_unserved: bool) -> None:
+        if self._is_unserved != is_unserved:
+            self._is_unserved = is_unserved
+            for callback in self.on_definition:
                 callback()
 
     def _fail(self, error: TrimtabError) -> None:
@@ -133,6 +143,8 @@ class SharedInformer:
         # A server that has just started knows neither its roles nor its CRDs for a moment.
         elif type(error) is not self._complaint and (is_lasting or not self.synced.is_set()):
             self._complaint = type(error)
+            if isinstance(error, KindNotServed):
+                self._note_definition(is_unserved=True)
             # A kind that was never listed gets a 500 while its conversion webhook is down.
             is_broken = isinstance(error, ServerError) and not self.synced.is_set()
             if self.on_refusal and (is_broken or isinstance(error, Forbidden | KindNotServed)):

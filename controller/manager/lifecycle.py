@@ -18,6 +18,7 @@ from trimtab.controller.manager.health import Check, dead_informers, unsynced_in
 from trimtab.controller.manager.settings import Settings
 from trimtab.controller.reconcile.group import ControllerGroup
 from trimtab.controller.rest.connection import Connection
+from trimtab.controller.tasks import unless
 
 # These waits and the release of the Leases must fit in a pod's default 30 s of grace.
 DRAIN_SECONDS, _FLUSH_SECONDS = 20, 2
@@ -50,6 +51,8 @@ class Lifecycle:
         self._tasks = asyncio.TaskGroup()
 
     async def run(self, started: asyncio.Event, stopping: asyncio.Event) -> None:
+        if not await unless(stopping, self._reach_server()):
+            return
         try:
             async with self._tasks, self._stack:
                 await self._start_all(started, stopping)
@@ -86,10 +89,12 @@ class Lifecycle:
         leading.set_function(lambda: election.is_leading)
         return election
 
-    async def _start_all(self, started: asyncio.Event, stopping: asyncio.Event) -> None:
-        # Fail now on a wrong address or credential. The informers would retry it as an outage.
+    async def _reach_server(self) -> None:
+        """Fail now on a wrong address or credential. The informers would retry it as an outage."""
         with suppress(Forbidden):
             await self._client.request("GET", "/version")
+
+    async def _start_all(self, started: asyncio.Event, stopping: asyncio.Event) -> None:
         informers = self._group.cache.informers.values()
         live: dict[str, Check] = {"informers": partial(dead_informers, informers, self._clock)}
         ready: dict[str, Check] = {"caches": partial(unsynced_informers, informers)}

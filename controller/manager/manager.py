@@ -124,14 +124,26 @@ class Manager:
         self._stopping.set()
 
     async def __aenter__(self) -> Self:
-        """Run in the background. It returns once each kind has been listed, or has failed to be."""
+        """Run in the background. It returns once each kind has been listed, or has failed to be.
+
+        If the manager dies, the body of the `async with` is cancelled and its error is raised.
+        """
         self._task = await start(self.run(), self._started)
+        self._body, self._has_cancelled_body = asyncio.current_task(), False
+        self._task.add_done_callback(self._cancel_body)
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        body, self._body = self._body, None
+        if body and self._has_cancelled_body:
+            body.uncancel()
         if not self._task.done():
             self.stop()
         await self._task
+
+    def _cancel_body(self, task: asyncio.Task[None]) -> None:
+        if self._body and not task.cancelled() and task.exception():
+            self._has_cancelled_body = self._body.cancel()
 
     def serve(self) -> None:
         """Run as the whole program. SIGINT or SIGTERM stops it, and a second ends it at once."""

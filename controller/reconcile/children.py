@@ -23,6 +23,7 @@ from trimtab.controller.rest.transport import APPLY
 
 # No stored object has this version, so an apply that names it can only create.
 _ONLY_IF_ABSENT = {"resourceVersion": "1"}
+_MOST_REMEMBERED = 10_000
 _SERVER_METADATA = ("resourceVersion", "uid", "generation", "creationTimestamp", "managedFields")
 
 
@@ -59,7 +60,7 @@ class Children:
             self._wanted_uids.add(live.uid)
             return live.decode(kind)
         if is_ours:
-            return await self._send(kind, key, body, {"uid": live.uid})
+            return await self._send(kind, key, body, {"uid": live.uid}, live)
         # The write is conditional, so that only one of two owners that adopt at once succeeds.
         unchanged = {"resourceVersion": live.resource_version}
         if create_only:
@@ -130,11 +131,18 @@ class Children:
         if fields is None:
             return False
         stored, wanted = live.to_dict(), body["metadata"]["annotations"][APPLIED_HASH]
-        same_hash = stored["metadata"].get("annotations", {}).get(APPLIED_HASH) == wanted
-        return same_hash and is_covered(body, fields, stored)
+        if stored["metadata"].get("annotations", {}).get(APPLIED_HASH) != wanted:
+            return False
+        is_futile = self._cached.view.futile.get(live.uid) == (wanted, fields)
+        return is_futile or is_covered(body, fields, stored)
 
     async def _send(
-        self, kind: type[R], key: Key, body: dict[str, Any], condition: dict[str, str]
+        self,
+        kind: type[R],
+        key: Key,
+        body: dict[str, Any],
+        condition: dict[str, str],
+        before: Entry | None = None,
     ) -> R:
         body = body | {"metadata": body["metadata"] | condition}
         query = {"force": "true", "fieldManager": self._client.field_manager}
@@ -142,6 +150,13 @@ class Children:
         # Return the object as a later run will find it in the cache: without `managedFields`.
         stored = written.entry or read_entry(reply)
         self._wanted_uids.add(stored.uid)
+        if before and before.resource_version == stored.resource_version:
+            # Admission rewrites a part of it, so sending the same again would change nothing.
+            futile = self._cached.view.futile
+            fields = (stored.applied or {}).get(self._client.field_manager)
+            if len(futile) >= _MOST_REMEMBERED:
+                del futile[next(iter(futile))]
+            futile[stored.uid] = body["metadata"]["annotations"][APPLIED_HASH], fields
         return stored.decode(kind)
 
     def _refusal(self, kind: type[Resource], live: Entry) -> NotOwned:

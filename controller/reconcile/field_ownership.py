@@ -25,6 +25,9 @@ def is_covered(body: dict[str, Any], fields_v1: bytes, live: dict[str, Any]) -> 
 def _covers(owned: dict[str, Any], wanted: Any, live: Any) -> bool:
     if not isinstance(wanted, dict | list):
         return True
+    if not owned and wanted and isinstance(wanted, list) and live:
+        # A list that is owned without its items is atomic. Any difference comes from admission.
+        return True
     if not owned:
         # The value is either atomic and untouched, or others took all its members.
         return _looks_same(wanted, live)

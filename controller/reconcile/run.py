@@ -16,6 +16,7 @@ from trimtab.controller.errors import ModelMismatch, NotFound, TerminalError
 from trimtab.controller.reconcile.children import Children
 from trimtab.controller.reconcile.context import NO_REQUEUE, Context, Reconciled, Result
 from trimtab.controller.reconcile.controller import Controller, Reconcile
+from trimtab.controller.reconcile.selection import Selection
 from trimtab.controller.reconcile.status import WorkingCopy
 
 _READABLE_DEPTH = 199
@@ -29,9 +30,12 @@ class Run:
     owns: Sequence[type[Resource]]
     ctx: Context
     reconciled: Reconciled
+    selection: Selection | None
 
     async def reconcile(self, entry: Entry | None) -> Result:
-        controller, ctx = self.controller, self.ctx
+        controller, ctx, has_left = self.controller, self.ctx, False
+        if entry is None and self.selection:
+            entry, has_left = await self.selection.left_behind(self.cached, self.key), True
         if entry:
             children = Children(ctx.client, self.cached, controller.kind, entry, self.owns)
             self.reconciled.uid, self.reconciled.children = entry.uid, children
@@ -40,7 +44,9 @@ class Run:
         if entry is None or (entry.deleting and not self._holds_finalizer(entry)):
             return NO_REQUEUE
         try:
-            return await (self._finalize if entry.deleting else self._reconcile_object)(entry)
+            if entry.deleting:
+                return await self._finalize(entry)
+            return await (self._release if has_left else self._reconcile_object)(entry)
         except NotFound:
             # The object was deleted during the run, which is no fault.
             if await self.cached.entry(controller.kind, entry.key) is None:
@@ -52,9 +58,24 @@ class Run:
 
     async def _reconcile_object(self, entry: Entry) -> Result:
         copy, finalizer = self._open(entry), self.controller.finalizer
-        if finalizer and not self._holds_finalizer(entry):
-            copy = self._open(await copy.set_finalizer(finalizer, present=True))
+        selection = self.selection
+        if finalizer and not (selection.has_marked if selection else self._holds_finalizer)(entry):
+            mark = selection.mark if selection else None
+            copy = self._open(await copy.set_finalizer(finalizer, present=True, mark=mark))
         return await _call_and_save(self.controller.reconcile, copy, self.ctx)
+
+    async def _release(self, entry: Entry) -> Result:
+        """Without `finalize`, as the object lives on and another controller may take it over."""
+        assert self.controller.finalizer
+        await self._metadata_of(entry).set_finalizer(self.controller.finalizer, present=False)
+        self.ctx.event("Released", "it has left the controller's selector, and is not cleaned up")
+        return NO_REQUEUE
+
+    def _metadata_of(self, entry: Entry) -> WorkingCopy[Any]:
+        """A copy for changing finalizers, which works even if the object does not fit its model."""
+        metadata = msgspec.json.encode({"metadata": entry.to_dict()["metadata"]})
+        bare = PartialObjectMetadata.of(self.controller.kind)
+        return WorkingCopy(self.cached, self.controller.name, bare, replace(entry, json=metadata))
 
     async def _finalize(self, entry: Entry) -> Result:
         controller, ctx, result = self.controller, self.ctx, NO_REQUEUE
@@ -66,9 +87,7 @@ class Run:
             # With defaults in place of the wrong fields, a cleanup might destroy what should stay.
             ctx.log.error("the object is deleted without its cleanup", error=str(error))
             ctx.event("NotFinalized", f"deleted without its cleanup: {error}", warning=True)
-            metadata = msgspec.json.encode({"metadata": entry.to_dict()["metadata"]})
-            bare = PartialObjectMetadata.of(controller.kind)
-            copy = WorkingCopy(self.cached, controller.name, bare, replace(entry, json=metadata))
+            copy = self._metadata_of(entry)
         else:
             result = await _call_and_save(controller.finalize, copy, ctx)
         if result.requeue_after is None:

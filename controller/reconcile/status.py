@@ -1,5 +1,6 @@
 """The reconciled object: a private copy, and the writes that follow from changes to it."""
 
+from collections.abc import Callable
 from typing import Any, Generic
 
 from pydantic import BaseModel
@@ -7,10 +8,14 @@ from pydantic import BaseModel
 from trimtab.apis.kinds import R
 from trimtab.controller.cache.cached_client import CachedBackend, Write
 from trimtab.controller.client.entry import Entry
-from trimtab.controller.errors import TerminalError
+from trimtab.controller.errors import Conflict, TerminalError
 from trimtab.controller.reconcile.diff import changed_paths, dotted, merge_patch
+from trimtab.controller.reconcile.selection import is_mark
 from trimtab.controller.rest.connection import Call
 from trimtab.controller.rest.transport import PATCH_TYPES
+
+# How often a write is sent while others keep changing the metadata.
+_TRIES = 10
 
 
 class WorkingCopy(Generic[R]):
@@ -53,16 +58,26 @@ class WorkingCopy(Generic[R]):
             # against the older version, so that the server reports a conflict.
             is_current = _same_status(self._stored, self._saved_status)
             base = self._stored if is_current else self._saved_status
-            await self._patch({"status": patch}, base, "status" if has_status else "")
+            await self._patch(lambda _: {"status": patch}, base, "status" if has_status else "")
             self._saved_status = self._stored
         self._saved["status"] = wanted
 
-    async def set_finalizer(self, finalizer: str, *, present: bool) -> Entry:
-        """The patch is conditional, so a stale list cannot restore another's removed finalizer."""
-        stored = self._stored.to_dict()["metadata"].get("finalizers", [])
-        wanted = [each for each in stored if each != finalizer] + [finalizer] * present
+    async def set_finalizer(
+        self, finalizer: str, *, present: bool, mark: str | None = None
+    ) -> Entry:
+        """`mark` is the value of the annotation that comes and goes with the finalizer."""
+
+        def change(base: Entry) -> dict[str, Any]:
+            stored = base.to_dict()["metadata"]
+            others = [each for each in stored.get("finalizers", ()) if each != finalizer]
+            metadata: dict[str, Any] = {"finalizers": others + [finalizer] * present}
+            if mark or is_mark(stored.get("annotations", {}).get(finalizer)):
+                metadata["annotations"] = {finalizer: mark}
+            return {"metadata": metadata}
+
         if not self.is_gone:
-            await self._patch({"metadata": {"finalizers": wanted}}, self._stored)
+            # Before a reconcile, a conflict repeats no effect, and the object may be deleting.
+            await self._patch(change, self._stored, tries=1 if present else _TRIES)
         return self._stored
 
     def _check_nothing_is_lost(self, now: dict[str, Any]) -> None:
@@ -82,11 +97,27 @@ class WorkingCopy(Generic[R]):
         before = self._saved_status.decode(self._kind)
         return bool(_with_defaults(before) == _with_defaults(self.obj))
 
-    async def _patch(self, body: dict[str, Any], base: Entry, subresource: str = "") -> None:
+    async def _patch(
+        self,
+        change: Callable[[Entry], dict[str, Any]],
+        base: Entry,
+        subresource: str = "",
+        tries: int = _TRIES,
+    ) -> None:
+        """Send `change(base)` on the condition that at most the metadata has changed since."""
+        body = change(base)
         body["metadata"] = body.get("metadata", {}) | {"resourceVersion": base.resource_version}
         query = {"fieldManager": self._field_manager}
         call = Call("patch", self._kind, *base.key, subresource, query, body, PATCH_TYPES["merge"])
-        await self._cached.send(call)
+        try:
+            await self._cached.send(call)
+        except Conflict:
+            # Giving up would repeat the run, and with it the outside effects that it recorded.
+            live = await self._cached.live_entry(self._kind, base.key) if tries > 1 else None
+            if live is None or not _differs_only_in_metadata(base, live):
+                raise
+            await self._patch(change, live, subresource, tries - 1)
+            return
         # Keep the copy's version current, so that the reconcile can still pass it to `update`.
         if self.obj.metadata.resource_version == base.resource_version:
             self.obj.metadata.resource_version = self._stored.resource_version
@@ -106,6 +137,12 @@ class WorkingCopy(Generic[R]):
                     self._unknown.clear()
             elif call.verb == "update" and call.body == self.obj.to_dict():
                 self._saved = call.body | {"status": self._saved.get("status")}
+
+
+def _differs_only_in_metadata(old: Entry, new: Entry) -> bool:
+    if old.uid != new.uid or old.resource_version == new.resource_version:
+        return False
+    return all(path[0] == "metadata" for path in changed_paths(old.to_dict(), new.to_dict()))
 
 
 def _same_status(one: Entry, other: Entry) -> bool:

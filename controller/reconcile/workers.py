@@ -2,7 +2,7 @@
 
 import asyncio
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from operator import attrgetter
@@ -15,6 +15,7 @@ from trimtab.controller.cache.cache import Cache, View, get_from
 from trimtab.controller.cache.cached_client import CachedBackend
 from trimtab.controller.cache.tracking import ReadTracker
 from trimtab.controller.cache.watches import model_of
+from trimtab.controller.client.backend import Backend
 from trimtab.controller.client.client import client_over
 from trimtab.controller.client.entry import Key
 from trimtab.controller.leaderelection.shards import Shards
@@ -26,6 +27,7 @@ from trimtab.controller.reconcile.events import Recorder
 from trimtab.controller.reconcile.inbox import LOW_PRIORITY, Inbox
 from trimtab.controller.reconcile.metrics import ControllerMetrics
 from trimtab.controller.reconcile.run import Run, is_terminal
+from trimtab.controller.reconcile.selection import Selection
 from trimtab.controller.reconcile.triggers import Trigger, as_key, explain, subscribe
 from trimtab.controller.retrying import poll
 from trimtab.controller.tasks import expire
@@ -94,6 +96,10 @@ class WorkerPool:
         # Keys that sources gave while another replica held them. The cache cannot replay such keys.
         self._parked: set[Key] = set()
         self._cut_off: set[Key] = set()
+        self._selection: Selection | None = None
+        if controller.finalize and controller.finalizer:
+            self._selection = Selection.of([e.scope for e in self._primary], controller.finalizer)
+        self._took_up = asyncio.Event()
 
     @property
     def is_idle(self) -> bool:
@@ -108,9 +114,10 @@ class WorkerPool:
         self._replay = subscribe(controller, self._cache, self._tracker, self._inbox.add, is_ours)
         for informer in self.view.informers:
             informer.on_recovery.append(self.resume_stalled)
+            informer.on_definition.append(partial(self._run_all, f"the CRD of {informer}"))
         async with asyncio.TaskGroup() as tasks:
             self._workers = [tasks.create_task(self._work()) for _ in range(controller.workers)]
-            for source in controller.sources:
+            for source in (*controller.sources, *[self._leavers] * bool(self._selection)):
                 tasks.create_task(self._follow(source))
             log.info("the controller runs", controller=controller.name)
             await self._resync()
@@ -125,6 +132,7 @@ class WorkerPool:
     def take_up(self, is_ours: Callable[[Key], bool]) -> None:
         """Queue the keys that `is_ours` accepts, which another replica held until now."""
         self._replay(is_ours)
+        self._took_up.set()
         for key in list(filter(is_ours, self._parked)):
             self._parked.remove(key)
             self._inbox.add(key, Trigger("a handover"), low=True)
@@ -178,10 +186,23 @@ class WorkerPool:
     async def _resync(self) -> None:
         while self.controller.resync:
             await self._clock.sleep(self.controller.resync * random.uniform(0.9, 1))
-            for informer in self._primary:
-                for key in informer.source.store.entries:
-                    self._inbox.add(key, Trigger("a resync"), low=True)
+            self._run_all("a resync")
         await asyncio.Event().wait()
+
+    def _run_all(self, why: str) -> None:
+        for informer in self._primary:
+            for key in informer.source.store.entries:
+                self._inbox.add(key, Trigger(why), low=True)
+
+    async def _leavers(self) -> AsyncIterator[Key]:
+        """The objects that left the selector before this replica worked on their keys."""
+        assert self._selection
+        while True:
+            self._took_up.clear()
+            async for key in self._selection.marked(Backend(self._cache.connection)):
+                if not any(key in each.source.store.entries for each in self._primary):
+                    yield key
+            await self._took_up.wait()
 
     async def _follow(self, source: Source) -> None:
         failures, trigger = 0, Trigger(f"the source {getattr(source, '__name__', '')}".strip())
@@ -260,7 +281,7 @@ class WorkerPool:
         client = client_over(cached, key.namespace or self._namespace, self.controller.name)
         kind, reconciled = self.controller.kind, Reconciled()
         ctx = Context(client, why, self._recorder, kind, key, self._owns, reconciled)
-        return Run(self.controller, key, cached, self._owns, ctx, reconciled)
+        return Run(self.controller, key, cached, self._owns, ctx, reconciled, self._selection)
 
     async def _attempt(self, run: Run) -> Result:
         def on_block(took: float) -> None:

@@ -5,6 +5,7 @@ import pytest
 from trimtab.controller.reconcile import field_ownership
 
 TCP, UDP = ({"port": 53, "protocol": each} for each in ("TCP", "UDP"))
+ONE, TWO = ({"all": {"a": each}} for each in (1, 2))
 
 
 def is_covered(members, wanted, live=None):
@@ -27,8 +28,10 @@ def port(key, *names):
         ([port(TCP)], [UDP], [TCP, UDP], False),
         ([port(TCP)], [{"port": 53}, UDP], [TCP, UDP], False),
         ([port(TCP, "name"), port(UDP)], [TCP, UDP | {"name": "a"}], None, False),
-        ([port(TCP, "all")], [TCP | {"all": [1]}], [UDP, TCP | {"all": [1]}], True),
-        ([port(TCP, "all")], [TCP | {"all": [1]}], [UDP | {"all": [1]}, TCP | {"all": [2]}], False),
+        ([port(TCP, "all")], [TCP | ONE], [UDP, TCP | ONE], True),
+        ([port(TCP, "all")], [TCP | ONE], [UDP | ONE, TCP | TWO], False),
+        ([port(TCP, "all")], [TCP | {"all": [1]}], [TCP | {"all": [1, 2]}], True),
+        ([port(TCP, "all")], [TCP | {"all": [1]}], [UDP | {"all": [1]}, TCP], False),
         ([("v", "a", {}), ("v", {"b": 1, "c": 2}, {})], [{"c": 2, "b": 1}, "a"], None, True),
         ([("v", "a", {}), ("v", "b", {})], ["a", "c"], None, False),
     ],
