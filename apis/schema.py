@@ -10,17 +10,9 @@ from datetime import datetime
 from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    GetJsonSchemaHandler,
-    RootModel,
-    Secret,
-    SecretBytes,
-    SecretStr,
-    ValidationError,
-)
+from pydantic import BaseModel, ConfigDict, GetJsonSchemaHandler, ValidationError
 from pydantic.fields import FieldInfo
+from pydantic.types import Secret, SecretBytes, SecretStr
 from pydantic_core import CoreSchema, to_json, to_jsonable_python
 
 from trimtab.apis.interop import is_foreign, without_foreign
@@ -236,7 +228,8 @@ def _revealed(wire: Any, value: Any) -> Any:
     """pydantic writes a secret as asterisks. Put its text into `wire`, the dump of `value`."""
     if isinstance(value, _SECRETS):
         return to_jsonable_python(value.get_secret_value())
-    if isinstance(value, RootModel):
+    # Importing `RootModel` builds a validator, which would slow every operator's start.
+    if getattr(value, "__pydantic_root_model__", False):
         return _revealed(wire, value.root)
     if isinstance(wire, list) and isinstance(value, _CONTAINERS) and len(wire) == len(value):
         return list(map(_revealed, wire, value))
