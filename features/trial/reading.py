@@ -19,6 +19,8 @@ from trimtab.plugins.trials.observation import Observer
 _BATCH_CHARACTERS = 1 << 18
 # After reading one log for this long, what was read is stored, and other Trials get their turn.
 _TURN_SECONDS = 20
+# Container runtimes store a line of this length before it ends: CRI-O at 8 KiB, containerd at 16.
+_PART_BYTES = 8192
 
 
 @dataclass
@@ -44,7 +46,7 @@ async def read_metrics(job: TrialJob, masters: Sequence[Pod], ctx: Context) -> R
         reading.is_whole &= container.state.terminated is not None
         log = _Log(observer, lines, cursors[-1])
         try:
-            reading.has_more |= not await log.read(pod, container.name, ctx)
+            reading.has_more |= not await log.read(pod, container, ctx)
         except NotFound:
             continue
         except (ApiError, ConnectionFailed) as error:
@@ -69,21 +71,29 @@ class _Log:
         self._second = int(cursor.second.timestamp()) if cursor.second else 0
         self._at = float(self._second)
 
-    async def read(self, pod: Pod, container: str, ctx: Context) -> bool:
+    async def read(self, pod: Pod, container: ContainerStatus, ctx: Context) -> bool:
         """Read on from the cursor, and return whether the end of the log was reached."""
         skip, batch, size, start = self._cursor.lines, list[str](), 0, ctx.now()
         since = self._cursor.second
-        log = ctx.client.logs(pod.name, container=container, since=since, timestamps=True)
+        log = ctx.client.logs(pod.name, container=container.name, since=since, timestamps=True)
+        # The log may begin with the rest of a line from before `since`. That was read already.
+        is_rest = since is not None
         async with aclosing(log) as stamped:
             async for line in stamped:
+                if is_rest := is_rest and seconds(line) is None:
+                    continue
                 if (skip := skip - 1) >= 0:
                     continue
-                batch.append(line)
-                if (size := size + len(line)) > _BATCH_CHARACTERS:
+                if size > _BATCH_CHARACTERS:
                     await asyncio.to_thread(self._take, batch)
                     batch, size = [], 0
                     if (ctx.now() - start).total_seconds() > _TURN_SECONDS:
                         return False
+                batch.append(line)
+                size += len(line)
+        # A long last line may not have ended yet, so it is left for the next reading.
+        if batch and container.state.running and len(batch[-1].encode()) >= _PART_BYTES:
+            batch.pop()
         if batch:
             await asyncio.to_thread(self._take, batch)
         return True

@@ -46,8 +46,8 @@ class Log:
                 stamp, kind, text = entry.split(b" ", 2)
                 if stamp >= earliest:
                     output += stamp + b" " if timestamps and starts_line else b""
-                    starts_line = kind == _WHOLE
-                    output += text if starts_line else text[:-1]
+                    output += text if kind == _WHOLE else text[:-1]
+                starts_line = kind == _WHOLE
             if output:
                 yield bytes(output)
 

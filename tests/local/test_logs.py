@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -55,3 +56,15 @@ async def test_any_bytes_come_back_unchanged_however_they_were_cut(tmp_path):
         log.write(output[start : start + 777])
     log.close()
     assert b"".join([part async for part in log.read(follow=True)]) == output
+
+
+async def test_the_rest_of_a_line_that_began_before_since_has_no_timestamp(tmp_path):
+    log = Log(tmp_path / "log")
+    log.write(b"x" * 20_000)
+    since = datetime.now(UTC) + timedelta(microseconds=1)
+    while datetime.now(UTC) < since:
+        pass
+    log.write(b"rest\nnext\n")
+    log.close()
+    output = b"".join([part async for part in log.read(since=since, timestamps=True)])
+    assert re.fullmatch(rb"rest\n\S+Z next\n", output)

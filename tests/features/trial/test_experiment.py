@@ -40,16 +40,25 @@ spec:
 
 @pytest.fixture(autouse=True)
 def logs(monkeypatch):
-    """The fake has none. By pod: lines, four to a second, or an error."""
+    """The fake has none. By pod: lines, four to a second, or an error.
+
+    A line that ends with a backslash goes on in the next. As on a kubelet, each part has a time of
+    its own, and only the first part's is shown.
+    """
     held = {}
 
     async def read(self, pod, *, container, since, timestamps):
         if isinstance(held[pod], Exception):
             raise held[pod]
+        text, goes_on = "", False
         for number, line in enumerate(held[pod]):
             at = datetime.fromtimestamp(1e9 + number / 4, UTC)
             if since is None or at >= since:
-                yield f"{at.isoformat()} {line}"
+                text += f"{line}\n" if goes_on else f"{at.isoformat()} {line}\n"
+            goes_on = line.endswith("\\")
+        for line in text.replace("\\\n", "").split("\n"):
+            if line:
+                yield line
 
     monkeypatch.setattr(Client, "logs", read)
     return held
@@ -129,6 +138,20 @@ async def test_a_log_is_read_once_as_it_grows_and_the_job_goes_after(cluster, lo
     ]
     assert live.end.reason == "TrialSucceeded. Job reason: CompletionsReached"
     assert await names(cluster.client, Job) == []
+
+
+async def test_a_line_that_was_written_in_parts_counts_once_and_whole(cluster, logs):
+    await cluster.client.create(trial())
+    bar = "█" * 6000
+    # The fourth line ends in the next second. Its first part ends in the middle of a number.
+    lines = ["loss=1", "a", "b", f"{bar} loss=2\\", f"0 {bar}\rloss=3", "loss=4", "loss=5"]
+    for count in (4, 5, 6, 6, 7):
+        await run_pod(cluster.client, logs, "trial", lines[:count])
+        await cluster.advance(31)
+    await complete(cluster.client, logs, "trial", *lines, f"{bar} loss=6\\")
+    live = await get(cluster)
+    assert observed(live) == {"loss": ("1", "20", "6")}
+    assert live.status.collection.tallies[0].reports == 6
 
 
 @pytest.mark.parametrize("log", [["loss=nan", "loss="], ServerError("no kubelet", code=500), None])
