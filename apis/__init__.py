@@ -8,7 +8,7 @@ from trimtab.apis.markers import Atomic, ListMap, ListSet, Rule
 from trimtab.apis.meta.v1 import Condition, LabelSelector, ObjectMeta, OwnerReference
 from trimtab.apis.quantity import Quantity
 from trimtab.apis.resource import Column, Resource, ScalePaths
-from trimtab.apis.scalars import IntOrString, Time
+from trimtab.apis.scalars import Duration, IntOrString, Time
 from trimtab.apis.schema import Schema
 from trimtab.apis.selectors import Selector
 from trimtab.apis.unstructured import PartialObjectMetadata, Unstructured
@@ -17,6 +17,7 @@ __all__ = [
     "Atomic",
     "Column",
     "Condition",
+    "Duration",
     "IntOrString",
     "LabelSelector",
     "ListMap",

@@ -2,9 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from trimtab.apis.crd_rules import kind_problems, schema_problems
 from trimtab.apis.resource import Column, Resource, resource_type
-from trimtab.apis.structural import structural_schema
 
 if TYPE_CHECKING:
     from trimtab.apis.apiextensions.v1 import CustomResourceDefinition
@@ -45,6 +43,9 @@ def crd(kind: type[Resource], /, *other_versions: type[Resource]) -> "CustomReso
 
 
 def _version(kind: type[Resource], *, stored: bool) -> dict[str, Any]:
+    from trimtab.apis.crd_rules import kind_problems, schema_problems
+    from trimtab.apis.structural import structural_schema
+
     own = kind.resource_type
     schema = structural_schema(kind)
     for problem in (*kind_problems(own), *schema_problems(schema, kind.__name__)):

@@ -23,6 +23,7 @@ _SCALARS = frozenset({type(None), str, int, bool, float, bytes, datetime})
 _COLLECTIONS = (list, tuple, dict)
 _CONTAINERS = (*_COLLECTIONS, set, frozenset, deque)
 _SECRETS = (SecretStr, SecretBytes, Secret)
+_MASK = "**********"
 # Listing a problem takes a kilobyte of memory, and two bytes of input are enough to cause one.
 _MOST_PROBLEMS = 20_000
 _MOST_DESCRIBED = 20
@@ -130,7 +131,7 @@ class Schema(BaseModel):
         _mark_changed(self, secrets)
         dump: Callable[..., dict[str, Any]] = self.__pydantic_serializer__.to_python
         wire = dump(self, mode="json", exclude_unset=True, exclude_none=True)
-        return _revealed(wire, self) if secrets else wire
+        return _revealed(wire, self, type(self).__name__) if secrets else wire
 
     @classmethod
     def __get_pydantic_json_schema__(
@@ -224,31 +225,38 @@ def _fields_by_name(value: Any) -> dict[str, Any]:
     return {each.name: getattr(value, each.name) for each in fields}
 
 
-def _revealed(wire: Any, value: Any) -> Any:
+def _revealed(wire: Any, value: Any, path: str) -> Any:
     """pydantic writes a secret as asterisks. Put its text into `wire`, the dump of `value`."""
-    if isinstance(value, _SECRETS):
-        return to_jsonable_python(value.get_secret_value())
     # Importing `RootModel` builds a validator, which would slow every operator's start.
     if getattr(value, "__pydantic_root_model__", False):
-        return _revealed(wire, value.root)
-    if isinstance(wire, list) and isinstance(value, _CONTAINERS) and len(wire) == len(value):
-        return list(map(_revealed, wire, value))
-    if not isinstance(wire, dict):
+        value = value.root
+    if wire == value:
         return wire
+    if wire == _MASK and isinstance(value, _SECRETS):
+        return to_jsonable_python(value.get_secret_value())
+    if wire == _MASK or (isinstance(wire, dict) and _MASK in wire):
+        fix = "keep it in a plain field, or have the serializer call get_secret_value()"
+        raise TypeError(f"the secret in {path} would be stored as asterisks: {fix}")
+    if isinstance(wire, list):
+        is_alike = isinstance(value, _CONTAINERS) and len(wire) == len(value)
+        pairs = zip(wire, value if is_alike else [None] * len(wire), strict=True)
+        return [_revealed(each, item, path) for each, item in pairs]
+    if isinstance(wire, dict):
+        members = _by_wire_key(wire, value)
+        return {k: _revealed(item, members.get(k), f"{path}.{k}") for k, item in wire.items()}
+    return wire
+
+
+def _by_wire_key(wire: dict[str, Any], value: Any) -> dict[str, Any]:
     if isinstance(value, BaseModel):
         fields = type(value).model_fields.items()
-        by_key = {name: getattr(value, name) for name, _ in fields}
-        by_key |= {
-            field.serialization_alias or name: getattr(value, name) for name, field in fields
-        }
-        return {key: _revealed(item, by_key.get(key)) for key, item in wire.items()}
+        aliased = {e.serialization_alias: getattr(value, name) for name, e in fields}
+        return dict(value) | {alias: item for alias, item in aliased.items() if alias}
     # The keys of a mapping or a dataclass may be respelled, but they keep their order.
     members = value if isinstance(value, dict) else _fields_by_name(value)
     keys = [key for key, item in wire.items() if item is not None]
     items = [item for item in members.values() if item is not None]
-    if len(keys) != len(items):
-        return wire
-    return wire | {key: _revealed(wire[key], item) for key, item in zip(keys, items, strict=True)}
+    return dict(zip(keys, items, strict=True)) if len(keys) == len(items) else {}
 
 
 @cache

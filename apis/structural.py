@@ -1,6 +1,13 @@
 """Turns a model into the structural schema that a CRD needs."""
 
+import ast
+import inspect
+import sys
+from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache
+from itertools import pairwise
 from typing import Any
 
 from pydantic import BaseModel
@@ -49,6 +56,16 @@ class _Generator(GenerateJsonSchema):
             else super().datetime_schema(schema)
         )
 
+    def model_schema(self, schema: core_schema.ModelSchema) -> dict[str, Any]:
+        made, model = super().model_schema(schema), schema["cls"]
+        # pydantic's `use_attribute_docstrings` would read the source at every program's start.
+        for base in model.__mro__:
+            for name, text in _docstrings(base.__module__).get(base.__qualname__, {}).items():
+                if field := model.model_fields.get(name):
+                    described = made.get("properties", {}).get(field.alias or name, {})
+                    described.setdefault("description", text)
+        return made
+
     def model_fields_schema(self, schema: core_schema.ModelFieldsSchema) -> dict[str, Any]:
         made = super().model_fields_schema(schema)
         for name, field in schema["fields"].items():
@@ -68,6 +85,30 @@ def structural_schema(model: type[BaseModel]) -> dict[str, Any]:
     """The model's OpenAPI schema with every `$ref` inlined. Raises `TypeError` if none fits."""
     document = model.model_json_schema(schema_generator=_Generator)
     return _Converter(document.get("$defs", {})).convert(document, model.__name__, ())
+
+
+@cache
+def _docstrings(module: str) -> dict[str, dict[str, str]]:
+    """The texts under the attributes of a module's classes, by qualified name and attribute."""
+    found: defaultdict[str, dict[str, str]] = defaultdict(dict)
+
+    def visit(node: ast.AST, path: str) -> None:
+        for each, after in pairwise([*ast.iter_child_nodes(node), None]):
+            match each, after:
+                case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                    found[path.rstrip(".")][name] = inspect.cleandoc(text)
+                case ast.ClassDef(name), _:
+                    visit(each, f"{path}{name}.")
+                case ast.FunctionDef(name) | ast.AsyncFunctionDef(name), _:
+                    visit(each, f"{path}{name}.<locals>.")
+                case ast.stmt(), _:
+                    visit(each, path)
+
+    # trimtab's own docstrings are written for programmers, and a notebook has no source.
+    if not module.startswith(("trimtab.apis.", "pydantic.")):
+        with suppress(KeyError, OSError, TypeError):
+            visit(ast.parse(inspect.getsource(sys.modules[module])), "")
+    return found
 
 
 class _Converter:
@@ -94,6 +135,8 @@ class _Converter:
         if "properties" in node:
             schema |= self._model(node, path, within)
         elif schema.get("type") == "object":
+            if node.get("propertyNames", {}).get("writeOnly"):
+                raise _unfit(path, "its keys are secrets", "make them plain text")
             values = node.get("additionalProperties", True)
             if values in (True, {}):
                 schema |= _ANYTHING

@@ -1,5 +1,6 @@
 """Each type survives its generated CRD on the real server, or is refused by its field's name."""
 
+import contextlib
 import dataclasses
 import enum
 import ipaddress
@@ -17,10 +18,11 @@ import pytest
 from pydantic import BaseModel, Field, Secret, SecretBytes, SecretStr, create_model
 from typing_extensions import TypedDict
 
-from tests.controller.support import install
+from tests.controller.support import eventually, install
 from trimtab.apis import (
     Atomic,
     Column,
+    Duration,
     ListMap,
     ListSet,
     ObjectMeta,
@@ -31,7 +33,7 @@ from trimtab.apis import (
     crd,
     definitions,
 )
-from trimtab.controller import Client, Invalid
+from trimtab.controller import Client, Invalid, TrimtabError
 
 GROUP = "round-trips.trimtab.dev"
 
@@ -92,6 +94,9 @@ KEPT = [
     (pydantic.NaiveDatetime, datetime(2020, 1, 2, tzinfo=UTC).replace(tzinfo=None)),
     (date, date(2020, 1, 2)),
     (time, time(3, 4)),
+    (Duration, "1h30m0.5s"),
+    (list[Duration], [timedelta(microseconds=-7), "0", "1.5µs"]),
+    (Annotated[SecretStr, pydantic.PlainSerializer(SecretStr.get_secret_value)], "shown"),
     (timedelta, timedelta(days=1, microseconds=5)),
     (pydantic.UUID4, uuid4()),
     (Path, Path("/a b")),
@@ -197,3 +202,82 @@ async def test_a_crd_that_the_server_refuses_is_refused_early(
     async with Client(control_plane.kubeconfig) as client:
         with pytest.raises(Invalid):
             await client.create(crd(kind), dry_run=True)
+
+
+class Reshaped(Schema):
+    keys: list[SecretStr]
+
+    @pydantic.field_serializer("keys")
+    def _nested(self, keys):
+        return {"all": keys}
+
+
+def test_a_secret_that_cannot_be_written_is_refused_by_name():
+    with pytest.raises(TypeError, match=r"Reshaped\.keys\.all would be stored as asterisks"):
+        Reshaped(keys=["a"]).to_dict()
+    with pytest.raises(TypeError, match=r"Thing\.theField: its keys are secrets"):
+        crd(kind_with(dict[SecretStr, int]))
+
+
+def test_a_secrets_own_serializer_and_plain_asterisks_are_kept():
+    class Sealed(Schema):
+        key: Annotated[SecretStr, pydantic.PlainSerializer(lambda e: e.get_secret_value()[::-1])]
+        rule: str
+
+    assert Sealed(key="ab", rule="*" * 10).to_dict() == {"key": "ba", "rule": "*" * 10}
+
+
+# The right side is what Go's time.ParseDuration and String give.
+@pytest.mark.parametrize(
+    ("given", "written"),
+    [
+        *(("90m", "1h30m0s"), ("0", "0s"), ("+60s", "1m0s"), ("-1.5h", "-1h30m0s")),
+        *((".25s", "250ms"), ("1500us", "1.5ms"), ("3000ns", "3µs"), ("1s1us", "1.000001s")),
+        *(("2160h", "2160h0m0s"), ("1.m", "1m0s"), ("10s", "10s"), ("1m1ms", "1m0.001s")),
+    ],
+)
+def test_a_duration_is_written_as_go_writes_it(given, written):
+    assert kind_with(Duration)(the_field=given).to_dict()["theField"] == written
+
+
+async def test_the_model_and_the_server_refuse_the_same_durations(control_plane):
+    kind = kind_with(Duration, timedelta(minutes=5), kind="Timed")
+    async with Client(control_plane.kubeconfig) as client:
+        await install(client, kind)
+        made = await client.create(kind(metadata=ObjectMeta(name="a")))
+        assert made.to_dict()["theField"] == "5m0s"
+        for wrong in ("1d", "5", "", "1 h", "PT5M", "-", ".s", "1h\n", 5):
+            with pytest.raises(pydantic.ValidationError, match="such as 90s"):
+                kind(the_field=wrong)
+            with pytest.raises(Invalid):
+                await client.patch(made, {"theField": wrong})
+    with pytest.raises(pydantic.ValidationError, match="292 years"):
+        kind(the_field="9999999h")
+
+
+class Base(Schema):
+    time_out: int = 1
+    """Seconds to wait.
+
+    Zero is for ever.
+    """
+
+
+async def test_kubectl_explain_shows_attribute_docstrings(control_plane):
+    class Spec(Base):
+        port: Port | None = None
+        """Where it listens."""
+        size: int = Field(1, description="The field's own.")
+        """Not this."""
+
+    async with Client(control_plane.kubeconfig) as client:
+        await install(client, kind_with(Spec, kind="Explained"))
+
+    def explained():
+        with contextlib.suppress(TrimtabError):
+            return control_plane.kubectl("explain", "explaineds.theField")
+
+    # The server publishes a schema a moment after it serves the kind.
+    text = " ".join((await eventually(explained)).split())
+    for wanted in ("Seconds to wait. Zero is for ever.", "Where it listens.", "The field's own."):
+        assert wanted in text
