@@ -8,6 +8,7 @@ from itertools import compress
 from trimtab.apis import Unstructured
 from trimtab.apis.apiextensions.v1 import CustomResourceDefinition
 from trimtab.controller import Client, Conflict, KindNotServed
+from trimtab.controller.client.entry import ABSENT
 from trimtab.controller.retrying import retry
 from trimtab.features.ownership import is_ours
 
@@ -30,9 +31,8 @@ async def _apply(client: Client, definition: CustomResourceDefinition) -> bool:
     live = await client.find(CustomResourceDefinition, definition.name)
     if live and not is_ours(live):
         return False
-    # The apply is conditional, as another installer may write between the look and the write. No
-    # stored object has the version 1, so with it an apply can only create.
-    version = live.metadata.resource_version if live else "1"
+    # The apply is conditional, as another installer may write between the look and the write.
+    version = live.metadata.resource_version if live else ABSENT
     metadata = definition.metadata.model_copy(update={"resource_version": version})
     await client.apply(definition.model_copy(update={"metadata": metadata}), force=True)
     return True

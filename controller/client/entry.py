@@ -17,6 +17,8 @@ T = TypeVar("T")
 
 # JSON is cut below this depth. No model reads that deep, so a cut object is never written back.
 DEEPEST = 256
+# No stored object has this resourceVersion, so an apply that names it can only create.
+ABSENT = "1"
 APPLIED_HASH = "trimtab.dev/applied-hash"
 _APPLIED_HASH_BYTES = APPLIED_HASH.encode()
 
@@ -69,6 +71,9 @@ class Entry(msgspec.Struct, frozen=True, gc=False):
 
     def to_dict(self) -> dict[str, Any]:
         return _read_object(self.json)
+
+    def metadata(self) -> dict[str, Any]:
+        return _read_object(_split(self.json)["metadata"])
 
 
 class _Metadata(msgspec.Struct, rename="camel"):

@@ -4,7 +4,6 @@ import asyncio
 import math
 import zlib
 from collections.abc import Callable, Collection, Sequence
-from contextvars import ContextVar
 from functools import partial
 from typing import Protocol
 
@@ -20,13 +19,11 @@ from trimtab.controller.client.store import Change
 from trimtab.controller.errors import NotLeader
 from trimtab.controller.leaderelection.election import Election, write_seconds
 from trimtab.controller.leaderelection.members import Members
+from trimtab.controller.rest.connection import own_fence
 from trimtab.controller.retrying import poll
 
 HANDOVER_SECONDS = 20
 _POLL_SECONDS = 0.02
-
-# The fence that the current task's writes must pass, in place of the leader's.
-own_fence: ContextVar[Callable[[], None] | None] = ContextVar("fence", default=None)
 
 log = structlog.get_logger()
 

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Coroutine
 from contextlib import AsyncExitStack, suppress
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import structlog
 
@@ -12,13 +12,16 @@ from trimtab.controller.addresses import is_on
 from trimtab.controller.client.backend import Backend
 from trimtab.controller.client.client import Client, client_over, connection_of
 from trimtab.controller.errors import Forbidden, NotLeader
-from trimtab.controller.leaderelection.election import Election
-from trimtab.controller.leaderelection.shards import Shards, own_fence
 from trimtab.controller.manager.health import Check, dead_informers, unsynced_informers
 from trimtab.controller.manager.settings import Settings
 from trimtab.controller.reconcile.group import ControllerGroup
-from trimtab.controller.rest.connection import Connection
+from trimtab.controller.rest.connection import Connection, own_fence
 from trimtab.controller.tasks import unless
+
+# These are imported on use, so that a manager with no Lease starts without them.
+if TYPE_CHECKING:
+    from trimtab.controller.leaderelection.election import Election
+    from trimtab.controller.leaderelection.shards import Shards
 
 # These waits and the release of the Leases must fit in a pod's default 30 s of grace.
 DRAIN_SECONDS, _FLUSH_SECONDS = 20, 2
@@ -67,7 +70,9 @@ class Lifecycle:
         if self._deposed:
             raise self._deposed
 
-    def _divide(self, count: int) -> Shards:
+    def _divide(self, count: int) -> "Shards":
+        from trimtab.controller.leaderelection.shards import Shards
+
         name = self._settings.name
         shards = Shards(self._unfenced, name, count, self._sharded)
         for pool in self._sharded:
@@ -76,7 +81,9 @@ class Lifecycle:
         held.set_function(lambda: len(shards.open))
         return shards
 
-    def _elect(self) -> Election:
+    def _elect(self) -> "Election":
+        from trimtab.controller.leaderelection.election import Election
+
         def on_change(may_work: bool) -> None:
             for pool in self._unsharded:
                 (pool.resume if may_work else pool.pause)()
@@ -122,7 +129,7 @@ class Lifecycle:
         self._start(self._announce(started))
 
     async def _keep_lease(
-        self, election: Election, leading: asyncio.Task[None], stopping: asyncio.Event
+        self, election: "Election", leading: asyncio.Task[None], stopping: asyncio.Event
     ) -> None:
         try:
             await election.run()

@@ -162,9 +162,7 @@ class Manager:
                 signal.signal(number, on_signal)
             await self.run()
 
-        # Imported objects stay for good, and reference counting frees the objects of a run.
-        gc.freeze()
-        gc.set_threshold(_YOUNG_OBJECTS)
+        _spare_the_collector()
         with asyncio.Runner(loop_factory=_fastest_loop()) as runner:
             runner.run(serve())
 
@@ -192,6 +190,7 @@ class Manager:
 
     def main(self, arguments: Sequence[str] | None = None) -> None:
         """Be the program's command line: run, or print the manifests. See its `--help`."""
+        _spare_the_collector()
         from trimtab.controller.manager import command
 
         self._settings, printing = command.parse(self._settings, arguments)
@@ -206,6 +205,12 @@ class Manager:
 
 def settings_of(manager: Manager) -> Settings:
     return manager._settings  # noqa: SLF001 (in the module of its class)
+
+
+def _spare_the_collector() -> None:
+    """Imported objects stay for good, and reference counting frees the objects of a run."""
+    gc.freeze()
+    gc.set_threshold(_YOUNG_OBJECTS)
 
 
 def _fastest_loop() -> Callable[[], asyncio.AbstractEventLoop]:

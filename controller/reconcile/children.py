@@ -14,15 +14,13 @@ from trimtab.controller.cache.cached_client import CachedBackend
 from trimtab.controller.cache.indexes import by_controller
 from trimtab.controller.cache.query import Query
 from trimtab.controller.client.client import Client
-from trimtab.controller.client.entry import APPLIED_HASH, Entry, Key, read_entry
+from trimtab.controller.client.entry import ABSENT, APPLIED_HASH, Entry, Key, read_entry
 from trimtab.controller.client.listwatch import Scope
 from trimtab.controller.errors import ConfigError, Conflict, NotOwned
 from trimtab.controller.reconcile.field_ownership import is_covered
 from trimtab.controller.rest.connection import Call
 from trimtab.controller.rest.transport import APPLY
 
-# No stored object has this version, so an apply that names it can only create.
-_ONLY_IF_ABSENT = {"resourceVersion": "1"}
 _MOST_REMEMBERED = 10_000
 _SERVER_METADATA = ("resourceVersion", "uid", "generation", "creationTimestamp", "managedFields")
 
@@ -47,7 +45,7 @@ class Children:
         live = await self._cached.entry(kind, key)
         if live is None:
             try:
-                return await self._send(kind, key, body, _ONLY_IF_ABSENT)
+                return await self._send(kind, key, body, {"resourceVersion": ABSENT})
             except Conflict:
                 if (live := await self._cached.live_entry(kind, key)) is None:
                     raise

@@ -73,7 +73,7 @@ class Run:
 
     def _metadata_of(self, entry: Entry) -> WorkingCopy[Any]:
         """A copy for changing finalizers, which works even if the object does not fit its model."""
-        metadata = msgspec.json.encode({"metadata": entry.to_dict()["metadata"]})
+        metadata = msgspec.json.encode({"metadata": entry.metadata()})
         bare = PartialObjectMetadata.of(self.controller.kind)
         return WorkingCopy(self.cached, self.controller.name, bare, replace(entry, json=metadata))
 
@@ -96,7 +96,7 @@ class Run:
 
     def _holds_finalizer(self, entry: Entry) -> bool:
         name = self.controller.finalizer
-        return name is not None and name in entry.to_dict()["metadata"].get("finalizers", ())
+        return name is not None and name in entry.metadata().get("finalizers", ())
 
     def _open(self, entry: Entry) -> WorkingCopy[Any]:
         controller = self.controller

@@ -37,7 +37,7 @@ class Selection:
         return cls(scopes, finalizer, _VERSION + digest[:16])
 
     def has_marked(self, entry: Entry) -> bool:
-        metadata = entry.to_dict()["metadata"]
+        metadata = entry.metadata()
         is_marked = metadata.get("annotations", {}).get(self.finalizer) == self.mark
         return is_marked and self.finalizer in metadata.get("finalizers", ())
 

@@ -68,7 +68,7 @@ class WorkingCopy(Generic[R]):
         """`mark` is the value of the annotation that comes and goes with the finalizer."""
 
         def change(base: Entry) -> dict[str, Any]:
-            stored = base.to_dict()["metadata"]
+            stored = base.metadata()
             others = [each for each in stored.get("finalizers", ()) if each != finalizer]
             metadata: dict[str, Any] = {"finalizers": others + [finalizer] * present}
             if mark or is_mark(stored.get("annotations", {}).get(finalizer)):

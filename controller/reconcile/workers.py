@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from operator import attrgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import structlog
 
@@ -18,7 +18,6 @@ from trimtab.controller.cache.watches import model_of
 from trimtab.controller.client.backend import Backend
 from trimtab.controller.client.client import client_over
 from trimtab.controller.client.entry import Key
-from trimtab.controller.leaderelection.shards import Shards
 from trimtab.controller.metrics import Metrics
 from trimtab.controller.reconcile.context import NO_REQUEUE, Context, Reconciled, Result
 from trimtab.controller.reconcile.controller import Controller, Source
@@ -35,6 +34,9 @@ from trimtab.controller.user_code import caught, report, text_of
 from trimtab.controller.workqueue.metrics import measure_queue
 from trimtab.controller.workqueue.queue import ControllerQueue
 from trimtab.controller.workqueue.ratelimit import ExponentialBackoff, PerNamespace
+
+if TYPE_CHECKING:
+    from trimtab.controller.leaderelection.shards import Shards
 
 QUIET_CONFLICTS = 10
 _DENIAL_QUIET_SECONDS = _LAST_RESORT_SECONDS = 10

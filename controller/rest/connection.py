@@ -4,6 +4,7 @@ import asyncio
 import re
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache, lru_cache, partial
 from typing import Any
@@ -23,6 +24,9 @@ _RETRIES = 10
 _LONGEST_RETRY_AFTER = 60
 _is_plain = re.compile(r"[a-z0-9][a-z0-9.-]*").fullmatch
 _METHODS = {"create": "POST", "update": "PUT", "patch": "PATCH", "delete": "DELETE"}
+
+# The fence that the current task's writes must pass, in place of the leader's.
+own_fence: ContextVar[Callable[[], None] | None] = ContextVar("fence", default=None)
 
 log = structlog.get_logger()
 

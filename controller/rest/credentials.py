@@ -14,7 +14,6 @@ import structlog
 from trimtab.controller.clock import Clock
 from trimtab.controller.errors import ConfigError
 from trimtab.controller.rest.auth_provider import provider_token
-from trimtab.controller.rest.exec_plugin import run_plugin
 from trimtab.controller.rest.kubeconfig import Target
 from trimtab.controller.rest.tls import load_key_pair
 
@@ -71,6 +70,9 @@ class Credentials:
         token = _read(user["tokenFile"]).decode() if "tokenFile" in user else user.get("token", "")
         seconds: float = _REREAD_SECONDS
         if "exec" in user and not (token or certificate):
+            # Imported on use, as an operator in a pod never needs it.
+            from trimtab.controller.rest.exec_plugin import run_plugin
+
             answer = await run_plugin(user["exec"], self._target.cluster, authority)
             token = answer.token
             certificate = answer.client_certificate_data.encode()

@@ -16,7 +16,7 @@ from cryptography.hazmat.primitives import serialization
 from trimtab.apis import ObjectMeta
 from trimtab.apis.core.v1 import Secret
 from trimtab.controller.client.client import Client
-from trimtab.controller.client.entry import Key
+from trimtab.controller.client.entry import ABSENT, Key
 from trimtab.controller.webhooks.pki import KeyPair, issue, new_authority
 
 _LIFETIME = timedelta(days=90)
@@ -41,7 +41,7 @@ async def current_files(
     else:
         # Unlike a create, an apply can be granted for one name. At this version it conflicts
         # with any Secret that another replica made first.
-        metadata = ObjectMeta(name=secret.name, namespace=secret.namespace, resource_version="1")
+        metadata = ObjectMeta(name=secret.name, namespace=secret.namespace, resource_version=ABSENT)
         await client.apply(Secret(metadata=metadata, type="kubernetes.io/tls", data=data))
     log.info("issued a certificate", secret=str(secret))
     return renewed
