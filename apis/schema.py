@@ -251,7 +251,8 @@ def _by_wire_key(wire: dict[str, Any], value: Any) -> dict[str, Any]:
     if isinstance(value, BaseModel):
         fields = type(value).model_fields.items()
         aliased = {e.serialization_alias: getattr(value, name) for name, e in fields}
-        return dict(value) | {alias: item for alias, item in aliased.items() if alias}
+        named = vars(value) | (value.model_extra or {})
+        return named | {alias: item for alias, item in aliased.items() if alias}
     # The keys of a mapping or a dataclass may be respelled, but they keep their order.
     members = value if isinstance(value, dict) else _fields_by_name(value)
     keys = [key for key, item in wire.items() if item is not None]

@@ -11,8 +11,8 @@ from itertools import pairwise
 from typing import Any
 
 from pydantic import BaseModel
-from pydantic.json_schema import GenerateJsonSchema
-from pydantic_core import core_schema
+from pydantic.json_schema import GenerateJsonSchema, NoDefault
+from pydantic_core import PydanticSerializationError, SchemaError, SchemaSerializer, core_schema
 
 from trimtab.apis.markers import Required
 from trimtab.apis.meta.v1 import Condition, ObjectMeta
@@ -32,7 +32,13 @@ class _Generator(GenerateJsonSchema):
         factory = schema.get("default_factory")
         if isinstance(factory, type) and issubclass(factory, BaseModel):
             return {}
-        return super().get_default_value(schema)
+        default = super().get_default_value(schema)
+        # pydantic spells a default by its class, and ignores a serializer such as `Duration`'s.
+        if default is not NoDefault and not isinstance(default, BaseModel):
+            with suppress(SchemaError, PydanticSerializationError):
+                spell = SchemaSerializer(schema["schema"]).to_python
+                return spell(default, mode="json", by_alias=True, warnings=False)
+        return default
 
     # These mark what cannot be stored, so that `_Converter` can refuse it by its field's path.
 

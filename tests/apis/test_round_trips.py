@@ -31,7 +31,7 @@ from trimtab.apis import (
     ScalePaths,
     Schema,
     crd,
-    definitions,
+    crd_rules,
 )
 from trimtab.controller import Client, Invalid, TrimtabError
 
@@ -198,7 +198,7 @@ async def test_a_crd_that_the_server_refuses_is_refused_early(
     with pytest.raises(TypeError, match=problem):
         crd(kind)
     for check in ("kind_problems", "schema_problems"):
-        monkeypatch.setattr(definitions, check, lambda *_: ())
+        monkeypatch.setattr(crd_rules, check, lambda *_: ())
     async with Client(control_plane.kubeconfig) as client:
         with pytest.raises(Invalid):
             await client.create(crd(kind), dry_run=True)
