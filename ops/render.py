@@ -10,9 +10,9 @@ from trimtab.apis import Resource
 from trimtab.apis.kinds import BUILT_IN_VERSIONS, built_in_kinds
 from trimtab.apis.schema import describe
 from trimtab.controller import TerminalError
+from trimtab.controller.documents import Document, ManifestError, read_documents, shown
 from trimtab.features import Rendering
 from trimtab.features.registry import load_features
-from trimtab.ops.documents import Document, ManifestError, read_documents, shown
 from trimtab.ops.refusals import SUBDOMAIN_RULE, is_subdomain, refusals
 
 

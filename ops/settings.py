@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from trimtab.controller import ConfigError
+from trimtab.controller.documents import read_documents, shown
 from trimtab.controller.manager.common_flags import CommonFlags
 from trimtab.controller.manager.flags import Flag, Given, flags_of, read_flags
 from trimtab.features import Shared
 from trimtab.features.registry import settings_models, usable_features
-from trimtab.ops.documents import read_documents, shown
 
 API_VERSION, KIND = "trimtab.dev/v1alpha1", "ManagerSettings"
 PREFIX = "TRIMTAB_"

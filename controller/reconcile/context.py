@@ -17,8 +17,8 @@ from trimtab.apis.kinds import Kind, R, as_kind, as_resource
 from trimtab.controller.client.client import Client, backend_of, connection_of
 from trimtab.controller.client.entry import Key, decode
 from trimtab.controller.errors import NotFound
-from trimtab.controller.reconcile.children import Children
 from trimtab.controller.reconcile.events import Recorder, Topic
+from trimtab.controller.reconcile.ownership.children import Children
 from trimtab.controller.reconcile.status import WorkingCopy
 
 

@@ -13,9 +13,9 @@ from trimtab.apis.json_text import cut_below
 from trimtab.controller.cache.cached_client import CachedBackend
 from trimtab.controller.client.entry import Entry, Key
 from trimtab.controller.errors import ModelMismatch, NotFound, TerminalError
-from trimtab.controller.reconcile.children import Children
 from trimtab.controller.reconcile.context import NO_REQUEUE, Context, Reconciled, Result
 from trimtab.controller.reconcile.controller import Controller, Reconcile
+from trimtab.controller.reconcile.ownership.children import Children
 from trimtab.controller.reconcile.selection import Selection
 from trimtab.controller.reconcile.status import WorkingCopy
 

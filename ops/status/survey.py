@@ -10,9 +10,9 @@ from trimtab.apis.core.v1 import Event, Pod
 from trimtab.controller import Client, Informer, TrimtabError
 from trimtab.controller.cache.informer import shared_informer_of
 from trimtab.controller.cache.shared_informer import SharedInformer
+from trimtab.controller.documents import shown
 from trimtab.controller.errors import ApiError, Forbidden, KindNotServed, ModelMismatch
 from trimtab.features.report import Lack, read_lacks
-from trimtab.ops.documents import shown
 from trimtab.ops.status import built_in
 from trimtab.ops.status.tree import Node, jobs_among, nodes_of, summarizers
 from trimtab.plugins.pod_problems import container_statuses

@@ -10,7 +10,7 @@ from trimtab.apis.jobset.v1alpha2 import JobSet
 from trimtab.apis.jobset.validation import problems
 from trimtab.apis.kubeflow.v1 import MPIJob, PyTorchJob, TFJob
 from trimtab.apis.trainer.v1alpha1 import ClusterTrainingRuntime, TrainingRuntime, TrainJob
-from trimtab.ops.documents import read_documents
+from trimtab.controller.documents import read_documents
 
 TRAINER = (TrainJob, TrainingRuntime, ClusterTrainingRuntime)
 KINDS = {k.__name__: k for k in (JobSet, *TRAINER, PyTorchJob, TFJob, MPIJob)}

@@ -17,7 +17,7 @@ from tests.training import train_job
 from trimtab.apis import Unstructured
 from trimtab.apis.core.v1 import Pod
 from trimtab.apis.kubeflow.v1 import PyTorchJob
-from trimtab.ops.documents import read_documents
+from trimtab.controller.documents import read_documents
 
 pytestmark = [pytest.mark.cluster, pytest.mark.usefixtures("installed")]
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from trimtab.apis.core.v1 import Pod
 from trimtab.controller.controlplane.binaries import conda_environment
-from trimtab.ops.documents import read_documents
+from trimtab.controller.documents import read_documents
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 ENGINES = {

@@ -13,7 +13,7 @@ from trimtab.apis.katib.v1beta1 import Experiment, Trial
 from trimtab.apis.kubeflow.v1 import PyTorchJob
 from trimtab.apis.task.v1alpha1 import Task
 from trimtab.apis.trainer.v1alpha1 import TrainJob
-from trimtab.ops.documents import read_documents
+from trimtab.controller.documents import read_documents
 
 EXAMPLES = Path(__file__).parents[2] / "examples/restricted"
 

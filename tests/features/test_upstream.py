@@ -15,8 +15,8 @@ from trimtab.apis.jobset.v1alpha2 import JobSet
 from trimtab.apis.kubeflow.v1 import MPIJob, PyTorchJob, TFJob
 from trimtab.apis.trainer.v1alpha1 import ClusterTrainingRuntime, TrainJob
 from trimtab.controller import Client
+from trimtab.controller.documents import read_documents
 from trimtab.controller.testing import ControlPlane
-from trimtab.ops.documents import read_documents
 from trimtab.ops.manager import build_manager
 from trimtab.plugins.kubeflow_jobs.objects import new_objects
 from trimtab.runtimes.stock import stock_runtimes

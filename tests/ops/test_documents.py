@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from trimtab.apis import yaml_text
-from trimtab.ops.documents import ManifestError, parse_documents, read_documents
+from trimtab.controller.documents import ManifestError, parse_documents, read_documents
 
 SCALARS = """02:00 1:30:00 2026-01-02 2026-01-02T03:04:05Z y Y n yes No ON off oN true TRUE tRue ~
 null Null 0 -0 +7 017 08 0o17 0x1F 0b101 -0b11 1_000 _1 1e3 1e-3 1E+2 1.0 2.50 .5 5. 1.2.3 1e999

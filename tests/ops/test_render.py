@@ -5,7 +5,7 @@ import pytest
 from tests.tasks import task
 from tests.training import env_of, jobset, node, replicated, runtime, train_job
 from tests.upstream import upstream_files
-from trimtab.ops.documents import ManifestError
+from trimtab.controller.documents import ManifestError
 from trimtab.ops.render import render
 
 JOB = """apiVersion: trainer.kubeflow.org/v1alpha1

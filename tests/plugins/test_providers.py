@@ -18,7 +18,7 @@ from trimtab.apis.kubeflow.v1 import MPIJob, PyTorchJob, TFJob
 from trimtab.apis.task.v1alpha1 import Task
 from trimtab.apis.trainer.v1alpha1 import TrainJob
 from trimtab.controller import ConfigError, TerminalError
-from trimtab.ops.documents import ManifestError
+from trimtab.controller.documents import ManifestError
 from trimtab.ops.render import render
 from trimtab.plugins.kubeflow_jobs.objects import new_objects
 from trimtab.plugins.providers import ProviderRegistry, UnknownKind

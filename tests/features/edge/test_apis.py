@@ -10,10 +10,10 @@ from trimtab.apis import Unstructured, crd, yaml_text
 from trimtab.apis.edge.v1alpha1 import StageCondition
 from trimtab.apis.sedna.v1alpha1 import IncrementalLearningJob
 from trimtab.controller import Invalid, TerminalError
+from trimtab.controller.documents import read_documents
 from trimtab.features import Rendering
 from trimtab.features.edge.groups import GROUPS, group_of
 from trimtab.features.registry import load_features
-from trimtab.ops.documents import read_documents
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from trimtab.apis.core.v1 import Pod, Service
 from trimtab.apis.jobset.v1alpha2 import LABEL_PREFIX, JobSet
 from trimtab.apis.trainer.v1alpha1 import TrainJob
 from trimtab.controller.controlplane.processes import Process
-from trimtab.ops.documents import read_documents
+from trimtab.controller.documents import read_documents
 
 
 @pytest.fixture(scope="module")

@@ -17,7 +17,7 @@ from trimtab.controller.client.client import Client
 from trimtab.controller.client.entry import ABSENT, APPLIED_HASH, Entry, Key, read_entry
 from trimtab.controller.client.listwatch import Scope
 from trimtab.controller.errors import ConfigError, Conflict, NotOwned
-from trimtab.controller.reconcile.field_ownership import is_covered
+from trimtab.controller.reconcile.ownership.field_ownership import is_covered
 from trimtab.controller.rest.connection import Call
 from trimtab.controller.rest.transport import APPLY
 
