@@ -24,6 +24,11 @@ _AMOUNT = rf"([0-9]{{1,19}}(?:\.[0-9]{{0,19}})?|\.[0-9]{{1,19}})({'|'.join(_NANO
 _DURATION = f"^[-+]?(0|({_AMOUNT})+)$"
 
 
+def literal(text: str) -> str:
+    """Escape an argument or a variable, in which Kubernetes would expand `$(NAME)` and `$$`."""
+    return re.sub(r"\$(?=[$(])", "$$", text)
+
+
 def _in_utc(moment: datetime) -> datetime:
     if moment.tzinfo is None:
         raise ValueError("the time has no time zone")

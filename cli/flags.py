@@ -10,7 +10,7 @@ import typer
 from typer.core import TyperCommand
 
 if TYPE_CHECKING:
-    from trimtab.controller.manager.flags import Flag
+    from trimtab.controller.flags import Flag
 
 # Prefixed to a flag's parameter name, which could else be a keyword or a command's own parameter.
 _PARAMETER = "flag_"

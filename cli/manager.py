@@ -15,11 +15,12 @@ OPTIONS = {
 
 def _take_settings(ctx: typer.Context, file: Path | None) -> None:
     """A file's settings become the defaults, so that variables and flags win."""
-    from trimtab.ops.settings import check_environment, read_settings
+    from trimtab.controller.manager.config import check_environment
+    from trimtab.ops.settings import read_settings
 
     parameters = ctx.command.get_params(ctx)
     known = {each.opts[0].removeprefix("--"): each for each in parameters if each.name != "help"}
-    check_environment(os.environ, known)
+    check_environment(os.environ, known, "TRIMTAB_")
     is_list = {name: each.multiple for name, each in known.items() if name != "config"}
     settings = read_settings(file, is_list) if file else {}
     ctx.default_map = {str(known[name].name): value for name, value in settings.items()}

@@ -22,16 +22,27 @@ def manifests(
     runtimes: Annotated[
         bool, typer.Option("--runtimes", help="Print only the stock runtimes, which need the CRDs.")
     ] = False,
+    kustomize: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write a kustomize base.")
+    ] = None,
+    helm: Annotated[Path | None, typer.Option(metavar="DIR", help="Write a Helm chart.")] = None,
     image: options.Image = "trimtab:latest",
     install_namespace: options.InstallNamespace = "trimtab-system",
     webhook_port: options.WebhookPort = 9443,
     assignments: options.Assignments = None,
 ) -> None:
     """Print the CRDs, RBAC and Deployment of the manager, and what its features bring."""
+    from trimtab.controller.manifests.folders import write_folder
+    from trimtab.controller.manifests.kustomize import base
+    from trimtab.ops.chart import chart_files
     from trimtab.runtimes import stock
 
     if crds and runtimes:
         raise typer.BadParameter("apply the CRDs first, so give --crds and --runtimes in turn")
+    if sum(map(bool, (crds or runtimes, kustomize, helm))) > 1:
+        raise typer.BadParameter("give only one of --crds, --runtimes, --kustomize and --helm")
+    if helm and install_namespace != "trimtab-system":
+        raise typer.BadParameter("--install-namespace: a chart goes into the release's namespace")
     installation = options.installation(
         ctx,
         assignments,
@@ -42,6 +53,10 @@ def manifests(
     )
     if runtimes:
         _print(stock.stock_runtimes(image))
+    elif helm:
+        write_folder(helm, chart_files(installation))
+    elif kustomize:
+        write_folder(kustomize, base([*installation.definitions(), *installation.objects()]))
     else:
         _print([*installation.definitions(), *([] if crds else installation.objects())])
 

@@ -9,13 +9,13 @@ from trimtab.cli.flags import with_flags
 
 if TYPE_CHECKING:
     from trimtab.controller import Client
+    from trimtab.controller.flags import Flag
     from trimtab.controller.manager.common_flags import CommonFlags
-    from trimtab.controller.manager.flags import Flag
     from trimtab.ops.installation import Installation
 
 
 def _items(given: list[str] | None) -> list[str]:
-    from trimtab.controller.manager.flags import split_at_commas
+    from trimtab.controller.flags import split_at_commas
 
     try:
         return split_at_commas(given or ())
@@ -83,8 +83,8 @@ Assignments = Annotated[
 
 
 def manager_flags() -> list["Flag"]:
+    from trimtab.controller.flags import flags_of
     from trimtab.controller.manager.common_flags import CommonFlags
-    from trimtab.controller.manager.flags import flags_of
     from trimtab.ops.settings import feature_flags
 
     return [*flags_of(CommonFlags), *feature_flags()]
@@ -94,18 +94,20 @@ def installing(*common: str) -> dict[str, Any]:
     """typer's arguments for a command that takes the features' flags and the `common` flags."""
 
     def find() -> list["Flag"]:
+        from trimtab.controller.flags import flags_of
         from trimtab.controller.manager.common_flags import CommonFlags
-        from trimtab.controller.manager.flags import flags_of
+        from trimtab.controller.manifests.deployment import DeploymentFlags
         from trimtab.ops.settings import preset_flags
 
-        return [*(each for each in flags_of(CommonFlags) if each.name in common), *preset_flags()]
+        chosen = [e for e in flags_of(CommonFlags) if e.name in (*common, "metrics-secure")]
+        return [*chosen, *flags_of(DeploymentFlags), *preset_flags()]
 
     return {"cls": with_flags(find)}
 
 
 def common_flags(ctx: typer.Context) -> "CommonFlags":
+    from trimtab.controller.flags import read_flags
     from trimtab.controller.manager.common_flags import CommonFlags
-    from trimtab.controller.manager.flags import read_flags
 
     return read_flags(CommonFlags, ctx.obj)
 
@@ -113,6 +115,8 @@ def common_flags(ctx: typer.Context) -> "CommonFlags":
 def installation(
     ctx: typer.Context, assignments: list[str] | None, **fields: Any
 ) -> "Installation":
+    from trimtab.controller.flags import read_flags
+    from trimtab.controller.manifests.deployment import DeploymentFlags
     from trimtab.ops.installation import Installation
     from trimtab.ops.settings import with_assignments
 
@@ -121,6 +125,8 @@ def installation(
         serves=flags.namespaces,
         shards=flags.shards,
         webhook_url=flags.webhook_url,
+        metrics_secure=flags.metrics_secure,
+        deployment=read_flags(DeploymentFlags, ctx.obj),
         settings=settings,
         **fields,
     )

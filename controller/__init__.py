@@ -11,7 +11,10 @@ if TYPE_CHECKING:
     from trimtab.controller.cache.watches import Uncached, Watch, generation_changed
     from trimtab.controller.client.client import Client, WatchEvent
     from trimtab.controller.client.entry import Key
+    from trimtab.controller.client.processes import Process
     from trimtab.controller.errors import *
+    from trimtab.controller.manager.config import Config
+    from trimtab.controller.manager.dependencies import Dependency
     from trimtab.controller.manager.manager import Manager
     from trimtab.controller.reconcile.context import Context, Result
     from trimtab.controller.reconcile.controller import Controller
@@ -39,6 +42,9 @@ else:
         "webhooks.admission",
         "webhooks.conversion",
         "workqueue.queue",
+        "manager.dependencies",
+        "manager.config",
+        "client.processes",
     )
 
 __all__ = [
@@ -47,6 +53,8 @@ __all__ = [
     "ApiError",
     "BadRequest",
     "Client",
+    "CommandFailed",
+    "Config",
     "ConfigError",
     "Conflict",
     "ConnectionFailed",
@@ -54,6 +62,7 @@ __all__ = [
     "Controller",
     "Converter",
     "Denied",
+    "Dependency",
     "Expired",
     "ExponentialBackoff",
     "Forbidden",
@@ -67,6 +76,7 @@ __all__ = [
     "NotFound",
     "NotLeader",
     "NotOwned",
+    "Process",
     "QueueShutDown",
     "RateLimiter",
     "Result",

@@ -6,6 +6,7 @@ import math
 import re
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
@@ -46,7 +47,7 @@ def read_documents(paths: Sequence[str | Path]) -> list[Document]:
     """Read the objects in files and in directories of manifests. `-` is standard input."""
     documents = []
     for path in map(Path, paths):
-        try:
+        with _reading(path):
             if str(path) == "-":
                 documents += parse_documents(sys.stdin.buffer.read(), "standard input")
             elif path.is_dir():
@@ -55,27 +56,49 @@ def read_documents(paths: Sequence[str | Path]) -> list[Document]:
                 documents += read_documents(files)
             else:
                 documents += parse_documents(path.read_bytes(), str(path))
-        except OSError as error:
-            raise ManifestError(f"{path}: cannot read it: {error.strerror}") from None
     return documents
 
 
+def read_values(path: Path) -> list[tuple[int, Any]]:
+    """Each document of a file that need not hold objects, with the number of its first line."""
+    with _reading(path):
+        values, has_stray_bytes = _parse(path.read_bytes(), str(path))
+    _check_text(str(path), values, has_stray_bytes)
+    return values
+
+
 def parse_documents(content: bytes, file: str) -> list[Document]:
+    values, has_stray_bytes = _parse(content, file)
+    documents = [each for line, value in values for each in _objects(file, line, value)]
+    for document in documents:
+        _check_text(str(document), document.body, has_stray_bytes)
+    return documents
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ManifestError(f"{path}: cannot read it: {error.strerror}") from None
+
+
+def _check_text(where: str, value: Any, has_stray_bytes: bool) -> None:
+    """A stray byte in a comment is harmless. In a value, kubectl would silently send U+FFFD."""
+    if has_stray_bytes and "\ufffd" in json.dumps(value, ensure_ascii=False):
+        raise ManifestError(f"{where}: has text that is not UTF-8; save it as UTF-8")
+
+
+def _parse(content: bytes, file: str) -> tuple[list[tuple[int, Any]], bool]:
     is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     encoding = "utf-16" if is_utf16 else "utf-8-sig"
     text = content.decode(encoding, errors="replace")
     if "\0" in text:
         raise ManifestError(f"{file}: is not text in UTF-8, or in UTF-16 with a byte order mark")
     try:
-        documents = [each for line, value in _values(text) for each in _objects(file, line, value)]
+        return _values(text), text != content.decode(encoding, errors="ignore")
     except yaml_text.YamlError as error:
         raise ManifestError(f"{file}: {error}") from None
-    # A stray byte in a comment is harmless. In a value, kubectl would silently send U+FFFD.
-    if text != content.decode(encoding, errors="ignore"):
-        for document in documents:
-            if "\ufffd" in json.dumps(document.body, ensure_ascii=False):
-                raise ManifestError(f"{document}: has text that is not UTF-8; save it as UTF-8")
-    return documents
 
 
 def _values(text: str) -> list[tuple[int, Any]]:

@@ -8,6 +8,7 @@ TrimtabError
 ├── NotOwned                `ctx.apply` met an object that its owner does not control
 ├── NotLeader               this replica does not hold the lease, so it sent no write
 ├── QueueShutDown           `WorkQueue.get` has nothing more to give
+├── CommandFailed           a command in a container ended with an exit code other than 0
 ├── Denied                  raised by a webhook to refuse a request
 ├── TerminalError           raised by a reconcile to say that retrying will not help
 └── ApiError                the server said no
@@ -51,6 +52,14 @@ class NotLeader(TrimtabError):
 
 class QueueShutDown(TrimtabError):
     """`WorkQueue.get` was called, or was waiting, after `shut_down`."""
+
+
+class CommandFailed(TrimtabError):
+    """A command in a container ended with the exit code `returncode`, which is not 0."""
+
+    def __init__(self, message: str, returncode: int = 1) -> None:
+        super().__init__(message)
+        self.returncode = returncode
 
 
 class Denied(TrimtabError):
@@ -161,4 +170,7 @@ def is_outage(error: BaseException) -> bool:
     if isinstance(error, ServerError):
         # A plain 500 is also how a failing webhook or an unfit apply is reported.
         return error.code > 500
-    return isinstance(error, ConnectionFailed | TooManyRequests | NotLeader)
+    if isinstance(error, TooManyRequests):
+        # A disruption budget refuses an eviction with this code too.
+        return all(e.get("reason") != "DisruptionBudget" for e in error.details.get("causes", ()))
+    return isinstance(error, ConnectionFailed | NotLeader)

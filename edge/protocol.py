@@ -17,6 +17,8 @@ from trimtab.jobtools.storage import Credential
 ROUTE = "/v1/agent"
 # The audience of an agent's token. The API server accepts no token with this audience.
 AUDIENCE = "trimtab.dev/edge"
+# The name of the agents' account and DaemonSet.
+AGENT = "trimtab-agent"
 HEARTBEAT_SECONDS = 10
 LARGEST_MESSAGE = 2**22
 # Sedna uses 9100, but on many nodes the node exporter has that port.

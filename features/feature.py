@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pydantic import BaseModel
 
 from trimtab.apis import Resource
-from trimtab.controller.manager.flags import Given
+from trimtab.controller.flags import Given
 from trimtab.controller.manager.settings import Part
 from trimtab.features.shared import Shared
 from trimtab.features.summary import Summary, from_conditions

@@ -6,13 +6,14 @@ from importlib.metadata import EntryPoint
 from pydantic import BaseModel
 
 from trimtab.controller.errors import ConfigError
+from trimtab.controller.flags import flags_of, read_flags
 from trimtab.controller.manager.common_flags import CommonFlags
-from trimtab.controller.manager.flags import flags_of, read_flags
+from trimtab.controller.manifests.deployment import DeploymentFlags
 from trimtab.features.entry_points import FEATURES, SHARED_PARTS, installed
 from trimtab.features.feature import Feature
 from trimtab.features.shared import Shared
 
-_MANAGERS_OWN = ("config", "features", "help", "image")
+_MANAGERS_OWN = ("config", "features", "help", "image", "helm", "kustomize")
 
 
 def load_features(names: Sequence[str] | None = None) -> list[Feature]:
@@ -61,7 +62,8 @@ def settings_models(features: Mapping[str, Feature]) -> dict[type[BaseModel], st
 
 
 def _load_all() -> dict[str, Feature | Exception]:
-    taken = [*_MANAGERS_OWN, *(name for each in flags_of(CommonFlags) for name in each.names)]
+    own = [*flags_of(CommonFlags), *flags_of(DeploymentFlags)]
+    taken = [*_MANAGERS_OWN, *(name for each in own for name in each.names)]
     owners: dict[str, type[BaseModel]] = dict.fromkeys(taken, CommonFlags)
     found: dict[str, Feature | Exception] = {}
     for entry in (*installed(SHARED_PARTS), *installed(FEATURES)):

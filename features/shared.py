@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from trimtab.controller.manager.flags import Given, M, read_flags
+from trimtab.controller.flags import Given, M, read_flags
 from trimtab.features.entry_points import FEATURES, SHARED_PARTS, installed
 from trimtab.runtimes.containers import DEFAULT_IMAGE
 

@@ -17,7 +17,7 @@ from trimtab.apis.core.v1 import Container, EnvVar, Namespace, Service
 from trimtab.apis.discovery.v1 import EndpointSlice
 from trimtab.controller import Client, KindNotServed
 from trimtab.controller.controlplane.ports import free_ports
-from trimtab.controller.manager.flags import Given
+from trimtab.controller.flags import Given
 from trimtab.local import LocalCluster
 from trimtab.local.addresses import HOST_LOOPBACK
 from trimtab.ops import rollout

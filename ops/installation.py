@@ -30,9 +30,11 @@ from trimtab.apis.rbac.v1 import (
     RoleBinding,
     Subject,
 )
+from trimtab.apis.scalars import literal
 from trimtab.controller import ConfigError, Controller, Converter, Manager, Mutator, Validator
-from trimtab.controller.manager.flags import Given, as_arguments
+from trimtab.controller.flags import Given, as_arguments
 from trimtab.controller.manager.settings import Part
+from trimtab.controller.manifests.deployment import DeploymentFlags, pod_of
 from trimtab.controller.manifests.installation import bound_role
 from trimtab.controller.manifests.rbac import permissions
 from trimtab.controller.webhooks.settings import Webhook
@@ -75,6 +77,8 @@ class Installation:
     webhook_port: int = 9443
     settings: Given = field(default_factory=dict)
     is_local: bool = False
+    metrics_secure: bool = False
+    deployment: DeploymentFlags = field(default_factory=DeploymentFlags)
 
     @cached_property
     def chosen(self) -> dict[str, Feature]:
@@ -128,7 +132,9 @@ class Installation:
         objects = self.manager_objects()
         [deployment] = [each for each in objects if isinstance(each, Deployment)]
         for name in self.included:
-            deployment.spec.template.spec.containers[0].args += self.feature_flags(name)
+            deployment.spec.template.spec.containers[0].args += map(
+                literal, self.feature_flags(name)
+            )
             objects += self.feature_objects(name)
         # Pods start with their rights, and webhooks are called once something may answer.
         late: list[type[Resource]] = [Deployment, DaemonSet, *WEBHOOKS]
@@ -150,6 +156,7 @@ class Installation:
         for each in objects:
             if isinstance(each, Deployment):
                 self._harden(each)
+                self.deployment.apply(each)
             elif isinstance(each, Service):
                 # A named port lets old and new replicas both answer while its number changes.
                 each.spec.ports[0].target_port = "webhooks"
@@ -166,6 +173,8 @@ class Installation:
         controllers = [each for each in self.parts[name] if isinstance(each, Controller)]
         account = Subject(kind="ServiceAccount", name=MANAGER, namespace=self.namespace)
         objects = [each for each in self.further_objects(name) if not self._is_home(each)]
+        for pod in filter(None, map(pod_of, objects)):
+            self.deployment.add_pull_secrets(pod)
         for namespace, rules in permissions(controllers, self.serves).items():
             metadata = ObjectMeta(name=f"{MANAGER}-{name}", namespace=namespace or None)
             objects += bound_role(metadata, rules, account)
@@ -203,6 +212,7 @@ class Installation:
             shards=self.shards,
             webhook_url=self.webhook_url,
             webhook_address=f":{self.webhook_port}",
+            metrics_secure=self.metrics_secure,
             crds=crds,
         )
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from trimtab.controller.controlplane.processes import Process
 from trimtab.controller.errors import TrimtabError
-from trimtab.controller.manager.flags import Given
+from trimtab.controller.flags import Given
 from trimtab.controller.retrying import poll_blocking
 from trimtab.local.directory import ClusterDirectory
 from trimtab.ops.cluster import running_cluster

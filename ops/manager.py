@@ -5,6 +5,7 @@ from typing import Any
 
 from trimtab.controller import ConfigError, Controller, Converter, Manager, Mutator, Validator
 from trimtab.controller.addresses import is_on
+from trimtab.controller.manager.dependencies import Dependency, Replacement
 from trimtab.controller.manager.settings import Part
 from trimtab.controller.webhooks.route import Route
 from trimtab.features import Feature, Shared
@@ -52,6 +53,7 @@ def build_manager(
         else supervisor.supervised(name, part)
         for name, member in members.items()
         for part in member.parts
+        if not isinstance(part, Dependency | Replacement)
     ]
     return Manager(*parts, supervisor, name=MANAGER, namespaces=namespaces, **options)
 
@@ -70,6 +72,9 @@ def _member(feature: Feature | Exception, shared: Shared, earlier: Mapping[str, 
         return Member(error=feature)
     try:
         parts = list(feature.factory(shared))
+        if any(isinstance(part, Dependency | Replacement) for part in parts):
+            # One that failed to open would stop every feature.
+            raise ConfigError("a feature has no Dependency or Config: use `provides` or `settings`")
         others = [part for each in earlier.values() for part in each.parts]
         # This Manager is only a check: it refuses an invalid part, and a name that is taken.
         Manager(*(part for part in (*others, *parts) if not isinstance(part, Route)))

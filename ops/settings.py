@@ -1,20 +1,16 @@
 """Reads and checks the settings that a file, the environment or `--set` gives the manager."""
 
-import difflib
-import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from trimtab.controller import ConfigError
 from trimtab.controller.documents import read_documents, shown
+from trimtab.controller.flags import Flag, Given, flags_of, read_flags
 from trimtab.controller.manager.common_flags import CommonFlags
-from trimtab.controller.manager.flags import Flag, Given, flags_of, read_flags
+from trimtab.controller.manager.config import API_VERSION, KIND, hint
 from trimtab.features import Shared
 from trimtab.features.registry import settings_models, usable_features
-
-API_VERSION, KIND = "trimtab.dev/v1alpha1", "ManagerSettings"
-PREFIX = "TRIMTAB_"
 
 
 def read_settings(file: Path, is_list: Mapping[str, bool]) -> dict[str, str | list[str]]:
@@ -26,8 +22,7 @@ def read_settings(file: Path, is_list: Mapping[str, bool]) -> dict[str, str | li
     settings: dict[str, str | list[str]] = {}
     for name, value in body.items():
         if name not in is_list:
-            hint = _hint(name, is_list, 0.6)
-            raise ConfigError(f"{file}: there is no setting {shown(name)}{hint}")
+            raise ConfigError(f"{file}: there is no setting {shown(name)}{hint(name, is_list)}")
         items = value if isinstance(value, list) and is_list[name] else [value]
         if any(isinstance(item, dict | list) or item is None for item in items):
             expected = "a list" if is_list[name] else "one value"
@@ -35,16 +30,6 @@ def read_settings(file: Path, is_list: Mapping[str, bool]) -> dict[str, str | li
         words = [str(item).lower() if isinstance(item, bool) else str(item) for item in items]
         settings[name] = words if is_list[name] else words[0]
     return settings
-
-
-def check_environment(variables: Iterable[str], names: Collection[str]) -> None:
-    """Refuse a misspelt variable. Other unknown names pass: Kubernetes adds some for Services."""
-    known = [name.upper().replace("-", "_") for name in names]
-    for variable in variables:
-        name = variable.removeprefix(PREFIX)
-        is_unknown = name != variable and name not in known and not re.search("_(PORT|HOST)", name)
-        if is_unknown and (hint := _hint(name, known, 0.8, PREFIX)):
-            raise ConfigError(f"there is no setting {variable}{hint}")
 
 
 def feature_flags() -> list[Flag]:
@@ -79,8 +64,3 @@ def with_assignments(given: Given, assignments: Sequence[str]) -> Given:
         settings[name] = [*settings.get(name, ()), value] if flags[name].is_repeated else value
     check_settings(settings)
     return settings
-
-
-def _hint(name: str, known: Collection[str], cutoff: float, prefix: str = "") -> str:
-    close = difflib.get_close_matches(str(name), list(known), n=1, cutoff=cutoff)
-    return f"; did you mean {prefix}{close[0]}?" if close else ""

@@ -1,6 +1,5 @@
 """Changes to a pod's containers that any plugin may need."""
 
-import re
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
 
@@ -49,11 +48,6 @@ def upsert_env(container: Container, variables: Iterable[EnvVar]) -> None:
 
 def pod_field(path: str) -> EnvVarSource:
     return EnvVarSource(field_ref=ObjectFieldSelector(field_path=path))
-
-
-def literal(text: str) -> str:
-    """Escape an argument or a variable, in which Kubernetes would expand `$(NAME)` and `$$`."""
-    return re.sub(r"\$(?=[$(])", "$$", text)
 
 
 def env_value(container: Container, name: str) -> str | None:

@@ -118,6 +118,15 @@ spec:
         command:
         - trimtab
         - agent
+        env:
+        - name: TRIMTAB_POD_NAME
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.name
+        - name: TRIMTAB_POD_ACCOUNT
+          valueFrom:
+            fieldRef:
+              fieldPath: spec.serviceAccountName
         image: trimtab:latest
         livenessProbe:
           httpGet:

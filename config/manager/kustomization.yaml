@@ -4,4 +4,4 @@ kind: Kustomization
 resources:
 - manager.yaml
 configurations:
-- images.yaml
+- references.yaml

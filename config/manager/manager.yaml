@@ -139,6 +139,14 @@ spec:
         - trimtab
         - manager
         env:
+        - name: TRIMTAB_POD_NAME
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.name
+        - name: TRIMTAB_POD_ACCOUNT
+          valueFrom:
+            fieldRef:
+              fieldPath: spec.serviceAccountName
         - name: TRIMTAB_IMAGE
           value: trimtab:latest
         image: trimtab:latest

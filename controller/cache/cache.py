@@ -135,7 +135,8 @@ def _covers(scope: Scope, namespace: str) -> bool:
 
 
 def _read_reply(call: Call, json: bytes) -> Written:
-    if call.subresource == "scale":
+    # These subresources answer with another kind than their object's.
+    if call.subresource in ("scale", "eviction"):
         return Written()
     entry = read_entry(json)
     if entry.key.name and not entry.deleting:

@@ -1,6 +1,6 @@
 """The backend of a run's client: declared kinds come from the cache, all else from the server."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, MutableSequence, Sequence
 
 import msgspec
 
@@ -30,7 +30,7 @@ class CachedBackend(Backend):
         super().__init__(view.cache.connection)
         self.view = view
         self.track = track
-        self.writes: list[Write] = []
+        self.writes: MutableSequence[Write] = []
         self.on_write: Callable[[Write], None] | None = None
         self._tracked = tracked
 
@@ -50,9 +50,9 @@ class CachedBackend(Backend):
     async def send(self, call: Call) -> tuple[bytes, Written]:
         reply, written = await self.view.cache.write(call)
         if written.entry or written.gone_uid:
-            self.writes.append(Write(call, written))
+            self.writes.append(write := Write(call, written))
             if self.on_write:
-                self.on_write(self.writes[-1])
+                self.on_write(write)
         return reply, written
 
     async def get(self, kind: type[Resource], key: Key) -> bytes:

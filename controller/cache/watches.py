@@ -33,6 +33,8 @@ class Watch(Generic[R]):
     """What `ctx.client.list(kind, fields={name: value})` can look up in the cache."""
     optional: bool = False
     """Run even while the server has no such kind."""
+    anywhere: bool = False
+    """For `owns=`: the children may lie in other namespaces, or be cluster-wide."""
 
     def __post_init__(self) -> None:
         # A wrong kind or selector fails here, where it is written.

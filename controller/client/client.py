@@ -1,13 +1,11 @@
 """The typed client."""
 
 import builtins
-import math
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any, Generic, Literal, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeAlias
 from urllib.parse import quote
 
 import msgspec
@@ -20,16 +18,18 @@ from trimtab.controller.client.backend import Backend
 from trimtab.controller.client.entry import Key, decode
 from trimtab.controller.client.listwatch import Fields, Scope
 from trimtab.controller.client.misfits import MisfitFilter, fitting
-from trimtab.controller.clock import timestamp
+from trimtab.controller.client.pods import PodCalls
 from trimtab.controller.errors import Conflict, ModelMismatch, NotFound
 from trimtab.controller.rest.connection import Call, Connection
 from trimtab.controller.rest.kubeconfig import find_target
-from trimtab.controller.rest.transport import APPLY, JSON, PATCH_TYPES, Request, text_lines
+from trimtab.controller.rest.transport import APPLY, JSON, PATCH_TYPES, Request
+
+if TYPE_CHECKING:
+    from trimtab.apis.authentication.v1 import TokenRequestStatus
+    from trimtab.apis.autoscaling.v1 import Scale
 
 PatchType: TypeAlias = Literal["merge", "json", "strategic"]
 Propagation: TypeAlias = Literal["Background", "Foreground", "Orphan"]
-
-_LONGEST_LINE = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class WatchEvent(Generic[R]):
     object: R
 
 
-class Client:
+class Client(PodCalls):
     """Reads and writes objects: `async with Client() as client:`.
 
     With no `kubeconfig` it tries KUBECONFIG, the pod's service account, then ~/.kube/config.
@@ -187,6 +187,41 @@ class Client:
             if not missing_ok:
                 raise NotFound(str(error), code=404, reason="NotFound") from None
 
+    async def scale(self, obj: Resource | Foreign, replicas: int | None = None) -> "Scale":
+        """Read the scale subresource of any kind that has one. With `replicas`, set it first."""
+        from trimtab.apis.autoscaling.v1 import Scale
+
+        ours: Resource = as_resource(obj)
+        kind = builtins.type(ours)
+        key = await self._key(kind, ours.name, ours.namespace)
+        if replicas is None:
+            reply = await self._backend.connection.call(Call("get", kind, *key, "scale"))
+        else:
+            query, body = {"fieldManager": self.field_manager}, {"spec": {"replicas": replicas}}
+            call = Call("patch", kind, *key, "scale", query, body, PATCH_TYPES["merge"])
+            reply = await self._backend.write(call)
+        scale = decode(Scale, reply)
+        # The server leaves out a count of 0.
+        scale.spec.replicas = scale.spec.replicas or 0
+        return scale
+
+    async def create_token(
+        self,
+        account: str,
+        *,
+        namespace: str | None = None,
+        audiences: Sequence[str] = (),
+        seconds: int = 3600,
+    ) -> "TokenRequestStatus":
+        """A `token` of a service account, and its `expiration_timestamp`."""
+        from trimtab.apis.authentication.v1 import TokenRequest, TokenRequestSpec
+        from trimtab.apis.core.v1 import ServiceAccount
+
+        spec = TokenRequestSpec.from_dict({"audiences": audiences, "expirationSeconds": seconds})
+        call = Call("create", ServiceAccount, namespace or self.namespace, account, "token")
+        call.body = TokenRequest(spec=spec).to_dict()
+        return decode(TokenRequest, await self._backend.connection.call(call)).status
+
     async def watch(
         self,
         kind: type[R] | type[Foreign],
@@ -241,39 +276,6 @@ class Client:
         """Return once no object has that name. Raises `TimeoutError`."""
         where = namespace or self.namespace
         await self._backend.wait(as_kind(kind), name, where, timeout, lambda entry: entry is None)
-
-    async def logs(
-        self,
-        pod: str,
-        *,
-        namespace: str | None = None,
-        container: str | None = None,
-        follow: bool = False,
-        previous: bool = False,
-        tail: int | None = None,
-        since: datetime | timedelta | None = None,
-        timestamps: bool = False,
-    ) -> AsyncGenerator[str]:
-        """Yield the lines of a container's log, without their ends. The options are kubectl's.
-
-        A line of over a million characters comes in parts.
-        """
-        from trimtab.apis.core.v1 import Pod
-
-        switches = {"follow": follow, "previous": previous, "timestamps": timestamps}
-        options = {"container": container, "tailLines": tail}
-        query = {name: "true" for name, is_on in switches.items() if is_on}
-        query |= {name: str(value) for name, value in options.items() if value is not None}
-        if isinstance(since, datetime):
-            query["sinceTime"] = timestamp(since.astimezone(UTC))
-        elif isinstance(since, timedelta):
-            query["sinceSeconds"] = str(math.ceil(since.total_seconds()))
-        elif since is not None:
-            raise TypeError(f"since is a datetime or a timedelta, not {type(since).__name__}")
-        call = Call("get", Pod, namespace or self.namespace, pod, "log", query)
-        async with self._backend.connection.stream(call, timeout=None) as stream:
-            async for line in text_lines(stream, _LONGEST_LINE):
-                yield line
 
     async def request(self, method: str, path: str, *, body: Any = None) -> Any:
         """Send JSON to any path, such as `/version`. Returns the reply's JSON, or else its text."""

@@ -3,7 +3,7 @@
 import asyncio
 import math
 import zlib
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Protocol
 
@@ -37,8 +37,7 @@ class Sharded(Protocol):
 
     view: View
 
-    @property
-    def running(self) -> Collection[Key]: ...
+    def wind_down(self, is_leaving: Callable[[Key], bool]) -> bool: ...
     def take_up(self, is_ours: Callable[[Key], bool]) -> None: ...
     def cut_off(self, is_lost: Callable[[Key], bool]) -> int: ...
 
@@ -138,7 +137,8 @@ class Shards:
         self.open.discard(shard)
 
         async def is_idle() -> bool:
-            return all(self.of(key) != shard for each in self._pools for key in each.running)
+            busy = [e for e in self._pools if not e.wind_down(lambda key: self.of(key) == shard)]
+            return not busy
 
         return await poll(is_idle, _POLL_SECONDS, patience=HANDOVER_SECONDS, clock=self._clock)
 

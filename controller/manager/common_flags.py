@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BaseModel
 
 from trimtab.controller.addresses import check_webhook_url, is_on, split_address
 from trimtab.controller.checks import check_name
-from trimtab.controller.manager.flags import COMMA_SEPARATED, checked_by, flag_field
+from trimtab.controller.flags import COMMA_SEPARATED, checked_by, flag_field
 
 Address: TypeAlias = Annotated[str, checked_by(lambda text: is_on(text) and split_address(text))]
 Namespace: TypeAlias = Annotated[str, AfterValidator(check_name)]
@@ -36,6 +36,12 @@ class CommonFlags(BaseModel, defer_build=True):
     shards: int = flag_field(0, "--shards N", "Divide the objects among all replicas.")
     metrics_address: Address = flag_field(
         "0", "--metrics-bind-address HOST:PORT", "Where to serve /metrics. 0 is nowhere."
+    )
+    metrics_secure: bool = flag_field(
+        False, "--metrics-secure", "Serve /metrics over TLS, to those whom the cluster authorizes."
+    )
+    metrics_certificates: str | None = flag_field(
+        None, "--metrics-cert-path DIR", "Holds tls.crt and tls.key, in place of self-signed ones."
     )
     health_address: Address = flag_field(
         "0", "--health-probe-bind-address HOST:PORT", "Where to serve /healthz and /readyz."

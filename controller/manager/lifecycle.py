@@ -1,9 +1,11 @@
 """Starts a manager's parts in order, and stops them in reverse order."""
 
 import asyncio
+import ssl
 from collections.abc import Coroutine
 from contextlib import AsyncExitStack, suppress
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import structlog
@@ -12,11 +14,12 @@ from trimtab.controller.addresses import is_on
 from trimtab.controller.client.backend import Backend
 from trimtab.controller.client.client import Client, client_over, connection_of
 from trimtab.controller.errors import Forbidden, NotLeader
+from trimtab.controller.manager.dependencies import Held
 from trimtab.controller.manager.health import Check, dead_informers, unsynced_informers
 from trimtab.controller.manager.settings import Settings
 from trimtab.controller.reconcile.group import ControllerGroup
 from trimtab.controller.rest.connection import Connection, own_fence
-from trimtab.controller.tasks import unless
+from trimtab.controller.tasks import cancel, unless
 
 # These are imported on use, so that a manager with no Lease starts without them.
 if TYPE_CHECKING:
@@ -56,6 +59,18 @@ class Lifecycle:
     async def run(self, started: asyncio.Event, stopping: asyncio.Event) -> None:
         if not await unless(stopping, self._reach_server()):
             return
+        held = Held(self._settings.dependencies)
+        with held.visible():
+            holding = asyncio.create_task(held.run())
+            # If a dependency fails, the manager stops, and `cancel` raises the error.
+            holding.add_done_callback(lambda _: stopping.set())
+            try:
+                if await unless(stopping, _awaiting(held.opened.wait())):
+                    await self._work(started, stopping)
+            finally:
+                await cancel(holding)
+
+    async def _work(self, started: asyncio.Event, stopping: asyncio.Event) -> None:
         try:
             async with self._tasks, self._stack:
                 await self._start_all(started, stopping)
@@ -163,16 +178,32 @@ class Lifecycle:
         # Imported on use, because loading a web server takes a third of the time to start.
         from trimtab.controller.listening import listening
         from trimtab.controller.manager import probes
+        from trimtab.controller.manager.metrics_access import MetricsAccess
 
-        routes: dict[str, list[Any]] = {}
+        own, routes = self._settings, dict[str, list[Any]]()
+        access = MetricsAccess(self._unfenced) if own.metrics_secure else None
         for address, more in (
-            (self._settings.health_address, probes.health_routes(live, ready)),
-            (self._settings.metrics_address, probes.metrics_routes(self._metrics)),
+            (own.health_address, probes.health_routes(live, ready)),
+            (own.metrics_address, probes.metrics_routes(self._metrics, access)),
         ):
             if address and is_on(address):
                 routes.setdefault(address, []).extend(more)
         for address, served in routes.items():
-            await self._stack.enter_async_context(listening("probes or metrics", address, served))
+            tls = self._metrics_tls() if access and address == own.metrics_address else None
+            server = listening("probes or metrics", address, served, tls)
+            await self._stack.enter_async_context(server)
+
+    def _metrics_tls(self) -> ssl.SSLContext:
+        from trimtab.controller.webhooks import pki
+        from trimtab.controller.webhooks.serving import ServingCertificate
+
+        certificate, name = ServingCertificate("metrics", self._metrics), self._settings.name
+        if folder := self._settings.metrics_certificates:
+            certificate.read(Path(folder))
+            self._start(certificate.follow(Path(folder), self._clock))
+        else:
+            certificate.use(pki.issue(pki.new_authority("self-signed"), name, hosts=["localhost"]))
+        return certificate.context
 
     async def _lead(self) -> None:
         if self._election:

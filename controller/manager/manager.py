@@ -6,7 +6,6 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Sequence
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -14,6 +13,7 @@ from trimtab.apis import Resource
 from trimtab.controller.checks import check_async
 from trimtab.controller.client.client import Client
 from trimtab.controller.errors import TrimtabError
+from trimtab.controller.manager.dependencies import Dependency, Replacement
 from trimtab.controller.manager.logs import configure_logs
 from trimtab.controller.manager.settings import Part, Settings
 from trimtab.controller.manager.supervision import Supervisor
@@ -34,7 +34,7 @@ class Manager:
     """Runs its `parts`: controllers, webhooks, and services written as `async def f(client)`.
 
     Controllers and services run on the leader alone, and webhooks on every replica. A service
-    that raises stops the manager.
+    that raises stops the manager. A `Dependency` or `Config` among the parts is held meanwhile.
 
     - `name`: of its Lease and of the objects in its manifests.
     - `kubeconfig`, `context`: as for `Client`. The context's namespace holds the Lease.
@@ -42,6 +42,8 @@ class Manager:
     - `shards`: into how many parts the keys are divided, so that all replicas run controllers.
       Services still run on a leader.
     - `metrics_address`, `health_address`, `webhook_address`: each `HOST:PORT` or `:PORT`.
+    - `metrics_secure`: serve /metrics over TLS, and only to those whom the cluster lets get it.
+    - `metrics_certificates`: a folder with `tls.crt` and `tls.key`, in place of a self-signed pair.
     - `webhook_url`: where the API server finds the webhooks, when they run outside the cluster.
     - `webhook_certificates`: a folder with `tls.crt` and `tls.key`, in place of self-issued ones.
     - `crds`: the kinds or definitions for the manifests. By default they are the custom kinds
@@ -59,6 +61,8 @@ class Manager:
         leader_election: bool = False,
         shards: int = 0,
         metrics_address: str | None = None,
+        metrics_secure: bool = False,
+        metrics_certificates: str | Path | None = None,
         health_address: str | None = None,
         webhook_address: str = ":9443",
         webhook_url: str | None = None,
@@ -69,7 +73,16 @@ class Manager:
         controllers = [part for part in parts if isinstance(part, Controller)]
         webhooks = [part for part in parts if isinstance(part, Validator | Mutator | Converter)]
         supervisors = [part for part in parts if isinstance(part, Supervisor)]
-        others = Controller, Validator, Mutator, Converter, Route, Supervisor
+        others = (
+            Controller,
+            Validator,
+            Mutator,
+            Converter,
+            Route,
+            Supervisor,
+            Dependency,
+            Replacement,
+        )
         services = [part for part in parts if not isinstance(part, others)]
         for service in services:
             if not callable(service) or isinstance(service, type):
@@ -82,12 +95,15 @@ class Manager:
             webhooks=webhooks,
             routes=[part for part in parts if isinstance(part, Route)],
             services=services,
+            dependencies=[part for part in parts if isinstance(part, Dependency | Replacement)],
             kubeconfig=kubeconfig,
             context=context,
             namespaces=namespaces,
             leader_election=leader_election,
             shards=shards,
             metrics_address=metrics_address,
+            metrics_secure=metrics_secure,
+            metrics_certificates=metrics_certificates,
             health_address=health_address,
             webhook_address=webhook_address,
             webhook_url=webhook_url,
@@ -191,14 +207,12 @@ class Manager:
     def main(self, arguments: Sequence[str] | None = None) -> None:
         """Be the program's command line: run, or print the manifests. See its `--help`."""
         _spare_the_collector()
-        from trimtab.controller.manager import command
+        from trimtab.controller.manager.command import Command
 
-        self._settings, printing = command.parse(self._settings, arguments)
         try:
-            if printing is None:
-                self.serve()
-            else:
-                command.print_manifests(partial(self.manifests, **printing))
+            command = Command(self._settings, arguments)
+            self._settings = command.settings
+            command.run(self.serve, self.manifests)
         except TrimtabError as error:
             sys.exit(f"error: {error}")
 

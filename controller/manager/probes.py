@@ -6,6 +6,7 @@ from functools import partial
 from aiohttp import web
 
 from trimtab.controller.manager.health import Check
+from trimtab.controller.manager.metrics_access import MetricsAccess
 from trimtab.controller.metrics import Metrics
 
 
@@ -18,8 +19,10 @@ def health_routes(live: Mapping[str, Check], ready: Mapping[str, Check]) -> list
     ]
 
 
-def metrics_routes(metrics: Metrics) -> list[web.RouteDef]:
-    async def scrape(_: web.Request) -> web.Response:
+def metrics_routes(metrics: Metrics, access: MetricsAccess | None) -> list[web.RouteDef]:
+    async def scrape(request: web.Request) -> web.Response:
+        if access:
+            await access.check(request)
         content_type = "text/plain; version=0.0.4; charset=utf-8"
         return web.Response(body=metrics.text(), headers={"Content-Type": content_type})
 

@@ -11,6 +11,7 @@ from trimtab.controller.cache.watches import check_names
 from trimtab.controller.checks import check_name
 from trimtab.controller.client.client import Client
 from trimtab.controller.errors import ConfigError
+from trimtab.controller.manager.dependencies import Dependency, Replacement
 from trimtab.controller.manager.supervision import Supervisor
 from trimtab.controller.manifests.settings import ManifestSettings
 from trimtab.controller.reconcile.controller import Controller
@@ -18,7 +19,7 @@ from trimtab.controller.webhooks.route import Route
 from trimtab.controller.webhooks.settings import Webhook
 
 Service: TypeAlias = Callable[[Client], Awaitable[None]]
-Part: TypeAlias = Controller[Any] | Webhook | Route | Service
+Part: TypeAlias = Controller[Any] | Webhook | Route | Service | Dependency[Any] | Replacement
 
 # Each shard has a Lease that is renewed every two seconds.
 MOST_SHARDS = 64
@@ -29,6 +30,7 @@ class Settings(ManifestSettings):
     """The arguments of `Manager`, which documents them."""
 
     services: Sequence[Service]
+    dependencies: Sequence[Dependency[Any] | Replacement]
     kubeconfig: str | Path | None
     context: str | None
     leader_election: bool
@@ -47,4 +49,9 @@ class Settings(ManifestSettings):
         for address in (self.metrics_address, self.health_address):
             if is_on(address):
                 split_address(address or "")
+        if self.metrics_certificates and not self.metrics_secure:
+            raise ConfigError("a certificate for the metrics is used only with --metrics-secure")
+        is_shared = is_on(self.metrics_address) and self.metrics_address == self.health_address
+        if self.metrics_secure and is_shared:
+            raise ConfigError("--metrics-secure needs another port than that of the probes")
         super().__post_init__()

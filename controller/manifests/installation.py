@@ -7,6 +7,7 @@ from trimtab.apis import ObjectMeta, Resource
 from trimtab.apis.apps.v1 import Deployment
 from trimtab.apis.core.v1 import Namespace, Service, ServiceAccount
 from trimtab.apis.rbac import v1 as rbac
+from trimtab.controller import renaming
 from trimtab.controller.addresses import is_on, split_address
 from trimtab.controller.checks import check_name
 from trimtab.controller.manifests.crds import definitions
@@ -52,6 +53,10 @@ class Installation:
         granted = permissions(own.controllers, own.namespaces, own.rules, self._own_grants())
         for namespace, rules in granted.items():
             yield from bound_role(self._metadata(namespace), rules, account)
+        if own.metrics_secure:
+            reading = rbac.PolicyRule(non_resource_urls=["/metrics"], verbs=["get"])
+            metadata = self._metadata("", f"{own.name}-metrics-reader")
+            yield rbac.ClusterRole(metadata=metadata, rules=[reading])
 
     def _own_grants(self) -> Iterator[Grant]:
         settings, namespace = self._settings, self.namespace
@@ -61,6 +66,9 @@ class Installation:
         if settings.shards:
             # Each replica also keeps a Lease of its own, whose name is random.
             yield lease._replace(verbs=(*READ, *CHANGE, "delete"))
+        if settings.metrics_secure:
+            yield Grant("", "authentication.k8s.io", "tokenreviews", ("create",))
+            yield Grant("", "authorization.k8s.io", "subjectaccessreviews", ("create",))
         if settings.webhooks and not settings.webhook_certificates:
             issued = SelfIssued(settings, namespace)
             yield Grant(namespace, "", "secrets", (*READ, *CHANGE, "create"), (issued.secret.name,))
@@ -79,11 +87,27 @@ class Installation:
             },
             "containers": [container],
         }
-        if own.webhooks and (folder := own.webhook_certificates):
-            pod["volumes"] = [{"name": "tls", "secret": {"secretName": own.webhook_secret}}]
-            mount = {"name": "tls", "mountPath": str(folder), "readOnly": True}
-            container["volumeMounts"] = [mount]
-            container["args"].append(f"--webhook-cert-dir={folder}")
+        for volume, secret, flag, folder in (
+            (
+                "tls",
+                own.webhook_secret,
+                "webhook-cert-dir",
+                own.webhooks and own.webhook_certificates,
+            ),
+            (
+                "metrics-tls",
+                f"{own.name}-metrics-tls",
+                "metrics-cert-path",
+                own.metrics_certificates,
+            ),
+        ):
+            if folder:
+                pod.setdefault("volumes", []).append(
+                    {"name": volume, "secret": {"secretName": secret}}
+                )
+                mount = {"name": volume, "mountPath": str(folder), "readOnly": True}
+                container.setdefault("volumeMounts", []).append(mount)
+                container["args"].append(f"--{flag}={folder}")
         spec = {
             # While no replica answers, the API server refuses what the webhooks would see.
             "replicas": 2 if own.webhooks or own.shards else 1,
@@ -99,6 +123,7 @@ class Installation:
             "--leader-elect",
             *([f"--shards={self._settings.shards}"] if self._settings.shards else []),
             f"--metrics-bind-address=:{self._ports['metrics']}",
+            *["--metrics-secure"] * self._settings.metrics_secure,
             f"--health-probe-bind-address=:{self._ports['health']}",
             *(f"--namespace={namespace}" for namespace in self._settings.namespaces),
         ]
@@ -112,6 +137,7 @@ class Installation:
             "image": image,
             **({"command": list(command)} if command else {}),
             "args": arguments,
+            "env": renaming.variables(),
             "ports": [{"name": names[number], "containerPort": number} for number in sorted(names)],
             "livenessProbe": {
                 "httpGet": {"path": "/healthz", "port": health},

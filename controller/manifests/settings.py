@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from trimtab.apis import Resource
@@ -17,6 +18,8 @@ class ManifestSettings(WebhookSettings):
     controllers: Sequence[Controller[Any]]
     shards: int
     metrics_address: str | None
+    metrics_secure: bool
+    metrics_certificates: str | Path | None
     health_address: str | None
     crds: Sequence[type[Resource] | Resource] | None
     rules: "Sequence[PolicyRule]"

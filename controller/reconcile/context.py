@@ -16,7 +16,7 @@ from trimtab.apis.interop import Foreign
 from trimtab.apis.kinds import Kind, R, as_kind, as_resource
 from trimtab.controller.client.client import Client, backend_of, connection_of
 from trimtab.controller.client.entry import Key, decode
-from trimtab.controller.errors import NotFound
+from trimtab.controller.errors import NotFound, TerminalError
 from trimtab.controller.reconcile.events import Recorder, Topic
 from trimtab.controller.reconcile.ownership.children import Children
 from trimtab.controller.reconcile.status import WorkingCopy
@@ -43,10 +43,11 @@ class Reconciled:
     uid: str = ""
     children: Children | None = None
     copy: WorkingCopy[Any] | None = None
+    is_daemon: bool = False
 
 
 class Context:
-    """The tools of one run. The manager makes it, and it is of no use after the run."""
+    """The tools of one run, or of one daemon. The manager makes it, and it is of no use later."""
 
     client: Client
     """Reads declared kinds from the cache, and defaults to the object's namespace."""
@@ -86,6 +87,10 @@ class Context:
         """The time in UTC. Under `FakeCluster` it follows `advance`."""
         return connection_of(self.client).clock.now()
 
+    async def sleep(self, seconds: float) -> None:
+        """For daemons. Unlike `asyncio.sleep`, it follows `FakeCluster.advance`."""
+        await connection_of(self.client).clock.sleep(seconds)
+
     async def apply(self, obj: R | Foreign, *, adopt: bool = False, create_only: bool = False) -> R:
         """Make the child `obj` be as given, and return the live object. Its kind is in `owns=`.
 
@@ -97,7 +102,7 @@ class Context:
         return await self._family().apply(ours, adopt=adopt, create_only=create_only)
 
     async def children(self, kind: type[R] | type[Foreign]) -> list[R]:
-        """The objects of `kind` that this object controls, sorted by name."""
+        """The objects of `kind` that this object controls, sorted by name within a namespace."""
         model: type[R] = as_kind(kind)
         entries = await self._family().entries(model)
         return [decode(model, await backend_of(self.client).paced(entry.json)) for entry in entries]
@@ -111,6 +116,7 @@ class Context:
 
     async def save_status(self) -> None:
         """Write the status now, as before an outside effect. Let its `Conflict` end the run."""
+        self._refuse_daemon()
         if self._reconciled.copy is None:
             raise TypeError("a by-key reconcile has no copy to save: use ctx.client.update_status")
         await self._reconciled.copy.save_status()
@@ -131,7 +137,13 @@ class Context:
         topic = Topic(self.client.field_manager, kind, key, uid, reason, warning)
         self._recorder.record(topic, message)
 
+    def _refuse_daemon(self) -> None:
+        if self._reconciled.is_daemon:
+            fix = "a daemon reads and writes with ctx.client"
+            raise TerminalError(f"only a reconcile has children and a status to save; {fix}")
+
     def _family(self) -> Children:
+        self._refuse_daemon()
         if self._reconciled.children is None:
             owner = f"{self._kind.resource_type.kind} {self._key}"
             raise NotFound(f"{owner} is gone, and so has no children", code=404, reason="NotFound")

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from trimtab.apis.rbac.v1 import PolicyRule
 
 Reconcile: TypeAlias = Callable[[R, Context], Awaitable[Result | None]]
+Daemon: TypeAlias = Callable[[R, Context], Awaitable[None]]
 Source: TypeAlias = Callable[[], AsyncIterator[Key]]
 
 _TEN_HOURS = 36_000
@@ -27,6 +28,7 @@ class _Options(TypedDict, total=False):
     reads: Sequence[Kind | Watch[Any] | Uncached]
     watches: Sequence[Watch[Any]]
     sources: Sequence[Source]
+    daemons: Sequence[Daemon[Any]]
     finalizer: str
     rules: "Sequence[PolicyRule]"
     workers: int
@@ -44,6 +46,8 @@ class Controller(Generic[R]):
     - `reads`: kinds that it looks at. A run is repeated when what it got or listed changes.
     - `watches`: other kinds, each a `Watch` whose `keys` says what to run.
     - `sources`: async generators of keys, for what happens outside the cluster.
+    - `daemons`: each `async def f(obj, ctx)` runs for as long as the object lives. It is restarted
+      when the object's generation changes, and after an error.
     - `finalize`: runs in place of `reconcile` once the object is being deleted, which waits for it
       under the name `finalizer`. To keep it waiting, raise or return a `requeue_after`.
     - `rules`: RBAC beyond what those declarations give.
@@ -68,6 +72,7 @@ class Controller(Generic[R]):
         reads: Sequence[Kind | Watch[Any] | Uncached] = (),
         watches: Sequence[Watch[Any]] = (),
         sources: Sequence[Source] = (),
+        daemons: Sequence[Daemon[R]] = (),
         finalize: Reconcile[R] | None = None,
         finalizer: str | None = None,
         rules: "Sequence[PolicyRule]" = (),
@@ -91,6 +96,7 @@ class Controller(Generic[R]):
         self.uncached: Final = tuple(each for each in reads if isinstance(each, Uncached))
         self.watches: Final = tuple(watches)
         self.sources: Final = tuple(sources)
+        self.daemons: Final[Sequence[Daemon[Any]]] = tuple(daemons)
         self.rules: Final = tuple(rules)
         self.workers: Final = workers
         self.workers_per_namespace: Final = workers_per_namespace
@@ -126,7 +132,7 @@ class Controller(Generic[R]):
         return [*map(model_of, self.cached), *map(model_of, self.uncached)]
 
     def _check(self) -> None:
-        for function in filter(None, (self.reconcile, self.finalize)):
+        for function in filter(None, (self.reconcile, self.finalize, *self.daemons)):
             check_async(function)
         check_name(self.name)
         for argument in ("workers", "workers_per_namespace", "timeout", "resync"):
@@ -137,6 +143,8 @@ class Controller(Generic[R]):
             raise TypeError("`watches=` takes `Watch(kind, keys=...)`; `reads=` needs no keys")
         if any(each.keys for each in (self.primary, *self.owns, *self.reads)):
             raise TypeError("a Watch with `keys` belongs in `watches=`")
+        if any(each.anywhere for each in (self.primary, *self.reads, *self.watches)):
+            raise TypeError("a Watch with `anywhere` belongs in `owns=`")
         if not all(map(callable, self.sources)):
             raise TypeError("a source is an async generator function: pass it without calling it")
 

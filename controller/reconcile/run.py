@@ -16,6 +16,7 @@ from trimtab.controller.errors import ModelMismatch, NotFound, TerminalError
 from trimtab.controller.reconcile.context import NO_REQUEUE, Context, Reconciled, Result
 from trimtab.controller.reconcile.controller import Controller, Reconcile
 from trimtab.controller.reconcile.ownership.children import Children
+from trimtab.controller.reconcile.ownership.distant import collect
 from trimtab.controller.reconcile.selection import Selection
 from trimtab.controller.reconcile.status import WorkingCopy
 
@@ -28,6 +29,7 @@ class Run:
     key: Key
     cached: CachedBackend
     owns: Sequence[type[Resource]]
+    anywhere: Sequence[type[Resource]]
     ctx: Context
     reconciled: Reconciled
     selection: Selection | None
@@ -36,8 +38,11 @@ class Run:
         controller, ctx, has_left = self.controller, self.ctx, False
         if entry is None and self.selection:
             entry, has_left = await self.selection.left_behind(self.cached, self.key), True
+        tools, kind = (ctx.client, self.cached), controller.kind
+        if self.anywhere:
+            await collect(*tools, self.anywhere, kind, self.key, entry.uid if entry else "")
         if entry:
-            children = Children(ctx.client, self.cached, controller.kind, entry, self.owns)
+            children = Children(*tools, kind, entry, self.owns, self.anywhere)
             self.reconciled.uid, self.reconciled.children = entry.uid, children
         if controller.is_by_key:
             return await _call(controller.reconcile, self.key, ctx)

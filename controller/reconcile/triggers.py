@@ -18,6 +18,7 @@ from trimtab.controller.client.misfits import fitting
 from trimtab.controller.client.store import Change
 from trimtab.controller.errors import ModelMismatch
 from trimtab.controller.reconcile.controller import Controller
+from trimtab.controller.reconcile.ownership.distant import distant_owner, kind_name
 from trimtab.controller.user_code import report
 
 _MOST_NAMED = 3
@@ -87,6 +88,8 @@ def subscribe(
     listen(controller.primary, lambda _, change: [change.entry.key])
     for watch in controller.owns:
         listen(watch, lambda _, change: _owners(controller.kind, change))
+        if watch.anywhere:
+            listen(watch, lambda _, change: _distant_owners(controller.kind, change))
     for watch in controller.watches:
         listen(watch, partial(_mapped, watch))
     for watch in (*controller.reads, *controller.owns):
@@ -102,6 +105,11 @@ def _owners(kind: type[Resource], change: Change) -> Iterable[Key]:
         if owner and (owner.api_version.rpartition("/")[0], owner.kind) == (own.group, own.kind):
             keys.append(Key(entry.key.namespace if own.namespaced else "", owner.name))
     return dict.fromkeys(keys)
+
+
+def _distant_owners(kind: type[Resource], change: Change) -> Iterable[Key]:
+    owners = map(distant_owner, filter(None, (change.old, change.new)))
+    return dict.fromkeys(each.key for each in owners if each and each.kind == kind_name(kind))
 
 
 def _mapped(watch: Watch[Any], informer: SharedInformer, change: Change) -> Iterable[Key]:

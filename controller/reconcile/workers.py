@@ -3,6 +3,7 @@
 import asyncio
 import random
 from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import aclosing
 from dataclasses import dataclass
 from functools import partial
 from operator import attrgetter
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import structlog
 
-from trimtab.controller import errors
+from trimtab.controller import errors, tracing
 from trimtab.controller.cache.cache import Cache, View, get_from
 from trimtab.controller.cache.cached_client import CachedBackend
 from trimtab.controller.cache.tracking import ReadTracker
@@ -21,6 +22,7 @@ from trimtab.controller.client.entry import Key
 from trimtab.controller.metrics import Metrics
 from trimtab.controller.reconcile.context import NO_REQUEUE, Context, Reconciled, Result
 from trimtab.controller.reconcile.controller import Controller, Source
+from trimtab.controller.reconcile.daemons import Daemons
 from trimtab.controller.reconcile.diagnostics import RewriteDetector, timing_steps
 from trimtab.controller.reconcile.events import Recorder
 from trimtab.controller.reconcile.inbox import LOW_PRIORITY, Inbox
@@ -54,6 +56,7 @@ class Outcome:
     why: str
     result: Result
     error: BaseException | None
+    failures: int
 
 
 class WorkerPool:
@@ -74,6 +77,7 @@ class WorkerPool:
         self._needs = [(w, each) for w in controller.cached for each in cache.informers_for(w)]
         self._tracked = {each for watch in controller.reads for each in cache.informers_for(watch)}
         self._owns = [model_of(watch) for watch in controller.owns]
+        self._anywhere = [model_of(watch) for watch in controller.owns if watch.anywhere]
         self._new_limiter = controller.rate_limiter or PerNamespace
         limiter, most = self._new_limiter(), controller.workers_per_namespace
         self.queue = ControllerQueue[Key](self._clock, limiter, attrgetter("namespace"), most)
@@ -102,6 +106,7 @@ class WorkerPool:
         if controller.finalize and controller.finalizer:
             self._selection = Selection.of([e.scope for e in self._primary], controller.finalizer)
         self._took_up = asyncio.Event()
+        self.daemons = Daemons(controller, self.view, recorder, namespace, self._tell_of_daemon)
 
     @property
     def is_idle(self) -> bool:
@@ -117,7 +122,7 @@ class WorkerPool:
         for informer in self.view.informers:
             informer.on_recovery.append(self.resume_stalled)
             informer.on_definition.append(partial(self._run_all, f"the CRD of {informer}"))
-        async with asyncio.TaskGroup() as tasks:
+        async with aclosing(self.daemons), asyncio.TaskGroup() as tasks:
             self._workers = [tasks.create_task(self._work()) for _ in range(controller.workers)]
             for source in (*controller.sources, *[self._leavers] * bool(self._selection)):
                 tasks.create_task(self._follow(source))
@@ -128,6 +133,7 @@ class WorkerPool:
         """Begin no further run, and wait for those in progress."""
         self.queue.shut_down()
         self._may_work.set()
+        await self.daemons.aclose()
         if self._workers:
             await asyncio.wait(self._workers)
 
@@ -140,16 +146,21 @@ class WorkerPool:
             self._inbox.add(key, Trigger("a handover"), low=True)
 
     def cut_off(self, is_lost: Callable[[Key], bool]) -> int:
-        """Cancel the runs of keys that another replica may soon begin. Returns how many."""
+        """Cancel the work on keys that another replica may soon begin. Returns how much."""
         lost = list(filter(is_lost, self.running))
         for key in lost:
             self._cut_off.add(key)
             expire(self.running[key])
-        return len(lost)
+        return len(lost) + self.daemons.cancel(is_lost)
+
+    def wind_down(self, is_leaving: Callable[[Key], bool]) -> bool:
+        """Cancel the daemons of those keys, and return whether all work on them has ended."""
+        return not (self.daemons.cancel(is_leaving) or any(map(is_leaving, self.running)))
 
     def pause(self) -> None:
         self._is_paused = True
         self._may_work.clear()
+        self.daemons.cancel()
 
     def resume(self) -> None:
         self._is_paused = False
@@ -160,9 +171,12 @@ class WorkerPool:
         """Pause or resume for a supervisor, independently of the election's `pause`."""
         self._is_held = is_held
         if not (is_held or self._is_paused):
+            if self.controller.daemons and not self._may_work.is_set():
+                self._run_all("the end of a pause")
             self._may_work.set()
         elif not self.queue.is_shut_down:
             self._may_work.clear()
+            self.daemons.cancel()
 
     def refusals(self) -> Iterator[errors.TrimtabError]:
         """The server's refusals of the kinds that the controller cannot work without."""
@@ -253,7 +267,12 @@ class WorkerPool:
         began = self._clock.monotonic()
         if self.shards:
             self.shards.fence_for(key)
-        end = await caught(self._attempt(run))
+        attempt = self._attempt(run)
+        if tracing.is_on():
+            attempt = tracing.in_new_trace(*self._span_of(run), attempt)
+        end = await caught(attempt)
+        if self.controller.daemons:
+            await self._start_daemons(key)
         result, error = (end, None) if isinstance(end, Result) else (NO_REQUEUE, end)
         self._metrics.seconds.observe(self._clock.monotonic() - began)
         self.lacking.pop(key, None)
@@ -274,7 +293,8 @@ class WorkerPool:
         if not run.reconciled.uid:
             self._inbox.forget(key)
         if self.on_outcome:
-            self.on_outcome(Outcome(self.controller.name, key, run.ctx.why, result, error))
+            name, failures = self.controller.name, self.queue.failures(key)
+            self.on_outcome(Outcome(name, key, run.ctx.why, result, error, failures))
         # The error's traceback holds this frame, and that cycle would keep the run in memory.
         del end, error
 
@@ -283,7 +303,27 @@ class WorkerPool:
         client = client_over(cached, key.namespace or self._namespace, self.controller.name)
         kind, reconciled = self.controller.kind, Reconciled()
         ctx = Context(client, why, self._recorder, kind, key, self._owns, reconciled)
-        return Run(self.controller, key, cached, self._owns, ctx, reconciled, self._selection)
+        owned = self._owns, self._anywhere
+        return Run(self.controller, key, cached, *owned, ctx, reconciled, self._selection)
+
+    def _span_of(self, run: Run) -> tuple[str, dict[str, str]]:
+        name = self.controller.name
+        attributes = {"trimtab.controller": name, "trimtab.why": run.ctx.why}
+        attributes |= {"k8s.namespace.name": run.key.namespace, "k8s.object.name": run.key.name}
+        return f"reconcile {name}", attributes
+
+    async def _start_daemons(self, key: Key) -> None:
+        entry = await caught(get_from(self._primary, key))
+        is_ours = not self.shards or self.shards.admits(key)
+        if isinstance(entry, BaseException):
+            self.queue.add(key, after=_LAST_RESORT_SECONDS)
+        elif entry and is_ours and self._may_work.is_set() and not self.queue.is_shut_down:
+            self.daemons.start(entry)
+
+    def _tell_of_daemon(self, why: str, key: Key, error: BaseException | None, count: int) -> None:
+        if self.on_outcome:
+            name = f"{why} of {self.controller.name}"
+            self.on_outcome(Outcome(name, key, "its object", NO_REQUEUE, error, count))
 
     async def _attempt(self, run: Run) -> Result:
         def on_block(took: float) -> None:
@@ -297,6 +337,8 @@ class WorkerPool:
                 if seconds:
                     timer = self._clock.call_later(seconds, partial(expire, limit))
                 entry = await get_from(self._primary, run.key)
+                if self.controller.daemons:
+                    await self.daemons.retire(run.key, entry)
                 return await timing_steps(run.reconcile(entry), on_block)
         except TimeoutError:
             if not limit.expired():

@@ -15,15 +15,22 @@ import structlog
 
 from trimtab.apis import Resource
 from trimtab.apis.kinds import is_partial
+from trimtab.controller import tracing
 from trimtab.controller.clock import Clock
 from trimtab.controller.errors import ConnectionFailed, KindNotServed, NotFound, api_error
-from trimtab.controller.rest.transport import JSON, Reply, Request, Stream, Transport
+from trimtab.controller.rest.transport import JSON, Reply, Request, Socket, Stream, Transport
 from trimtab.controller.retrying import poll
 
 _RETRIES = 10
 _LONGEST_RETRY_AFTER = 60
 _is_plain = re.compile(r"[a-z0-9][a-z0-9.-]*").fullmatch
 _METHODS = {"create": "POST", "update": "PUT", "patch": "PATCH", "delete": "DELETE"}
+_ACTIONS = {
+    "exec": "run a command in ",
+    "attach": "attach to ",
+    "portforward": "forward a port of ",
+    "eviction": "evict ",
+}
 
 # The fence that the current task's writes must pass, in place of the leader's.
 own_fence: ContextVar[Callable[[], None] | None] = ContextVar("fence", default=None)
@@ -40,7 +47,8 @@ class Call:
     namespace: str = ""
     name: str = ""
     subresource: str = ""
-    query: Mapping[str, str] = field(default_factory=dict)
+    # A tuple of values repeats its name.
+    query: Mapping[str, str | tuple[str, ...]] = field(default_factory=dict, repr=False)
     body: Any = field(default=None, repr=False)
     content_type: str = JSON
 
@@ -51,7 +59,7 @@ class Call:
         elif self.namespace:
             subject += f" in {self.namespace}"
         part = f"the {self.subresource} of " if self.subresource else ""
-        return f"{self.verb} {part}{subject}"
+        return _ACTIONS.get(self.subresource, f"{self.verb} {part}") + subject
 
 
 class Served(msgspec.Struct, frozen=True):
@@ -111,9 +119,18 @@ class Connection:
         finally:
             stream.close()
 
+    @asynccontextmanager
+    async def socket(self, call: Call, protocol: str) -> AsyncIterator[Socket]:
+        socket = (await self._ask(call, protocols=[protocol])).socket
+        assert socket
+        try:
+            yield socket
+        finally:
+            await socket.close()
+
     async def send(self, request: Request, action: object) -> Reply:
         """Return a successful reply. `action` completes "cannot ..." in an error."""
-        if request.method != "GET":
+        if request.method != "GET" or request.protocols:
             request.fence = self.fence
         reply = await self._send_once(request, action)
         if _asks_to_wait(reply):
@@ -131,7 +148,10 @@ class Connection:
 
     async def _send_once(self, request: Request, action: object) -> Reply:
         try:
-            reply = await self.transport.send(request)
+            is_traced = tracing.is_on()
+            reply = await (
+                self._traced(request, action) if is_traced else self.transport.send(request)
+            )
         except ConnectionFailed as error:
             self.on_reply(request.method, "<error>")
             raise ConnectionFailed(f"cannot {action}: {error}") from error.__cause__
@@ -139,6 +159,22 @@ class Connection:
         for warning in reply.warnings:
             self._warn_once(warning, request.path)
         return reply
+
+    async def _traced(self, request: Request, action: object) -> Reply:
+        name = request.method
+        if isinstance(action, Call):
+            name = f"{action.verb} {action.kind.resource_type.kind}/{action.subresource}".rstrip(
+                "/"
+            )
+        # The query is left out, because an exec's holds its command.
+        attributes = {"http.request.method": request.method, "url.path": request.path}
+        attributes["server.address"] = self.transport.host
+        with tracing.request_span(name, attributes) as (span, request.traceparent):
+            reply = await self.transport.send(request)
+            span.set_attribute("http.response.status_code", reply.code)
+            if reply.code >= 400:
+                tracing.mark_failed(span, str(reply.code))
+            return reply
 
     async def _ask(self, call: Call, **options: Any) -> Reply:
         """`options` are further fields of the `Request`."""
@@ -201,8 +237,8 @@ def _root(api_version: str) -> str:
 
 
 @lru_cache(maxsize=256)
-def _query(*pairs: tuple[str, str]) -> str:
-    return urlencode(pairs, quote_via=quote)
+def _query(*pairs: tuple[str, str | tuple[str, ...]]) -> str:
+    return urlencode(pairs, doseq=True, quote_via=quote)
 
 
 def _path(call: Call, served: Served) -> str:

@@ -29,6 +29,9 @@ class Request:
     timeout: float | None = 65
     # Called just before the request is sent. An error that it raises stops the request.
     fence: Callable[[], None] | None = None
+    traceparent: str = ""
+    # Asks for a WebSocket that speaks one of these.
+    protocols: Sequence[str] = ()
 
 
 class Stream(Protocol):
@@ -36,6 +39,15 @@ class Stream(Protocol):
         """The bytes that have arrived, or none at the stream's end. Raises `ConnectionFailed`."""
 
     def close(self) -> None: ...
+
+
+class Socket(Protocol):
+    async def receive(self) -> bytes | None:
+        """The next message, or `None` at the end. Raises `ConnectionFailed`, as `send` does."""
+
+    async def send(self, message: bytes) -> None: ...
+
+    async def close(self) -> None: ...
 
 
 @dataclass(slots=True)
@@ -46,6 +58,8 @@ class Reply:
     stream: Stream | None = None
     retry_after: str = ""
     warnings: Sequence[str] = ()
+    # Set when a WebSocket was asked for and granted. The caller closes it.
+    socket: Socket | None = None
 
 
 class Transport(Protocol):

@@ -1,16 +1,20 @@
 """Puts a manager's parts on a fake server, as its manifests would on a real one."""
 
+import asyncio
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from trimtab.apis import Resource, Selector
 from trimtab.controller.cache.watches import model_of
 from trimtab.controller.client.client import Client
+from trimtab.controller.manager.dependencies import Held, Replacement
 from trimtab.controller.manager.manager import Manager, settings_of
 from trimtab.controller.manager.settings import Part, Settings
 from trimtab.controller.manifests.rbac import permissions
+from trimtab.controller.tasks import start
 from trimtab.controller.testing.network import Answer, FakeTransport, Network, Proceed
 from trimtab.controller.testing.server.admission import Hook
 from trimtab.controller.testing.server.calls import Call
@@ -35,6 +39,13 @@ class Deployment:
         self._parts, self._namespaces, self._rules = parts, namespaces, rules
         self.settings = self._made()
         self._has_lived = False
+        # The webhooks stand for another replica, whose dependencies outlast a crash.
+        self._held = Held(self.settings.dependencies if self.settings.webhooks else ())
+
+    async def open_for_webhooks(self) -> asyncio.Task[None]:
+        """Cancel the returned task to close the dependencies."""
+        with self._held.visible():
+            return await start(self._held.run(), self._held.opened)
 
     def next_life(self) -> Settings:
         """The parts for one start of the manager."""
@@ -63,7 +74,7 @@ class Deployment:
         # Webhooks get their own transport, because a replica answers them while the leader is down.
         client = network.client(FakeTransport(network, MANAGER), own.name)
         for webhook in own.webhooks:
-            kind, review = webhook.kind.resource_type, partial(_review, webhook, client)
+            kind, review = webhook.kind.resource_type, partial(_review, webhook, client, self._held)
             if isinstance(webhook, Converter):
                 server.webhooks.converters[kind.group, kind.kind] = review
                 continue
@@ -73,6 +84,11 @@ class Deployment:
                 operations=webhook.operations,
                 labels=Selector(webhook.labels),
                 namespaces=own.namespaces,
+                namespace_labels=Selector(webhook.namespace_labels),
+                match_conditions=webhook.match_conditions,
+                timeout=webhook.timeout or 10,
+                fail_open=webhook.fail_open,
+                reinvoke=webhook.reinvoke,
                 review=review,
             )
             is_mutating = isinstance(webhook, Mutator)
@@ -82,9 +98,12 @@ class Deployment:
         parts = list(_unpacked(self._parts))
         if not any(isinstance(part, Manager) for part in parts):
             return settings_of(Manager(*parts, namespaces=self._namespaces, rules=self._rules))
-        if parts[1:] or self._namespaces or self._rules:
+        replacements = [part for part in parts if isinstance(part, Replacement)]
+        manager, *others = [part for part in parts if not isinstance(part, Replacement)]
+        if others or self._namespaces or self._rules:
             raise TypeError("a Manager comes alone: it has its own parts, namespaces and rules")
-        return settings_of(parts[0])
+        own = settings_of(manager)
+        return replace(own, dependencies=[*own.dependencies, *replacements])
 
     async def _explain_denials(self, network: Network, call: Call, proceed: Proceed) -> Answer:
         try:
@@ -127,6 +146,7 @@ def _makes_parts(part: Any) -> bool:
     return True
 
 
-async def _review(webhook: Webhook, client: Client, request: Json) -> Json:
-    answer = await webhook.answer({"apiVersion": "", "kind": "", "request": request}, client)
+async def _review(webhook: Webhook, client: Client, held: Held, request: Json) -> Json:
+    with held.visible():
+        answer = await webhook.answer({"apiVersion": "", "kind": "", "request": request}, client)
     return dict(answer["response"])

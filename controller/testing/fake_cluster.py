@@ -11,6 +11,8 @@ from trimtab.controller.client.client import Client, client_over
 from trimtab.controller.controlplane.control_plane import RecordedRequest
 from trimtab.controller.errors import ApiError, Conflict, ConnectionFailed, ServerError
 from trimtab.controller.manager.logs import configure_logs
+from trimtab.controller.tasks import cancel
+from trimtab.controller.testing.commands import ExecHandler
 from trimtab.controller.testing.definitions import definitions_for
 from trimtab.controller.testing.deployment import MANAGER, Deployable, Deployment
 from trimtab.controller.testing.fake_manager import FakeManager
@@ -69,11 +71,13 @@ class FakeCluster:
         if self._running:
             raise RuntimeError("this FakeCluster is running already")
         configure_logs()
+        self._holding = await self._deployment.open_for_webhooks()
         self._start()
         try:
             await self._manager.run_until_quiet()
         except BaseException:
             await self._stop()
+            await cancel(self._holding)
             raise
         self._time_outside = current_time.get()
         current_time.set(self._clock.now)
@@ -83,6 +87,7 @@ class FakeCluster:
         # `reset` would fail for a fixture, which may leave in another context than it entered in.
         current_time.set(self._time_outside)
         await self._stop()
+        await cancel(self._holding)
         if raised is None:
             self._raise_first_error()
             for unused in (each for each in self._injections if not each.hits):
@@ -110,6 +115,15 @@ class FakeCluster:
     def now(self) -> datetime:
         """The virtual time, as `ctx.now()` tells it."""
         return self._clock.now()
+
+    @property
+    def on_exec(self) -> ExecHandler | None:
+        """Set it to `f(pod, command, stdin)`, which returns the output or a `CompletedProcess`."""
+        return self._network.on_exec
+
+    @on_exec.setter
+    def on_exec(self, handler: ExecHandler | None) -> None:
+        self._network.on_exec = handler
 
     def requests(self, user: str | None = None) -> list[RecordedRequest]:
         """The last 20,000 requests. The parts send theirs as `manager`, `client` as `admin`."""

@@ -9,11 +9,13 @@ from trimtab.apis.conditions import current_time
 from trimtab.controller.cache.shared_informer import SharedInformer
 from trimtab.controller.client.entry import Key
 from trimtab.controller.errors import KindNotServed, TrimtabError
+from trimtab.controller.manager.dependencies import Held
 from trimtab.controller.manager.settings import Settings
 from trimtab.controller.reconcile.diff import changed_paths, dotted
 from trimtab.controller.reconcile.group import ControllerGroup
 from trimtab.controller.reconcile.run import is_terminal
-from trimtab.controller.reconcile.workers import QUIET_CONFLICTS, Outcome, WorkerPool
+from trimtab.controller.reconcile.workers import QUIET_CONFLICTS, Outcome
+from trimtab.controller.tasks import cancel
 from trimtab.controller.testing.deployment import MANAGER
 from trimtab.controller.testing.network import FakeTransport, Network
 from trimtab.controller.testing.server.documents import with_metadata
@@ -53,13 +55,16 @@ class FakeManager:
         self._runs = Counter[tuple[str, Key]]()
         self._endless: Outcome | None = None
         for pool in self._group.pools:
-            pool.on_outcome = partial(self._note, pool)
+            pool.on_outcome = self._note
         work: list[Callable[[], Awaitable[None]]] = [
             self._group.run_cache,
             self._group.run_controllers,
             *(partial(service, client) for service in settings.services),
         ]
-        self._tasks = [asyncio.create_task(self._supervise(each)) for each in work]
+        self._held = Held(settings.dependencies)
+        with self._held.visible():
+            self._holding = asyncio.create_task(self._supervise(self._held.run))
+            self._tasks = [asyncio.create_task(self._once_opened(each)) for each in work]
 
     def crash(self) -> None:
         self.transport.is_dead = True
@@ -72,10 +77,12 @@ class FakeManager:
         if not self.transport.is_dead:
             self.crash()
         await asyncio.wait(self._tasks)
+        await cancel(self._holding)
 
     async def run_until_quiet(self) -> None:
         """Return once only a timer or a change could make anything happen. Time stands still."""
         self._runs.clear()
+        await self._held.tried.wait()
         quiet_turns, waited = 0, 0.0
         while not self.transport.is_dead:
             traffic = self._network.traffic
@@ -116,6 +123,10 @@ class FakeManager:
         failing_for = self._clock.monotonic() - informer.failing_since
         return informer.error is not None and failing_for > _LONGEST_WATCH_FAILURE
 
+    async def _once_opened(self, work: Callable[[], Awaitable[None]]) -> None:
+        await self._held.opened.wait()
+        await self._supervise(work)
+
     async def _supervise(self, work: Callable[[], Awaitable[None]]) -> None:
         current_time.set(self._clock.now)
         try:
@@ -124,7 +135,7 @@ class FakeManager:
             if not self.transport.is_dead:
                 self._on_failure(error)
 
-    def _note(self, pool: WorkerPool, outcome: Outcome) -> None:
+    def _note(self, outcome: Outcome) -> None:
         if self.transport.is_dead:
             return
         self._network.traffic += 1
@@ -135,7 +146,7 @@ class FakeManager:
         self._failing.pop(who, None)
         if error is None:
             return
-        is_early = pool.queue.failures(outcome.key) <= QUIET_CONFLICTS
+        is_early = outcome.failures <= QUIET_CONFLICTS
         counts = is_terminal(error) or not (isinstance(error, self._retried) and is_early)
         if not is_terminal(error):
             self._failing[who] = counts

@@ -16,6 +16,7 @@ from trimtab.controller.clock import Clock
 from trimtab.controller.controlplane.control_plane import RecordedRequest
 from trimtab.controller.rest.connection import Connection, Served
 from trimtab.controller.rest.transport import Reply, Request
+from trimtab.controller.testing.commands import ExecHandler, FakeCommand
 from trimtab.controller.testing.definitions import definitions_for
 from trimtab.controller.testing.server.calls import Call, read_call
 from trimtab.controller.testing.server.documents import Json
@@ -41,6 +42,7 @@ class Network:
         self.defines_kinds = True
         # Rises whenever anything is sent in either direction.
         self.traffic = 0
+        self.on_exec: ExecHandler | None = None
 
     def client(self, transport: "FakeTransport", field_manager: str) -> Client:
         return client_over(Backend(FakeConnection(self, transport)), "default", field_manager)
@@ -96,6 +98,9 @@ class FakeTransport:
                 if call := read_call(request, self._user):
                     answer = await self._network.carry(call, partial(serve, call))
                     code = call.code
+                    if request.protocols and isinstance(answer, dict):
+                        command = FakeCommand(self._network.on_exec, answer, request.query)
+                        return Reply(101, socket=command)
                 else:
                     code, answer = 200, self._server.discover(request)
             except Refusal as refusal:

@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, Literal, TypeAlias, get_args
@@ -65,6 +65,10 @@ class AdmissionHook(Generic[R]):
         operations: Sequence[Operation] = ("CREATE", "UPDATE"),
         labels: Labels = None,
         fail_open: bool = False,
+        namespace_labels: Labels = None,
+        match_conditions: Mapping[str, str] | None = None,
+        timeout: int | None = None,
+        reinvoke: bool = True,
     ) -> None:
         check_async(function)
         self.kind: type[R] = as_kind(kind)
@@ -76,6 +80,13 @@ class AdmissionHook(Generic[R]):
             raise ValueError(f"operations is {wanted}, not {operations!r}")
         self.operations = list(operations)
         self.labels, self.fail_open = as_label_selector(Selector(labels)), fail_open
+        self.namespace_labels = as_label_selector(Selector(namespace_labels))
+        self.match_conditions = _checked_conditions(match_conditions or {})
+        if timeout is not None and not (type(timeout) is int and 1 <= timeout <= 30):
+            raise ValueError(f"timeout is a whole number of seconds from 1 to 30, not {timeout!r}")
+        if not (reinvoke or isinstance(self, Mutator)):
+            raise TypeError("`reinvoke` is for a Mutator: a Validator is called only once")
+        self.timeout, self.reinvoke = timeout, reinvoke
         own = self.kind.resource_type
         self.domain = f"{own.plural}.{own.version}.{own.group or 'core'}"
         self.path = f"/{self._VERB}/{self.domain}/{self.name}"
@@ -172,6 +183,9 @@ class Validator(AdmissionHook[R]):
 
     - `operations`: which requests it sees. On `DELETE`, `obj` is the stored object.
     - `labels`: only objects that match are sent to it.
+    - `namespace_labels`: only objects in namespaces that match are sent to it.
+    - `match_conditions`: CEL expressions by name. Only requests that meet all are sent to it.
+    - `timeout`: the seconds that the API server waits for it, by default 10.
     - `fail_open`: admit the request when the webhook is down or broken.
     """
 
@@ -198,7 +212,8 @@ class Validator(AdmissionHook[R]):
 class Mutator(AdmissionHook[R]):
     """Calls `function(obj, admission)`, which changes `obj` in place, before it is validated.
 
-    It takes the options of `Validator`, and may be called more than once for one request.
+    It takes the options of `Validator`. If a later webhook changes the object it is called again,
+    unless `reinvoke` is off.
     """
 
     _VERB = "mutate"
@@ -229,6 +244,15 @@ def unchecked(review: Json, why: str) -> Json:
     warning = f"admitted unchecked: {why}"
     response = {"uid": review["request"]["uid"], "allowed": True, "warnings": [warning]}
     return {"apiVersion": review["apiVersion"], "kind": review["kind"], "response": response}
+
+
+def _checked_conditions(conditions: Mapping[str, str]) -> dict[str, str]:
+    if not isinstance(conditions, Mapping) or len(conditions) > 64:
+        raise TypeError("match_conditions maps up to 64 names to CEL expressions")
+    for name, expression in conditions.items():
+        if not expression.strip():
+            raise ValueError(f"the match condition {name} has no expression")
+    return {check_name(name): expression for name, expression in conditions.items()}
 
 
 def _json_patch(path: str, sent: Json, before: Json, after: Json) -> Iterator[Json]:

@@ -56,7 +56,11 @@ def _entry(settings: WebhookSettings, namespace: str, hook: AdmissionHook[Any]) 
         "rules": [rule],
     }
     if isinstance(hook, Mutator):
-        entry["reinvocationPolicy"] = "IfNeeded"
+        entry["reinvocationPolicy"] = "IfNeeded" if hook.reinvoke else "Never"
+    if hook.timeout:
+        entry["timeoutSeconds"] = hook.timeout
+    if conditions := hook.match_conditions.items():
+        entry["matchConditions"] = [{"name": name, "expression": text} for name, text in conditions]
     if hook.labels.match_expressions:
         entry["objectSelector"] = hook.labels.to_dict()
     limits = []
@@ -65,8 +69,8 @@ def _entry(settings: WebhookSettings, namespace: str, hook: AdmissionHook[Any]) 
     if own.built_in and not settings.webhook_url:
         # Otherwise a webhook that is down could refuse the pods and Leases that bring it back.
         limits.append({"operator": "NotIn", "values": sorted({namespace, "kube-system"})})
-    if limits:
-        expressions = [{"key": _NAMESPACE_LABEL} | limit for limit in limits]
+    expressions = [{"key": _NAMESPACE_LABEL} | limit for limit in limits]
+    if expressions := expressions + hook.namespace_labels.to_dict().get("matchExpressions", []):
         entry["namespaceSelector"] = {"matchExpressions": expressions}
     return entry
 

@@ -29,7 +29,7 @@ class SelfIssued:
         self._name, self._hosts = settings.name, settings.webhook_hosts(namespace)
         self.secret = Key(namespace, settings.webhook_secret)
         self.trusting: list[tuple[type[Resource], str]] = [
-            (kind, settings.name)
+            (kind, settings.installed_name)
             for hook_type, kind in CONFIGURATIONS.items()
             if kind in registered or any(isinstance(hook, hook_type) for hook in settings.webhooks)
         ]
@@ -68,6 +68,7 @@ class SelfIssued:
 
 async def _trust(ctx: Context, kind: type[Resource], name: str, bundle: str) -> None:
     if (stored := await ctx.client.find(kind, name)) is None:
+        ctx.log.warning("nothing to write the caBundle into yet", missing=f"{kind.__name__} {name}")
         return
     obj = stored.to_dict()
     conversion = obj.get("spec", {}).get("conversion", {}).get("webhook")

@@ -1,7 +1,6 @@
 """Serves a manager's webhooks over TLS, with a certificate that may change at any time."""
 
 import asyncio
-import ssl
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, suppress
 from functools import partial
@@ -16,19 +15,18 @@ from trimtab.apis import Resource
 from trimtab.apis.json_text import cut_below
 from trimtab.controller.client.client import Client, connection_of
 from trimtab.controller.client.entry import DEEPEST
-from trimtab.controller.errors import ConfigError, Forbidden, TrimtabError
+from trimtab.controller.errors import Forbidden, TrimtabError
 from trimtab.controller.listening import listening
 from trimtab.controller.metrics import Metrics
 from trimtab.controller.reconcile.group import ControllerGroup
-from trimtab.controller.rest.tls import load_key_pair
 from trimtab.controller.retrying import retry
 from trimtab.controller.webhooks.admission import AdmissionHook, Json, unchecked
 from trimtab.controller.webhooks.configuration import CONFIGURATIONS
-from trimtab.controller.webhooks.pki import KeyPair
 from trimtab.controller.webhooks.self_issued import SelfIssued
+from trimtab.controller.webhooks.serving import ServingCertificate
 from trimtab.controller.webhooks.settings import Webhook, WebhookSettings
 
-REREAD_SECONDS: float = 10
+_RETRY_SECONDS = 10
 _MALFORMED = (msgspec.DecodeError, KeyError, TypeError, AttributeError)
 _NO_REVIEW = "the body is no review from an API server"
 
@@ -53,55 +51,33 @@ class WebhookServer:
         self.answered = asyncio.Event()
         """Set once the server has tried to get a certificate."""
         self._settings, self._client, self._metrics = settings, client, metrics
-        self._pair: KeyPair | None = None
-        self._tls: ssl.SSLContext | None = None
-        self._reads = metrics.counter("certwatcher_read_certificate_total", "Certificate reads.")
-        self._failed_reads = metrics.counter(
-            "certwatcher_read_certificate_errors_total", "Certificate reads that failed."
-        )
+        self._certificate = ServingCertificate("webhook", metrics)
         if settings.webhook_certificates:
-            self._read(Path(settings.webhook_certificates))
+            self._certificate.read(Path(settings.webhook_certificates))
 
     def listening(self) -> AbstractAsyncContextManager[None]:
-        def choose(connection: ssl.SSLSocket | ssl.SSLObject, *_: object) -> None:
-            if self._tls:
-                connection.context = self._tls
-
-        # This context has no certificate. Each handshake switches to the newest context.
-        front = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-        front.sni_callback = choose
         routes = [web.post(h.path, partial(self._handle, h)) for h in self._settings.webhooks]
         routes += [web.post(r.path, partial(r.answer, self._client)) for r in self._settings.routes]
         if self._unmade:
             routes.append(web.post("/{verb:validate|mutate}/{rest:.+}", self._admit))
-        return listening("webhooks", self._settings.webhook_address, routes, front)
+        return listening(
+            "webhooks", self._settings.webhook_address, routes, self._certificate.context
+        )
 
     def problem(self) -> str:
-        return "" if self._tls else "there is no certificate yet"
+        return "" if self._certificate.pair else "there is no certificate yet"
 
     async def keep_certificate(self) -> None:
         if folder := self._settings.webhook_certificates:
-            await self._follow_mounted(Path(folder))
+            self.answered.set()
+            await self._certificate.follow(Path(folder), self._clock)
         else:
             await self._issue_own()
-
-    async def _follow_mounted(self, folder: Path) -> None:
-        self.answered.set()
-        last_problem = ""
-        while True:
-            await self._clock.sleep(REREAD_SECONDS)
-            try:
-                self._read(folder)
-                last_problem = ""
-            except ConfigError as error:
-                if last_problem != str(error):
-                    log.warning("keeping the previous webhook certificate", error=str(error))
-                last_problem = str(error)
 
     async def _issue_own(self) -> None:
         registered = await self._registered() if self._unmade else []
         issued = SelfIssued(self._settings, self._client.namespace, registered)
-        controller = issued.controller(self._use)
+        controller = issued.controller(self._certificate.use)
         group = ControllerGroup(self._client, [controller], metrics=self._metrics)
         group.pools[0].on_outcome = lambda _: self.answered.set()
         async with asyncio.TaskGroup() as tasks:
@@ -116,27 +92,10 @@ class WebhookServer:
         kinds = []
         for kind in CONFIGURATIONS.values():
             with suppress(Forbidden):
-                find = partial(self._client.find, kind, self._settings.name)
-                await retry(find, REREAD_SECONDS, on=_may_pass, clock=self._clock)
+                find = partial(self._client.find, kind, self._settings.installed_name)
+                await retry(find, _RETRY_SECONDS, on=_may_pass, clock=self._clock)
                 kinds.append(kind)
         return kinds
-
-    def _read(self, folder: Path) -> None:
-        self._reads.inc()
-        try:
-            self._use(KeyPair((folder / "tls.crt").read_bytes(), (folder / "tls.key").read_bytes()))
-        except OSError as error:
-            self._failed_reads.inc()
-            is_unfit = isinstance(error, ssl.SSLError)
-            why = "tls.crt and tls.key are no matching PEM pair" if is_unfit else error
-            raise ConfigError(f"cannot use the webhook certificate in {folder}: {why}") from None
-
-    def _use(self, pair: KeyPair) -> None:
-        if pair == self._pair:
-            return
-        tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-        load_key_pair(tls, pair.certificate, pair.key)
-        self._pair, self._tls = pair, tls
 
     async def _answer(self, hook: Webhook, review: Json) -> Json:
         if self._excuse and isinstance(hook, AdmissionHook) and (why := self._excuse(hook)):

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from trimtab.controller.addresses import check_webhook_url, split_address
 from trimtab.controller.errors import ConfigError
+from trimtab.controller.renaming import renamed
 from trimtab.controller.webhooks.admission import Mutator, Validator
 from trimtab.controller.webhooks.conversion import Converter
 from trimtab.controller.webhooks.route import Route
@@ -39,6 +40,11 @@ class WebhookSettings:
         check_webhook_url(self.webhook_url)
 
     @property
+    def installed_name(self) -> str:
+        """The name of its webhook configurations in the cluster."""
+        return renamed(self.name, self.name)
+
+    @property
     def webhook_service(self) -> str:
         return f"{self.name[:54].rstrip('-')}-webhooks"
 
@@ -48,4 +54,5 @@ class WebhookSettings:
 
     def webhook_hosts(self, namespace: str) -> list[str]:
         outside = urlsplit(self.webhook_url or "").hostname
-        return [f"{self.webhook_service}.{namespace}.svc", *([outside] if outside else [])]
+        service = renamed(self.webhook_service, self.name)
+        return [f"{service}.{namespace}.svc", *([outside] if outside else [])]

@@ -17,6 +17,7 @@ from trimtab.controller.addresses import split_address
 from trimtab.controller.errors import ConfigError
 from trimtab.controller.listening import listening
 from trimtab.controller.manager.logs import configure_logs
+from trimtab.controller.renaming import renamed
 from trimtab.controller.retrying import poll
 from trimtab.controller.tasks import cancel
 from trimtab.edge.agent.database import Database, NotOurs
@@ -25,7 +26,7 @@ from trimtab.edge.agent.endpoint import readiness_route, worker_routes
 from trimtab.edge.agent.lanes import Lanes
 from trimtab.edge.agent.site import Site
 from trimtab.edge.agent.uplink import Uplink
-from trimtab.edge.protocol import STATE_DIRECTORY, Owner
+from trimtab.edge.protocol import AGENT, STATE_DIRECTORY, Owner
 from trimtab.jobtools.storage import Host, urls
 
 _RETRY_SECONDS = 3
@@ -138,7 +139,9 @@ class _Running:
 
     def _dial(self, database: Database | str, on_assignment: Callable[..., None]) -> Uplink:
         files = self._agent.token, self._agent.authority
-        self._uplink = Uplink(self._agent.manager, *files, database, on_assignment, self._posted)
+        service, dot, rest = self._agent.manager.partition(".")
+        manager = renamed(service, AGENT) + dot + rest
+        self._uplink = Uplink(manager, *files, database, on_assignment, self._posted)
         return self._uplink
 
     def _site_of(self, database: Database, owner: Owner) -> Site:

@@ -4,7 +4,7 @@ from trimtab.apis import ObjectMeta, Resource
 from trimtab.apis.core.v1 import ConfigMap, Secret
 from trimtab.controller.addresses import is_on
 from trimtab.controller.controlplane.ports import free_ports
-from trimtab.controller.manager.flags import Given
+from trimtab.controller.flags import Given
 from trimtab.controller.manager.settings import Part
 from trimtab.features import Feature, Shared
 from trimtab.features.edge.agents import PORT, agent_objects

@@ -4,12 +4,13 @@ from trimtab.apis import ObjectMeta, Resource
 from trimtab.apis.apps.v1 import DaemonSet
 from trimtab.apis.core.v1 import Namespace, Service, ServiceAccount, ServicePort, ServiceSpec
 from trimtab.apis.rbac import v1 as rbac
-from trimtab.controller import ConfigError
+from trimtab.controller import ConfigError, renaming
 from trimtab.controller.addresses import split_address
 from trimtab.controller.manifests.installation import bound_role
 from trimtab.edge import protocol
+from trimtab.edge.protocol import AGENT
 from trimtab.features import token_review
-from trimtab.features.edge.settings import AGENT, GATEWAY, EdgeSettings
+from trimtab.features.edge.settings import GATEWAY, EdgeSettings
 from trimtab.features.shared import MANAGER, MANAGER_PODS, Shared
 
 PORT = 9000
@@ -80,6 +81,7 @@ def _daemon_set(settings: EdgeSettings, *, is_same_user: bool) -> DaemonSet:
             *(f"--allowed-root={root}" for root in settings.roots),
             *["--same-user"] * is_same_user,
         ],
+        "env": renaming.variables(),
         "ports": [{"name": "workers", "containerPort": port, "hostPort": port}],
         "startupProbe": {"tcpSocket": {"port": port}, "periodSeconds": 1, "failureThreshold": 300},
         "livenessProbe": {"httpGet": {"path": "/healthz", "port": port}, "timeoutSeconds": 10},

@@ -5,14 +5,12 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from trimtab.controller.flags import flag_field
 from trimtab.controller.manager.common_flags import Address, Namespace
-from trimtab.controller.manager.flags import flag_field
 from trimtab.features.shared import DEFAULT_NAMESPACE
 from trimtab.jobtools.storage import urls
 from trimtab.runtimes.containers import DEFAULT_IMAGE
 
-# The name of the agents' account and DaemonSet.
-AGENT = "trimtab-agent"
 # The name of the Service that agents dial, its certificate's Secret, and the ConfigMap of its CA.
 GATEWAY = "trimtab-edge"
 

@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import BaseModel
 
 from trimtab.controller import ConfigError
-from trimtab.controller.manager.flags import checked_by, flag_field, flags_of
+from trimtab.controller.flags import checked_by, flag_field, flags_of
 from trimtab.plugins.tasks.settings import DEVICES, GPU_LABELS, TaskSettings, checked_url, workspace
 
 

@@ -16,6 +16,7 @@ from trimtab.apis.admissionregistration.v1 import ValidatingWebhookConfiguration
 from trimtab.apis.schema import describe
 from trimtab.apis.trainer.v1alpha1 import TrainerStatus, TrainJob
 from trimtab.controller import ApiError, Client, Invalid, NotFound, TrimtabError, Watch
+from trimtab.controller.renaming import renamed
 from trimtab.controller.webhooks.route import Route
 from trimtab.features.shared import MANAGER
 from trimtab.features.token_review import bearer
@@ -26,7 +27,8 @@ from trimtab.runtimes import Framework, RuntimeRegistry
 if TYPE_CHECKING:
     from aiohttp import web
 
-WEBHOOKS = Watch(ValidatingWebhookConfiguration, fields={"metadata.name": MANAGER})
+_CONFIGURATION = renamed(MANAGER, MANAGER)
+WEBHOOKS = Watch(ValidatingWebhookConfiguration, fields={"metadata.name": _CONFIGURATION})
 _LARGEST_REPORT, _READ_SECONDS = 64 * 1024, 10
 
 
@@ -36,10 +38,12 @@ class _Report(Schema):
 
 async def registry(client: Client) -> RuntimeRegistry:
     """A registry that tells jobs where to report. Raises `Missing` until the address is known."""
-    found = await client.find(ValidatingWebhookConfiguration, MANAGER)
+    found = await client.find(ValidatingWebhookConfiguration, _CONFIGURATION)
     config = found.webhooks[0].client_config.to_dict() if found and found.webhooks else {}
     if not config.get("caBundle"):
-        message = f"the ValidatingWebhookConfiguration {MANAGER} is missing or has no caBundle"
+        message = (
+            f"the ValidatingWebhookConfiguration {_CONFIGURATION} is missing or has no caBundle"
+        )
         raise Missing("ProgressServerNotFound", message)
     if service := config.get("service"):
         host = f"{service['name']}.{service['namespace']}.svc:{service.get('port', 443)}"

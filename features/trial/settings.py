@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import BaseModel
 
-from trimtab.controller.manager.flags import COMMA_SEPARATED, checked_by, flag_field
+from trimtab.controller.flags import COMMA_SEPARATED, checked_by, flag_field
 from trimtab.plugins.providers import ProviderRegistry
 
 

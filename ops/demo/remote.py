@@ -12,6 +12,7 @@ from yarl import URL
 
 from trimtab.apis import ObjectMeta
 from trimtab.apis.core.v1 import Event, Namespace, Node, Pod, ServiceAccount
+from trimtab.apis.scalars import literal
 from trimtab.controller import Client, TrimtabError
 from trimtab.controller.retrying import poll
 from trimtab.ops.demo import step as in_pod
@@ -19,7 +20,6 @@ from trimtab.ops.demo.digits import NODES
 from trimtab.ops.demo.scene import WORKER_PORT, Report, Stage
 from trimtab.ops.rollout import is_stuck
 from trimtab.plugins.pod_problems import first_problem
-from trimtab.runtimes.containers import literal
 
 T = TypeVar("T")
 

@@ -8,8 +8,8 @@ from typing import Any, Literal
 from trimtab.apis import Schema
 from trimtab.apis.core.v1 import PodSecurityContext, SecurityContext
 from trimtab.apis.katib.v1beta1 import FileSystemPath, MetricsCollector, MetricsSource
+from trimtab.apis.scalars import literal
 from trimtab.plugins.metrics.lines import JsonLines, TextLines
-from trimtab.runtimes.containers import literal
 from trimtab.runtimes.security import restricted
 
 # Katib's clients look for a log under this name.

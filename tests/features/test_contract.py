@@ -17,7 +17,7 @@ from trimtab.apis.core.v1 import PersistentVolumeClaim
 from trimtab.apis.networking.v1 import NetworkPolicy
 from trimtab.cli import manifests
 from trimtab.controller import ConfigError, TrimtabError
-from trimtab.controller.manager.flags import as_arguments, read_flags
+from trimtab.controller.flags import as_arguments, read_flags
 from trimtab.controller.testing import FakeCluster
 from trimtab.features import Feature, Shared, entry_points, registry
 from trimtab.features.edge.nodes.hub import Hub

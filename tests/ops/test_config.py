@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from hack.generate_config import CONFIG, HEADER, generated
+from hack.generate_config import CONFIG, generated, is_generated
 from trimtab.controller.controlplane.binaries import binary
 from trimtab.ops.installation import Installation
 
@@ -37,7 +37,7 @@ def comparable(objects):
 def test_the_generated_files_are_up_to_date():
     stored = {str(each.relative_to(CONFIG)): each for each in CONFIG.rglob("*.*")}
     texts = {name: file.read_text() for name, file in stored.items()}
-    marked = {name for name, text in texts.items() if text.startswith(HEADER)}
+    marked = {name for name, text in texts.items() if is_generated(text)}
     wanted = generated()
     stale = [name for name in marked | set(wanted) if texts.get(name) != wanted.get(name)]
     assert stale == [], "run `make generate`"

@@ -13,13 +13,13 @@ from trimtab.apis import Quantity
 from trimtab.apis.flyte.message import Message
 from trimtab.apis.jobset import validation
 from trimtab.apis.jobset.v1alpha2 import JobSet
+from trimtab.apis.scalars import literal
 from trimtab.controller import TerminalError
 from trimtab.features.task.settings import Settings
 from trimtab.local.kubelet.environment import expand
 from trimtab.plugins.kubeflow_jobs.objects import new_objects
 from trimtab.plugins.tasks import Attempt
 from trimtab.plugins.tasks.plugin import _plugin
-from trimtab.runtimes.containers import literal
 
 OPERATORS = ("ray", "dask", "spark")
 C10D = {"runtime": {"torchrun": {"rdzvBackend": "C10D", "maxRestarts": 2}}}

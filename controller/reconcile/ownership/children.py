@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from trimtab.apis import ObjectMeta, Resource
+from trimtab.apis import Resource
 from trimtab.apis.kinds import R
 from trimtab.controller.cache.cache import same_kind
 from trimtab.controller.cache.cached_client import CachedBackend
@@ -17,6 +17,7 @@ from trimtab.controller.client.client import Client
 from trimtab.controller.client.entry import ABSENT, APPLIED_HASH, Entry, Key, read_entry
 from trimtab.controller.client.listwatch import Scope
 from trimtab.controller.errors import ConfigError, Conflict, NotOwned
+from trimtab.controller.reconcile.ownership import distant
 from trimtab.controller.reconcile.ownership.field_ownership import is_covered
 from trimtab.controller.rest.connection import Call
 from trimtab.controller.rest.transport import APPLY
@@ -33,9 +34,11 @@ class Children:
         kind: type[Resource],
         owner: Entry,
         owns: Sequence[type[Any]],
+        anywhere: Sequence[type[Any]],
     ) -> None:
-        self._client, self._cached, self._owns = client, cached, owns
-        self._kind, self._owner = kind.resource_type, owner
+        """`anywhere` are the kinds in `owns` whose children may lie outside the namespace."""
+        self._client, self._cached, self._owns, self._anywhere = client, cached, owns, anywhere
+        self._model, self._kind, self._owner = kind, kind.resource_type, owner
         self._wanted_uids: set[str] = set()
 
     async def apply(self, obj: R, *, adopt: bool, create_only: bool) -> R:
@@ -50,7 +53,7 @@ class Children:
                 if (live := await self._cached.live_entry(kind, key)) is None:
                     raise
         await self._cached.paced(live.json)
-        controller = live.controller
+        controller = live.controller or distant.distant_owner(live)
         is_ours = controller is not None and controller.uid == self._owner.uid
         if not is_ours and (controller or not adopt):
             raise self._refusal(kind, live)
@@ -68,19 +71,29 @@ class Children:
     async def entries(self, kind: type[Resource]) -> Sequence[Entry]:
         self._check_declared(kind)
         namespace = self._owner.key.namespace
-        informers = self._cached.view.covering(kind, namespace)
+        informers, far = self._cached.view.covering(kind, namespace), []
+        if self._may_be_anywhere(kind):
+            found = await distant.distant_children(self._cached, kind, self._model, self._owner.key)
+            far = [entry for entry, uid in found if uid == self._owner.uid]
+            if not (informers and kind.resource_type.namespaced):
+                return far
         if informers and all(each.is_absent and not each.synced.is_set() for each in informers):
             return []
         query = Query(namespace, indexed=((by_controller, self._owner.uid),))
-        return await self._cached.entries(Scope(kind, namespace), query)
+        return [*await self._cached.entries(Scope(kind, namespace), query), *far]
 
     async def prune(self, kinds: Sequence[type[Resource]]) -> None:
         for kind in kinds or self._owns:
             for entry in await self.entries(kind):
-                # A child that another controller made for the same owner must not be pruned.
-                was_applied = self._client.field_manager in (entry.applied or {})
-                if was_applied and not entry.deleting and entry.uid not in self._wanted_uids:
-                    await self._client.delete(_named(kind, entry), missing_ok=True)
+                is_wanted = entry.uid in self._wanted_uids
+                if not is_wanted and distant.is_ours_to_delete(self._client, entry):
+                    await distant.delete(self._client, kind, entry)
+
+    def _may_be_anywhere(self, kind: type[Resource]) -> bool:
+        return any(same_kind(kind, each) for each in self._anywhere)
+
+    def _is_distant(self, key: Key) -> bool:
+        return self._owner.key.namespace not in ("", key.namespace)
 
     def _check_declared(self, kind: type[Resource]) -> None:
         if kind not in self._owns and not any(same_kind(kind, owned) for owned in self._owns):
@@ -92,9 +105,14 @@ class Children:
         if not obj.name:
             raise ValueError(f"an applied {obj.kind} needs a name, so that a rerun finds it")
         key = await self._cached.key(type(obj), obj.name, obj.namespace or self._client.namespace)
-        if self._owner.key.namespace not in ("", key.namespace):
-            owner = f"{self._kind.kind} {self._owner.key}"
-            raise ValueError(f"{owner} cannot own {obj.kind} {key}, outside its namespace")
+        if self._is_distant(key):
+            refusal = f"{self._kind.kind} {self._owner.key} cannot own {obj.kind} {key}"
+            if not self._may_be_anywhere(type(obj)):
+                fix = f"declare `owns=[Watch({obj.kind}, anywhere=True)]`"
+                raise ValueError(f"{refusal}, outside its namespace; {fix}")
+            if not self._cached.view.covering(type(obj), key.namespace):
+                fix = "add it to the `namespaces=` of that kind's Watch"
+                raise ConfigError(f"{refusal}, as that namespace is not watched; {fix}")
         return key
 
     def _body(self, obj: Resource, key: Key) -> dict[str, Any]:
@@ -112,8 +130,16 @@ class Children:
         }
         annotations = metadata.setdefault("annotations", {})
         annotations.pop(APPLIED_HASH, None)
+        annotations.pop(distant.OWNER, None)
         metadata.pop("namespace", None)
         metadata |= {"name": key.name, "ownerReferences": [*others, reference]}
+        if self._is_distant(key):
+            # The garbage collector would look for the owner in the child's namespace.
+            metadata["ownerReferences"] = others
+            if not others:
+                del metadata["ownerReferences"]
+            name, owner = distant.kind_name(self._model), self._owner
+            annotations[distant.OWNER] = str(distant.DistantOwner(name, owner.key, owner.uid))
         body["metadata"] = metadata | ({"namespace": key.namespace} if key.namespace else {})
         if (body["apiVersion"], body["kind"]) == ("v1", "Secret"):
             # Send `data`, because a key that is later dropped from `stringData` would stay.
@@ -162,12 +188,8 @@ class Children:
             self._cached.track(informer, Query.for_key(live.key))
         if other := live.controller:
             reason = f"is controlled by {other.kind} {other.name} ({other.uid})"
+        elif far := distant.distant_owner(live):
+            reason = f"is controlled by {far.kind} {far.key} ({far.uid})"
         else:
             reason = "has no controller; delete it, or apply with `adopt=True`"
         return NotOwned(f"{kind.resource_type.kind} {live.key} exists and {reason}")
-
-
-def _named(kind: type[Resource], entry: Entry) -> Resource:
-    """A stub with enough metadata to delete the child, even if it does not fit its model."""
-    metadata = ObjectMeta(namespace=entry.key.namespace, name=entry.key.name, uid=entry.uid)
-    return kind.model_construct(metadata=metadata)

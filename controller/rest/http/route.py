@@ -28,25 +28,25 @@ class Route:
         proxy = cluster.get("proxy-url") or proxy_from_environment(self.url)
         if proxy and proxy.startswith("socks"):
             raise ConfigError("a SOCKS proxy is not supported; use an HTTP proxy")
-        self._proxy = _http_url(proxy, "the proxy") if proxy else None
-        is_secure = self._proxy and self._proxy.scheme == "https"
+        self.proxy = _http_url(proxy, "the proxy") if proxy else None
+        is_secure = self.proxy and self.proxy.scheme == "https"
         self._proxy_tls = ssl.create_default_context() if is_secure else None
-        self._server_name = cluster.get("tls-server-name") or self.url.raw_host
+        self.server_name = cluster.get("tls-server-name") or self.url.raw_host
         self.prefix = self.url.raw_path.rstrip("/")
         """What comes before a request's path."""
         self.headers = [("Host", self.url.host_port_subcomponent or "")]
-        if self._proxy and self.url.scheme == "http":
+        if self.proxy and self.url.scheme == "http":
             self.prefix = f"{self.url.origin()}{self.prefix}"
-            self.headers += basic("Proxy-Authorization", self._proxy)
+            self.headers += basic("Proxy-Authorization", self.proxy)
 
     async def connect(self, tls: ssl.SSLContext) -> Wire:
         async with asyncio.timeout(_CONNECT_SECONDS):
-            if self._proxy is None:
-                return await _dial(self.url, tls, self._server_name)
-            wire = await _dial(self._proxy, self._proxy_tls, self._proxy.raw_host)
+            if self.proxy is None:
+                return await _dial(self.url, tls, self.server_name)
+            wire = await _dial(self.proxy, self._proxy_tls, self.proxy.raw_host)
             try:
                 is_plain = self.url.scheme == "http"
-                return wire if is_plain else await self._tunnel(wire, self._proxy, tls)
+                return wire if is_plain else await self._tunnel(wire, self.proxy, tls)
             except BaseException:
                 wire.close()
                 raise
@@ -60,7 +60,7 @@ class Route:
             raise ConnectionError(f"the proxy {proxy.origin()} refused with HTTP {outer.code}")
         inner = Wire()
         transport = await asyncio.get_running_loop().start_tls(
-            outer.transport, inner, tls, server_hostname=self._server_name
+            outer.transport, inner, tls, server_hostname=self.server_name
         )
         if transport is None:
             raise ConnectionError(f"the proxy {proxy.origin()} closed the connection")

@@ -39,9 +39,10 @@ class HttpTransport:
 
     async def send(self, request: Request) -> Reply:
         identity = await self._credentials.current()
-        reply = await self._send(request, identity)
+        send = self._upgrade if request.protocols else self._send
+        reply = await send(request, identity)
         if reply.code == 401:
-            reply = await self._send(request, await self._credentials.current(refused=identity))
+            reply = await send(request, await self._credentials.current(refused=identity))
         return reply
 
     async def close(self) -> None:
@@ -75,6 +76,15 @@ class HttpTransport:
         finally:
             if is_bounded:
                 self._slots.release()
+
+    async def _upgrade(self, request: Request, identity: Identity) -> Reply:
+        # Imported on use, because it loads aiohttp.
+        from trimtab.controller.rest.http.websocket import upgrade
+
+        try:
+            return await upgrade(self._route, identity, self._headers(identity), request)
+        except OSError as error:
+            raise self._failure(error) from None
 
     async def _connect(self, tls: ssl.SSLContext) -> Wire:
         """Connecting goes on after a cancellation, since uvloop logs an interrupted handshake."""
@@ -137,16 +147,21 @@ class HttpTransport:
             del self._idle[0]
         self._idle.append(wire)
 
+    def _headers(self, identity: Identity) -> list[tuple[str, str]]:
+        own = [("User-Agent", self._user_agent), ("Accept-Encoding", "gzip"), *identity.headers]
+        return (
+            own if "Authorization" in dict(own) else own + basic("Authorization", self._route.url)
+        )
+
     def _message(self, request: Request, identity: Identity) -> bytes:
         if self._spelled[0] is not identity:
-            own = [("User-Agent", self._user_agent), ("Accept-Encoding", "gzip"), *identity.headers]
-            if "Authorization" not in dict(own):
-                own += basic("Authorization", self._route.url)
-            self._spelled = identity, spell([*self._route.headers, *own])
+            self._spelled = identity, spell([*self._route.headers, *self._headers(identity)])
         query = request.query
         target = f"{self._route.prefix}{request.path}{'?' if query else ''}{query}"
         headers = self._spelled[1]
         head = f"{request.method} {target} HTTP/1.1\r\n{headers}Accept: {request.accept}\r\n"
+        if request.traceparent:
+            head += f"traceparent: {request.traceparent}\r\n"
         if request.body:
             head += f"Content-Type: {request.content_type}\r\n"
         if request.body or request.method not in ("GET", "HEAD"):

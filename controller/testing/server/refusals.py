@@ -84,3 +84,7 @@ def no_such_path() -> Refusal:
 
 def conflict(resource: str, name: str, why: str) -> Refusal:
     return Refusal(409, f'Operation cannot be fulfilled on {resource} "{name}": {why}', name=name)
+
+
+def not_imitated(what: str) -> Refusal:
+    return Refusal(400, f"FakeCluster does not imitate {what}")

@@ -2,12 +2,14 @@
 
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
+from datetime import timedelta
 from functools import lru_cache
 from typing import Any
 
 import msgspec
 
-from trimtab.controller.clock import Clock
+from trimtab.apis import LabelSelector, Selector
+from trimtab.controller.clock import Clock, timestamp
 from trimtab.controller.rest.transport import APPLY, PATCH_TYPES, Request
 from trimtab.controller.testing.server import refusals
 from trimtab.controller.testing.server.calls import Call, split_path
@@ -27,6 +29,8 @@ from trimtab.controller.testing.server.writing.writes import Writer
 _MAX_BODY = 3 * 1024 * 1024
 _FIRST_NAMESPACES = ("default", "kube-system", "kube-public", "kube-node-lease")
 _VERSION = {"major": "1", "minor": "34", "gitVersion": "v1.34.0-fake"}
+_ACTIONS = ("pods/exec", "pods/eviction", "serviceaccounts/token")
+_ONLY_ON_REAL_NODES = ("pods/attach", "pods/ephemeralcontainers", "pods/log", "pods/portforward")
 # A delete returns the object for these kinds, and a Status for any other kind.
 _RETURNED_WHEN_DELETED = {
     *("Pod", "PodTemplate", "Service", "ServiceAccount", "ResourceQuota"),
@@ -36,7 +40,7 @@ _RETURNED_WHEN_DELETED = {
 
 class Server:
     def __init__(self, clock: Clock, namespaces: Sequence[str] = ()) -> None:
-        self.store = Store()
+        self.store, self._clock = Store(), clock
         self.catalog = Catalog(self.store)
         self.watches: list[Watch] = []
         self._writer = Writer(self.store, self.catalog, clock)
@@ -78,6 +82,10 @@ class Server:
                 obj = await self._get(call, kind)
             case "list":
                 return await self._list(call, kind, request.accept)
+            case "create" if call.subresource == "eviction":
+                return await self._evict(call, kind, _body(request))
+            case "create" if call.subresource == "token":
+                return self._token(call, await self._get(call, kind), _body(request))
             case "create":
                 obj = await self._writer.create(call, kind, _body(request))
             case "update" | "patch":
@@ -120,7 +128,11 @@ class Server:
         spans_namespaces = call.verb in ("list", "watch") and not call.namespace
         if kind.namespaced != bool(call.namespace) and not spans_namespaces:
             raise refusals.no_such_path()
+        if call.resource in _ONLY_ON_REAL_NODES:
+            raise refusals.not_imitated(call.resource)
         if call.subresource and call.subresource not in kind.subresources:
+            if call.resource in _ACTIONS:
+                return kind
             if kind.built_in:
                 raise refusals.no_such_path()
             raise refusals.not_found(kind.resource, call.name)
@@ -176,6 +188,31 @@ class Server:
             return scaled(kind, live, change(scale_of(kind, live)))
 
         return await self._writer.update(call, kind, rescale if is_scale else change)
+
+    async def _evict(self, call: Call, kind: Kind, eviction: Json) -> Json:
+        labels = (await self._get(call, kind))["metadata"].get("labels", {})
+        for budget in self.store.list("poddisruptionbudgets.policy"):
+            selector = budget["spec"].get("selector")
+            is_near = key_of(budget).namespace == call.namespace and selector is not None
+            if is_near and Selector(LabelSelector.from_dict(selector)).matches(labels):
+                fix = 'use `cluster.fail("create", Pod, subresource="eviction", error=...)`'
+                raise refusals.not_imitated(f"the PodDisruptionBudget {key_of(budget)}; {fix}")
+        deletion = replace(call, verb="delete", subresource="")
+        await self._delete(deletion, kind, eviction.get("deleteOptions", {}))
+        call.code = 201
+        return {"apiVersion": "v1", "kind": "Status", "metadata": {}, "status": "Success"}
+
+    def _token(self, call: Call, account: Json, asked: Json) -> Json:
+        if (seconds := asked["spec"].get("expirationSeconds", 3600)) < 600:
+            why = "may not specify a duration less than 10 minutes"
+            problem = refusals.bad_value("spec.expirationSeconds", seconds, why)
+            raise refusals.invalid("TokenRequest", call.name, [problem])
+        call.code, end = 201, timestamp(self._clock.now() + timedelta(seconds=seconds))
+        status = {
+            "token": f"fake-token-of-{key_of(account)}-until-{end}",
+            "expirationTimestamp": end,
+        }
+        return asked | {"status": status}
 
     async def _delete(self, call: Call, kind: Kind, options: Json) -> Json:
         if options.get("dryRun"):

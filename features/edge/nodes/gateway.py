@@ -18,14 +18,16 @@ from trimtab.controller import Client, Key, TrimtabError
 from trimtab.controller.client.client import connection_of
 from trimtab.controller.errors import lacks_a_role
 from trimtab.controller.listening import listening
+from trimtab.controller.renaming import renamed
 from trimtab.controller.rest.tls import load_key_pair
 from trimtab.controller.retrying import retry
 from trimtab.controller.webhooks.certificates import current_files
 from trimtab.edge import protocol
-from trimtab.edge.protocol import Hello, Upward, encode
+from trimtab.edge.protocol import AGENT, Hello, Upward, encode
 from trimtab.features.edge.nodes.hub import Hub
 from trimtab.features.edge.nodes.session import Session
-from trimtab.features.edge.settings import AGENT, GATEWAY, EdgeSettings
+from trimtab.features.edge.settings import GATEWAY, EdgeSettings
+from trimtab.features.shared import MANAGER
 from trimtab.features.token_review import bearer
 
 # How often an agent's token is reviewed. A review is a write, so it also fails on a leader whose
@@ -69,7 +71,7 @@ class Gateway:
 
     async def _keep_certificate(self, client: Client) -> Mapping[str, bytes]:
         namespace = self._settings.namespace
-        hosts = [f"{GATEWAY}.{namespace}.svc", "localhost", "127.0.0.1"]
+        hosts = [f"{renamed(GATEWAY, MANAGER)}.{namespace}.svc", "localhost", "127.0.0.1"]
         secret, now = Key(namespace, GATEWAY), datetime.now(UTC)
         files = await current_files(client, secret, GATEWAY, hosts, now)
         trusted = {"ca.crt": files["ca.crt"].decode()}
@@ -131,7 +133,7 @@ class Gateway:
     async def _node_of(self, client: Client, token: str) -> str:
         if not token:
             raise _Refused("it sent no token")
-        account = f"system:serviceaccount:{self._settings.namespace}:{AGENT}"
+        account = f"system:serviceaccount:{self._settings.namespace}:{renamed(AGENT, MANAGER)}"
         if (user := await bearer(client, token, protocol.AUDIENCE)) is None:
             raise _Refused(f"its token is not valid for the audience {protocol.AUDIENCE}")
         if user.username != account:

@@ -7,12 +7,13 @@ from typing import Any
 from trimtab.apis.core.v1 import PodTemplateSpec, ResourceRequirements
 from trimtab.apis.flyte.ray import RayCluster, RayTask
 from trimtab.apis.jobset.v1alpha2 import JobSet
+from trimtab.apis.scalars import literal
 from trimtab.plugins.resources import cpus
 from trimtab.plugins.tasks import jobsets
 from trimtab.plugins.tasks.attempt import Attempt
 from trimtab.plugins.tasks.pods import primary, repurpose
 from trimtab.plugins.tasks.ray import groups
-from trimtab.runtimes.containers import literal, set_env
+from trimtab.runtimes.containers import set_env
 
 # These options take `=true` or `=false`. Ray's other boolean options are bare flags.
 _TAKE_A_BOOLEAN = ("include-dashboard", "include-log-monitor", "log-color")

@@ -6,11 +6,12 @@ from trimtab.apis import Quantity
 from trimtab.apis.core.v1 import PodTemplateSpec, ResourceRequirements
 from trimtab.apis.flyte.spark import SparkTask
 from trimtab.apis.jobset.v1alpha2 import JobSet
+from trimtab.apis.scalars import literal
 from trimtab.plugins.tasks import jobsets
 from trimtab.plugins.tasks.attempt import Attempt
 from trimtab.plugins.tasks.pods import primary, repurpose
 from trimtab.plugins.tasks.spark.roles import CONF, NO_FILE, hadoop_conf, mebibytes, roles
-from trimtab.runtimes.containers import literal, pod_field, set_env
+from trimtab.runtimes.containers import pod_field, set_env
 
 _PORT = 7077
 _OWN_ADDRESS = "$(SPARK_LOCAL_IP)"

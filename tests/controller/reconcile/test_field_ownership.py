@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from trimtab.controller.reconcile import field_ownership
+from trimtab.controller.reconcile.ownership import field_ownership
 
 TCP, UDP = ({"port": 53, "protocol": each} for each in ("TCP", "UDP"))
 ONE, TWO = ({"all": {"a": each}} for each in (1, 2))

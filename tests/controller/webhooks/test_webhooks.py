@@ -268,7 +268,7 @@ def mount(folder, authority):
 async def test_a_mounted_certificate_is_followed(
     webhooks, client, tmp_path, monkeypatch, logs, writes
 ):
-    monkeypatch.setattr("trimtab.controller.webhooks.server.REREAD_SECONDS", 0.05)
+    monkeypatch.setattr("trimtab.controller.webhooks.serving.REREAD_SECONDS", 0.05)
     authority = pki.new_authority("issuer")
     mount(tmp_path, authority)
     running = await webhooks(validator, webhook_certificates=tmp_path)

@@ -13,8 +13,8 @@ from trimtab.apis.core.v1 import ConfigMap, Node, Pod
 from trimtab.controller import AlreadyExists
 from trimtab.controller.tasks import cancel
 from trimtab.edge.agent.main import Agent
-from trimtab.edge.protocol import AUDIENCE
-from trimtab.features.edge.settings import AGENT, GATEWAY, EdgeSettings
+from trimtab.edge.protocol import AGENT, AUDIENCE
+from trimtab.features.edge.settings import GATEWAY, EdgeSettings
 from trimtab.ops.manager import build_manager
 
 SYSTEM = "trimtab-system"

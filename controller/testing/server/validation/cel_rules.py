@@ -25,7 +25,7 @@ def broken_rules(path: str, value: Any, old: Any, rules: list[Json]) -> Iterator
         field = path + rule.get("fieldPath", "") or "<nil>"
         try:
             variables = {"self": value} | ({"oldSelf": old} if compares else {})
-            holds = _program(text).execute(_escaped(variables, text) if "__" in text else variables)
+            holds = evaluate(text, variables)
         except KeyError as error:
             yield bad_value(field, value, f"no such key: {error.args[0]} evaluating rule: {text}")
         except ImportError:
@@ -36,6 +36,10 @@ def broken_rules(path: str, value: Any, old: Any, rules: list[Json]) -> Iterator
         else:
             if not holds:
                 yield bad_value(field, value, rule.get("message") or f"failed rule: {text}")
+
+
+def evaluate(text: str, variables: Json) -> Any:
+    return _program(text).execute(_escaped(variables, text) if "__" in text else variables)
 
 
 def _escaped(value: Any, rule: str) -> Any:

@@ -45,7 +45,7 @@ class Writer:
         self._preparation = Preparation()
         self.deleter = Deleter(store, clock)
         self.authorizer = Authorizer(catalog)
-        self.webhooks = Webhooks(catalog)
+        self.webhooks = Webhooks(catalog, store)
 
     def add(self, kind: Kind, decoded: Json) -> None:
         """Store an object that the cluster brings along, with no admission."""

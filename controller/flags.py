@@ -31,6 +31,10 @@ class Flag(NamedTuple):
         return self.type is bool
 
     @property
+    def is_secret(self) -> bool:
+        return hasattr(self.type, "get_secret_value")
+
+    @property
     def is_repeated(self) -> bool:
         return issubclass(self.type, Collection) and not issubclass(self.type, str | bytes)
 
@@ -70,29 +74,43 @@ def flags_of(model: type[pydantic.BaseModel]) -> Iterator[Flag]:
         yield Flag(name, dashed, kind, metavar, field.description or "", default)
 
 
-def read_flags(model: type[M], given: Given) -> M:
-    """Ignore flags that the model lacks. A wrong value raises a `ConfigError` naming its flag."""
-    flags = {flag.field: flag for flag in flags_of(model)}
-    values = {name: _value(e, given[e.name]) for name, e in flags.items() if e.name in given}
+def read_flags(model: type[M], given: Given, sources: Mapping[str, str] | None = None) -> M:
+    """Ignore flags that the model lacks. A wrong value raises a `ConfigError` naming its flag.
+
+    `sources` has what to name instead, by flag, for values that came from elsewhere.
+    """
     try:
-        return model.model_validate(values, strict=False, by_name=True, by_alias=False)
+        return _validated(model, given)
     except pydantic.ValidationError as error:
-        # pydantic's own text is not used, because it quotes the value, which may hold a password.
-        first = error.errors()[0]
-        where = [f"--{flags[each].name}" for each in map(str, first["loc"][:1]) if each in flags]
-        raise ConfigError(": ".join([*where, first["msg"].removeprefix("Value error, ")])) from None
+        raise _refusal(model, error.errors()[0], sources or {}) from None
+
+
+def check_flags(model: type[pydantic.BaseModel], given: Given) -> None:
+    """As `read_flags`, where the required fields may yet come from elsewhere."""
+    try:
+        _validated(model, given)
+    except pydantic.ValidationError as error:
+        for problem in (each for each in error.errors() if each["type"] != "missing"):
+            raise _refusal(model, problem, {}) from None
 
 
 def as_arguments(model: type[pydantic.BaseModel], given: Given) -> Iterator[str]:
     """The command line that gives another process the model's part of `given`."""
-    read = read_flags(model, given)
+    check_flags(model, given)
     for flag in (each for each in flags_of(model) if each.name in given):
+        value = given[flag.name]
         if not flag.is_switch:
-            texts = given[flag.name]
-            for text in texts if isinstance(texts, list | tuple) else [texts]:
+            for text in value if isinstance(value, list | tuple) else [value]:
                 yield f"--{flag.name}={text}"
-        elif (is_on := getattr(read, flag.field)) != flag.default:
+        elif (is_on := plain_value(flag, value)) != flag.default:
             yield f"--{flag.name}" if is_on else f"--no-{flag.name}"
+
+
+def plain_value(flag: Flag, given: Any) -> Any:
+    """What was given for a flag, as YAML would hold it."""
+    if flag.is_switch:
+        return pydantic.TypeAdapter(bool).validate_python(given)
+    return list(given) if isinstance(given, tuple) else _value(flag, given)
 
 
 def split_at_commas(given: Sequence[str]) -> list[str]:
@@ -106,10 +124,24 @@ def split_at_commas(given: Sequence[str]) -> list[str]:
 COMMA_SEPARATED = pydantic.BeforeValidator(split_at_commas)
 
 
+def _validated(model: type[M], given: Given) -> M:
+    values = {e.field: _value(e, given[e.name]) for e in flags_of(model) if e.name in given}
+    return model.model_validate(values, strict=False, by_name=True, by_alias=False)
+
+
+def _refusal(
+    model: type[pydantic.BaseModel], problem: Mapping[str, Any], sources: Mapping[str, str]
+) -> ConfigError:
+    """pydantic's own text is not used, because it quotes the value, which may hold a password."""
+    names = [each.name for each in flags_of(model) if (each.field,) == problem["loc"][:1]]
+    where = [sources.get(name, f"--{name}") for name in names]
+    return ConfigError(": ".join([*where, problem["msg"].removeprefix("Value error, ")]))
+
+
 def _value(flag: Flag, given: Any) -> Any:
     if isinstance(given, Mapping) or not issubclass(flag.type, Mapping):
         return given
-    pairs = [entry.partition("=")[::2] for entry in given]
+    pairs = [str(entry).partition("=")[::2] for entry in given]
     if not all(key and value for key, value in pairs):
         raise ConfigError(f"--{flag.name}: write each as {flag.metavar}")
     return dict(pairs)
