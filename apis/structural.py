@@ -34,7 +34,7 @@ class _Generator(GenerateJsonSchema):
             return {}
         default = super().get_default_value(schema)
         # pydantic spells a default by its class, and ignores a serializer such as `Duration`'s.
-        if default is not NoDefault and not isinstance(default, BaseModel):
+        if default is not NoDefault and not isinstance(default, BaseModel | int | float):
             with suppress(SchemaError, PydanticSerializationError):
                 spell = SchemaSerializer(schema["schema"]).to_python
                 return spell(default, mode="json", by_alias=True, warnings=False)

@@ -35,7 +35,7 @@ from trimtab.controller import ConfigError, Controller, Converter, Manager, Muta
 from trimtab.controller.flags import Given, as_arguments
 from trimtab.controller.manager.settings import Part
 from trimtab.controller.manifests.deployment import DeploymentFlags, pod_of
-from trimtab.controller.manifests.installation import bound_role
+from trimtab.controller.manifests.installation import HOLD_USERS_DATA, bound_role
 from trimtab.controller.manifests.rbac import permissions
 from trimtab.controller.webhooks.settings import Webhook
 from trimtab.features import Feature, Shared, registry
@@ -59,7 +59,6 @@ _RIGHTS = (RoleBinding, Role, ClusterRoleBinding, ClusterRole)
 FIRST_PARTS = (*WEBHOOKS, *WORKLOADS)
 LAST_PARTS = (PodDisruptionBudget, Service, ConfigMap, ServiceAccount, *_RIGHTS)
 PARTS = (*FIRST_PARTS, *LAST_PARTS)
-_HOLD_USERS_DATA = ("Namespace", "CustomResourceDefinition", "PersistentVolumeClaim")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -283,12 +282,12 @@ def port_of_manager(obj: Resource) -> int | None:
 
 
 def _further_kinds(objects: Sequence[Resource]) -> str:
-    known = (*_HOLD_USERS_DATA, *(each.resource_type.kind for each in PARTS))
+    known = (*HOLD_USERS_DATA, *(each.resource_type.kind for each in PARTS))
     return " ".join(sorted({f"{e.api_version}/{e.kind}" for e in objects if e.kind not in known}))
 
 
 def _labelled(objects: list[Resource]) -> list[Resource]:
     for each in objects:
-        if each.kind not in _HOLD_USERS_DATA:
+        if each.kind not in HOLD_USERS_DATA:
             each.metadata.labels = each.metadata.labels | INSTALLED
     return objects

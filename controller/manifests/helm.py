@@ -13,7 +13,7 @@ from trimtab.apis.rbac.v1 import Subject
 from trimtab.controller.flags import Flag, Given, plain_value
 from trimtab.controller.manifests import go_templates as go
 from trimtab.controller.manifests.folders import MARK
-from trimtab.controller.manifests.installation import bound_role
+from trimtab.controller.manifests.installation import HOLD_USERS_DATA, bound_role
 
 # Make a chart's objects with these two. They become the release's namespace and the value `image`.
 NAMESPACE, IMAGE = "helm-release-namespace", "helm.values/image"
@@ -61,8 +61,8 @@ class Chart:
         body = obj if isinstance(obj, dict) else obj.to_dict()
         if body["kind"] == "Namespace" and body["metadata"]["name"] == NAMESPACE:
             return  # Helm keeps the release in it, so it must exist before and after.
-        if body["kind"] == "CustomResourceDefinition":
-            condition = self._keep_definition(body, condition)
+        if body["kind"] in HOLD_USERS_DATA:
+            condition = self._keep(body, condition)
         elif body["kind"] in ("DaemonSet", "Deployment", "StatefulSet"):
             self._open_pod(body["spec"]["template"]["spec"])
         text = f"---\n{go.template(body, _PLACEHOLDERS)}"
@@ -111,15 +111,20 @@ class Chart:
             **{f"templates/{name}": _HEADER + text for name, text in templates.items()},
         }
 
-    def _keep_definition(self, body: dict[str, Any], condition: str) -> str:
-        """Helm never upgrades what is in `crds/`, so a CRD is a template that is never deleted."""
-        name = body["metadata"]["name"]
-        body["metadata"].setdefault("annotations", {})["helm.sh/resource-policy"] = "keep"
+    def _keep(self, body: dict[str, Any], condition: str) -> str:
+        """Never delete the object. The returned condition leaves out one that another has made.
+
+        This is how CRDs are upgraded too, which Helm never does for those in `crds/`.
+        """
+        kind, metadata = body["kind"], body["metadata"]
+        metadata.setdefault("annotations", {})["helm.sh/resource-policy"] = "keep"
         # As one line of JSON a schema is a third of the size, and a release must fit in a Secret.
-        for version in body["spec"]["versions"]:
+        for version in body.get("spec", {}).get("versions", ()):
             version["schema"] = go.Compact(version["schema"])
-        is_foreign = f'include "{self._name}.foreign" (dict "name" "{name}" "release" .Release)'
-        note = f"The CRD {name} is not this release's, so it was left as it is."
+        words = body["apiVersion"], kind, metadata.get("namespace", ""), metadata["name"]
+        live = f"lookup {' '.join(_PLACEHOLDERS.get(each) or go.quoted(each) for each in words)}"
+        is_foreign = f'include "{self._name}.foreign" (list .Release ({live}))'
+        note = f"The {kind} {metadata['name']} is not this release's, so it was left as it is."
         is_wanted = f"({condition or 'true'})"
         self._notes.append(
             f"{{{{- if and {is_wanted} ({is_foreign}) }}}}\n{note}\n{{{{- end }}}}\n"

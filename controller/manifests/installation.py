@@ -17,6 +17,9 @@ from trimtab.controller.webhooks.configuration import SERVICE_PORT, configuratio
 from trimtab.controller.webhooks.conversion import Converter
 from trimtab.controller.webhooks.self_issued import SelfIssued
 
+# Nothing deletes objects of these kinds when an installation is removed.
+HOLD_USERS_DATA = ("Namespace", "CustomResourceDefinition", "PersistentVolumeClaim")
+
 
 class Installation:
     """The manifests of a manager that runs in `namespace`."""

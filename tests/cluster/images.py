@@ -10,12 +10,14 @@ from pathlib import Path
 
 from tests.cluster import systems
 from tests.cluster.machine import run
+from tests.helm import helm_binary
 from trimtab.controller.controlplane.binaries import binary
 
 PROJECT = Path(__file__).parents[2]
 RELEASE = "e0fe5c1"
 # None is `latest`, which a kubelet would try to pull.
 FULL, SLIM = "localhost/trimtab:full", "localhost/trimtab:slim"
+BACKUPS = "localhost/backups:1"
 AS_ROOT, RELEASED = "localhost/trimtab:root", f"localhost/trimtab:{RELEASE}"
 _PATH = "/usr/local/bin:/usr/local/sbin:/usr/sbin:/usr/bin:/sbin:/bin"
 
@@ -25,7 +27,7 @@ def build_all(work, say, *, released):
     say("fetching Debian, Kubernetes and buildah, unless the cache has them")
     with ThreadPoolExecutor() as threads:
         fetches = [threads.submit(each) for each in (systems.node_programs, systems.buildah)]
-        fetches.append(threads.submit(binary, "kubectl"))
+        fetches += [threads.submit(binary, "kubectl"), threads.submit(helm_binary)]
         systems.unpack(work)
         for each in fetches:
             each.result()
@@ -42,6 +44,7 @@ def build_all(work, say, *, released):
         builder.save(f"localhost/{name}:local")
     say("building the slim image")
     sizes = {SLIM: builder.build(PROJECT, SLIM, "--target=slim")}
+    builder.build(PROJECT / "examples/backups", BACKUPS, f"--build-arg=BASE={SLIM}")
     say("building the full image")
     sizes[FULL] = builder.build(PROJECT, FULL)
     if released:

@@ -3,10 +3,11 @@ from contextlib import contextmanager
 
 from tests.cli.support import output_of
 from tests.cluster.cluster import Cluster
-from tests.cluster.images import FULL
+from tests.cluster.images import FULL, SLIM
 from tests.controller.support import eventually
 from tests.features.edge import objects
 from tests.features.edge.test_real_pods import LEDGER, PAUSING
+from trimtab.apis.core.v1 import Pod, ServiceAccount
 from trimtab.apis.sedna.v1alpha1 import IncrementalLearningJob
 from trimtab.ops.demo import federated
 from trimtab.ops.demo.digits import Digits
@@ -17,6 +18,22 @@ ON_CLUSTER = ("--kubeconfig", Cluster.kubeconfig)
 
 def install(*arguments, image=FULL):
     return output_of("install", "--image", image, *arguments, *ON_CLUSTER)
+
+
+async def running_pod(client, name, *command, annotations=None, says=None, **container):
+    """A pod of the slim image, once it runs and its log has the text `says`."""
+    container |= {"name": "main", "image": SLIM, "command": command or ["sleep", "600"]}
+    spec = {"containers": [container], "terminationGracePeriodSeconds": 1}
+    metadata = {"name": name, "annotations": annotations}
+    await client.wait_for(ServiceAccount, "default")
+    await client.create(Pod.from_dict({"metadata": metadata, "spec": spec}))
+    pod = await client.wait_for(Pod, name, "Ready", timeout=120)
+
+    async def has_said():
+        return not says or says in "".join(await log_of(client, pod))
+
+    await eventually(has_said)
+    return pod
 
 
 async def log_of(client, pod, **options):

@@ -23,10 +23,11 @@
 {{- /* Helm reads a number as a float, and would print a million as 1e+06. */}}
 {{- define "trimtab.text" }}{{ kindIs "string" . | ternary . (toJson .) }}{{ end }}
 
-{{- /* Not empty if the CRD of that name exists, and this release did not install it. */}}
+{{- /* Takes a release and a live object. Not empty if that exists, and is not the release's. */}}
 {{- define "trimtab.foreign" }}
-{{- $live := lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" .name }}
-{{- $marks := dig "metadata" "annotations" (dict) $live }}
-{{- $owner := list (get $marks "meta.helm.sh/release-namespace") (get $marks "meta.helm.sh/release-name") }}
-{{- if and $live (ne (join "/" $owner) (print .release.Namespace "/" .release.Name)) }}yes{{ end }}
+{{- $release := first . }}
+{{- $marks := last . | dig "metadata" "annotations" (dict) }}
+{{- $isNamed := eq (get $marks "meta.helm.sh/release-name") $release.Name }}
+{{- $isPlaced := eq (get $marks "meta.helm.sh/release-namespace") $release.Namespace }}
+{{- if and (last .) (not (and $isNamed $isPlaced)) }}yes{{ end }}
 {{- end }}

@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    trimtab.dev/schema-hash: 12be26b74da393b75ca8a1572e6a173a46cb3f96523b3152d026fbbe4cf9bd94
+    trimtab.dev/schema-hash: ea415153d54007803a0dc79bca395426810944110b9f65f06de41f7a588a005c
   name: trials.kubeflow.org
 spec:
   group: kubeflow.org
@@ -261,11 +261,11 @@ spec:
                         latestAt:
                           description: In seconds since 1970.
                           type: number
-                          default: 0.0
+                          default: 0
                         earlyMean:
                           description: Of the first few, for early stopping.
                           type: number
-                          default: 0.0
+                          default: 0
                       required:
                       - name
                   jobSucceededAt:
