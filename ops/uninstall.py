@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Self, TypeAlias, TypeVar
 
-from trimtab.apis import PartialObjectMetadata, Resource, Unstructured
+from trimtab.apis import PartialObjectMetadata, Resource, Selector, Unstructured
 from trimtab.apis.apiextensions.v1 import CustomResourceDefinition
 from trimtab.apis.apps.v1 import Deployment
 from trimtab.apis.coordination.v1 import Lease
@@ -49,7 +49,12 @@ class Removal:
 
     @classmethod
     async def of(cls, client: Client, timeout: float, tell: Tell) -> Self:
-        accounts = [each for each in await _parts(client, ServiceAccount) if each.name == MANAGER]
+        # The label finds an account that kustomize has renamed.
+        accounts = [
+            each
+            for each in await _parts(client, ServiceAccount)
+            if each.name == MANAGER or Selector(MANAGER_PODS).matches(each.metadata.labels)
+        ]
         words = {w for e in accounts for w in e.metadata.annotations.get(FURTHER_KINDS, "").split()}
         further = [Unstructured.of(*word.rsplit("/", 1)) for word in sorted(words)]
         return cls(client, timeout, tell, {each.namespace for each in accounts}, further)
