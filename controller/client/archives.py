@@ -29,17 +29,12 @@ def pack(source: Path, name: str, archive: IO[bytes]) -> None:
 
 def unpack(archive: IO[bytes], name: str, destination: Path) -> None:
     """A container may send anything, so nothing reaches `destination` until all is checked."""
-
-    def checked(member: tarfile.TarInfo, folder: str) -> tarfile.TarInfo | None:
-        if PurePosixPath(member.name).parts[:1] != (name,) or member.issym():
-            raise tarfile.TarError(f"it holds {member.name!r}, which was not asked for")
-        return tarfile.data_filter(member, folder)
-
     archive.seek(0)
     with tempfile.TemporaryDirectory(dir=destination.parent) as folder:
         try:
             with tarfile.open(fileobj=archive, mode="r:") as packed:
-                packed.extractall(folder, filter=checked)
+                for member in packed:
+                    _write(packed, member, name, Path(folder))
         except (tarfile.TarError, KeyError) as error:
             raise TrimtabError(f"the container's archive is unusable: {error}") from None
         if not (unpacked := Path(folder, name)).exists():
@@ -48,3 +43,17 @@ def unpack(archive: IO[bytes], name: str, destination: Path) -> None:
             shutil.copytree(unpacked, destination, dirs_exist_ok=True)
         else:
             unpacked.replace(destination)
+
+
+def _write(packed: tarfile.TarFile, member: tarfile.TarInfo, name: str, folder: Path) -> None:
+    """Only directories and plain files are made, so no later member can pass through a link."""
+    parts = PurePosixPath(member.name).parts
+    is_plain = member.isdir() or member.isfile() or member.islnk()
+    if not is_plain or parts[:1] != (name,) or ".." in parts:
+        raise tarfile.TarError(f"it holds {member.name!r}, which was not asked for")
+    path, content = folder.joinpath(*parts), packed.extractfile(member)
+    (path.parent if content else path).mkdir(parents=True, exist_ok=True)
+    if content:
+        with path.open("wb") as file:
+            shutil.copyfileobj(content, file)
+        path.chmod(member.mode & 0o755 | 0o600)

@@ -32,6 +32,8 @@ if TYPE_CHECKING:
 _LONGEST_LINE = 1 << 20
 _MOST_OUTPUT = 64 << 20
 _QUOTED_BYTES = 1000
+# If a command leaves much of its input unread, Kubernetes may never report its end.
+_UNPACK = 'tar -xmf - -C "$1"; code=$?; cat > /dev/null; exit $code'
 
 
 class PodCalls:
@@ -85,7 +87,7 @@ class PodCalls:
         """Run `command`, with no shell, and return its `stdout`, `stderr` and `returncode`.
 
         With `check`, an exit code other than 0 raises `CommandFailed`. Over 64 MiB of output
-        raises too: `spawn` has no limit.
+        raises too: `spawn` has no limit. The command must read all of a large `stdin`.
         """
         if isinstance(stdin, str):
             raise TypeError("stdin is bytes: encode the text")
@@ -148,7 +150,7 @@ class PodCalls:
         namespace: str | None = None,
         container: str | None = None,
     ) -> None:
-        """Copy a file or a directory to the path `destination`. The container needs `tar`."""
+        """Copy a file or a directory to the path `destination`. It needs `sh` and `tar` there."""
         from tempfile import TemporaryFile
 
         from trimtab.controller.client import archives
@@ -160,7 +162,7 @@ class PodCalls:
         folder, name = archives.split(destination)
         with TemporaryFile() as archive:
             await asyncio.to_thread(archives.pack, Path(source), name, archive)
-            command = ["tar", "-xmf", "-", "-C", folder]
+            command = ["sh", "-c", _UNPACK, "sh", folder]
             await self._run(pod, command, namespace, container, chunks(), len, check=True)
 
     async def copy_from(

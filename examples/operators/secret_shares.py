@@ -94,7 +94,7 @@ shares = Controller(
     SecretShare,
     reconcile,
     reads=[Secret, Namespace],
-    # An owner reference cannot cross namespaces, so Kubernetes would not delete the copies.
+    # With a finalizer, a share that is gone has left no copy, even if the operator was down.
     finalize=remove_copies,
     rules=[
         PolicyRule(api_groups=[""], resources=["secrets"], verbs=["create", "update", "delete"])

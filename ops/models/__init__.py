@@ -77,8 +77,12 @@ def _version_of(
     definition: CustomResourceDefinition, wanted: str | None
 ) -> CustomResourceDefinitionVersion:
     spec = definition.spec
-    if not (spec.group and spec.names.plural and spec.names.kind[:1].isalpha()):
-        raise ManifestError(f"{definition.name}: needs spec.group, and its kind and plural")
+    if not (
+        spec.group and spec.names.plural and re.fullmatch("[A-Za-z][-A-Za-z0-9]*", spec.names.kind)
+    ):
+        raise ManifestError(
+            f"{definition.name}: needs spec.group, a plural, and a kind of letters and digits"
+        )
     served = sorted((each for each in spec.versions if each.served), key=lambda e: not e.storage)
     for each in served:
         if wanted in (None, each.name):

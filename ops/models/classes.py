@@ -136,6 +136,5 @@ def _field_name(wire: str, base: type[Schema], taken: Collection[str]) -> str:
 
 
 def _description(schema: Json) -> Json:
-    text = str(schema.get("description") or "")
-    text = "".join(each if each.isprintable() or each == "\n" else " " for each in text).strip()
+    text = re.sub(r"[\x00-\x09\x0b-\x1f]", " ", str(schema.get("description") or "")).strip()
     return {"description": text} if text else {}

@@ -34,7 +34,6 @@ async def test_exec(client):
     assert done.stdout.decode() == "".join(f"[{each}]" for each in words)
     assert (await client.exec("a", ["cat"], stdin=NOISE)).stdout == NOISE
     assert (await client.exec("a", ["cat"], stdin=b"")).stdout == b""
-    assert (await client.exec("a", ["head", "-c1"], stdin=NOISE)).stdout == NOISE[:1]
     script = ["sh", "-c", "echo out; echo err >&2; exit 3"]
     done = await client.exec("a", script, check=False)
     assert (done.stdout, done.stderr, done.returncode) == (b"out\n", b"err\n", 3)
@@ -92,6 +91,8 @@ async def test_copy_and_port_forward(client, tmp_path):
         assert (tmp_path / copy).read_bytes() == NOISE
     with pytest.raises(CommandFailed, match="No such file"):
         await client.copy_from("a", "/absent", tmp_path / "one")
+    with pytest.raises(CommandFailed, match="/absent: Cannot open"):
+        await client.copy_to("a", source, "/absent/a")
     with pytest.raises(CommandFailed, match="Permission denied"):
         await client.copy_to("a", source / "run", "/etc/run")
     assert (tmp_path / "one").read_bytes() == NOISE

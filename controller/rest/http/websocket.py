@@ -1,6 +1,7 @@
 """Opens a WebSocket to the API server, for exec, attach and port-forward."""
 
-from contextlib import AsyncExitStack
+import asyncio
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 
 import aiohttp
@@ -10,8 +11,8 @@ from trimtab.controller.errors import ConnectionFailed
 from trimtab.controller.rest.credentials import Identity
 from trimtab.controller.rest.http.route import Route
 from trimtab.controller.rest.transport import Reply, Request
+from trimtab.controller.tasks import cancel
 
-# Load balancers drop a silent connection, and a dead peer must end the wait for its output.
 _PING_SECONDS = 30
 
 
@@ -48,7 +49,6 @@ async def upgrade(
                 ssl=identity.tls,
                 server_hostname=route.server_name if route.url.scheme == "https" else None,
                 proxy=route.proxy,
-                heartbeat=_PING_SECONDS,
             )
         except _Refused as refused:
             return refused.args[0]  # type: ignore[no-any-return]
@@ -60,7 +60,19 @@ async def upgrade(
         stack.push_async_callback(socket.close)
         if socket.protocol not in request.protocols:
             raise ConnectionError(f"the server does not speak {request.protocols[0]}")
+        stack.push_async_callback(cancel, asyncio.create_task(_keep_alive(socket)))
         return Reply(101, socket=_Socket(socket, stack.pop_all()))
+
+
+async def _keep_alive(socket: "aiohttp.ClientWebSocketResponse[bool]") -> None:
+    """Load balancers drop a silent connection, and only a write reveals a dead peer.
+
+    aiohttp's heartbeat would demand an answer, which cannot come while a command is slow to read.
+    """
+    with suppress(aiohttp.ClientError, OSError):
+        while True:
+            await asyncio.sleep(_PING_SECONDS)
+            await socket.ping()
 
 
 @dataclass

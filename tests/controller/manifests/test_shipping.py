@@ -187,9 +187,10 @@ async def test_a_release_upgrades_its_own_crd_and_no_other_and_deletes_none(
         "install", "a", tmp_path / "1"
     )
     assert await has_weight()
-    await client.delete(crd(Crate))
-    await client.wait_until_gone(CustomResourceDefinition, crd(Crate).name)
-    release("upgrade", "a", tmp_path / "1")
+    marks = {"meta.helm.sh/release-name": "a", "meta.helm.sh/release-namespace": client.namespace}
+    handed_over = {"annotations": marks, "labels": {"app.kubernetes.io/managed-by": "Helm"}}
+    await client.patch(crd(Crate), {"metadata": handed_over})
+    release("upgrade", "a", tmp_path / "1", *["--force-conflicts"] * (major == 4))
     assert not await has_weight()
     release("upgrade", "a", tmp_path / "2")
     assert await has_weight()
