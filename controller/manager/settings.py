@@ -25,7 +25,7 @@ Part: TypeAlias = Controller[Any] | Webhook | Route | Service | Dependency[Any] 
 MOST_SHARDS = 64
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Settings(ManifestSettings):
     """The arguments of `Manager`, which documents them."""
 

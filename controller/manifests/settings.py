@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from trimtab.apis.rbac.v1 import PolicyRule
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ManifestSettings(WebhookSettings):
     controllers: Sequence[Controller[Any]]
     shards: int

@@ -3,8 +3,9 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any
+
+import msgspec
 
 from trimtab.controller.cache.cache import View
 from trimtab.controller.cache.cached_client import CachedBackend
@@ -24,13 +25,12 @@ _HEALTHY_SECONDS = 60
 _END_SECONDS = 20
 
 
-@dataclass
-class _Started:
+class _Started(msgspec.Struct):
     """The daemons of one generation of one object."""
 
     uid: str
     generation: int
-    tasks: list[asyncio.Task[None]] = field(default_factory=list)
+    tasks: list[asyncio.Task[None]]
     is_cancelled: bool = False
 
     @property

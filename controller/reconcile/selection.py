@@ -21,7 +21,7 @@ def is_mark(annotation: Any) -> bool:
     return str(annotation).startswith(_VERSION)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Selection:
     scopes: Sequence[Scope]
     finalizer: str

@@ -17,7 +17,7 @@ from trimtab.controller.webhooks.route import Route
 Webhook: TypeAlias = Validator[Any] | Mutator[Any] | Converter[Any]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class WebhookSettings:
     """The arguments of `Manager` that its webhooks need."""
 
