@@ -1,7 +1,7 @@
 """Reads the samples of a dataset file that may be growing, from any place in it.
 
-A sample is a line, or in CSV a record after the header. It counts once its line end is written.
-Blank samples never count.
+A sample is a line, or in CSV a record after the header. It counts once its line end is written, or
+once the file has stopped changing. Blank samples never count, nor do a CSV file's comments.
 """
 
 import codecs
@@ -10,8 +10,11 @@ import hashlib
 import io
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import chain, islice
+from statistics import multimode
 from typing import BinaryIO
 
 FORMATS = ("txt", "csv")
@@ -23,6 +26,10 @@ _MARKS = {
 }
 _DELIMITERS = (b",", b";", b"\t", b"|")
 _GLIMPSE, _BLOCK, _LONGEST_SAMPLE = 2**12, 2**20, 2**24
+# The header is sought among this many records.
+_FIRST_RECORDS = 20
+_NUMBER = re.compile(r"\s*[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?\s*")
+_ODD = re.compile(rb'[\s",;|]*(#|(grand |sub-?)?totals?\b)', re.IGNORECASE)
 
 
 class SampleFile:
@@ -32,29 +39,55 @@ class SampleFile:
         if format.lower() not in FORMATS:
             raise ValueError(f"the format {format!r} is neither txt nor csv")
         self._file, self._is_csv = file, format.lower() == "csv"
-        self._size = file.seek(0, os.SEEK_END)
+        self.size = file.seek(0, os.SEEK_END)
         self._head = self._read(0, _GLIMPSE)
         mark = next((each for each in _MARKS if self._head.startswith(each)), b"")
         self._first, self._encoding = len(mark), _MARKS.get(mark, "utf-8")
         if b"\0" in self._in_utf8(self._head[self._first :]):
             raise ValueError("it is not text in UTF-8, nor in UTF-16 with a byte order mark")
         self._delimiter = self._find_delimiter() if self._is_csv else b""
+        self.is_settled = False
+        """Set it if the file has stopped changing. A last sample with no line end then counts."""
         self.has_unfinished_sample = False
         """Set once `blocks` has reached the end of the file."""
+        self.oddities = Counter[str]()
+        """How many `comments` `blocks` has left out, and how many `odd` samples it has yielded."""
+
+    @property
+    def header(self) -> bytes | None:
+        """The first record of a CSV file that is no title or comment."""
+        return self._first_records[self.titles] if self._first_records else None
 
     @cached_property
-    def header(self) -> bytes | None:
-        """The first record of a CSV file."""
-        blocks = self._records(0, self._size) if self._is_csv else iter(())
-        return next((records[0] for records, _ in blocks if records), None)
+    def titles(self) -> int:
+        """How many records of a CSV file stand above its header."""
+        rows = list(map(self.fields, self._first_records))
+        width = max(multimode(map(len, rows)), default=0)
+        for number, row in enumerate(rows):
+            # A spreadsheet pads a title with empty cells.
+            is_padded = width > 2 and row[0].strip() and not "".join(row[1:]).strip()
+            if not (is_padded or (len(row) != width and (len(row) == 1 or row[0][:1] == "#"))):
+                # Above a row of numbers, even a short row is the header.
+                has_names = not any(map(_NUMBER.fullmatch, row))
+                return number if has_names or not number else number - 1
+        return 0
 
     def blocks(self, start: int = 0, stop: int | None = None) -> Iterator[tuple[list[bytes], int]]:
-        """Lists of samples in UTF-8, each with the offset at which reading can go on."""
-        before_header = self._is_csv and start == 0
-        for records, offset in self._records(start, self._size if stop is None else stop):
-            if before_header and records:
-                before_header, records = False, records[1:]
-            if not before_header:
+        """Lists of samples in UTF-8, each with the offset at which reading can go on.
+
+        `stop` is such an offset. One that lies within a line is where a settled file once ended.
+        """
+        unwanted = self.titles + 1 if self._is_csv and start == 0 else 0
+        # No offset is given before the first sample, as more lines may show a header to be a title.
+        has_begun = not unwanted
+        is_final = self.is_settled or stop is not None
+        for records, offset, is_odd in self._records(start, stop, is_final):
+            records, unwanted = (
+                records[unwanted:] if unwanted else records,
+                max(unwanted - len(records), 0),
+            )
+            records = list(filter(self._is_sample, records)) if is_odd else records
+            if has_begun := has_begun or bool(records):
                 yield records, offset
 
     def fields(self, sample: bytes) -> list[str]:
@@ -75,17 +108,52 @@ class SampleFile:
         parts = [b"csv" if self._is_csv else b"txt", self._head[:offset], tail]
         return hashlib.sha256(b"".join(parts)).hexdigest()[:16]
 
-    def _records(self, start: int, stop: int) -> Iterator[tuple[list[bytes], int]]:
-        offset, size = max(start, self._first), _GLIMPSE
+    @cached_property
+    def _first_records(self) -> list[bytes]:
+        blocks = self._records(0, None, is_final=False) if self._is_csv else ()
+        return list(islice(chain.from_iterable(each[0] for each in blocks), _FIRST_RECORDS))
+
+    def _is_sample(self, record: bytes) -> bool:
+        """A row that only looks like a total or a comment may be a sample, so it stays one."""
+        if not (odd := _ODD.match(record)):
+            return True
+        is_comment = (
+            self._is_csv and odd[1] == b"#" and not self._has_all_fields(record, exactly=True)
+        )
+        self.oddities["comments" if is_comment else "odd"] += 1
+        return not is_comment
+
+    def _has_all_fields(self, record: bytes, *, exactly: bool = False) -> bool:
+        surplus = len(self.fields(record)) - len(self.fields(self.header or b""))
+        return surplus == 0 if exactly else surplus >= 0
+
+    def _records(
+        self, start: int, stop: int | None, is_final: bool
+    ) -> Iterator[tuple[list[bytes], int, bool]]:
+        """Each block's records that are not blank, its end, and whether it may hold an odd one."""
+        offset, size, stop = max(start, self._first), _GLIMPSE, self.size if stop is None else stop
+        # Within a line, the rest belongs to a sample that was counted while the file ended there.
+        ends = tuple(each.encode(self._encoding) for each in "\r\n")
+        is_rest = offset > self._first and not self._read(
+            max(offset - 2, 0), min(offset, 2)
+        ).endswith(ends)
+        # A spreadsheet writes an empty row as its delimiters.
+        blank = b" \t\f\v" + self._delimiter
         while offset < stop:
             data = self._read(offset, min(size, stop - offset))
             text = self._in_utf8(data)
             records, used = self._split(text)
+            if is_final and len(data) < size and text[used:].strip(blank):
+                last = self._split(text[used:] + b"\n")[0]
+                if last and ((is_rest and not records) or self._has_all_fields(last[0])):
+                    records, used = records + last, len(text)
             if used:
                 offset += self._stored_size(text[:used])
-                yield records, offset
+                records, is_rest = records[1:] if is_rest else records, False
+                is_odd = b"#" in text or b"otal" in text or b"OTAL" in text
+                yield [each for each in records if each.strip(blank)], offset, is_odd
             if len(data) < size:
-                self.has_unfinished_sample = bool(text[used:].strip())
+                self.has_unfinished_sample = bool(text[used:].strip(blank)) and not is_rest
                 return
             if not used and size >= _LONGEST_SAMPLE:
                 hint = "; is a quote left open?" if self._is_csv else ""
@@ -93,7 +161,7 @@ class SampleFile:
             size = min(2 * size, _BLOCK) if used else 2 * size
 
     def _split(self, text: bytes) -> tuple[list[bytes], int]:
-        """The whole records that are not blank, and where the last one ends."""
+        """The whole records, and where the last one ends."""
         if self._is_csv and b'"' in text:
             records, used = [], 0
             while found := self._csv_record.match(text, used):
@@ -102,9 +170,7 @@ class SampleFile:
         else:
             used = max(text.rfind(b"\n"), text.rfind(b"\r")) + 1
             records = text[:used].splitlines()
-        # A spreadsheet writes an empty row as its delimiters.
-        blank = b" \t\f\v" + self._delimiter
-        return [each for each in records if each.strip(blank)], used
+        return records, used
 
     def _find_delimiter(self) -> bytes:
         head = self._in_utf8(self._head[self._first :])
@@ -112,8 +178,14 @@ class SampleFile:
             self._first += self._stored_size(excels_hint[0])
             return excels_hint[1]
         unquoted = re.sub(rb'"[^"]*"', b"", head)
-        first_line = b"".join(unquoted.strip().splitlines()[:1])
-        return max(_DELIMITERS, key=first_line.count)
+        lines = [each for each in unquoted.splitlines() if each.strip()][:_FIRST_RECORDS] or [b""]
+
+        def fitness(delimiter: bytes) -> tuple[int, int]:
+            """How many lines have it equally often. A title has none, or another."""
+            counts = Counter(filter(None, (each.count(delimiter) for each in lines)))
+            return max(counts.values(), default=0), lines[0].count(delimiter)
+
+        return max(_DELIMITERS, key=fitness)
 
     @cached_property
     def _csv_record(self) -> re.Pattern[bytes]:
@@ -124,7 +196,7 @@ class SampleFile:
 
     def _read(self, offset: int, size: int) -> bytes:
         self._file.seek(offset)
-        return self._file.read(max(min(size, self._size - offset), 0))
+        return self._file.read(max(min(size, self.size - offset), 0))
 
     def _in_utf8(self, data: bytes) -> bytes:
         if self._encoding == "utf-8":

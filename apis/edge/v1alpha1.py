@@ -253,6 +253,16 @@ class FederatedLearningJobSpec(Schema):
     quorum: int | None = Field(default=None, ge=1, description="By default, half the trainers.")
 
 
+class SiteStatus(Schema):
+    """One trainer, as the aggregator sees it."""
+
+    name: str
+    dataset: str = ""
+    state: str = Field(description="Expected, Training, Delivered, Absent, Refused or Failed.")
+    rounds: int = Field(default=0, description="How many have had its update.")
+    message: str | None = None
+
+
 class FederatedLearningJobStatus(Schema):
     phase: Literal["Pending", "Running", "Succeeded", "Failed"] = "Pending"
     round: int = Field(default=0, description="How many have been aggregated.")
@@ -262,6 +272,8 @@ class FederatedLearningJobStatus(Schema):
     pretrained_url: str | None = Field(default=None, description="Set once the file was found.")
     metric_history: dict[str, list[float]] = Field(default={}, description="The latest rounds'.")
     aggregated: bool = Field(default=False, description="All the aggregator's reports are in.")
+    saved: bool | None = Field(default=None, description="The aggregator has stored the result.")
+    sites: list[SiteStatus] = []
     start_time: Time | None = None
     completion_time: Time | None = None
     conditions: list[EdgeCondition] = []
@@ -309,6 +321,7 @@ class WorkerCounts(InferenceCounts):
     """What one process of an edge worker has done since it started."""
 
     name: str
+    cloud_error: str | None = Field(default=None, description="Set while its calls fail.")
 
 
 class JointInferenceServiceStatus(Schema):

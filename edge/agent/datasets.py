@@ -1,5 +1,6 @@
 """The duties that read a dataset: counting it, and writing a round's samples."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
@@ -17,14 +18,15 @@ SAMPLES_METRIC = "num_of_samples"
 NOT_READABLE = "NotReadable"
 INDEX_FILE = "dataIndex.txt"
 _HOST_SECONDS, _REMOTE_SECONDS = 1, 30
+# A file whose size has stayed the same for this long has stopped changing.
+_SETTLED_SECONDS = 10
 
 
 def count_samples(duty: CountSamples, site: Site) -> Progress:
     with _opened(duty, site) as file:
         end = _scan(file, Position(), site)
-    message = f"{end.samples} samples"
-    if file.has_unfinished_sample:
-        message += ", and one more that is not counted until its line or quote is ended"
+        remarks = list(_remarks(file, site))
+    message = "; ".join([f"{end.samples} samples", *remarks])
     details = {"numberOfSamples": end.samples}
     report = Report(outcome="running", reason="Counted", message=message, details=details)
     if problem := why_unreadable(duty.dataset, site):
@@ -85,9 +87,27 @@ def _why_wait(
 def _opened(duty: CountSamples | PrepareRound, site: Site) -> Iterator[SampleFile]:
     with site.place(duty.dataset).open() as file:
         try:
-            yield SampleFile(file, duty.format)
+            samples, now = SampleFile(file, duty.format), site.now().timestamp()
+            size, since = site.recall("size") or (None, now)
+            site.note("size", [samples.size, since := since if size == samples.size else now])
+            samples.is_settled = now - since >= _SETTLED_SECONDS
+            yield samples
         except ValueError as error:
             raise ValueError(f"{urls.shown(duty.dataset.url)}: {error}") from None
+
+
+def _remarks(file: SampleFile, site: Site) -> Iterator[str]:
+    oddities = Counter(site.recall("oddities") or {})
+    if file.has_unfinished_sample and file.is_settled:
+        yield "the last row is not counted, as it lacks a field or a closing quote"
+    elif file.has_unfinished_sample:
+        yield "one more is counted once its line is ended, or the file stops changing"
+    if file.titles:
+        yield f"left out above the header: {file.titles}"
+    if oddities["comments"]:
+        yield f"left out as comments: {oddities['comments']}"
+    if oddities["odd"]:
+        yield f"counted, though they look like a total or a comment: {oddities['odd']}"
 
 
 def _is_in(file: SampleFile, position: Position) -> bool:
@@ -102,6 +122,8 @@ def _scan(file: SampleFile, start: Position, site: Site) -> Position:
     for block, offset in file.blocks(known.offset):  # noqa: B007 (the last offset is the result)
         samples += len(block)
     end = Position(offset=offset, samples=samples, fingerprint=file.fingerprint(offset))
+    earlier = Counter(site.recall("oddities") or {} if known.offset else {})
+    site.note("oddities", dict(earlier + file.oddities))
     site.note("scanned", end.to_dict())
     return end
 

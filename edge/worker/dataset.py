@@ -1,14 +1,18 @@
 """The samples that a worker is given."""
 
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 from trimtab.edge.samples import SampleFile
 from trimtab.edge.worker.environment import WorkerError, existing, outside, required, say
 from trimtab.jobtools.storage import urls
+
+SETTLED_SECONDS: float = 2
 
 
 @dataclass(frozen=True)
@@ -22,20 +26,20 @@ class Dataset:
     """The directory of the files that samples name. By default it is the directory of `path`."""
 
     def __iter__(self) -> Iterator[list[str]]:
-        with self._opened() as file:
+        with opened(self) as file:
             for samples, _ in file.blocks():
                 yield from map(file.fields, samples)
             if file.has_unfinished_sample:
-                say(f"leaving out the last sample of {self.path}: its line or quote is not ended")
+                say(f"leaving out the last sample of {self.path}: it is not whole yet")
 
     def __len__(self) -> int:
-        with self._opened() as file:
+        with opened(self) as file:
             return sum(len(samples) for samples, _ in file.blocks())
 
     @property
     def columns(self) -> list[str]:
         """A CSV file's header."""
-        with self._opened() as file:
+        with opened(self) as file:
             return file.fields(file.header) if file.header else []
 
     def file(self, name: str) -> Path:
@@ -44,13 +48,26 @@ class Dataset:
             raise WorkerError(f"the sample {name!r} lies outside the dataset's directory")
         return (self.directory or Path(self.path).parent) / name
 
-    @contextmanager
-    def _opened(self) -> Iterator[SampleFile]:
-        with Path(self.path).open("rb") as file:
-            try:
-                yield SampleFile(file, self.format)
-            except ValueError as error:
-                raise WorkerError(f"{outside(str(self.path))}: {error}") from None
+
+@contextmanager
+def opened(dataset: Dataset) -> Iterator[SampleFile]:
+    with Path(dataset.path).open("rb") as file:
+        try:
+            samples = SampleFile(file, dataset.format)
+            samples.is_settled = _has_stopped_changing(file, samples.size)
+            yield samples
+        except ValueError as error:
+            raise WorkerError(f"{outside(str(dataset.path))}: {error}") from None
+
+
+def _has_stopped_changing(file: BinaryIO, size: int) -> bool:
+    """It waits a moment to see, if the file is new and its last line is not ended."""
+    file.seek(max(size - 2, 0))
+    if file.read(2).rstrip(b"\0").endswith((b"\n", b"\r")):
+        return False
+    age = time.time() - os.fstat(file.fileno()).st_mtime
+    time.sleep(min(max(SETTLED_SECONDS - age, 0), SETTLED_SECONDS))
+    return os.fstat(file.fileno()).st_size == size
 
 
 def dataset_in(variable: str) -> Dataset:

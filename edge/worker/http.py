@@ -1,5 +1,6 @@
 """The little HTTP that workers need, on the standard library, so that any image can run them."""
 
+import base64
 import http.client
 import json
 import math
@@ -15,6 +16,7 @@ from trimtab.edge.worker.environment import say
 
 _LONGEST_LINE = 1024
 _FIRST_WAIT = 0.1
+_WITH_BYTES = "WithBytes"
 # The errors that a peer can cause by being away, or by going away.
 UNREACHABLE = (OSError, http.client.HTTPException)
 
@@ -22,6 +24,31 @@ UNREACHABLE = (OSError, http.client.HTTPException)
 def to_json(value: Any) -> bytes:
     """Arrays and tensors become lists, and numbers that JSON lacks become null."""
     return json.dumps(_plain(value)).encode()
+
+
+def wrapped(key: str, value: Any) -> bytes:
+    """`{key: value}` as JSON. Bytes go under another key, which an older peer will not misread."""
+    try:
+        return to_json({key: value})
+    except TypeError:
+        return json.dumps({key + _WITH_BYTES: _plain(value)}, default=_tagged).encode()
+
+
+def unwrapped(key: str, body: bytes) -> Any:
+    """Raises `ValueError`, `TypeError` or `KeyError` for a body that `wrapped` did not make."""
+    if key + _WITH_BYTES not in (plain := json.loads(body)):
+        return plain[key]
+    return json.loads(body, object_hook=_untagged)[key + _WITH_BYTES]
+
+
+def _tagged(value: Any) -> dict[str, str]:
+    if not isinstance(value, bytes | bytearray):
+        raise TypeError(f"a {type(value).__name__} cannot be sent: encode it, or make it an array")
+    return {"$base64": base64.b64encode(value).decode()}
+
+
+def _untagged(value: dict[str, Any]) -> Any:
+    return base64.b64decode(value["$base64"]) if value.keys() == {"$base64"} else value
 
 
 def _plain(value: Any) -> Any:

@@ -20,6 +20,7 @@ from trimtab.edge.worker.serving import announce_readiness
 from trimtab.jobtools.signals import heed_sigterm
 
 _EDGE_FIRST, _MINING_FIRST = "inference-then-mining", "mining-then-inference"
+_LONGEST_ERROR = 300
 
 
 @dataclass(frozen=True)
@@ -35,8 +36,8 @@ class Answer:
 class JointInference:
     """Call it with an input. It runs `predict`, and asks the cloud worker about hard inputs.
 
-    Inputs and the cloud's results travel as JSON. If the cloud gives no answer within `timeout`
-    seconds, the edge's result is used, and the cloud is not asked for another `timeout` seconds.
+    Inputs and the cloud's results travel as JSON and bytes. If the cloud gives no answer within
+    `timeout` seconds, the edge's result is used, and the cloud is left alone for as long again.
     """
 
     def __init__(
@@ -62,22 +63,23 @@ class JointInference:
         reply = self._cloud.ask(data) if is_hard else None
         if reply is None and self._mines_input:
             edge = self._predict(data)
-        self._tally.add(is_hard, cloud_failed=is_hard and reply is None)
+        self._tally.add(is_hard, self._cloud.complaint if is_hard and reply is None else None)
         return Answer(reply["result"] if reply else edge, is_hard, bool(reply), edge)
 
 
 class _Cloud:
     def __init__(self, timeout: float) -> None:
         self._address = required("BIG_MODEL_IP"), parameter("BIG_MODEL_PORT", 5000)
-        self._timeout, self._resting_until, self._complaint = timeout, 0.0, ""
+        self._timeout, self._resting_until, self.complaint = timeout, 0.0, ""
 
     def ask(self, data: Any) -> dict[str, Any] | None:
         if time.monotonic() < self._resting_until:
             return None
         # The call gets a thread, as no socket timeout covers a name look-up or a trickling reply.
-        call, body = Future[dict[str, Any]](), http.to_json({"data": data})
-        threading.Thread(target=self._call, args=[body, call], daemon=True).start()
+        call = Future[dict[str, Any]]()
         try:
+            body = http.wrapped("data", data)
+            threading.Thread(target=self._call, args=[body, call], daemon=True).start()
             reply = call.result(self._timeout)
         except (*http.UNREACHABLE, ValueError, TypeError) as error:
             # Only a timeout pauses the asking, since other failures are quick and cost little.
@@ -85,24 +87,31 @@ class _Cloud:
                 self._resting_until = time.monotonic() + self._timeout
             self._complain(str(error) or "no answer in time")
             return None
-        self._complaint = ""
+        self.complaint = ""
         return reply
 
     def _call(self, body: bytes, call: Future[dict[str, Any]]) -> None:
         path = "/model/predict"
         try:
             with http.request(self._address, "POST", path, body, timeout=self._timeout) as reply:
-                answer = json.loads(reply.read())
-            if reply.status != 200 or not isinstance(answer, dict) or "result" not in answer:
-                raise ValueError(f"it answered {reply.status}, with no result")
-            call.set_result(answer)
+                answer = reply.read()
+            call.set_result({"result": _result_in(reply.status, answer)})
         except Exception as error:
             call.set_exception(error)
 
     def _complain(self, problem: str) -> None:
-        if problem != self._complaint:
-            self._complaint = problem
+        if problem != self.complaint:
+            self.complaint = problem
             say(f"answering from the edge, as the cloud worker failed: {problem}")
+
+
+def _result_in(status: int, answer: bytes) -> Any:
+    why = "it has no result"
+    with suppress(ValueError, TypeError, KeyError):
+        if status == 200:
+            return http.unwrapped("result", answer)
+        why = json.loads(answer)["error"]
+    raise ValueError(f"it answered {status}: {why}"[:_LONGEST_ERROR])
 
 
 class _Tally:
@@ -110,16 +119,18 @@ class _Tally:
 
     def __init__(self, period: float) -> None:
         self._counts, self._lock = Counter[str](), threading.Lock()
+        self._last_error = ""
         self._reported: dict[str, int] = {}
         self._started = datetime.now(UTC).isoformat()
         threading.Thread(target=self._report_every, args=[period], daemon=True).start()
         atexit.register(self._report)
 
-    def add(self, is_hard: bool, *, cloud_failed: bool) -> None:
+    def add(self, is_hard: bool, cloud_error: str | None) -> None:
         with self._lock:
             self._counts["inferenceNumber"] += 1
             self._counts["hardExampleNumber"] += is_hard
-            self._counts["cloudFailureNumber"] += cloud_failed
+            self._counts["cloudFailureNumber"] += cloud_error is not None
+            self._last_error = cloud_error or self._last_error
 
     def _report_every(self, period: float) -> None:
         while True:
@@ -131,5 +142,6 @@ class _Tally:
             counts = dict(self._counts)
         if counts != self._reported:
             with suppress(AgentAway):
-                Report("inference", "running", counts | {"startTime": self._started}).send(2)
+                more = {"startTime": self._started, "cloudError": self._last_error}
+                Report("inference", "running", counts | more).send(2)
                 self._reported = counts

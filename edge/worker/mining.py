@@ -28,8 +28,8 @@ def miner(name: str | None = None, /, **parameters: Any) -> Miner:
 
 
 def built_in_miner(name: str, parameters: Mapping[str, Any]) -> Miner:
-    if not (make := _BUILT_IN.get(name)):
-        known = f"{', '.join(_BUILT_IN)}, and module:attribute for your own"
+    if not (make := BUILT_IN.get(name)):
+        known = f"{', '.join(BUILT_IN)}, and module:attribute for your own"
         raise WorkerError(f"there is no miner {name!r}; there are {known}")
     takes = inspect.signature(make).parameters
     for key in parameters.keys() - takes.keys():
@@ -95,7 +95,7 @@ def _as_list(value: Any) -> list[Any]:
     return [] if value is None else list(value.tolist() if hasattr(value, "tolist") else value)
 
 
-_BUILT_IN: dict[str, Callable[..., Miner]] = {
+BUILT_IN: dict[str, Callable[..., Miner]] = {
     "Threshold": _threshold,
     "IBT": _ibt,
     "CrossEntropy": _cross_entropy,

@@ -1,6 +1,5 @@
 """Answers predictions over HTTP."""
 
-import json
 import signal
 import sys
 import threading
@@ -40,12 +39,12 @@ def serve(predict: Callable[[Any], Any], *, port: int | None = None, host: str =
                 if (body := self.read_body(_LARGEST_BODY)) is None:
                     self.reply(413, {"error": f"a request may have {_LARGEST_BODY} bytes"})
                     return
-                data = json.loads(body)["data"]
+                data = http.unwrapped("data", body)
             except (ValueError, TypeError, KeyError):
                 self.reply(400, {"error": 'expected JSON such as {"data": [1, 2]}'})
                 return
             try:
-                answer = http.to_json({"result": predict(data)})
+                answer = http.wrapped("result", predict(data))
             except Exception as error:
                 traceback.print_exc()
                 self.reply(500, {"error": f"{type(error).__name__}: {error}"})

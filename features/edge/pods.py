@@ -11,7 +11,7 @@ from trimtab.apis.core.v1 import Container, EnvVar, PodTemplateSpec, Volume, Vol
 from trimtab.apis.edge.v1alpha1 import HardExampleMining, KeyValue, Worker
 from trimtab.edge.protocol import WORKER_PORT
 from trimtab.edge.worker.environment import WorkerError
-from trimtab.edge.worker.mining import built_in_miner
+from trimtab.edge.worker.mining import BUILT_IN, built_in_miner
 from trimtab.features.edge import names
 from trimtab.features.edge.blocked import Blocked
 from trimtab.features.edge.references import KEYS, References, Source
@@ -56,7 +56,8 @@ class WorkerPod:
 
     def set_miner(self, mining: HardExampleMining) -> None:
         try:
-            if ":" not in mining.name:
+            # Any other name may be a miner that the script brings. If not, the worker says so.
+            if mining.name in BUILT_IN:
                 built_in_miner(mining.name, {each.key: each.value for each in mining.parameters})
         except WorkerError as error:
             raise Blocked("InvalidMiner", f"{self._field}.hardExampleMining: {error}") from None

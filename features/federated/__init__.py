@@ -19,7 +19,7 @@ from trimtab.features.edge.tokens import Tokens
 from trimtab.features.edge.workloads import JOBS, PODS, SECRETS, SERVICES
 from trimtab.features.federated import messages
 from trimtab.features.federated.plan import Plan
-from trimtab.features.federated.reconciler import reconcile
+from trimtab.features.federated.reconciler import reconcile, sites_in_trouble
 from trimtab.features.summary import Summary, from_conditions, trouble
 
 
@@ -55,6 +55,8 @@ def _summarize(job: Resource) -> Summary | None:
     last = status.conditions[-1] if status.conditions else None
     if not why and last and (status.phase == "Pending" or last.reason == "NoQuorum"):
         why = last.message or ""
+    if not (why or job.is_finished):
+        why = sites_in_trouble(status)
     # A job with fewer than two active workers has at most its aggregator, and cannot progress.
     state = BLOCKED if first_true(job, BLOCKED) and (status.active or 0) < 2 else status.phase
     progress = f"round {status.round}" if status.round else ""

@@ -1,12 +1,15 @@
 """What the nodes of a federated job are to do, and what follows from the aggregator's reports."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from typing import Annotated
 
 from pydantic import Field
 
 from trimtab.apis import Schema
 from trimtab.apis.batch.v1 import Job
-from trimtab.apis.edge.v1alpha1 import FederatedLearningJob
+from trimtab.apis.edge.v1alpha1 import FederatedLearningJob, SiteStatus
+from trimtab.apis.scalars import Count
 from trimtab.controller import Context
 from trimtab.controller.clock import timestamp
 from trimtab.edge.protocol import Assignment, Duty, Expire, FindFile, PrepareAggregation, Report
@@ -20,7 +23,7 @@ from trimtab.features.edge.pods import node_of
 from trimtab.features.edge.settings import EdgeSettings
 from trimtab.features.edge.tokens import Tokens
 from trimtab.features.federated.plan import AGGREGATION, Plan, trainer_roles
-from trimtab.features.federated.reconciler import record
+from trimtab.features.federated.reconciler import AGGREGATOR_FAILED, has_result, record
 from trimtab.features.summary import numbers
 from trimtab.jobtools.storage import urls
 
@@ -31,6 +34,8 @@ class _Progress(Schema):
     current_round: int = Field(default=0, ge=0, lt=2**31)
     sample_count: int = 0
     trainer_count: int = 0
+    sites: dict[str, tuple[Annotated[str, Field(max_length=20)], Count]] = {}
+    problems: dict[str, str] = {}
 
 
 async def send(settings: EdgeSettings, job: FederatedLearningJob, ctx: Context) -> Assignments:
@@ -76,7 +81,10 @@ async def receive(
             record(status, ctx, "Pending", report.reason, problem)
     elif isinstance(source, Expire):
         status.aggregated = True
-        record(status, ctx, "Training", "AggregatorEnded", "waiting for the trainers to end")
+        if has_result(status):
+            record(status, ctx, "Training", "AggregatorEnded", "waiting for the trainers to end")
+    elif report.outcome == "failed":
+        record(status, ctx, "Training", AGGREGATOR_FAILED, report.message or "it did not say why")
     else:
         await _note_round(job, report, ctx)
 
@@ -99,5 +107,20 @@ async def _note_round(job: FederatedLearningJob, report: Report, ctx: Context) -
         trainers = f"{progress.trainer_count} of {len(trainer_roles(job))} trainers"
         message = f"Round {status.round} has {progress.sample_count} samples of {trainers}"
         record(status, ctx, "Training", "DoTraining", message)
-    if report.message and progress.current_round == status.round:
+    if progress.current_round < status.round:
+        return
+    if report.outcome == "completed" and status.saved is not None:
+        status.saved = True
+    status.sites = list(_sites(job, progress))
+    if report.message:
         record(status, ctx, "Training", "NoQuorum", report.message)
+
+
+def _sites(job: FederatedLearningJob, progress: _Progress) -> Iterator[SiteStatus]:
+    for role, worker in zip(trainer_roles(job), job.spec.training_workers, strict=True):
+        if role in progress.sites:
+            (state, rounds), why = progress.sites[role], progress.problems.get(role, "")[:300]
+            dataset = worker.dataset.name
+            yield SiteStatus(
+                name=role, dataset=dataset, state=state, rounds=rounds, message=why or None
+            )

@@ -53,7 +53,8 @@ class Plan(Planner):
             problem = f"all together may have at most {_MOST_CONTAINERS:,} containers"
             raise Blocked("InvalidSpec", f"spec.trainingWorkers: {problem}")
         field = "spec.aggregationWorker.model"
-        self.target = writable(field, found.model(field, spec.aggregation_worker.model)[1])
+        self._model, target = found.model(field, spec.aggregation_worker.model)
+        self.target = writable(field, target)
         self.pretrained: Source | None = None
         if spec.pretrained_model:
             self.pretrained = found.model("spec.pretrainedModel", spec.pretrained_model)[1]
@@ -111,6 +112,10 @@ class Plan(Planner):
             ROUND_DEADLINE=self.job.spec.round_deadline_seconds,
         )
         pod.write("MODEL_URL", self.target)
+        # A new variable would restart the aggregator of a job that an earlier release began.
+        is_new = self.job.status is None or self.job.status.saved is not None
+        if is_new and (format := self._model.spec.format.lower()) not in ("", "safetensors"):
+            pod.set(MODEL_FORMAT=format)
         if self.pretrained:
             pod.set(PRETRAINED_MODEL_URL=pod.read(self.pretrained))
         return self._finish(pod, AGGREGATION, AGGREGATION, tokens)

@@ -21,6 +21,8 @@ from trimtab.plugins.pod_problems import first_problem
 
 # How long trainers get to finish what they do with the final weights.
 _GRACE_SECONDS = 60
+AGGREGATOR_FAILED = "AggregatorFailed"
+_GONE, _MOST_NAMED = ("Absent", "Refused", "Failed"), 5
 
 
 def record(
@@ -40,10 +42,27 @@ def record(
         status.conditions = appended(status.conditions, entry)
 
 
+def has_result(status: FederatedLearningJobStatus) -> bool:
+    """`saved` is unset in a job that began under a release that did not note it."""
+    return status.round > 0 and status.saved is not False
+
+
+def sites_in_trouble(status: FederatedLearningJobStatus) -> str:
+    """Names the sites that the rounds go on without, or else those that have not come yet."""
+    gone = [each for each in status.sites if each.state in _GONE]
+    named = [
+        f"{each.name} (Dataset {each.dataset}) is {each.state.lower()}"
+        + (f": {each.message}" if each.message else "")
+        for each in gone or (each for each in status.sites if each.state == "Expected")
+    ]
+    more = [f"and {len(named) - _MOST_NAMED} more"] * (len(named) > _MOST_NAMED)
+    return "; ".join([*named[:_MOST_NAMED], *more])
+
+
 async def reconcile(
     settings: EdgeSettings, job: FederatedLearningJob, ctx: Context
 ) -> Result | None:
-    status = job.status = job.status or FederatedLearningJobStatus(phase="Pending")
+    status = job.status = job.status or FederatedLearningJobStatus(phase="Pending", saved=False)
     status.start_time = status.start_time or ctx.now()
     blocked = result = None
     if not (job.is_finished or status.aggregated):
@@ -117,12 +136,16 @@ async def _observe(job: FederatedLearningJob, jobs: dict[str, Job], ctx: Context
     status.succeeded = sum(each.has_condition("Complete") for each in jobs.values())
     aggregator = jobs.get(AGGREGATION)
     status.phase = "Running" if aggregator or status.round else "Pending"
-    if status.aggregated:
+    if status.aggregated and not has_result(status):
+        _end(job, ctx, "Failed", "NoResult", _why_no_result(status))
+    elif status.aggregated:
         since = status.conditions[-1].last_heartbeat_time
         left = _GRACE_SECONDS - (ctx.now() - (since or ctx.now())).total_seconds()
-        if status.active and left > 0:
+        gone = {each.name for each in status.sites if each.state in _GONE}
+        if left > 0 and any(_is_active(each) for role, each in jobs.items() if role not in gone):
             return Result(requeue_after=left)
-        _end(job, ctx, "Complete", "Aggregated", f"{status.round} rounds were aggregated")
+        told = [f"{status.round} rounds were aggregated", sites_in_trouble(status)]
+        _end(job, ctx, "Complete", "Aggregated", "; ".join(filter(None, told)))
     elif AGGREGATION in failures:
         _end(job, ctx, "Failed", "workerFailed", failures[AGGREGATION])
     elif len(trainer_roles(job)) - len(failures) < quorum(job):
@@ -134,6 +157,13 @@ async def _observe(job: FederatedLearningJob, jobs: dict[str, Job], ctx: Context
         trouble = trouble or await hindrance(jobs.values(), newest, ctx)
         show(job, DEGRADED, "WorkerFailing", trouble, ctx)
     return None
+
+
+def _why_no_result(status: FederatedLearningJobStatus) -> str:
+    errors = [each.message for each in status.conditions if each.reason == AGGREGATOR_FAILED]
+    ended = f"the aggregator ended after {status.round} rounds, and stored no model"
+    call = "does it call trimtab.edge.worker.federated.aggregate?"
+    return f"{ended}: {errors[-1]}" if errors else f"{ended}; {call}"
 
 
 def _end(job: FederatedLearningJob, ctx: Context, type: str, reason: str, message: str) -> None:

@@ -151,9 +151,9 @@ def _from_worker(plan: Plan, report: Report, ctx: Context) -> None:
         if problem := _escape(plan, report.models) or plan.unmatched(report.models):
             stages.end_round(plan, ctx, "Failed", "NoUsableModel", problem)
         else:
-            stages.complete_training(plan, ctx, report.models)
+            stages.complete_training(plan, ctx, report.models, report.message)
     elif len(report.models) == 2:
-        stages.complete_evaluation(plan, ctx, report.models)
+        stages.complete_evaluation(plan, ctx, report.models, report.message)
     else:
         count = len(report.models)
         message = f"the worker reported {count} results, not the new and the old model's"

@@ -1,5 +1,7 @@
 """The moves of an incremental job's status."""
 
+from itertools import takewhile
+
 from trimtab.apis.edge.rounds import ModelInfo, Stage, StageData, StageInput, StageOutput, State
 from trimtab.apis.edge.v1alpha1 import IncrementalLearningJobStatus, RoundResult, StageCondition
 from trimtab.controller import Context
@@ -59,19 +61,19 @@ def make_ready(plan: Plan, ctx: Context, stage: Stage, reason: str, message: str
     enter(plan.status, ctx, stage, "Ready", reason, message, StageData(input=given))
 
 
-def complete_training(plan: Plan, ctx: Context, models: list[ModelInfo]) -> None:
+def complete_training(plan: Plan, ctx: Context, models: list[ModelInfo], remark: str) -> None:
     """Only now do the round's samples count as used."""
     status = plan.status
     if batch := status.batch:
         earlier = status.trained_batches if batch.start.offset else []
         status.trained_batches = [*earlier, batch][-_KEPT_BATCHES:]
     status.trained_models, status.failed_rounds = models, 0
-    enter(status, ctx, "Train", "Completed", "Trained", data=_output(models))
+    enter(status, ctx, "Train", "Completed", "Trained", remark or None, _output(models))
 
 
-def complete_evaluation(plan: Plan, ctx: Context, models: list[ModelInfo]) -> None:
+def complete_evaluation(plan: Plan, ctx: Context, models: list[ModelInfo], remark: str) -> None:
     plan.status.evaluation = models
-    enter(plan.status, ctx, "Eval", "Completed", "Evaluated", data=_output(models))
+    enter(plan.status, ctx, "Eval", "Completed", "Evaluated", remark or None, _output(models))
 
 
 def complete_deployment(plan: Plan, ctx: Context) -> None:
@@ -83,6 +85,12 @@ def complete_deployment(plan: Plan, ctx: Context) -> None:
 
 def end_round(plan: Plan, ctx: Context, state: State, reason: str, message: str) -> None:
     status = plan.status
+    # What a worker remarked, such as a sample that it left out, would soon leave the conditions.
+    steps = takewhile(
+        lambda each: (each.stage, each.type) != ("Train", "Waiting"), status.conditions[::-1]
+    )
+    remarks = [f"{e.stage}: {e.message}" for e in steps if e.type == "Completed" and e.message]
+    message = "; ".join([message, *reversed(remarks)])
     status.last_round = RoundResult(round=status.round, reason=reason, message=shortened(message))
     status.serving_round, status.rollback = status.deployed_round, None
     if status.stage == "Train":

@@ -11,7 +11,7 @@ from trimtab.apis.edge.v1alpha1 import JointInferenceService
 from trimtab.controller import Uncached, Watch
 from trimtab.controller.manager.settings import Part
 from trimtab.features import Rendering, Shared
-from trimtab.features.edge.blocked import BLOCKED
+from trimtab.features.edge.blocked import BLOCKED, DEGRADED
 from trimtab.features.edge.controllers import edge_controllers, edge_feature
 from trimtab.features.edge.groups import Group
 from trimtab.features.edge.hindrances import MOUNT_FAILURES
@@ -55,7 +55,7 @@ def _summarize(service: Resource) -> Summary | None:
     return Summary(
         state=BLOCKED if first_true(service, BLOCKED) else status.phase,
         progress=f"{values['inferenceNumber']:.0f} answers" if "inferenceNumber" in values else "",
-        why=trouble(service, (BLOCKED, "Failed", "Pending")),
+        why=trouble(service, (BLOCKED, "Failed", "Pending", DEGRADED)),
         metrics={name: [value] for name, value in values.items() if name == "uploadCloudRatio"},
     )
 

@@ -31,7 +31,13 @@ async def receive(
     assert status
     # A container that restarts keeps its pod's name, and counts from zero.
     name = f"{report.worker} {report.details.get('startTime', '')}".strip()[:300]
-    entry = WorkerCounts(name=name, **_sum([counts]))
+    entry = WorkerCounts.model_validate({"name": name} | _sum([counts]))
+    last = next((each for each in status.workers if each.name == name), WorkerCounts(name=name))
+    if entry.cloud_failure_number > last.cloud_failure_number:
+        entry.cloud_error = str(report.details.get("cloudError") or "see the worker's log")[:300]
+    elif entry.hard_example_number == last.hard_example_number and last.cloud_error:
+        # Only a later call that succeeds shows that the cloud answers again.
+        entry.cloud_error = last.cloud_error
     workers = [*(each for each in status.workers if each.name != name), entry]
     if ended := workers[:-MOST_WORKERS]:
         status.earlier_workers = InferenceCounts(**_sum([status.earlier_workers, *ended]))

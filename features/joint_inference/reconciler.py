@@ -6,7 +6,7 @@ from trimtab.apis.edge import v1alpha1 as edge
 from trimtab.apis.edge.v1alpha1 import JointInferenceService, JointInferenceServiceStatus
 from trimtab.controller import Context
 from trimtab.features.edge import observing
-from trimtab.features.edge.blocked import BLOCKED, shortened
+from trimtab.features.edge.blocked import BLOCKED, DEGRADED, shortened, show
 from trimtab.features.edge.hindrances import unmounted
 from trimtab.features.edge.references import gather
 from trimtab.features.edge.settings import EdgeSettings
@@ -58,4 +58,10 @@ async def _observe(
             last_heartbeat_time=ctx.now(),
             last_transition_time=last.last_transition_time if last else ctx.now(),
         )
-        status.conditions = [*(each for each in status.conditions if each.type == BLOCKED), entry]
+        standing = [each for each in status.conditions if each.type in (BLOCKED, DEGRADED)]
+        status.conditions = [*standing, entry]
+    # A pod's latest process speaks for it, and a pod that is gone no longer does.
+    latest = {each.name.partition(" ")[0]: each.cloud_error for each in status.workers}
+    error = next(filter(None, (latest.get(pod.name) for pod in pods)), None)
+    problem = error and f"hard inputs get the edge's answer, as the cloud worker fails: {error}"
+    show(service, DEGRADED, "CloudFailing", problem, ctx)

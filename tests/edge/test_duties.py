@@ -62,12 +62,35 @@ def deploy(site, new=0.9, round=1, **timer):
 def test_a_count_follows_appends_truncation_and_replacement(site, data):
     assert count(site).message == "/data/set.txt: No such file or directory"
     append(data / "set.txt", "a\nb\nhalf")
-    assert count(site).message.startswith("2 samples, and one more that is not counted until")
+    assert count(site).message.startswith("2 samples; one more is counted once its line is ended")
     append(data / "set.txt", " a line\n")
     assert count(site).details == {"numberOfSamples": 3}
     for text, samples in (("x\n", 1), ("one long line in its place\n", 1), ("", 0)):
         (data / "set.txt").write_text(text)
         assert count(site).message == f"{samples} samples"
+
+
+def test_an_unended_row_counts_once_when_the_file_rests_and_odd_rows_are_named(site, data):
+    def counted(seconds):
+        duty = protocol.CountSamples(dataset=Location(url="/data/set.csv"), format="csv")
+        return perform(
+            duty, replace(site, now=lambda: NOON + timedelta(seconds=seconds))
+        ).report.message
+
+    append(data / "set.csv", "a,b\n1,2\n3,4")
+    assert [counted(each).split(";")[0] for each in (0, 9, 10)] == ["1 samples"] * 2 + ["2 samples"]
+    append(data / "set.csv", "5\n6,7\n8")
+    assert counted(11).startswith("3 samples; one more")
+    assert (
+        counted(30)
+        == "3 samples; the last row is not counted, as it lacks a field or a closing quote"
+    )
+    (data / "set.csv").write_text("Sales\na,b\n1,2\n# checked\n3,4\nTotal,6\n")
+    told = (
+        "3 samples; left out above the header: 1; left out as comments: 1; "
+        "counted, though they look like a total or a comment: 1"
+    )
+    assert [counted(31), counted(50)] == [told, told]
 
 
 def test_a_later_count_reads_only_what_was_appended(site, data):

@@ -1,6 +1,7 @@
 import codecs
 import csv
 import io
+import os
 
 import pytest
 from hypothesis import given, settings
@@ -23,8 +24,9 @@ SAVED = {
 }
 
 
-def rows(data, format, start=0):
+def rows(data, format, start=0, is_settled=False):
     file = SampleFile(io.BytesIO(data), format)
+    file.is_settled = is_settled
     blocks = list(file.blocks(start))
     found = [file.fields(sample) for samples, _ in blocks for sample in samples]
     return found, blocks[-1][1] if blocks else start
@@ -92,7 +94,8 @@ def test_a_binary_file_and_an_unknown_format_are_named():
 
 
 def test_a_worker_reads_a_dataset_and_only_the_files_beside_it(tmp_path, capsys):
-    (tmp_path / "data.csv").write_text(f"{CSV}unended,1")
+    (tmp_path / "data.csv").write_text(f"{CSV}unended")
+    os.utime(tmp_path / "data.csv", (0, 0))
     dataset = Dataset(tmp_path / "data.csv", "csv")
     assert (dataset.columns, len(dataset)) == (["text", "label"], 2)
     assert [label for _, label in dataset] == ["1", "0"]
@@ -101,3 +104,59 @@ def test_a_worker_reads_a_dataset_and_only_the_files_beside_it(tmp_path, capsys)
     for name in ("../a.jpg", "/etc/a.jpg"):
         with pytest.raises(WorkerError, match="outside the dataset's directory"):
             dataset.file(name)
+
+
+@pytest.mark.parametrize(
+    "how", [each for each in SAVED if each not in ("half-written", "blank lines")]
+)
+def test_a_last_row_with_no_line_end_counts_once_when_the_file_has_settled(how):
+    for text, format in ((TXT, "txt"), (CSV, "csv")):
+        whole, data = rows(SAVED[how](text), format)[0], SAVED[how](text.rstrip("\n"))
+        assert rows(data, format)[0] == whole[:-1]
+        found, offset = rows(data, format, is_settled=True)
+        assert found == whole
+        for rest in ("", "7", '7,"x\ny"' * (format == "csv")):
+            grown = SAVED[how](f"{text[:-1]}{rest}\nnext,1\n")
+            assert [each[0][:4] for each in rows(grown, format, offset)[0]] == ["next"]
+            file = SampleFile(io.BytesIO(grown), format)
+            assert [file.fields(e) for block, _ in file.blocks(0, offset) for e in block] == whole
+
+
+@settings(derandomize=True, database=None, max_examples=100, deadline=None)
+@given(st.integers(0, 8), st.sampled_from(["\n", "\r\n"]), st.lists(st.integers(0, 80), max_size=8))
+def test_no_pause_of_a_writer_changes_the_count(count, end, cuts):
+    data = end.join(["a,b", *(f"{n}00,{n}11" for n in range(count))]).encode()
+    found, offset = [], 0
+    for cut in [*sorted(cuts), len(data)]:
+        more, offset = rows(data[:cut], "csv", offset, is_settled=True)
+        found += more
+    assert [each[0] for each in found] == [f"{n}00" for n in range(count)]
+
+
+@pytest.mark.parametrize(
+    "above",
+    [
+        "Sales 2024\n",
+        "Sales, by month\n\n",
+        "Sales;;\n;;\n",
+        "# made by a tool\n# a; b\n",
+        '"Sales"\n',
+    ],
+)
+def test_a_title_or_a_comment_above_the_header_is_left_out(above):
+    file = SampleFile(io.BytesIO(f"{above}a;b;c\n1,5;2;3\n# checked\n4;5;6\n".encode()), "csv")
+    assert [each for block, _ in file.blocks() for each in block] == [b"1,5;2;3", b"4;5;6"]
+    assert (file.header, file.oddities) == (b"a;b;c", {"comments": 1})
+
+
+@pytest.mark.parametrize("header", ["features", ",a,b", "# x,y,z", "a,,"])
+def test_an_unusual_header_is_no_title(header):
+    assert rows(f"{header}\n1,2,3\n4,5,6\n".encode(), "csv")[0] == [list("123"), list("456")]
+
+
+def test_a_worker_reads_the_last_row_unless_it_is_being_written(tmp_path, monkeypatch):
+    (path := tmp_path / "data.csv").write_text("a,b\n1,2\n3,4")
+    monkeypatch.setattr("time.sleep", lambda seconds: None)
+    assert len(Dataset(path, "csv")) == 2
+    monkeypatch.setattr("time.sleep", lambda seconds: path.write_text("a,b\n1,2\n3,45"))
+    assert len(Dataset(path, "csv")) == 1

@@ -1,4 +1,5 @@
 import json
+import re
 import socket
 import subprocess
 import sys
@@ -150,7 +151,7 @@ def test_a_server_reloads_and_keeps_its_model_if_the_next_is_broken(tmp_path, ag
 class Cloud(http.Handler):
     def do_POST(self):
         data = json.loads(self.rfile.read(self.body_size))["data"]
-        self.reply(*((500, {"error": ""}) if data == "poison" else (200, {"result": "cloud"})))
+        self.reply(*((500, {"error": "bad"}) if data == "poison" else (200, {"result": "cloud"})))
 
 
 @pytest.fixture
@@ -181,7 +182,31 @@ def test_hard_inputs_go_to_the_cloud_and_each_counts_once(infer, agent, setenv, 
     agent.at_exit[0]()
     counts = agent.reports.get_nowait()["ownerInfo"]
     del counts["startTime"]
+    assert "Connection refused" in counts.pop("cloudError")
     assert counts == {"inferenceNumber": 4, "hardExampleNumber": 3, "cloudFailureNumber": 2}
+
+
+def test_the_clouds_error_and_an_input_that_cannot_be_sent_are_reported(infer, agent):
+    with running(http.Server("127.0.0.1", 0, Cloud)) as port:
+        ask = infer(port, timeout=60)
+        for data, error in (("poison", "it answered 500: bad"), ({1}, "a set cannot be sent")):
+            assert ask(data).result == f"edge {data}"
+            agent.at_exit[0]()
+            assert agent.reports.get_nowait()["ownerInfo"]["cloudError"].startswith(error)
+
+
+def test_bytes_reach_the_cloud_and_come_back(infer):
+    [port] = free_ports(1)
+    serve = f"worker.serve(lambda data: [data], host='127.0.0.1', port={port})"
+    script = f"from trimtab.edge import worker; {serve}"
+    with subprocess.Popen([sys.executable, "-c", script]) as cloud:
+        try:
+            ask = infer(port, timeout=60)
+            eventually(lambda: ask("hard").from_cloud)
+            for data in (b"\xff\xd8", {"image": [b""], "a": 1}, {"$base64": "plain"}):
+                assert ask(data).result == [data]
+        finally:
+            cloud.terminate()
 
 
 def test_a_silent_cloud_is_given_up_on_and_left_alone_for_a_while(infer, monkeypatch):
@@ -200,3 +225,68 @@ def test_a_name_look_up_that_hangs_is_given_up_on_too(infer, monkeypatch):
     monkeypatch.setattr(socket, "getaddrinfo", lambda *_: released.wait() and [])
     assert infer(1, timeout=0.05)("hard").result == "edge hard"
     released.set()
+
+
+def by_rows(model, dataset):
+    return str(sum(float(row[0]) for row in dataset))
+
+
+def at_once(model, dataset):
+    return str(np.array(list(dataset), dtype=float).sum())
+
+
+def by_path(model, dataset):
+    rows = np.loadtxt(dataset.path)
+    if len(rows) < 6:
+        raise ValueError("too few classes")
+    return str(rows.sum())
+
+
+@pytest.mark.parametrize(
+    ("fit", "bad"),
+    [
+        (by_rows, {7: "oops"}),
+        (by_rows, {1: "oops", 20: "?", 40: "x"}),
+        (at_once, {1: "1 2"}),
+        (at_once, {39: "oops", 11: "1 2"}),
+        (by_path, {23: "oops"}),
+    ],
+)
+def test_training_gets_past_corrupt_samples_and_names_them(fit, bad, round_files, agent):
+    (round_files / "data.txt").write_text("".join(f"{bad.get(n, n)}\n" for n in range(1, 41)))
+    for _ in range(2):
+        worker.train(fit, load=Path.read_text, save=save)
+        told = agent.reports.get_nowait()["ownerInfo"]["message"]
+        assert set(map(int, re.findall(r"sample (\d+) \(ValueError", told))) == set(bad)
+    assert float((round_files / "train/1/model.txt").read_text()) == 820 - sum(bad)
+
+
+@pytest.mark.parametrize(
+    "fails", [lambda rows: True, *(lambda r, n=n: len(r) > n for n in (8, 20))]
+)
+def test_a_fault_that_no_sample_causes_leaves_none_out(fails, round_files, agent):
+    def fit(model, dataset):
+        if fails(list(dataset)):
+            raise RuntimeError("out of memory")
+        return model
+
+    (round_files / "data.txt").write_text("1\n" * 40)
+    with pytest.raises(RuntimeError, match="out of memory"):
+        worker.train(fit, load=Path.read_text, save=save)
+    assert agent.reports.empty()
+
+
+def test_too_many_corrupt_samples_fail_the_training(round_files, agent):
+    (round_files / "data.txt").write_text("x\n" * 11 + "1\n" * 100)
+    with pytest.raises(ValueError, match="could not convert"):
+        worker.train(by_rows, load=Path.read_text, save=save)
+
+
+def test_both_models_are_scored_without_a_corrupt_sample(round_files, agent, setenv):
+    (round_files / "data.txt").write_text("1\noops\n2\n3\n")
+    base = round_files / "base/model.txt"
+    setenv(NEW_MODEL_URL=base, OLD_MODEL_URL=base, TEST_DATASET_URL=round_files / "data.txt")
+    worker.evaluate(lambda *given: {"sum": float(by_rows(*given))}, load=Path.read_text)
+    report = agent.reports.get_nowait()
+    assert [each["metrics"] for each in report["results"]] == [{"sum": 6}] * 2
+    assert "sample 2 (ValueError: could not convert" in report["ownerInfo"]["message"]

@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    trimtab.dev/schema-hash: 6b3410a2dbd8afb0456b49468360bb2d46a06237d67bc7521341bf889e92ae67
+    trimtab.dev/schema-hash: 3fffa6009f7f6f09d48665727fd7507d4d6fa32a2ef81e5723289ae0fc1650c5
   name: federatedlearningjobs.sedna.io
 spec:
   group: sedna.io
@@ -7392,6 +7392,32 @@ spec:
                 description: All the aggregator's reports are in.
                 type: boolean
                 default: false
+              saved:
+                type: boolean
+                description: The aggregator has stored the result.
+              sites:
+                type: array
+                items:
+                  description: One trainer, as the aggregator sees it.
+                  type: object
+                  properties:
+                    name:
+                      type: string
+                    dataset:
+                      type: string
+                      default: ''
+                    state:
+                      description: Expected, Training, Delivered, Absent, Refused or Failed.
+                      type: string
+                    rounds:
+                      description: How many have had its update.
+                      type: integer
+                      default: 0
+                    message:
+                      type: string
+                  required:
+                  - name
+                  - state
               startTime:
                 type: string
                 format: date-time
@@ -7435,7 +7461,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    trimtab.dev/schema-hash: 6b3410a2dbd8afb0456b49468360bb2d46a06237d67bc7521341bf889e92ae67
+    trimtab.dev/schema-hash: 3fffa6009f7f6f09d48665727fd7507d4d6fa32a2ef81e5723289ae0fc1650c5
   name: federatedlearningjobs.neptune.io
 spec:
   group: neptune.io
@@ -14822,6 +14848,32 @@ spec:
                 description: All the aggregator's reports are in.
                 type: boolean
                 default: false
+              saved:
+                type: boolean
+                description: The aggregator has stored the result.
+              sites:
+                type: array
+                items:
+                  description: One trainer, as the aggregator sees it.
+                  type: object
+                  properties:
+                    name:
+                      type: string
+                    dataset:
+                      type: string
+                      default: ''
+                    state:
+                      description: Expected, Training, Delivered, Absent, Refused or Failed.
+                      type: string
+                    rounds:
+                      description: How many have had its update.
+                      type: integer
+                      default: 0
+                    message:
+                      type: string
+                  required:
+                  - name
+                  - state
               startTime:
                 type: string
                 format: date-time

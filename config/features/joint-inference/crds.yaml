@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    trimtab.dev/schema-hash: 441447ddfde1fc3fc5f893676bbfe0b89899af2ab9b471d37c549f670fe08ac7
+    trimtab.dev/schema-hash: 96128034a1aca82926c07e7901ff245a168b1b46f37df3db700a2a05ab42b92c
   name: jointinferenceservices.sedna.io
 spec:
   group: sedna.io
@@ -8037,6 +8037,9 @@ spec:
                       default: 0
                     name:
                       type: string
+                    cloudError:
+                      type: string
+                      description: Set while its calls fail.
                   required:
                   - name
               earlierWorkers:
@@ -8100,7 +8103,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    trimtab.dev/schema-hash: 441447ddfde1fc3fc5f893676bbfe0b89899af2ab9b471d37c549f670fe08ac7
+    trimtab.dev/schema-hash: 96128034a1aca82926c07e7901ff245a168b1b46f37df3db700a2a05ab42b92c
   name: jointinferenceservices.neptune.io
 spec:
   group: neptune.io
@@ -16134,6 +16137,9 @@ spec:
                       default: 0
                     name:
                       type: string
+                    cloudError:
+                      type: string
+                      description: Set while its calls fail.
                   required:
                   - name
               earlierWorkers:

@@ -2,10 +2,13 @@
 
 import json
 import os
+import re
 import shutil
 import tempfile
 import threading
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -15,9 +18,10 @@ from trimtab.edge.worker.environment import existing, outside, place_in, require
 from trimtab.edge.worker.federated import exchange
 from trimtab.edge.worker.federated.algorithms import Algorithm, configured_algorithm
 from trimtab.edge.worker.federated.federation import Federation
+from trimtab.edge.worker.federated.tensors import as_array, cast
 from trimtab.edge.worker.federated.weights import Stored, Update, Weights, store
 from trimtab.edge.worker.federated_files import CHECKPOINTS, model_file
-from trimtab.edge.worker.reporting import Courier, Report
+from trimtab.edge.worker.reporting import AgentAway, Courier, Report
 from trimtab.jobtools.signals import heed_sigterm
 from trimtab.jobtools.storage import place_at, urls
 
@@ -25,6 +29,8 @@ CHECKPOINT_FORMAT = 1
 # A job's status shows this many rounds, so older reports need not wait for an agent that is away.
 MOST_WAITING_REPORTS = 40
 _FAREWELL_SECONDS = 60
+# These keep the report of a job with a thousand sites under the agent's limit.
+_MOST_EXPLAINED, _LONGEST_ERROR = 20, 300
 
 _Evaluate: TypeAlias = Callable[[Weights], Mapping[str, Any]]
 _Load: TypeAlias = Callable[[Path], Weights]
@@ -55,6 +61,12 @@ def aggregate(
             threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
             try:
                 return aggregator.run(load, save)
+            except Exception as error:
+                # A script may swallow the error and exit with 0. The job's status still needs it.
+                with suppress(AgentAway, WorkerError):
+                    told = {"message": f"{type(error).__name__}: {error}"[:_LONGEST_ERROR]}
+                    Report("train", "failed", told).send()
+                raise
             finally:
                 server.shutdown()
 
@@ -79,17 +91,32 @@ class _Aggregator:
         while (round := model.notes["round"] + 1) <= self._rounds:
             self._open(round, model)
             if round > 1:
-                self._courier.take(self._report("running", model))
+                self._courier.take(self._report("running", model.notes))
             model = self._aggregated(round, model)
-        weights, draft = dict(model), self._spool / urls.name_of(self._target.url)
-        (save or store)(weights, draft)
-        self._target.take(place_at(str(draft)))
+        self._save(weights := dict(model), save)
         self._open(round, model, is_over=True)
-        self._courier.finish(self._report("completed", model))
+        self._courier.finish(self._report("completed", model.notes))
         self.federation.wait_until_all_left(min(self._deadline, _FAREWELL_SECONDS))
         if self._shelf:
             self._shelf.remove()
         return weights
+
+    def _save(self, weights: Weights, save: _Save | None) -> None:
+        """A file is named `.safetensors` only if it is one."""
+        is_named_by_us = self._target.url != place_in("MODEL_URL").url
+        format = re.sub(r"\W", "", os.environ.get("MODEL_FORMAT", ""))
+        name = f"model.{format}" if save and is_named_by_us and format else self._target.url
+        (draft := self._spool / "result" / urls.name_of(name)).parent.mkdir()
+        (save or store)(weights, draft)
+        if not draft.exists():
+            raise WorkerError(f"`save` was to write {draft.name}, and did not")
+        if not _is_safetensors(draft):
+            if is_named_by_us:
+                self._target = self._target.parent / f"model.{format or 'bin'}"
+            elif draft.suffix == ".safetensors":
+                fix = "give the Model a URL with the format's own extension"
+                raise WorkerError(f"`save` wrote another format to {draft.name}; {fix}")
+        self._target.take(place_at(str(draft)))
 
     def _resumed(self) -> Stored | None:
         if "OWNER_UID" not in os.environ or not self._checkpoint.exists():
@@ -108,7 +135,7 @@ class _Aggregator:
     def _first_model(self, load: _Load | None) -> Stored:
         if not (url := os.environ.get("PRETRAINED_MODEL_URL")):
             self.federation.open(0, None)
-            first = next(iter(self.federation.collect(lambda _: None).values()))
+            first = next(iter(self.federation.collect(partial(self._tell, {"round": 0})).values()))
             return self._kept(first, {"round": 0})
         try:
             return self._kept((load or Stored)(existing(url, "pretrained model")), {"round": 0})
@@ -126,24 +153,35 @@ class _Aggregator:
             (self._shelf / earlier).remove()
 
     def _aggregated(self, round: int, model: Stored) -> Stored:
-        received = self.federation.collect(partial(self._overdue, model))
+        received = self.federation.collect(partial(self._tell, model.notes))
         updates = [Update(u, u.notes["samples"], u.notes["metrics"]) for u in received.values()]
-        weights = self._algorithm(updates)
+        # An algorithm such as a median changes types, and every later update would be refused.
+        weights = {
+            name: cast(as_array(name, each), model.dtype(name)) if name in model else each
+            for name, each in self._algorithm(updates).items()
+        }
         notes = {
             "round": round,
             "samples": sum(update.samples for update in updates),
             "trainers": list(received),
+            "deliveries": Counter(model.notes.get("deliveries", {})) + Counter(list(received)),
             "metrics": self._evaluate(weights) if self._evaluate else _mean_metrics(updates),
         }
-        result = self._kept(weights, notes)
+        result = self._kept(weights, notes, model)
         for each in received.values():
             each.file.unlink()
         say(f"round {round}: {len(updates)} of {len(self.trainers)} trainers, {notes['metrics']}")
         return result
 
-    def _kept(self, weights: Weights, notes: Mapping[str, Any]) -> Stored:
+    def _kept(
+        self, weights: Weights, notes: Mapping[str, Any], last: Stored | None = None
+    ) -> Stored:
         file = self._file_for(notes["round"] + 1)
         store(weights, file, {"format": CHECKPOINT_FORMAT, **notes})
+        try:
+            Stored(file).check_values(last)
+        except ValueError as error:
+            raise WorkerError(f"in the model of round {notes['round']}, {error}") from None
         self._checkpoint.take(place_at(str(file)))
         return Stored(file)
 
@@ -152,21 +190,32 @@ class _Aggregator:
         file.parent.mkdir(exist_ok=True)
         return file
 
-    def _overdue(self, model: Stored, silent: list[str]) -> None:
-        problem = f"round {self.federation.round} has no quorum; it waits for {', '.join(silent)}"
-        say(problem)
-        self._courier.take(self._report("running", model, problem))
+    def _tell(self, notes: Mapping[str, Any], missing: list[str]) -> None:
+        problem = ""
+        if missing:
+            names = ", ".join(missing[:_MOST_EXPLAINED])
+            say(problem := f"round {self.federation.round} has no quorum; it waits for {names}")
+        self._courier.take(self._report("running", notes, problem))
 
-    def _report(self, status: str, model: Stored, problem: str = "") -> Report:
-        notes = model.notes
+    def _report(self, status: str, notes: Mapping[str, Any], problem: str = "") -> Report:
+        sites, deliveries = self.federation.sites(), notes.get("deliveries", {})
+        whys = [(name, each.why[:_LONGEST_ERROR]) for name, each in sites.items() if each.why]
         info = {
             "currentRound": notes["round"],
             "sampleCount": notes.get("samples", 0),
             "trainerCount": len(notes.get("trainers", ())),
             "message": problem,
+            "sites": {name: [e.state, deliveries.get(name, 0)] for name, e in sites.items()},
+            "problems": dict(whys[:_MOST_EXPLAINED]),
         }
         result = {"url": outside(self._target.url), "metrics": notes.get("metrics", {})}
         return Report("train", status, info, [result])
+
+
+def _is_safetensors(path: Path) -> bool:
+    with suppress(ValueError):
+        return Stored(path) is not None
+    return False
 
 
 def _mean_metrics(updates: Sequence[Update]) -> dict[str, float]:

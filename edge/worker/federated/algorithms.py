@@ -1,11 +1,13 @@
 """Ways to make one model of the trainers' updates."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from trimtab.edge.worker.environment import WorkerError, imported, parameter
+from trimtab.edge.worker.federated.tensors import as_array, cast, is_narrow, is_whole
 from trimtab.edge.worker.federated.weights import Update, Weights
 
 Algorithm: TypeAlias = Callable[[Sequence[Update]], Weights]
@@ -16,18 +18,23 @@ def fedavg(updates: Sequence[Update]) -> Weights:
     total = sum(update.samples for update in updates)
     if total <= 0:
         raise WorkerError("cannot average updates that were trained on no samples")
-    averaged = {}
-    for name in updates[0].weights:
-        mean = None
-        for update in updates:
-            array = np.asarray(update.weights[name])
-            precise = np.promote_types(array.dtype, np.float32)
-            share = np.multiply(array, update.samples / total, dtype=precise)
-            mean = np.asarray(share) if mean is None else np.add(mean, share, out=mean)
-        assert mean is not None
-        rounded = mean if np.issubdtype(array.dtype, np.inexact) else np.rint(mean)
-        averaged[name] = np.asarray(rounded, dtype=array.dtype)
-    return averaged
+    counted = [each for each in updates if each.samples]
+    return {name: _mean(name, counted, total) for name in updates[0].weights}
+
+
+def _mean(name: str, updates: Sequence[Update], total: int) -> NDArray[Any]:
+    mean = agreed = None
+    for update in updates:
+        array = as_array(name, update.weights[name])
+        # A float cannot hold every large whole number, so one that all agree on is kept as it is.
+        is_agreed = is_whole(array.dtype) and (mean is None or np.array_equal(array, agreed))  # type: ignore[arg-type]
+        agreed = array if is_agreed else None
+        precise = (
+            np.float32 if is_narrow(array.dtype) else np.promote_types(array.dtype, np.float32)
+        )
+        share = np.multiply(array, update.samples / total, dtype=precise)
+        mean = np.asarray(share) if mean is None else np.add(mean, share, out=mean)
+    return cast(mean, array.dtype) if agreed is None else agreed.copy()
 
 
 def configured_algorithm() -> Algorithm:

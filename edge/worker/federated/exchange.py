@@ -5,11 +5,13 @@ Each request carries a trainer's token.
 - `GET /v1/turn` waits until the trainer has something to do.
 - `GET /v1/weights/N` is what round N starts from.
 - `PUT /v1/updates/N` is the trainer's result. Its metadata holds the samples and metrics.
+- `POST /v1/crashes/N` says that the trainer's own function raised in round N.
 - `POST /v1/leave` says that the trainer has the final weights.
 
 With the s3 transmitter, the weights and updates are objects, and the PUT has no body.
 """
 
+import json
 import math
 import os
 import re
@@ -67,6 +69,9 @@ def handler_for(federation: Federation, trainers: Mapping[str, str], spool: Path
                     self._send_weights(int(round_text))
                 case "PUT", "updates", str(round_text):
                     self._take_update(trainer, int(round_text))
+                case "POST", "crashes", str(round_text):
+                    federation.crash(trainer, int(round_text), self._told_error())
+                    self.reply(200, {})
                 case "POST", "leave", None:
                     self.reply(200, {})
                     federation.leave(trainer)
@@ -74,6 +79,12 @@ def handler_for(federation: Federation, trainers: Mapping[str, str], spool: Path
                     self.reply(404, {"error": "no such route"})
 
         do_GET = do_PUT = do_POST = _route
+
+        def _told_error(self) -> str:
+            try:
+                return str(json.loads(self.read_body(_MARGIN) or b"")["error"])
+            except (ValueError, TypeError, KeyError):
+                return "it did not say why"
 
         def _send_weights(self, round: int) -> None:
             try:
@@ -101,6 +112,7 @@ def handler_for(federation: Federation, trainers: Mapping[str, str], spool: Path
                         _check_notes(update.notes)
                     is_taken = federation.submit(trainer, round, update)
             except ValueError as error:
+                federation.refuse(trainer, round, str(error))
                 self.reply(400, {"error": str(error)})
             except OSError as error:
                 self.reply(503, {"error": explain(error)})

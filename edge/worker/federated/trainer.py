@@ -13,11 +13,12 @@ from trimtab.edge.worker import http
 from trimtab.edge.worker.dataset import Dataset, dataset_in
 from trimtab.edge.worker.environment import WorkerError, parameter, required
 from trimtab.edge.worker.federated import exchange
+from trimtab.edge.worker.federated.tensors import as_array, cast, for_script, is_narrow
 from trimtab.edge.worker.federated.weights import Stored, Update, Weights, store
 from trimtab.jobtools.signals import heed_sigterm
 from trimtab.jobtools.storage import explain, place_at
 
-_LONGEST_WAIT = 2
+_LONGEST_WAIT, _LONGEST_ERROR = 2, 200
 # The aggregator checks an update before it answers.
 _TIMEOUT_SECONDS = 120
 
@@ -45,17 +46,25 @@ def train(fit: Callable[[Weights, Dataset], Update], *, initial: Weights) -> Wei
                     continue
                 if task == "finish":
                     break
-                _keep(fit(dict(Stored(shared)), dataset), own)
+                try:
+                    _keep(fit(for_script(Stored(shared), initial), dataset), own, Stored(shared))
+                except Exception as error:
+                    link.tell_crash(round, error)
+                    raise
             trained = round
             link.patiently(partial(link.upload, round, turn["trainer"], own))
         link.leave()
-        return dict(Stored(shared))
+        return for_script(Stored(shared), initial)
 
 
-def _keep(update: Update, file: Path) -> None:
+def _keep(update: Update, file: Path, shared: Stored) -> None:
     if not isinstance(update, Update):
         raise WorkerError("the function given to `federated.train` must return an Update")
-    store(update.weights, file, {"samples": update.samples, "metrics": update.metrics})
+    weights = {name: as_array(name, each) for name, each in update.weights.items()}
+    # Arithmetic widens a narrow type, and a PyTorch script was given it as float32.
+    for name in (each for each in weights if each in shared and is_narrow(shared.dtype(each))):
+        weights[name] = cast(weights[name], shared.dtype(name))
+    store(weights, file, {"samples": update.samples, "metrics": update.metrics})
 
 
 class _Link:
@@ -101,6 +110,12 @@ class _Link:
             path = f"/v1/updates/{round}"
             with self._request("PUT", path, body, timeout=_TIMEOUT_SECONDS) as reply:
                 _answer(reply, f"the update of round {round}")
+
+    def tell_crash(self, round: int, error: Exception) -> None:
+        body = http.to_json({"error": f"{type(error).__name__}: {error}"[:_LONGEST_ERROR]})
+        path = f"/v1/crashes/{round}"
+        with suppress(*http.UNREACHABLE), self._request("POST", path, body, timeout=10):
+            pass
 
     def leave(self) -> None:
         with suppress(*http.UNREACHABLE), self._request("POST", "/v1/leave", timeout=10):

@@ -1,6 +1,7 @@
 """Weights, and their form in files and on the wire: safetensors, which can hold no code."""
 
 import json
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
+from trimtab.edge.worker.federated.tensors import as_array, dtype_of
 from trimtab.edge.worker.http import to_json
 
 Weights: TypeAlias = Mapping[str, NDArray[Any]]
@@ -28,8 +30,8 @@ class Update:
 
 
 def store(weights: Mapping[str, Any], file: Path, notes: Mapping[str, Any] | None = None) -> None:
-    """`weights` may hold anything that numpy can read, such as tensors on the CPU."""
-    arrays = {name: np.asarray(each, order="C") for name, each in weights.items()}
+    """`weights` may hold PyTorch's tensors, and anything that numpy can read."""
+    arrays = {name: as_array(name, each) for name, each in weights.items()}
     save_file(arrays, file, {_NOTES: to_json(notes).decode()} if notes else None)
 
 
@@ -41,20 +43,31 @@ class Stored(Mapping[str, NDArray[Any]]):
             raise ValueError("it is no file")
         self.file, self.size = file, file.stat().st_size
         try:
-            with safe_open(file, "numpy") as opened:
-                slices = {name: opened.get_slice(name) for name in opened.keys()}  # noqa: SIM118
-                self.layout = {n: f"{s.get_dtype()}{s.get_shape()}" for n, s in slices.items()}
-                notes = json.loads((opened.metadata() or {}).get(_NOTES, "{}"))
+            # This checks the whole header. Reading by it would parse that again for each array, or
+            # else keep every array that was read mapped in memory.
+            with safe_open(file, "numpy"):
+                pass
         except SafetensorError as error:
             raise ValueError(f"it is no safetensors file ({error})") from None
+        with file.open("rb") as opened:
+            self._header = json.loads(opened.read(int.from_bytes(opened.read(8), "little")))
+            self._start = opened.tell()
+        notes = json.loads((self._header.pop("__metadata__", None) or {}).get(_NOTES, "{}"))
         self.notes: dict[str, Any] = notes if isinstance(notes, dict) else {}
+        self.layout = {n: f"{e['dtype']}{e['shape']}" for n, e in sorted(self._header.items())}
+
+    def dtype(self, name: str) -> np.dtype[Any]:
+        return dtype_of(self._header[name]["dtype"])
 
     def __getitem__(self, name: str) -> NDArray[Any]:
-        if name not in self.layout:
-            raise KeyError(name)
-        with safe_open(self.file, "numpy") as opened:
-            array: NDArray[Any] = opened.get_tensor(name)
-        return array
+        entry = self._header[name]
+        offset, count = self._start + entry["data_offsets"][0], math.prod(entry["shape"])
+        return np.fromfile(self.file, self.dtype(name), count, offset=offset).reshape(
+            entry["shape"]
+        )
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.layout
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.layout)
@@ -63,7 +76,7 @@ class Stored(Mapping[str, NDArray[Any]]):
         return len(self.layout)
 
     def check(self, model: "Stored | None") -> None:
-        """Raise `ValueError` unless these are finite weights with the layout of `model`."""
+        """Raise `ValueError` unless these are sound weights with the layout of `model`."""
         if not self.layout:
             raise ValueError("it holds no weights")
         layouts = self.layout, (model or self).layout
@@ -71,10 +84,14 @@ class Stored(Mapping[str, NDArray[Any]]):
             found, wanted = (layout.get(name, "absent") for layout in layouts)
             if found != wanted:
                 raise ValueError(f"{name} is {found}, but in the shared model {wanted}")
+        self.check_values(model)
+
+    def check_values(self, model: "Stored | None") -> None:
+        """An infinity is sound only where `model` has it too, as in an attention mask."""
         for name in self:
-            try:
-                is_finite = np.isfinite(self[name]).all()
-            except (TypeError, AttributeError):
-                raise ValueError(f"{name} is {self.layout[name]}, which numpy lacks") from None
-            if not is_finite:
+            if (is_finite := np.isfinite(array := self[name])).all():
+                continue
+            is_known = model is not None and model.layout.get(name) == self.layout[name]
+            # NaN equals nothing, not even itself.
+            if not (is_finite | (array == (model if model and is_known else self)[name])).all():
                 raise ValueError(f"{name} holds NaN or infinity")

@@ -1,9 +1,12 @@
+import pytest
+
 from tests.edge.support import append
 from tests.features.edge import objects
 from tests.features.edge.fake_world import Features
 from trimtab.apis.batch.v1 import Job
 from trimtab.apis.core.v1 import Service
 from trimtab.apis.sedna.v1alpha1 import FederatedLearningJob, Model
+from trimtab.features.federated import feature
 
 FEATURES = Features("federated")
 JOBS = ["job-aggregation", "job-trainer-0", "job-trainer-1"]
@@ -122,6 +125,7 @@ async def test_a_failed_aggregator_fails_the_job(world):
 async def test_a_straggler_is_given_a_minute(world):
     await started(world)
     await world.settle()
+    await report_round(world, 3, "completed")
     await world.succeed(JOBS[0])
     await world.advance(58)
     await status_of(world, lambda job: not job.is_finished)
@@ -135,3 +139,46 @@ async def test_a_report_that_makes_no_sense_holds_up_no_other(world):
     await world.report(Job, JOBS[0], "running", currentRound="many")
     await report_round(world, 1)
     await status_of(world, lambda job: job.status.round == 1)
+
+
+@pytest.mark.parametrize(
+    ("rounds", "error", "why"),
+    [
+        (0, None, "after 0 rounds, and stored no model; does it call"),
+        (2, None, "after 2 rounds, and stored no model"),
+        (2, "PermissionError: no", "stored no model: PermissionError: no"),
+    ],
+)
+async def test_an_aggregator_that_ends_with_no_model_fails_the_job(world, rounds, error, why):
+    await started(world)
+    await world.has(Job, JOBS)
+    if rounds:
+        await report_round(world, rounds)
+    if error:
+        await world.report(Job, "job-aggregation", "failed", message=error)
+    await world.succeed("job-aggregation")
+    status = await status_of(world, lambda job: job.is_finished)
+    assert (status.phase, status.conditions[-1].reason) == ("Failed", "NoResult")
+    assert why in status.conditions[-1].message
+
+
+async def test_the_status_names_each_sites_state_and_the_end_waits_for_no_absent_one(world):
+    await started(world)
+    await world.has(Job, JOBS)
+    sites = {"trainer-0": ["Delivered", 0], "trainer-1": ["Expected", 0], "other": ["Absent", 0]}
+    await report_round(world, 0, sites=sites)
+    job = await world.until(FederatedLearningJob, "job", lambda job: job.status.sites)
+    assert feature.summarize(job).why == "trainer-1 (Dataset b) is expected"
+    sites |= {"trainer-0": ["Delivered", 3], "trainer-1": ["Absent", 0]}
+    await report_round(world, 3, "completed", sites=sites, problems={"trainer-1": "it never came"})
+    for name in JOBS[:2]:
+        await world.succeed(name)
+    status = await status_of(world, lambda job: job.is_finished)
+    assert [(each.name, each.state, each.rounds) for each in status.sites] == [
+        ("trainer-0", "Delivered", 3),
+        ("trainer-1", "Absent", 0),
+    ]
+    assert (status.completion_time - status.start_time).total_seconds() < 60
+    assert status.conditions[-1].message == (
+        "3 rounds were aggregated; trainer-1 (Dataset b) is absent: it never came"
+    )

@@ -3,7 +3,7 @@ from tests.features.edge.fake_world import Features
 from trimtab.apis.apps.v1 import Deployment
 from trimtab.apis.autoscaling.v2 import HorizontalPodAutoscaler
 from trimtab.apis.sedna.v1alpha1 import JointInferenceService
-from trimtab.features.joint_inference import messages
+from trimtab.features.joint_inference import feature, messages
 
 FEATURES = Features("joint-inference")
 EDGE, CLOUD = "service-deployment-edge", "service-deployment-cloud"
@@ -84,11 +84,35 @@ async def test_an_edge_worker_that_the_scheduler_placed_can_report(world):
     )
 
 
-async def test_an_unknown_miner_is_shown_until_it_is_mended(world):
-    service = objects.joint(edgeWorker={"hardExampleMining": {"name": "BertRouter"}})
+async def test_a_wrong_parameter_is_shown_and_a_scripts_own_miner_runs(world):
+    service = objects.joint(
+        edgeWorker={
+            "hardExampleMining": {"name": "IBT", "parameters": [{"key": "x", "value": "1"}]}
+        }
+    )
     service = await world.create(*objects.joint_inputs(), service)
     message = await world.blocked(JointInferenceService, "service", "InvalidMiner")
-    assert message.startswith("spec.edgeWorker.hardExampleMining: there is no miner 'BertRouter'")
-    own = {"hardExampleMining": {"name": "router:BertRouter"}}
+    assert message.startswith("spec.edgeWorker.hardExampleMining: IBT has no parameter 'x'")
+    own = {"hardExampleMining": {"name": "BertRouter"}}
     await world.client.patch(service, {"spec": {"edgeWorker": own}})
     await world.has(Deployment, [CLOUD, EDGE])
+
+
+async def test_a_failing_cloud_is_shown_until_it_answers_or_the_worker_is_gone(world):
+    async def why_after(hard, failures, **more):
+        counts = {"inferenceNumber": 99, "hardExampleNumber": hard, "cloudFailureNumber": failures}
+        await world.report(Deployment, EDGE, "running", worker=pod.name, **counts, **more)
+        await world.settle()
+        return feature.summarize(await world.client.get(JointInferenceService, "service")).why
+
+    await world.create(*objects.joint_inputs(), objects.joint())
+    pod = await world.run_pod(Deployment, EDGE)
+    for name in (EDGE, CLOUD):
+        await world.set_available(name)
+    for _ in range(2):
+        why = await why_after(3, 3, cloudError="it answered 500: no GPU")
+        assert why.endswith("as the cloud worker fails: it answered 500: no GPU")
+    assert await why_after(4, 3, cloudError="it answered 500: no GPU") == ""
+    assert (await why_after(5, 4)).endswith("see the worker's log")
+    await world.client.delete(pod, grace_seconds=0)
+    await world.until(JointInferenceService, "service", lambda s: not s.condition("Degraded"))
