@@ -8,15 +8,13 @@ import typer
 from trimtab.cli import (
     agent,
     cluster,
-    collect,
     demo,
-    download,
+    in_pods,
     install,
     manager,
     manifests,
     models,
     new,
-    query,
     status,
 )
 from trimtab.jobtools.signals import heed_sigterm
@@ -53,9 +51,9 @@ def main() -> None:
         models.models,
         manager.manager,
         agent.agent,
-        download.download,
-        query.query,
-        collect.collect,
+        in_pods.download,
+        in_pods.query,
+        in_pods.collect,
     ):
         app.command(short_help=command.__doc__, **flagged.get(command, {}))(command)
     try:

@@ -8,9 +8,13 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
+
 from trimtab.apis.core.v1 import Pod
 from trimtab.apis.sedna.v1alpha1 import Dataset, FederatedLearningJob, Model
 from trimtab.controller import Client
+from trimtab.edge.worker.federated import Update, fedavg
+from trimtab.edge.worker.federated.weights import Stored, store
 from trimtab.local import LocalCluster
 from trimtab.ops.cluster import running_cluster
 
@@ -111,6 +115,20 @@ async def federate(client: Client, nodes: Path) -> None:
         print(f"  {pod.name}: peak {peak} MiB, {peak * 2**20 / MODEL_BYTES:.1f} times the model")
 
 
+def average() -> None:
+    """The time must grow with the number of tensors, and no faster."""
+    seconds = []
+    with tempfile.TemporaryDirectory() as directory:
+        for count in (1000, 10_000):
+            store({str(n): np.ones(100) for n in range(count)}, file := Path(directory, "weights"))
+            began = time.process_time()
+            fedavg([Update(Stored(file), 1) for _ in range(3)])
+            seconds.append(time.process_time() - began)
+    print(
+        f"averaging 10,000 tensors: {seconds[1]:.2f} s, {seconds[1] / seconds[0]:.1f} times 1,000"
+    )
+
+
 async def main(cluster: LocalCluster) -> None:
     async with Client(cluster.kubeconfig) as client:
         await count(client, cluster.directory / "nodes/edge-0")
@@ -118,5 +136,6 @@ async def main(cluster: LocalCluster) -> None:
 
 
 if __name__ == "__main__":
+    average()
     with tempfile.TemporaryDirectory() as directory, running_cluster(directory) as cluster:
         asyncio.run(main(cluster))
