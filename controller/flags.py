@@ -1,6 +1,7 @@
 """Turns the fields of a pydantic model into command-line flags, and their text into the model."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from datetime import timedelta
 from types import NoneType, UnionType
 from typing import Annotated, Any, NamedTuple, TypeAlias, TypeVar, Union, get_args, get_origin
 
@@ -70,6 +71,11 @@ def flags_of(model: type[pydantic.BaseModel]) -> Iterator[Flag]:
         kind = _class_of(field.annotation)
         metavar = field.title or ("KEY=VALUE" if issubclass(kind, Mapping) else "VALUE")
         default = field.get_default(call_default_factory=True, validated_data={})
+        if isinstance(default, timedelta):
+            # Show it as it must be written, which depends on the field's type.
+            default = pydantic.TypeAdapter(field.rebuild_annotation()).dump_python(
+                default, mode="json"
+            )
         dashed = [str(each).replace("_", "-") for each in names]
         yield Flag(name, dashed, kind, metavar, field.description or "", default)
 

@@ -159,7 +159,9 @@ class Chart:
             elif flag.default is PydanticUndefined:
                 help += " It is required, here or in a variable."
             elif flag.default not in (None, "", [], {}) and name not in self._given:
-                help += f" The default is {json.dumps(to_jsonable_python(flag.default))}."
+                help += (
+                    f" The default is {json.dumps(to_jsonable_python(flag.default, fallback=str))}."
+                )
             block = _commented(help.strip(), {name: self._setting(flag)})
             blocks += (f"  {line}\n" for line in block.strip().splitlines())
         return "".join(blocks)

@@ -3,8 +3,9 @@
 import pytest
 
 from hack.generate_config import CONFIG
+from tests.cli.support import output_of
 from tests.controller.manifests.test_shipping import comparable
-from tests.helm import helm, objects_in
+from tests.helm import helm, kustomized, objects_in
 from trimtab.apis import yaml_text
 from trimtab.ops.installation import Installation
 from trimtab.ops.settings import feature_flags
@@ -71,3 +72,20 @@ def test_it_gives_what_install_applies(features, settings):
 def test_values_that_would_not_work_are_refused(values, problem):
     with pytest.raises(AssertionError, match=problem):
         templated(**values)
+
+
+def test_the_command_writes_a_chart_and_a_base_with_its_options(tmp_path):
+    options = ["--features=dataset", "--namespace=a", "--metrics-secure", "--replicas=3"]
+    options += ["--image-pull-secret=pull", "--allowed-root=/var/data"]
+    for form in ("helm", "kustomize"):
+        assert output_of("manifests", f"--{form}", tmp_path / form, *options) == ""
+    charted = objects_in(helm("template", "a", tmp_path / "helm", "--namespace=trimtab-system"))
+    built = objects_in(kustomized(tmp_path / "overlay", tmp_path / "kustomize"))
+    del built["Namespace", "trimtab-system"]
+    assert comparable(charted) == comparable(built)
+    agents = built["DaemonSet", "trimtab-agent"]["spec"]["template"]["spec"]
+    assert (agents["imagePullSecrets"], built["Deployment", "trimtab"]["spec"]["replicas"]) == (
+        [{"name": "pull"}],
+        3,
+    )
+    assert {("Role", "trimtab-dataset"), ("ClusterRole", "trimtab-metrics-reader")} <= built.keys()

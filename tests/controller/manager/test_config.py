@@ -92,7 +92,8 @@ def test_what_is_wrong_is_named_by_where_it_was_given(flags, given, problem, rea
 def test_help_shows_them_and_a_clash_is_named(read, capsys):
     with pytest.raises(SystemExit):
         read("--help")
-    assert "Takes 100% of it. Required." in capsys.readouterr().out
+    assert "Takes 100% of it. Required." in (shown := capsys.readouterr().out)
+    assert "[1m0s]" in shown
 
     class Clashing(BaseModel):
         shards: int = 1

@@ -6,7 +6,7 @@ from tests.controller.support import Widget, config_map, eventually, widget
 from trimtab.apis import ObjectMeta
 from trimtab.apis.core.v1 import ConfigMap, Namespace
 from trimtab.apis.rbac.v1 import ClusterRole
-from trimtab.controller import ConfigError, Controller, NotOwned, Watch
+from trimtab.controller import ConfigError, Controller, NotOwned, ServerError, Watch
 from trimtab.controller.testing import FakeCluster, simulate
 
 
@@ -147,3 +147,18 @@ async def test_on_a_real_server_they_go_with_an_owner_that_went_while_it_was_dow
     async with manager(controller):
         await client.wait_until_gone(ConfigMap, "a", namespace=far)
         await client.wait_until_gone(ClusterRole, f"{client.namespace}-a")
+
+
+async def test_a_finalizer_that_prunes_makes_the_deletion_wait_for_them():
+    async def finalize(obj, ctx):
+        await ctx.prune()
+
+    async with FakeCluster(spreading(finalize=finalize)) as cluster:
+        made = await cluster.client.create(widget(source="kube-public"))
+        await cluster.settle()
+        cluster.fail("delete", ClusterRole)
+        await cluster.client.delete(made)
+        with pytest.raises(ServerError):
+            await cluster.settle()
+        assert await cluster.client.find(Widget, "a")
+        assert (await children(cluster), await cluster.client.list(Widget)) == ({}, [])
