@@ -72,6 +72,13 @@ class SampleFile:
                 return number if has_names or not number else number - 1
         return 0
 
+    @property
+    def may_have_second_header(self) -> bool:
+        """Whether the first sample alone has no number, as a row of units would."""
+        records = [each for each in self._first_records[self.titles + 1 :] if not _ODD.match(each)]
+        numeric = [any(map(_NUMBER.fullmatch, self.fields(each))) for each in records]
+        return len(numeric) > 2 and not numeric[0] and all(numeric[1:])
+
     def blocks(self, start: int = 0, stop: int | None = None) -> Iterator[tuple[list[bytes], int]]:
         """Lists of samples in UTF-8, each with the offset at which reading can go on.
 
@@ -82,10 +89,8 @@ class SampleFile:
         has_begun = not unwanted
         is_final = self.is_settled or stop is not None
         for records, offset, is_odd in self._records(start, stop, is_final):
-            records, unwanted = (
-                records[unwanted:] if unwanted else records,
-                max(unwanted - len(records), 0),
-            )
+            if unwanted:
+                records, unwanted = records[unwanted:], max(unwanted - len(records), 0)
             records = list(filter(self._is_sample, records)) if is_odd else records
             if has_begun := has_begun or bool(records):
                 yield records, offset
@@ -117,15 +122,12 @@ class SampleFile:
         """A row that only looks like a total or a comment may be a sample, so it stays one."""
         if not (odd := _ODD.match(record)):
             return True
-        is_comment = (
-            self._is_csv and odd[1] == b"#" and not self._has_all_fields(record, exactly=True)
-        )
+        is_comment = self._is_csv and odd[1] == b"#" and self._surplus_fields(record) != 0
         self.oddities["comments" if is_comment else "odd"] += 1
         return not is_comment
 
-    def _has_all_fields(self, record: bytes, *, exactly: bool = False) -> bool:
-        surplus = len(self.fields(record)) - len(self.fields(self.header or b""))
-        return surplus == 0 if exactly else surplus >= 0
+    def _surplus_fields(self, record: bytes) -> int:
+        return len(self.fields(record)) - len(self.fields(self.header or b""))
 
     def _records(
         self, start: int, stop: int | None, is_final: bool
@@ -134,9 +136,8 @@ class SampleFile:
         offset, size, stop = max(start, self._first), _GLIMPSE, self.size if stop is None else stop
         # Within a line, the rest belongs to a sample that was counted while the file ended there.
         ends = tuple(each.encode(self._encoding) for each in "\r\n")
-        is_rest = offset > self._first and not self._read(
-            max(offset - 2, 0), min(offset, 2)
-        ).endswith(ends)
+        before = self._read(max(offset - 2, 0), min(offset, 2))
+        is_rest = offset > self._first and not before.endswith(ends)
         # A spreadsheet writes an empty row as its delimiters.
         blank = b" \t\f\v" + self._delimiter
         while offset < stop:
@@ -145,7 +146,7 @@ class SampleFile:
             records, used = self._split(text)
             if is_final and len(data) < size and text[used:].strip(blank):
                 last = self._split(text[used:] + b"\n")[0]
-                if last and ((is_rest and not records) or self._has_all_fields(last[0])):
+                if last and ((is_rest and not records) or self._surplus_fields(last[0]) >= 0):
                     records, used = records + last, len(text)
             if used:
                 offset += self._stored_size(text[:used])

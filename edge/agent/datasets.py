@@ -104,6 +104,8 @@ def _remarks(file: SampleFile, site: Site) -> Iterator[str]:
         yield "one more is counted once its line is ended, or the file stops changing"
     if file.titles:
         yield f"left out above the header: {file.titles}"
+    if file.may_have_second_header:
+        yield "the first sample is counted, though it looks like a second header"
     if oddities["comments"]:
         yield f"left out as comments: {oddities['comments']}"
     if oddities["odd"]:

@@ -43,6 +43,12 @@ server.serve_forever()
 """
 
 
+@pytest.fixture
+def uninstalled(cluster):
+    """Other tests leave an installation behind."""
+    output_of("uninstall", "--crds", *ON_CLUSTER)
+
+
 async def is_refused(client, obj, text):
     """For webhooks, which the API server reaches a moment after their pods are ready."""
     try:
@@ -111,7 +117,7 @@ async def test_the_example_operator_from_its_chart(cluster, client, tmp_path):
     assert "backup-operator" not in cluster.kubectl(
         "get", "deployments,clusterroles,validatingwebhookconfigurations", "-A", "-oname"
     )
-    cluster.kubectl("delete", "crd", "--all")
+    cluster.kubectl("delete", "crd", "backups.example.com", PrometheusRule.resource_type.crd_name)
 
 
 def job_without_a_runtime():
@@ -130,7 +136,7 @@ async def agents_are_connected(client, name):
     return await client.wait_for(DaemonSet, name, are_ready, namespace=HOME, timeout=180)
 
 
-async def test_trimtab_from_its_chart(cluster, client):
+async def test_trimtab_from_its_chart(cluster, client, uninstalled):
     chart, values = (CONFIG / "chart", "-n", HOME, "--wait"), {"image": SLIM}
     release("install", "trimtab", *chart, "--create-namespace", values=values)
     await agents_are_connected(client, "trimtab-agent")
@@ -157,7 +163,7 @@ async def test_trimtab_from_its_chart(cluster, client):
     output_of("uninstall", "--crds", *ON_CLUSTER)
 
 
-async def test_trimtab_with_a_name_prefix(cluster, client, tmp_path):
+async def test_trimtab_with_a_name_prefix(cluster, client, uninstalled, tmp_path):
     name, _, tag = SLIM.partition(":")
     images = [{"name": "trimtab", "newName": name, "newTag": tag}]
     text = kustomized(tmp_path, CONFIG / "default", namePrefix="team-", images=images)

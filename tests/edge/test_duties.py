@@ -91,6 +91,8 @@ def test_an_unended_row_counts_once_when_the_file_rests_and_odd_rows_are_named(s
         "counted, though they look like a total or a comment: 1"
     )
     assert [counted(31), counted(50)] == [told, told]
+    (data / "set.csv").write_text("a,b\nkg,cm\n1,2\n3,4\n")
+    assert counted(51).endswith("though it looks like a second header")
 
 
 def test_a_later_count_reads_only_what_was_appended(site, data):
