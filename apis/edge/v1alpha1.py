@@ -5,7 +5,7 @@ Either group takes both forms of a worker: Sedna's `template` and Neptune's `wor
 
 import json
 from datetime import UTC, datetime
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -242,11 +242,21 @@ class Transmitter(Schema):
     s3: S3Transmitter | None = None
 
 
+class Strategy(Schema):
+    """How the aggregator makes one model of the updates, by Flower's code."""
+
+    name: _Name = Field(description="One of flwr.serverapp.strategy, or module:Class for your own.")
+    parameters: dict[str, Any] = Field(
+        default={}, description="Its arguments. A wrapper's `strategy` has a name and parameters."
+    )
+
+
 class FederatedLearningJobSpec(Schema):
     aggregation_worker: AggregationWorker
     training_workers: list[TrainingWorker] = Field(min_length=1, max_length=1000)
     pretrained_model: Reference | None = None
     transmitter: Transmitter | None = None
+    strategy: Strategy | None = None
     round_deadline_seconds: int = Field(
         default=600, ge=1, description="After this long, a quorum is enough to end a round."
     )

@@ -6,6 +6,7 @@ import json
 import math
 import socket
 import socketserver
+import ssl
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
@@ -14,6 +15,8 @@ from typing import Any, BinaryIO
 
 from trimtab.edge.worker.environment import say
 
+# The name in the certificate of each job's server. The job's own authority tells them apart.
+SERVER_NAME = "server.job.trimtab.dev"
 _LONGEST_LINE = 1024
 _FIRST_WAIT = 0.1
 _WITH_BYTES = "WithBytes"
@@ -70,6 +73,7 @@ def request(
     *,
     token: str = "",
     timeout: float,
+    tls: ssl.SSLContext | None = None,
 ) -> Iterator[http.client.HTTPResponse]:
     """`timeout` applies to each socket operation. Unlike urllib, this never uses a proxy."""
     headers = {"Content-Type": "application/json"}
@@ -80,6 +84,9 @@ def request(
         headers["Authorization"] = f"Bearer {token}"
     connection = http.client.HTTPConnection(*address, timeout=timeout, blocksize=2**20)
     with closing(connection):
+        if tls:
+            connection.connect()
+            connection.sock = tls.wrap_socket(connection.sock, server_hostname=SERVER_NAME)
         connection.request(method, path, body, headers)
         with connection.getresponse() as response:
             yield response

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from trimtab.edge.worker import http, mining
+from trimtab.edge.worker import http, mining, peers
 from trimtab.edge.worker.environment import WorkerError, parameter, required, say
 from trimtab.edge.worker.mining import Miner
 from trimtab.edge.worker.reporting import AgentAway, Report
@@ -69,7 +69,7 @@ class JointInference:
 
 class _Cloud:
     def __init__(self, timeout: float) -> None:
-        self._address = required("BIG_MODEL_IP"), parameter("BIG_MODEL_PORT", 5000)
+        self._peer = peers.Peer(required("BIG_MODEL_IP"), parameter("BIG_MODEL_PORT", 5000))
         self._timeout, self._resting_until, self.complaint = timeout, 0.0, ""
 
     def ask(self, data: Any) -> dict[str, Any] | None:
@@ -91,9 +91,8 @@ class _Cloud:
         return reply
 
     def _call(self, body: bytes, call: Future[dict[str, Any]]) -> None:
-        path = "/model/predict"
         try:
-            with http.request(self._address, "POST", path, body, timeout=self._timeout) as reply:
+            with self._peer.request("POST", "/model/predict", body, timeout=self._timeout) as reply:
                 answer = reply.read()
             call.set_result({"result": _result_in(reply.status, answer)})
         except Exception as error:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from trimtab.edge.worker import http
+from trimtab.edge.worker import http, peers
 from trimtab.edge.worker.environment import parameter, say
 
 _LARGEST_BODY = 2**28
@@ -54,6 +54,6 @@ def serve(predict: Callable[[Any], Any], *, port: int | None = None, host: str =
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     port = parameter("BIG_MODEL_BIND_PORT", 5000) if port is None else port
-    with http.Server(host, port, Predictions) as server:
+    with peers.Server(host, port, Predictions) as server:
         say(f"serving on port {server.server_address[1]}")
         server.serve_forever()

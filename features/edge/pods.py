@@ -12,6 +12,7 @@ from trimtab.apis.edge.v1alpha1 import HardExampleMining, KeyValue, Worker
 from trimtab.edge.protocol import WORKER_PORT
 from trimtab.edge.worker.environment import WorkerError
 from trimtab.edge.worker.mining import BUILT_IN, built_in_miner
+from trimtab.edge.worker.peers import AUTHORITY, CLIENT, SERVER
 from trimtab.features.edge import names
 from trimtab.features.edge.blocked import Blocked
 from trimtab.features.edge.references import KEYS, References, Source
@@ -24,6 +25,7 @@ from trimtab.runtimes.sizes import ONE_OBJECT
 _HOST_PREFIX, _DOWNLOADS, _CODE = "/home/data", "/downloads", "/home/work"
 FETCH = ["python", "-m", "trimtab.edge.fetch"]
 _READY_PORT = 7365
+_TLS = "/var/run/trimtab/tls"
 _VARIABLE = re.compile(r"[-._a-zA-Z][-._a-zA-Z0-9]*")
 
 
@@ -94,6 +96,16 @@ class WorkerPod:
         self._template.spec.volumes.append(Volume(name=name, host_path=source))
         mount = VolumeMount(name=name, mount_path=path, sub_path=part, read_only=not writes)
         self._mounts.append(mount)
+
+    def give_certificate(self, tokens: Tokens, *, is_server: bool) -> None:
+        if tokens.is_legacy:
+            return
+        files = [AUTHORITY, SERVER if is_server else CLIENT]
+        items = [core.KeyToPath(key=each, path=each) for each in files]
+        source = core.SecretVolumeSource(secret_name=tokens.secret_name, items=items)
+        self._template.spec.volumes.append(Volume(name="trimtab-tls", secret=source))
+        self._mounts.append(VolumeMount(name="trimtab-tls", mount_path=_TLS, read_only=True))
+        self.set(TLS_DIRECTORY=_TLS)
 
     def await_readiness(self, port: int | None = None) -> None:
         """Be ready once `port` is open, or by default once the worker library has its model."""

@@ -116,6 +116,8 @@ class Plan(Planner):
         is_new = self.job.status is None or self.job.status.saved is not None
         if is_new and (format := self._model.spec.format.lower()) not in ("", "safetensors"):
             pod.set(MODEL_FORMAT=format)
+        if strategy := self.job.spec.strategy:
+            pod.set(STRATEGY=json.dumps(strategy.to_dict(), sort_keys=True))
         if self.pretrained:
             pod.set(PRETRAINED_MODEL_URL=pod.read(self.pretrained))
         return self._finish(pod, AGGREGATION, AGGREGATION, tokens)
@@ -140,6 +142,7 @@ class Plan(Planner):
         return self._finish(pod, "train", _trainer_role(index), tokens)
 
     def _finish(self, pod: WorkerPod, worker_type: str, role: str, tokens: Tokens) -> Job:
+        pod.give_certificate(tokens, is_server=role == AGGREGATION)
         pod.set(TRANSMITTER="s3" if self._shelf else "ws")
         if self._shelf:
             pod.write("AGG_DATA_PATH", self._shelf)

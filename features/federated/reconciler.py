@@ -86,7 +86,7 @@ async def reconcile(
 async def _keep_children(settings: EdgeSettings, job: FederatedLearningJob, ctx: Context) -> None:
     """Each child is kept by itself, so a trainer that cannot start holds up no other."""
     plan, roles = await Plan.read(job, settings, ctx), trainer_roles(job)
-    tokens = await Tokens.issue(job, [AGGREGATION, *roles], ctx)
+    tokens = await Tokens.issue(job, [AGGREGATION, *roles], ctx, with_tls=True)
     await ctx.apply(plan.service)
     # Build the aggregator now, so that a mistake shows while the pretrained model is awaited.
     plan.aggregator(tokens)

@@ -31,6 +31,7 @@ def children(
         field = f"spec.{role}Worker"
         pod = WorkerPod(field, worker, references, settings)
         pod.set(MODEL_URL=pod.read(references.model(f"{field}.model", worker.model)[1]))
+        pod.give_certificate(tokens, is_server=role == CLOUD)
         if role == CLOUD:
             pod.set(BIG_MODEL_BIND_PORT=_PORT)
             pod.await_readiness(_PORT)

@@ -22,7 +22,7 @@ async def reconcile(settings: EdgeSettings, service: JointInferenceService, ctx:
     await _observe(service, status, ctx)
     spec = service.spec
     objects = await gather(service, ctx, models=[spec.edge_worker.model, spec.cloud_worker.model])
-    tokens = await Tokens.issue(service, [EDGE, CLOUD], ctx)
+    tokens = await Tokens.issue(service, [EDGE, CLOUD], ctx, with_tls=True)
     for child in children(service, objects, settings, tokens):
         await (run_server(child, ctx) if isinstance(child, Deployment) else ctx.apply(child))
     await ctx.prune(HorizontalPodAutoscaler)

@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    trimtab.dev/schema-hash: 3fffa6009f7f6f09d48665727fd7507d4d6fa32a2ef81e5723289ae0fc1650c5
+    trimtab.dev/schema-hash: d27b3583261b675cde401a7c29f092ad62e0816d46aeeb42e315756f10f484de
   name: federatedlearningjobs.sedna.io
 spec:
   group: sedna.io
@@ -7342,6 +7342,21 @@ spec:
                         type: string
                     required:
                     - aggDataPath
+              strategy:
+                description: How the aggregator makes one model of the updates, by Flower's code.
+                type: object
+                properties:
+                  name:
+                    description: One of flwr.serverapp.strategy, or module:Class for your own.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  parameters:
+                    description: Its arguments. A wrapper's `strategy` has a name and parameters.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                required:
+                - name
               roundDeadlineSeconds:
                 description: After this long, a quorum is enough to end a round.
                 minimum: 1
@@ -7461,7 +7476,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    trimtab.dev/schema-hash: 3fffa6009f7f6f09d48665727fd7507d4d6fa32a2ef81e5723289ae0fc1650c5
+    trimtab.dev/schema-hash: d27b3583261b675cde401a7c29f092ad62e0816d46aeeb42e315756f10f484de
   name: federatedlearningjobs.neptune.io
 spec:
   group: neptune.io
@@ -14798,6 +14813,21 @@ spec:
                         type: string
                     required:
                     - aggDataPath
+              strategy:
+                description: How the aggregator makes one model of the updates, by Flower's code.
+                type: object
+                properties:
+                  name:
+                    description: One of flwr.serverapp.strategy, or module:Class for your own.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  parameters:
+                    description: Its arguments. A wrapper's `strategy` has a name and parameters.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                required:
+                - name
               roundDeadlineSeconds:
                 description: After this long, a quorum is enough to end a round.
                 minimum: 1

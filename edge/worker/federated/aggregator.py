@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from trimtab.edge.worker import WorkerError, http, parameter
+from trimtab.edge.worker import WorkerError, parameter, peers
 from trimtab.edge.worker.environment import existing, outside, place_in, required, say
 from trimtab.edge.worker.federated import exchange
 from trimtab.edge.worker.federated.algorithms import Algorithm, configured_algorithm
@@ -55,7 +55,7 @@ def aggregate(
         aggregator = _Aggregator(Path(spool), algorithm or configured_algorithm(), evaluate)
         handler = exchange.handler_for(aggregator.federation, aggregator.trainers, Path(spool))
         host, port = parameter("AGG_BIND_IP", ""), parameter("AGG_BIND_PORT", exchange.PORT)
-        with http.Server(host, port, handler) as server:
+        with peers.Server(host, port, handler) as server:
             # A trainer's poll must not hold up the exit.
             server.daemon_threads = True
             threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()

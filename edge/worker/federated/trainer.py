@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from trimtab.edge.worker import http
+from trimtab.edge.worker import http, peers
 from trimtab.edge.worker.dataset import Dataset, dataset_in
 from trimtab.edge.worker.environment import WorkerError, parameter, required
 from trimtab.edge.worker.federated import exchange
@@ -69,8 +69,8 @@ def _keep(update: Update, file: Path, shared: Stored) -> None:
 
 class _Link:
     def __init__(self) -> None:
-        address = required("AGG_IP"), parameter("AGG_PORT", exchange.PORT)
-        self._request = partial(http.request, address, token=required("WORKER_TOKEN"))
+        aggregator = peers.Peer(required("AGG_IP"), parameter("AGG_PORT", exchange.PORT))
+        self._request = partial(aggregator.request, token=required("WORKER_TOKEN"))
         self._shelf, self._backoff = exchange.shelf(), http.Backoff("the aggregator", _LONGEST_WAIT)
 
     def patiently(self, step: Callable[[], Any]) -> Any:
