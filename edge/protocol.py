@@ -69,6 +69,8 @@ class PrepareRound(_Duty):
     discard: list[Location] = []
     outputs: list[str] = []
     """The directories that the training is to write to."""
+    ledger: Location | None = None
+    """For a folder: the file that lists its samples in the order in which they were found."""
 
 
 class Swap(Schema):
@@ -112,6 +114,13 @@ class PrepareAggregation(_Duty):
     model: str
 
 
+class PrepareFolder(_Duty):
+    """Let workers write in the directory at the host path `path`."""
+
+    type: Literal["folder"] = "folder"
+    path: str
+
+
 class Expire(_Duty):
     """Report a failure after `seconds`.
 
@@ -132,6 +141,7 @@ Duty: TypeAlias = (
     | PublishModel
     | FindFile
     | PrepareAggregation
+    | PrepareFolder
     | Expire
 )
 

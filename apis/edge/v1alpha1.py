@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from trimtab.apis import Column, Condition, Resource, Rule, Schema, Time
+from trimtab.apis import Column, Condition, Quantity, Resource, Rule, Schema, Time
 from trimtab.apis.autoscaling.v2 import HorizontalPodAutoscalerBehavior, MetricSpec
 from trimtab.apis.core.v1 import PodTemplateSpec
 from trimtab.apis.edge.rounds import Batch, ModelInfo, Stage, StageData, State
@@ -43,8 +43,8 @@ class EdgeCondition(Schema):
 
 
 class DatasetSpec(Schema):
-    url: _Url = Field(description="One file of samples: a host path, or an s3 or http(s) URL.")
-    format: str = Field(description="txt or csv.")
+    url: _Url = Field(description="The samples: a host path, or an s3 or http(s) URL.")
+    format: str = Field(description="txt, csv, or folder: one with a folder for each class.")
     node_name: str | None = None
     credential_name: str | None = None
 
@@ -56,7 +56,7 @@ class DatasetStatus(Schema):
 
 
 class Dataset(Resource):
-    """A growing file of samples, watched by one node."""
+    """A growing file or folder of samples, watched by one node."""
 
     spec: DatasetSpec
     status: DatasetStatus | None = None
@@ -72,6 +72,7 @@ class ModelSpec(Schema):
 class ModelStatus(Schema):
     update_time: Time | None = None
     metrics: list[KeyValue] = []
+    revision: str | None = Field(default=None, description="Changes when a job deploys to it.")
 
 
 class Model(Resource):
@@ -106,9 +107,19 @@ class Worker(Schema, rules=[_ONE_FORM]):
         return self
 
 
+class KeptExamples(Schema):
+    """Where hard examples are kept. Beyond either limit, the oldest are deleted."""
+
+    url: _Url = Field(description="A folder: a host path, or an s3 URL.")
+    credential_name: str | None = None
+    max_count: int = Field(default=10_000, ge=1, le=1_000_000)
+    max_size: Quantity = Quantity("1Gi")
+
+
 class HardExampleMining(Schema):
     name: _Name = Field(description="A built-in miner, or module:attribute for your own.")
     parameters: list[KeyValue] = []
+    keep: KeptExamples | None = None
 
 
 class IncrementalDataset(Reference):
@@ -198,6 +209,7 @@ class IncrementalLearningJobStatus(Schema):
     deployed_round: int = Field(default=0, description="Whose model is deployed; 0 is none's.")
     serving_round: int = Field(default=0, description="Whose model the server is told to load.")
     rollback: str | None = Field(default=None, description="Why the previous model is put back.")
+    keep_error: str | None = Field(default=None, description="Why hard examples are not kept.")
     failed_rounds: int = Field(default=0, description="In a row, in training.")
     failed_generation: int | None = Field(default=None, description="Of the spec that last did.")
     start_time: Time | None = None
@@ -341,6 +353,7 @@ class JointInferenceServiceStatus(Schema):
     metrics: list[KeyValue] = []
     workers: list[WorkerCounts] = Field(default=[], description="The latest to report is last.")
     earlier_workers: InferenceCounts | None = None
+    keep_error: str | None = Field(default=None, description="Why hard examples are not kept.")
     start_time: Time | None = None
     conditions: list[EdgeCondition] = []
 

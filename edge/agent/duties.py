@@ -43,6 +43,7 @@ _BY_TYPE: dict[str, Callable[[Any, Site], Progress]] = {
     "publish": models.publish_model,
     "find": models.find_file,
     "aggregation": permissions.prepare_aggregation,
+    "folder": permissions.prepare_folder,
     "expire": _expire,
 }
 

@@ -6,7 +6,7 @@ import stat
 import structlog
 
 from trimtab.edge.agent.site import Progress, Site
-from trimtab.edge.protocol import WORKER_ID, Location, PrepareAggregation, Report
+from trimtab.edge.protocol import WORKER_ID, Location, PrepareAggregation, PrepareFolder, Report
 from trimtab.edge.worker.federated_files import CHECKPOINTS, model_file
 from trimtab.jobtools.storage import access, is_remote, urls
 
@@ -41,6 +41,11 @@ def let_workers_write(directory: str, site: Site) -> None:
         except OSError as error:
             # A network file system may refuse this yet let workers write. If not, the worker fails.
             log.warning("cannot let workers write", directory=directory, error=error.strerror)
+
+
+def prepare_folder(duty: PrepareFolder, site: Site) -> Progress:
+    let_workers_write(duty.path, site)
+    return Progress(Report(outcome="completed", reason="Prepared"))
 
 
 def prepare_aggregation(duty: PrepareAggregation, site: Site) -> Progress:

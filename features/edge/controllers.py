@@ -38,6 +38,7 @@ def edge_controllers(
     reconcile: Reconcile[R],
     owns: Sequence[Watch[Any]] = (),
     reads: Reads,
+    rules: Sequence[PolicyRule] = (),
     send: Send[R],
     receive: Receive[R],
     link_reads: Reads,
@@ -46,7 +47,9 @@ def edge_controllers(
     """A controller that keeps each object's children, and the kind's link to the nodes."""
     guarded, reads = StandIn(showing_blocks(reconcile)), [DEFINITION_METADATA, *reads]
     # It is not sharded, so that it runs beside the link, which writes the same status.
-    keeper = Controller(kind, guarded, name=name, owns=owns, reads=reads, sharded=False, **WORKERS)
+    keeper = Controller(
+        kind, guarded, name=name, owns=owns, reads=reads, rules=rules, sharded=False, **WORKERS
+    )
     link = hub.link(
         kind, name=f"{name}-nodes", send=send, receive=receive, reads=link_reads, rules=link_rules
     )

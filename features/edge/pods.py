@@ -9,7 +9,7 @@ from trimtab.apis import Quantity
 from trimtab.apis.core import v1 as core
 from trimtab.apis.core.v1 import Container, EnvVar, PodTemplateSpec, Volume, VolumeMount
 from trimtab.apis.edge.v1alpha1 import HardExampleMining, KeyValue, Worker
-from trimtab.edge.protocol import WORKER_PORT
+from trimtab.edge.protocol import WORKER_ID, WORKER_PORT
 from trimtab.edge.worker.environment import WorkerError
 from trimtab.edge.worker.mining import BUILT_IN, built_in_miner
 from trimtab.edge.worker.peers import AUTHORITY, CLIENT, SERVER
@@ -33,6 +33,12 @@ def node_of(worker: Worker) -> str | None:
     """The node that the worker's spec names, if any."""
     pod = worker.template.spec if worker.template else None
     return worker.node_name or (pod.node_name if pod else None) or None
+
+
+def join_workers_group(pod: core.PodSpec) -> None:
+    """The agent lets that group write to a worker's directories on the node."""
+    context = pod.security_context = pod.security_context or core.PodSecurityContext()
+    context.supplemental_groups = sorted({*context.supplemental_groups, WORKER_ID})
 
 
 class WorkerPod:
@@ -89,6 +95,13 @@ class WorkerPod:
         if target.is_on_host:
             target = Source(self._on_host(target.url, writes=True))
         self._variables += _with_credential(variable, target)
+
+    def write_folder(self, variable: str, folder: Source) -> None:
+        """Let a server write in `folder`, and not beside it."""
+        if folder.is_on_host:
+            self._directories[folder.url], folder = True, Source(_HOST_PREFIX + folder.url)
+            join_workers_group(self._template.spec)
+        self._variables += _with_credential(variable, folder)
 
     def mount(self, name: str, host_path: str, path: str, *, writes: bool = False) -> None:
         volume, part = self._settings.volume_for(host_path, self._namespace)

@@ -10,6 +10,7 @@ from trimtab.apis.core.v1 import Secret
 from trimtab.apis.edge.v1alpha1 import Dataset, Model, Reference
 from trimtab.apis.kinds import R
 from trimtab.controller import Context
+from trimtab.edge.folders import FOLDER, is_folder
 from trimtab.edge.protocol import STATE_DIRECTORY, Location
 from trimtab.edge.samples import FORMATS
 from trimtab.features.edge.blocked import Blocked
@@ -89,8 +90,12 @@ class References:
 
     def dataset_source(self, dataset: Dataset) -> Source:
         spec, title = dataset.spec, f"Dataset {dataset.name}"
-        if spec.format.lower() not in FORMATS:
-            raise Blocked("InvalidSpec", f"{title}: spec.format: {spec.format!r} is not txt or csv")
+        if spec.format.lower() not in (*FORMATS, FOLDER):
+            problem = f"{spec.format!r} is not txt or csv, nor folder"
+            raise Blocked("InvalidSpec", f"{title}: spec.format: {problem}")
+        if is_folder(spec.format) and not _can_be_listed(spec.url):
+            problem = "a folder is a host path or an s3 URL, below the root or the bucket"
+            raise Blocked("InvalidSpec", f"{title}: spec.url: {problem}")
         if not spec.node_name:
             raise Blocked("InvalidSpec", f"{title}: spec.nodeName: name the node that counts it")
         return self.source(f"{title}: spec.url", spec.url, spec.credential_name)
@@ -121,6 +126,10 @@ def writable(field: str, source: Source) -> Source:
     if urls.is_web(source.url):
         raise Blocked("InvalidSpec", f"{field}: it is written to, so it cannot be an http(s) URL")
     return source
+
+
+def _can_be_listed(url: str) -> bool:
+    return not urls.is_web(url) and "/" in url.removeprefix("s3://").rstrip("/")
 
 
 def _credential(secret: Secret) -> Credential:

@@ -11,16 +11,19 @@ from trimtab.apis.batch.v1 import Job, JobSpec
 from trimtab.apis.core import v1 as core
 from trimtab.apis.core.v1 import Pod, PodTemplateSpec, Secret, Service
 from trimtab.controller import Context, Watch
-from trimtab.edge.protocol import WORKER_ID
+from trimtab.controller.errors import TrimtabError
 from trimtab.features.edge import names, observing
-from trimtab.features.edge.pods import FETCH
+from trimtab.features.edge.pods import FETCH, join_workers_group
 from trimtab.features.edge.settings import EdgeSettings
+from trimtab.features.refused_children import is_refused
 from trimtab.features.template_hash import TEMPLATE_HASH, template_hash
 from trimtab.plugins.pod_problems import first_problem
 
 JOBS, DEPLOYMENTS = Watch(Job, labels=names.MANAGED), Watch(Deployment, labels=names.MANAGED)
 SERVICES, SECRETS = Watch(Service, labels=names.MANAGED), Watch(Secret, labels=names.MANAGED)
 PODS = Watch(Pod, labels=names.MANAGED)
+# Where `worker.serve` listens.
+SERVING_PORT = 5000
 _UNBUFFERED = "PYTHONUNBUFFERED"
 
 
@@ -59,9 +62,7 @@ def new_job(
     metadata.annotations[TEMPLATE_HASH] = template_hash(spec.to_dict())
     # What follows is not hashed, so that Jobs which an older release made without it are kept.
     if any(volume.host_path for volume in template.spec.volumes):
-        context = template.spec.security_context or core.PodSecurityContext()
-        context.supplemental_groups = sorted({*context.supplemental_groups, WORKER_ID})
-        template.spec.security_context = context
+        join_workers_group(template.spec)
     return unbuffered(Job(metadata=metadata, spec=spec))
 
 
@@ -133,6 +134,30 @@ def new_service(owner: Resource, worker_type: str, port: int) -> Service:
     spec = core.ServiceSpec(selector=names.selector(owner, worker_type), ports=ports)
     metadata = ObjectMeta(name=name, namespace=owner.metadata.namespace, labels=labels)
     return Service(metadata=metadata, spec=spec)
+
+
+def service_for(owner: Resource, server: Deployment) -> Service:
+    """It leads to the ports that the worker's containers declare, or else to the library's."""
+    template = server.spec.template
+    worker_type = template.metadata.labels[names.label(owner, "worker-type")]
+    service = new_service(owner, worker_type, SERVING_PORT)
+    declared = (port for each in template.spec.containers for port in each.ports)
+    ports = dict.fromkeys((each.container_port, each.protocol or "TCP") for each in declared)
+    service.spec.ports = [
+        core.ServicePort(name=f"{protocol.lower()}-{index}", port=port, protocol=protocol)
+        for index, (port, protocol) in enumerate(ports)
+    ] or service.spec.ports
+    return service
+
+
+async def offer(service: Service, ctx: Context) -> None:
+    """The job needs no such Service, so it goes on if the user has one of that name, or a quota."""
+    try:
+        await ctx.apply(service)
+    except TrimtabError as error:
+        if not is_refused(error):
+            raise
+        ctx.event("NoService", str(error), warning=True)
 
 
 def address_of(service: Service) -> str:

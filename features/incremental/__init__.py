@@ -12,6 +12,7 @@ from trimtab.apis import Resource
 from trimtab.apis.conditions import first_true
 from trimtab.apis.core.v1 import Secret
 from trimtab.apis.edge.v1alpha1 import IncrementalLearningJob, StageCondition
+from trimtab.apis.rbac.v1 import PolicyRule
 from trimtab.controller import Uncached
 from trimtab.controller.manager.settings import Part
 from trimtab.features import Rendering, Shared
@@ -21,7 +22,15 @@ from trimtab.features.edge.groups import Group
 from trimtab.features.edge.hindrances import HINDRANCES
 from trimtab.features.edge.settings import ANYWHERE
 from trimtab.features.edge.tokens import Tokens
-from trimtab.features.edge.workloads import DEPLOYMENTS, JOBS, PODS, SECRETS, unbuffered
+from trimtab.features.edge.workloads import (
+    DEPLOYMENTS,
+    JOBS,
+    PODS,
+    SECRETS,
+    SERVICES,
+    service_for,
+    unbuffered,
+)
 from trimtab.features.incremental import messages
 from trimtab.features.incremental.plan import Plan
 from trimtab.features.incremental.reconciler import reconcile
@@ -32,13 +41,16 @@ _SAMPLES = re.compile(r"num_of_samples is (\d+), and the trigger needs (?:>=?|g[
 
 def _parts(shared: Shared, group: Group) -> list[Part]:
     reads = (group.dataset, group.model, Uncached(Secret), PODS)
+    api_group = group.model.resource_type.group
+    revisions = PolicyRule(api_groups=[api_group], resources=["models/status"], verbs=["patch"])
     return edge_controllers(
         shared.hub,
         group.incremental,
         f"{group.name}-incremental",
         reconcile=partial(reconcile, shared.edge),
-        owns=[JOBS, DEPLOYMENTS, SECRETS],
+        owns=[JOBS, DEPLOYMENTS, SERVICES, SECRETS],
         reads=[*reads, *HINDRANCES],
+        rules=[revisions],
         send=partial(messages.send, shared.edge),
         receive=partial(messages.receive, shared.edge),
         link_reads=[*reads, JOBS, SECRETS],
@@ -48,7 +60,8 @@ def _parts(shared: Shared, group: Group) -> list[Part]:
 def _render(job: Resource, rendering: Rendering) -> list[Resource]:
     assert isinstance(job, IncrementalLearningJob)
     plan = Plan(job, rendering.objects, ANYWHERE)
-    return [unbuffered(plan.server(Tokens(job))), plan.train_job(Tokens(job))]
+    server = unbuffered(plan.server(Tokens(job)))
+    return [server, service_for(job, server), plan.train_job(Tokens(job))]
 
 
 def _summarize(job: Resource) -> Summary | None:

@@ -10,7 +10,7 @@ from trimtab.apis.edge.v1alpha1 import IncrementalLearningJob
 from trimtab.controller import Context
 from trimtab.edge import protocol
 from trimtab.edge.protocol import Assignment, Duty, Report
-from trimtab.features.edge import names, observing
+from trimtab.features.edge import hard_examples, names, observing
 from trimtab.features.edge.nodes.hub import Assignments
 from trimtab.features.edge.settings import EdgeSettings
 from trimtab.features.edge.tokens import Tokens
@@ -42,6 +42,7 @@ async def send(settings: EdgeSettings, job: IncrementalLearningJob, ctx: Context
 
 def _duties(plan: Plan, jobs: Sequence[Job], pods: Sequence[Pod]) -> Iterator[tuple[str, Duty]]:
     status, role = plan.status, role_in(plan.status.stage, plan.status.round)
+    yield from ((plan.server_node, each) for each in plan.server_duties)
     if plan.is_hot:
         model = plan.deploy_target.location
         yield plan.server_node, protocol.PublishModel(round=status.serving_round, model=model)
@@ -77,6 +78,7 @@ def _preparation(plan: Plan) -> Duty:
         eval_data=plan.data_file("Eval").location,
         discard=[each.location for each in failed] if status.failed_rounds else [],
         outputs=[urls.parent(plan.model_directory.url), plan.model_directory.url],
+        ledger=plan.ledger.location if plan.ledger else None,
     )
 
 
@@ -105,7 +107,9 @@ async def receive(
 ) -> None:
     plan = await Plan.read(job, settings, ctx)
     status = plan.status
-    if source == INFERENCE:
+    if (problem := hard_examples.problem_in(source, report)) is not None:
+        status.keep_error = problem or None
+    elif source == INFERENCE:
         _from_server(plan, report, ctx)
     elif isinstance(source, str):
         if source == role_in(status.stage, status.round) and status.state in _UNDER_WAY:

@@ -12,8 +12,10 @@ from trimtab.apis.edge.v1alpha1 import IncrementalLearningJob, IncrementalLearni
 from trimtab.controller import Context
 from trimtab.edge.agent.datasets import INDEX_FILE, SAMPLES_METRIC
 from trimtab.edge.agent.triggers import zone_named
-from trimtab.edge.protocol import STATE_DIRECTORY
+from trimtab.edge.folders import is_folder
+from trimtab.edge.protocol import STATE_DIRECTORY, Duty
 from trimtab.edge.worker.served_model import CONFIG_FILE, HOT_UPDATE_MOUNT
+from trimtab.features.edge import hard_examples
 from trimtab.features.edge.blocked import Blocked
 from trimtab.features.edge.pods import WorkerPod, node_of
 from trimtab.features.edge.references import References, Source, gather, writable
@@ -54,6 +56,9 @@ class Plan(Planner):
             self.compared, target = found.model("spec.evalSpec.initialEvalModel", reference)
             self.eval_target = writable("spec.evalSpec.initialEvalModel", target)
         self._check_targets()
+        if self.ledger and urls.is_within(self.output.url, [self.samples.url]):
+            problem = f"it lies in the folder of Dataset {self.dataset.name}, and would be a class"
+            raise Blocked("InvalidSpec", f"spec.outputDir: {problem}")
         self.data_node = self.dataset.spec.node_name or ""
         self.server_node = node_of(spec.deploy_spec) or self.data_node
         self.worker_nodes = self._place()
@@ -62,9 +67,11 @@ class Plan(Planner):
     async def read(cls, job: IncrementalLearningJob, settings: EdgeSettings, ctx: Context) -> Self:
         spec = job.spec
         models = [spec.initial_model, spec.deploy_spec.model, spec.eval_spec.initial_eval_model]
-        objects = await gather(
-            job, ctx, datasets=[spec.dataset], models=models, secrets=[spec.credential_name]
-        )
+        secrets = [
+            spec.credential_name,
+            hard_examples.secret_of(spec.deploy_spec.hard_example_mining),
+        ]
+        objects = await gather(job, ctx, datasets=[spec.dataset], models=models, secrets=secrets)
         return cls(job, objects, settings)
 
     @property
@@ -91,11 +98,25 @@ class Plan(Planner):
     def model_directory(self) -> Source:
         return self.output / f"train/{self.status.round}"
 
+    @property
+    def ledger(self) -> Source | None:
+        """The agent lists a folder's samples here, in a file that only grows."""
+        return self.output / "data/samples.csv" if is_folder(self.dataset.spec.format) else None
+
+    @property
+    def data_format(self) -> str:
+        return "csv" if self.ledger else self.dataset.spec.format
+
+    @property
+    def server_duties(self) -> list[Duty]:
+        mining = self.job.spec.deploy_spec.hard_example_mining
+        return hard_examples.duties("spec.deploySpec", mining, self._references)
+
     def data(self, stage: Stage, round: int | None = None) -> Source:
         return self.output / f"data/{stage.lower()}/{round or self.status.round}"
 
     def data_file(self, stage: Stage) -> Source:
-        return self.data(stage) / f"data.{self.dataset.spec.format.lower()}"
+        return self.data(stage) / f"data.{self.data_format.lower()}"
 
     def data_index(self, stage: Stage) -> Source:
         return self.data(stage) / INDEX_FILE
@@ -142,8 +163,9 @@ class Plan(Planner):
         pod = WorkerPod("spec.deploySpec", spec, self._references, self.settings)
         pod.pin(self.server_node)
         pod.set(MODEL_URL=pod.read(self.deploy_target))
-        if spec.hard_example_mining:
-            pod.set_miner(spec.hard_example_mining)
+        if mining := spec.hard_example_mining:
+            pod.set_miner(mining)
+            hard_examples.give_folder(pod, "spec.deploySpec", mining, self._references)
         if self.is_hot:
             directory = f"{STATE_DIRECTORY}/hot-update/{self.job.metadata.uid or ''}"
             pod.mount("trimtab-hot-update", directory, HOT_UPDATE_MOUNT)
@@ -168,7 +190,7 @@ class Plan(Planner):
 
     def _job(self, stage: Stage, pod: WorkerPod, variable: str, tokens: Tokens) -> Job:
         original = pod.read_samples(self.samples, self.data_index(stage))
-        pod.set(ORIGINAL_DATASET_URL=original, DATASET_FORMAT=self.dataset.spec.format)
+        pod.set(ORIGINAL_DATASET_URL=original, DATASET_FORMAT=self.data_format)
         pod.set(**{variable: pod.read(self.data_file(stage), "file")})
         template = pod.finish(stage.lower(), role_in(stage, self.status.round), tokens)
         return new_job(self.job, template, retries=_RETRIES, seconds=_STAGE_SECONDS)

@@ -7,12 +7,14 @@ from trimtab.apis.batch.v1 import Job
 from trimtab.apis.core.v1 import Pod
 from trimtab.apis.edge.v1alpha1 import IncrementalLearningJob, IncrementalLearningJobStatus
 from trimtab.controller import Context, Result
+from trimtab.controller.clock import timestamp
 from trimtab.features.edge import observing
 from trimtab.features.edge.blocked import DEGRADED, show
 from trimtab.features.edge.hindrances import hindrance, unmounted
+from trimtab.features.edge.metrics import as_pairs
 from trimtab.features.edge.settings import EdgeSettings
 from trimtab.features.edge.tokens import Tokens
-from trimtab.features.edge.workloads import run_job, run_server
+from trimtab.features.edge.workloads import offer, run_job, run_server, service_for
 from trimtab.features.incremental import stages
 from trimtab.features.incremental.plan import INFERENCE, MODEL_ROUND, Plan, role_in
 from trimtab.plugins.pod_problems import first_problem, is_rolled_out
@@ -34,13 +36,20 @@ async def reconcile(
     server, pods = await run_server(plan.server(tokens), ctx), await observing.pods_of(job, ctx)
     trouble = observing.deployment_trouble(server, pods)
     trouble = trouble or await unmounted(observing.in_role(pods, INFERENCE), ctx)
-    show(job, DEGRADED, "ServerFailing", trouble, ctx)
+    mining = job.spec.deploy_spec.hard_example_mining
+    if not trouble and mining and mining.keep and (error := job.status.keep_error):
+        show(job, DEGRADED, "ExamplesNotKept", f"cannot keep hard examples: {error}", ctx)
+    else:
+        show(job, DEGRADED, "ServerFailing", trouble, ctx)
+    await offer(service_for(job, server), ctx)
     for each in await ctx.children(Job):
         if observing.role_of(each) not in plan.stage_roles and not each.metadata.deletion_timestamp:
             await ctx.client.delete(each, missing_ok=True)
 
     status = job.status
     if status.state == "Failed" or (status.stage, status.state) == ("Deploy", "Completed"):
+        if status.deployed_round == status.round:
+            await _announce(plan, ctx)
         return _next_round(plan, ctx)
     is_swapped = status.stage == "Deploy" and status.state != "Waiting"
     # A Model's format may have been edited since the training.
@@ -58,6 +67,15 @@ async def reconcile(
     elif status.state != "Waiting":
         await _follow_worker(plan, tokens, pods, ctx)
     return None
+
+
+async def _announce(plan: Plan, ctx: Context) -> None:
+    """Tell the Model's other servers, such as a joint inference service, that its file is new."""
+    revision = f"{plan.job.metadata.uid}/{plan.status.round}"
+    if not (plan.deployed.status and plan.deployed.status.revision == revision):
+        metrics = as_pairs(plan.status.evaluation[0].metrics or {})
+        status = {"revision": revision, "metrics": metrics, "updateTime": timestamp(ctx.now())}
+        await ctx.client.patch(plan.deployed, {"status": status}, subresource="status")
 
 
 def _next_round(plan: Plan, ctx: Context) -> Result | None:

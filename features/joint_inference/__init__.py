@@ -1,4 +1,4 @@
-"""Runs JointInferenceServices: an edge and a cloud Deployment, a Service, and autoscalers."""
+"""Runs JointInferenceServices: an edge and a cloud Deployment, Services, and autoscalers."""
 
 from functools import partial
 
@@ -20,7 +20,7 @@ from trimtab.features.edge.settings import ANYWHERE
 from trimtab.features.edge.tokens import Tokens
 from trimtab.features.edge.workloads import DEPLOYMENTS, PODS, SECRETS, SERVICES, unbuffered
 from trimtab.features.joint_inference import messages
-from trimtab.features.joint_inference.children import children
+from trimtab.features.joint_inference.children import children, edge_service
 from trimtab.features.joint_inference.reconciler import reconcile
 from trimtab.features.summary import Summary, from_conditions, numbers, trouble
 
@@ -35,7 +35,7 @@ def _parts(shared: Shared, group: Group) -> list[Part]:
         reconcile=partial(reconcile, shared.edge),
         owns=[DEPLOYMENTS, SERVICES, SECRETS, _AUTOSCALERS],
         reads=[group.model, Uncached(Secret), PODS, MOUNT_FAILURES],
-        send=messages.send,
+        send=partial(messages.send, shared.edge),
         receive=messages.receive,
         link_reads=[PODS, SECRETS],
     )
@@ -44,6 +44,7 @@ def _parts(shared: Shared, group: Group) -> list[Part]:
 def _render(service: Resource, rendering: Rendering) -> list[Resource]:
     assert isinstance(service, JointInferenceService)
     made = children(service, rendering.objects, ANYWHERE, Tokens(service))
+    made.append(edge_service(service, made))
     return [unbuffered(each) if isinstance(each, Deployment) else each for each in made]
 
 

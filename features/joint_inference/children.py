@@ -5,16 +5,24 @@ from collections.abc import Sequence
 from trimtab.apis import ObjectMeta, Resource
 from trimtab.apis.apps.v1 import Deployment
 from trimtab.apis.autoscaling import v2 as autoscaling
+from trimtab.apis.core.v1 import Service
 from trimtab.apis.edge.v1alpha1 import Autoscaling, CloudWorker, JointInferenceService
+from trimtab.features.edge import hard_examples
 from trimtab.features.edge.names import child_name
+from trimtab.features.edge.observing import role_of
 from trimtab.features.edge.pods import WorkerPod
 from trimtab.features.edge.references import References
 from trimtab.features.edge.settings import EdgeSettings
 from trimtab.features.edge.tokens import Tokens
-from trimtab.features.edge.workloads import address_of, new_deployment, new_service
+from trimtab.features.edge.workloads import (
+    SERVING_PORT,
+    address_of,
+    new_deployment,
+    new_service,
+    service_for,
+)
 
 EDGE, CLOUD = "edge", "cloud"
-_PORT = 5000
 
 
 def children(
@@ -23,32 +31,46 @@ def children(
     settings: EdgeSettings,
     tokens: Tokens,
 ) -> list[Resource]:
-    """The Service, Deployments and autoscalers. Raises `Blocked` for a spec that cannot run."""
-    references, service = References(owner, objects, settings), new_service(owner, CLOUD, _PORT)
+    """The cloud's Service, Deployments and autoscalers. Raises `Blocked` for a spec that cannot run."""
+    references, service = (
+        References(owner, objects, settings),
+        new_service(owner, CLOUD, SERVING_PORT),
+    )
     workers: dict[str, CloudWorker] = {CLOUD: owner.spec.cloud_worker, EDGE: owner.spec.edge_worker}
     made: list[Resource] = [service]
     for role, worker in workers.items():
         field = f"spec.{role}Worker"
         pod = WorkerPod(field, worker, references, settings)
-        pod.set(MODEL_URL=pod.read(references.model(f"{field}.model", worker.model)[1]))
+        model, source = references.model(f"{field}.model", worker.model)
+        pod.set(MODEL_URL=pod.read(source))
         pod.give_certificate(tokens, is_server=role == CLOUD)
         if role == CLOUD:
-            pod.set(BIG_MODEL_BIND_PORT=_PORT)
-            pod.await_readiness(_PORT)
+            pod.set(BIG_MODEL_BIND_PORT=SERVING_PORT)
+            pod.await_readiness(SERVING_PORT)
         else:
-            pod.set(BIG_MODEL_IP=address_of(service), BIG_MODEL_PORT=_PORT)
-            pod.set_miner(owner.spec.edge_worker.hard_example_mining)
+            pod.set(BIG_MODEL_IP=address_of(service), BIG_MODEL_PORT=SERVING_PORT)
+            pod.set_miner(mining := owner.spec.edge_worker.hard_example_mining)
+            hard_examples.give_folder(pod, field, mining, references)
             pod.await_readiness()
         template = pod.finish(role, role, tokens)
         # Users of Sedna select this label in Services of their own.
         app = child_name(owner, f"{role}-svc").replace(f"-{role}-svc", f"-{role.title()}-svc")
         template.metadata.labels["app.sedna.io"] = app
+        if model.status and model.status.revision:
+            # A job has deployed a new file to the Model, which new pods are to load.
+            template.metadata.annotations["trimtab.dev/model-revision"] = model.status.revision
         replicas = None if worker.hpa else 1
         deployment = new_deployment(owner, f"deployment-{role}", template, replicas=replicas)
         made.append(deployment)
         if worker.hpa:
             made.append(_autoscaler(deployment, worker.hpa))
     return made
+
+
+def edge_service(owner: JointInferenceService, made: Sequence[Resource]) -> Service:
+    """The Service through which clients reach the edge worker, one of the children `made`."""
+    [edge] = (each for each in made if isinstance(each, Deployment) and role_of(each) == EDGE)
+    return service_for(owner, edge)
 
 
 def _autoscaler(deployment: Deployment, wish: Autoscaling) -> Resource:

@@ -1,14 +1,18 @@
 """Lets edge workers report, and sums their counts."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 
 from trimtab.apis.edge.v1alpha1 import InferenceCounts, JointInferenceService, WorkerCounts
 from trimtab.controller import Context
 from trimtab.edge.protocol import Assignment, Duty, Report
-from trimtab.features.edge import observing
+from trimtab.features.edge import hard_examples, observing
+from trimtab.features.edge.blocked import Blocked
 from trimtab.features.edge.metrics import as_pairs
 from trimtab.features.edge.nodes.hub import Assignments
 from trimtab.features.edge.pods import node_of
+from trimtab.features.edge.references import References
+from trimtab.features.edge.settings import EdgeSettings
 from trimtab.features.edge.tokens import Tokens
 from trimtab.features.joint_inference.children import EDGE
 
@@ -16,19 +20,26 @@ from trimtab.features.joint_inference.children import EDGE
 MOST_WORKERS = 200
 
 
-async def send(service: JointInferenceService, ctx: Context) -> Assignments:
+async def send(settings: EdgeSettings, service: JointInferenceService, ctx: Context) -> Assignments:
     if service.status is None or not (tokens := await Tokens.find(service, ctx)):
         return {}
     pods = observing.in_role(await observing.pods_of(service, ctx), EDGE)
     nodes = observing.nodes_of(pods, node_of(service.spec.edge_worker))
-    return {node: Assignment(workers={EDGE: tokens.hash_of(EDGE)}) for node in nodes}
+    mining, duties = service.spec.edge_worker.hard_example_mining, list[Duty]()
+    # Workers that already run are still heard. The reconciler shows what is wrong with the folder.
+    with suppress(Blocked):
+        duties = hard_examples.duties("spec.edgeWorker", mining, References(service, [], settings))
+    return {node: Assignment(duties=duties, workers={EDGE: tokens.hash_of(EDGE)}) for node in nodes}
 
 
 async def receive(
-    service: JointInferenceService, _: Duty | str, report: Report, ctx: Context
+    service: JointInferenceService, source: Duty | str, report: Report, ctx: Context
 ) -> None:
     status, counts = service.status, InferenceCounts.from_dict(report.details)
     assert status
+    if (problem := hard_examples.problem_in(source, report)) is not None:
+        status.keep_error = problem or None
+        return
     # A container that restarts keeps its pod's name, and counts from zero.
     name = f"{report.worker} {report.details.get('startTime', '')}".strip()[:300]
     entry = WorkerCounts.model_validate({"name": name} | _sum([counts]))

@@ -5,14 +5,14 @@ from trimtab.apis.autoscaling.v2 import HorizontalPodAutoscaler
 from trimtab.apis.edge import v1alpha1 as edge
 from trimtab.apis.edge.v1alpha1 import JointInferenceService, JointInferenceServiceStatus
 from trimtab.controller import Context
-from trimtab.features.edge import observing
+from trimtab.features.edge import hard_examples, observing
 from trimtab.features.edge.blocked import BLOCKED, DEGRADED, shortened, show
 from trimtab.features.edge.hindrances import unmounted
 from trimtab.features.edge.references import gather
 from trimtab.features.edge.settings import EdgeSettings
 from trimtab.features.edge.tokens import Tokens
-from trimtab.features.edge.workloads import run_server
-from trimtab.features.joint_inference.children import CLOUD, EDGE, children
+from trimtab.features.edge.workloads import offer, run_server
+from trimtab.features.joint_inference.children import CLOUD, EDGE, children, edge_service
 
 
 async def reconcile(settings: EdgeSettings, service: JointInferenceService, ctx: Context) -> None:
@@ -21,10 +21,13 @@ async def reconcile(settings: EdgeSettings, service: JointInferenceService, ctx:
     # Observe first, to keep the state true while the spec is blocked. A new child causes a new run.
     await _observe(service, status, ctx)
     spec = service.spec
-    objects = await gather(service, ctx, models=[spec.edge_worker.model, spec.cloud_worker.model])
+    models = [spec.edge_worker.model, spec.cloud_worker.model]
+    secret = hard_examples.secret_of(spec.edge_worker.hard_example_mining)
+    objects = await gather(service, ctx, models=models, secrets=[secret])
     tokens = await Tokens.issue(service, [EDGE, CLOUD], ctx, with_tls=True)
-    for child in children(service, objects, settings, tokens):
+    for child in (made := children(service, objects, settings, tokens)):
         await (run_server(child, ctx) if isinstance(child, Deployment) else ctx.apply(child))
+    await offer(edge_service(service, made), ctx)
     await ctx.prune(HorizontalPodAutoscaler)
 
 
@@ -64,4 +67,8 @@ async def _observe(
     latest = {each.name.partition(" ")[0]: each.cloud_error for each in status.workers}
     error = next(filter(None, (latest.get(pod.name) for pod in pods)), None)
     problem = error and f"hard inputs get the edge's answer, as the cloud worker fails: {error}"
-    show(service, DEGRADED, "CloudFailing", problem, ctx)
+    if not problem and service.spec.edge_worker.hard_example_mining.keep and status.keep_error:
+        problem = f"cannot keep hard examples: {status.keep_error}"
+        show(service, DEGRADED, "ExamplesNotKept", problem, ctx)
+    else:
+        show(service, DEGRADED, "CloudFailing", problem, ctx)

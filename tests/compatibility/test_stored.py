@@ -79,6 +79,9 @@ async def test_edge_jobs_go_on_with_the_agents_database_and_repeat_no_sample(rel
                 # The dry run that asks whether the namespace may mount its directories.
                 "create pods ",
                 "patch jobs job-eval-2",
+                # Inference workers had no Service.
+                "patch services job-inference",
+                "patch services service-edge",
             ]
             await cycle.evaluate(2)
             await cycle.restart_server(2)

@@ -5,7 +5,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    trimtab.dev/schema-hash: 7f5e1f8834902b90f2b28c8600326e018df861d33dadfb8827063207af2c8a60
+    trimtab.dev/schema-hash: ea5ec43700048ed90058217ca95215b645d1bb17e298574f0ec142c0c9afba65
     helm.sh/resource-policy: keep
   name: datasets.sedna.io
 spec:
@@ -36,7 +36,7 @@ spec:
       name: Age
       type: date
     name: v1alpha1
-    schema: {"openAPIV3Schema":{"description":"A growing file of samples, watched by one node.","type":"object","properties":{"apiVersion":{"type":"string"},"kind":{"type":"string"},"metadata":{"type":"object"},"spec":{"type":"object","properties":{"url":{"description":"One file of samples: a host path, or an s3 or http(s) URL.","maxLength":2048,"minLength":1,"type":"string"},"format":{"description":"txt or csv.","type":"string"},"nodeName":{"type":"string"},"credentialName":{"type":"string"}},"required":["url","format"]},"status":{"type":"object","properties":{"numberOfSamples":{"type":"integer"},"updateTime":{"type":"string","format":"date-time"},"conditions":{"type":"array","items":{"type":"object","properties":{"lastTransitionTime":{"type":"string","format":"date-time"},"message":{"type":"string"},"observedGeneration":{"type":"integer"},"reason":{"type":"string"},"status":{"type":"string"},"type":{"type":"string"}},"required":["lastTransitionTime","message","reason","status","type"]},"x-kubernetes-list-type":"map","x-kubernetes-list-map-keys":["type"]}}}},"required":["spec"]}}
+    schema: {"openAPIV3Schema":{"description":"A growing file or folder of samples, watched by one node.","type":"object","properties":{"apiVersion":{"type":"string"},"kind":{"type":"string"},"metadata":{"type":"object"},"spec":{"type":"object","properties":{"url":{"description":"The samples: a host path, or an s3 or http(s) URL.","maxLength":2048,"minLength":1,"type":"string"},"format":{"description":"txt, csv, or folder: one with a folder for each class.","type":"string"},"nodeName":{"type":"string"},"credentialName":{"type":"string"}},"required":["url","format"]},"status":{"type":"object","properties":{"numberOfSamples":{"type":"integer"},"updateTime":{"type":"string","format":"date-time"},"conditions":{"type":"array","items":{"type":"object","properties":{"lastTransitionTime":{"type":"string","format":"date-time"},"message":{"type":"string"},"observedGeneration":{"type":"integer"},"reason":{"type":"string"},"status":{"type":"string"},"type":{"type":"string"}},"required":["lastTransitionTime","message","reason","status","type"]},"x-kubernetes-list-type":"map","x-kubernetes-list-map-keys":["type"]}}}},"required":["spec"]}}
     served: true
     storage: true
     subresources:
@@ -48,7 +48,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    trimtab.dev/schema-hash: bb3c6f2124491b01ccc90839904922836fb629c3fbdd58fcf17b28993b427c51
+    trimtab.dev/schema-hash: b31c788a01c2e32ebe5cccb65009ea7a6ca8951d0def64f79d8f60135459c51e
     helm.sh/resource-policy: keep
   name: models.sedna.io
 spec:
@@ -74,7 +74,7 @@ spec:
       name: Age
       type: date
     name: v1alpha1
-    schema: {"openAPIV3Schema":{"description":"Where a model's file or directory lies.","type":"object","properties":{"apiVersion":{"type":"string"},"kind":{"type":"string"},"metadata":{"type":"object"},"spec":{"type":"object","properties":{"url":{"maxLength":2048,"minLength":1,"type":"string"},"format":{"type":"string"},"credentialName":{"type":"string"},"device_soc_versions":{"type":"array","items":{"type":"string"}}},"required":["url","format"]},"status":{"type":"object","properties":{"updateTime":{"type":"string","format":"date-time"},"metrics":{"type":"array","items":{"type":"object","properties":{"key":{"type":"string"},"value":{"type":"string"}},"required":["key","value"]}}}}},"required":["spec"]}}
+    schema: {"openAPIV3Schema":{"description":"Where a model's file or directory lies.","type":"object","properties":{"apiVersion":{"type":"string"},"kind":{"type":"string"},"metadata":{"type":"object"},"spec":{"type":"object","properties":{"url":{"maxLength":2048,"minLength":1,"type":"string"},"format":{"type":"string"},"credentialName":{"type":"string"},"device_soc_versions":{"type":"array","items":{"type":"string"}}},"required":["url","format"]},"status":{"type":"object","properties":{"updateTime":{"type":"string","format":"date-time"},"metrics":{"type":"array","items":{"type":"object","properties":{"key":{"type":"string"},"value":{"type":"string"}},"required":["key","value"]}},"revision":{"type":"string","description":"Changes when a job deploys to it."}}}},"required":["spec"]}}
     served: true
     storage: true
     subresources:
@@ -86,7 +86,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    trimtab.dev/schema-hash: 7f5e1f8834902b90f2b28c8600326e018df861d33dadfb8827063207af2c8a60
+    trimtab.dev/schema-hash: ea5ec43700048ed90058217ca95215b645d1bb17e298574f0ec142c0c9afba65
     helm.sh/resource-policy: keep
   name: datasets.neptune.io
 spec:
@@ -117,7 +117,7 @@ spec:
       name: Age
       type: date
     name: v1alpha1
-    schema: {"openAPIV3Schema":{"description":"A growing file of samples, watched by one node.","type":"object","properties":{"apiVersion":{"type":"string"},"kind":{"type":"string"},"metadata":{"type":"object"},"spec":{"type":"object","properties":{"url":{"description":"One file of samples: a host path, or an s3 or http(s) URL.","maxLength":2048,"minLength":1,"type":"string"},"format":{"description":"txt or csv.","type":"string"},"nodeName":{"type":"string"},"credentialName":{"type":"string"}},"required":["url","format"]},"status":{"type":"object","properties":{"numberOfSamples":{"type":"integer"},"updateTime":{"type":"string","format":"date-time"},"conditions":{"type":"array","items":{"type":"object","properties":{"lastTransitionTime":{"type":"string","format":"date-time"},"message":{"type":"string"},"observedGeneration":{"type":"integer"},"reason":{"type":"string"},"status":{"type":"string"},"type":{"type":"string"}},"required":["lastTransitionTime","message","reason","status","type"]},"x-kubernetes-list-type":"map","x-kubernetes-list-map-keys":["type"]}}}},"required":["spec"]}}
+    schema: {"openAPIV3Schema":{"description":"A growing file or folder of samples, watched by one node.","type":"object","properties":{"apiVersion":{"type":"string"},"kind":{"type":"string"},"metadata":{"type":"object"},"spec":{"type":"object","properties":{"url":{"description":"The samples: a host path, or an s3 or http(s) URL.","maxLength":2048,"minLength":1,"type":"string"},"format":{"description":"txt, csv, or folder: one with a folder for each class.","type":"string"},"nodeName":{"type":"string"},"credentialName":{"type":"string"}},"required":["url","format"]},"status":{"type":"object","properties":{"numberOfSamples":{"type":"integer"},"updateTime":{"type":"string","format":"date-time"},"conditions":{"type":"array","items":{"type":"object","properties":{"lastTransitionTime":{"type":"string","format":"date-time"},"message":{"type":"string"},"observedGeneration":{"type":"integer"},"reason":{"type":"string"},"status":{"type":"string"},"type":{"type":"string"}},"required":["lastTransitionTime","message","reason","status","type"]},"x-kubernetes-list-type":"map","x-kubernetes-list-map-keys":["type"]}}}},"required":["spec"]}}
     served: true
     storage: true
     subresources:
@@ -129,7 +129,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    trimtab.dev/schema-hash: bb3c6f2124491b01ccc90839904922836fb629c3fbdd58fcf17b28993b427c51
+    trimtab.dev/schema-hash: b31c788a01c2e32ebe5cccb65009ea7a6ca8951d0def64f79d8f60135459c51e
     helm.sh/resource-policy: keep
   name: models.neptune.io
 spec:
@@ -155,7 +155,7 @@ spec:
       name: Age
       type: date
     name: v1alpha1
-    schema: {"openAPIV3Schema":{"description":"Where a model's file or directory lies.","type":"object","properties":{"apiVersion":{"type":"string"},"kind":{"type":"string"},"metadata":{"type":"object"},"spec":{"type":"object","properties":{"url":{"maxLength":2048,"minLength":1,"type":"string"},"format":{"type":"string"},"credentialName":{"type":"string"},"device_soc_versions":{"type":"array","items":{"type":"string"}}},"required":["url","format"]},"status":{"type":"object","properties":{"updateTime":{"type":"string","format":"date-time"},"metrics":{"type":"array","items":{"type":"object","properties":{"key":{"type":"string"},"value":{"type":"string"}},"required":["key","value"]}}}}},"required":["spec"]}}
+    schema: {"openAPIV3Schema":{"description":"Where a model's file or directory lies.","type":"object","properties":{"apiVersion":{"type":"string"},"kind":{"type":"string"},"metadata":{"type":"object"},"spec":{"type":"object","properties":{"url":{"maxLength":2048,"minLength":1,"type":"string"},"format":{"type":"string"},"credentialName":{"type":"string"},"device_soc_versions":{"type":"array","items":{"type":"string"}}},"required":["url","format"]},"status":{"type":"object","properties":{"updateTime":{"type":"string","format":"date-time"},"metrics":{"type":"array","items":{"type":"object","properties":{"key":{"type":"string"},"value":{"type":"string"}},"required":["key","value"]}},"revision":{"type":"string","description":"Changes when a job deploys to it."}}}},"required":["spec"]}}
     served: true
     storage: true
     subresources:

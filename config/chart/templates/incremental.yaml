@@ -30,6 +30,7 @@ rules:
   - ''
   resources:
   - secrets
+  - services
   verbs:
   - create
   - delete
@@ -135,11 +136,23 @@ rules:
   - patch
   - update
 - apiGroups:
+  - sedna.io
+  resources:
+  - models/status
+  verbs:
+  - patch
+- apiGroups:
   - ''
   resources:
   - pods
   verbs:
   - create
+- apiGroups:
+  - neptune.io
+  resources:
+  - models/status
+  verbs:
+  - patch
 {{- end }}
 {{- if index .Values.features "incremental" }}
 ---

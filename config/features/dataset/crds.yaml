@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    trimtab.dev/schema-hash: 7f5e1f8834902b90f2b28c8600326e018df861d33dadfb8827063207af2c8a60
+    trimtab.dev/schema-hash: ea5ec43700048ed90058217ca95215b645d1bb17e298574f0ec142c0c9afba65
   name: datasets.sedna.io
 spec:
   group: sedna.io
@@ -35,7 +35,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: A growing file of samples, watched by one node.
+        description: A growing file or folder of samples, watched by one node.
         type: object
         properties:
           apiVersion:
@@ -48,12 +48,12 @@ spec:
             type: object
             properties:
               url:
-                description: 'One file of samples: a host path, or an s3 or http(s) URL.'
+                description: 'The samples: a host path, or an s3 or http(s) URL.'
                 maxLength: 2048
                 minLength: 1
                 type: string
               format:
-                description: txt or csv.
+                description: 'txt, csv, or folder: one with a folder for each class.'
                 type: string
               nodeName:
                 type: string
@@ -108,7 +108,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    trimtab.dev/schema-hash: bb3c6f2124491b01ccc90839904922836fb629c3fbdd58fcf17b28993b427c51
+    trimtab.dev/schema-hash: b31c788a01c2e32ebe5cccb65009ea7a6ca8951d0def64f79d8f60135459c51e
   name: models.sedna.io
 spec:
   group: sedna.io
@@ -180,6 +180,9 @@ spec:
                   required:
                   - key
                   - value
+              revision:
+                type: string
+                description: Changes when a job deploys to it.
         required:
         - spec
     served: true
@@ -191,7 +194,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    trimtab.dev/schema-hash: 7f5e1f8834902b90f2b28c8600326e018df861d33dadfb8827063207af2c8a60
+    trimtab.dev/schema-hash: ea5ec43700048ed90058217ca95215b645d1bb17e298574f0ec142c0c9afba65
   name: datasets.neptune.io
 spec:
   group: neptune.io
@@ -223,7 +226,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: A growing file of samples, watched by one node.
+        description: A growing file or folder of samples, watched by one node.
         type: object
         properties:
           apiVersion:
@@ -236,12 +239,12 @@ spec:
             type: object
             properties:
               url:
-                description: 'One file of samples: a host path, or an s3 or http(s) URL.'
+                description: 'The samples: a host path, or an s3 or http(s) URL.'
                 maxLength: 2048
                 minLength: 1
                 type: string
               format:
-                description: txt or csv.
+                description: 'txt, csv, or folder: one with a folder for each class.'
                 type: string
               nodeName:
                 type: string
@@ -296,7 +299,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    trimtab.dev/schema-hash: bb3c6f2124491b01ccc90839904922836fb629c3fbdd58fcf17b28993b427c51
+    trimtab.dev/schema-hash: b31c788a01c2e32ebe5cccb65009ea7a6ca8951d0def64f79d8f60135459c51e
   name: models.neptune.io
 spec:
   group: neptune.io
@@ -368,6 +371,9 @@ spec:
                   required:
                   - key
                   - value
+              revision:
+                type: string
+                description: Changes when a job deploys to it.
         required:
         - spec
     served: true

@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    trimtab.dev/schema-hash: 59804b8e6510b4b7bd656af99fe499a43ca28cef47c75d8c616b13fed26db8ca
+    trimtab.dev/schema-hash: d1b5b6d5343b4d43c0f91c9cc766328f6638acecb3311c9b8dd0c90a8d9240dd
   name: incrementallearningjobs.sedna.io
 spec:
   group: sedna.io
@@ -11110,6 +11110,31 @@ spec:
                           required:
                           - key
                           - value
+                      keep:
+                        description: Where hard examples are kept. Beyond either limit, the oldest are deleted.
+                        type: object
+                        properties:
+                          url:
+                            description: 'A folder: a host path, or an s3 URL.'
+                            maxLength: 2048
+                            minLength: 1
+                            type: string
+                          credentialName:
+                            type: string
+                          maxCount:
+                            maximum: 1000000
+                            minimum: 1
+                            type: integer
+                            default: 10000
+                          maxSize:
+                            anyOf:
+                            - type: integer
+                            - type: string
+                            x-kubernetes-int-or-string: true
+                            pattern: ^([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]{1,3}))?$
+                            default: 1Gi
+                        required:
+                        - url
                     required:
                     - name
                 required:
@@ -11312,6 +11337,9 @@ spec:
               rollback:
                 type: string
                 description: Why the previous model is put back.
+              keepError:
+                type: string
+                description: Why hard examples are not kept.
               failedRounds:
                 description: In a row, in training.
                 type: integer
@@ -11372,7 +11400,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    trimtab.dev/schema-hash: 59804b8e6510b4b7bd656af99fe499a43ca28cef47c75d8c616b13fed26db8ca
+    trimtab.dev/schema-hash: d1b5b6d5343b4d43c0f91c9cc766328f6638acecb3311c9b8dd0c90a8d9240dd
   name: incrementallearningjobs.neptune.io
 spec:
   group: neptune.io
@@ -22477,6 +22505,31 @@ spec:
                           required:
                           - key
                           - value
+                      keep:
+                        description: Where hard examples are kept. Beyond either limit, the oldest are deleted.
+                        type: object
+                        properties:
+                          url:
+                            description: 'A folder: a host path, or an s3 URL.'
+                            maxLength: 2048
+                            minLength: 1
+                            type: string
+                          credentialName:
+                            type: string
+                          maxCount:
+                            maximum: 1000000
+                            minimum: 1
+                            type: integer
+                            default: 10000
+                          maxSize:
+                            anyOf:
+                            - type: integer
+                            - type: string
+                            x-kubernetes-int-or-string: true
+                            pattern: ^([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]{1,3}))?$
+                            default: 1Gi
+                        required:
+                        - url
                     required:
                     - name
                 required:
@@ -22679,6 +22732,9 @@ spec:
               rollback:
                 type: string
                 description: Why the previous model is put back.
+              keepError:
+                type: string
+                description: Why hard examples are not kept.
               failedRounds:
                 description: In a row, in training.
                 type: integer

@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    trimtab.dev/schema-hash: 96128034a1aca82926c07e7901ff245a168b1b46f37df3db700a2a05ab42b92c
+    trimtab.dev/schema-hash: 65457d190a89d71836dd903292e94d11d2f6cfa9fe7b5d3809994db43c408882
   name: jointinferenceservices.sedna.io
 spec:
   group: sedna.io
@@ -4020,6 +4020,31 @@ spec:
                           required:
                           - key
                           - value
+                      keep:
+                        description: Where hard examples are kept. Beyond either limit, the oldest are deleted.
+                        type: object
+                        properties:
+                          url:
+                            description: 'A folder: a host path, or an s3 URL.'
+                            maxLength: 2048
+                            minLength: 1
+                            type: string
+                          credentialName:
+                            type: string
+                          maxCount:
+                            maximum: 1000000
+                            minimum: 1
+                            type: integer
+                            default: 10000
+                          maxSize:
+                            anyOf:
+                            - type: integer
+                            - type: string
+                            x-kubernetes-int-or-string: true
+                            pattern: ^([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]{1,3}))?$
+                            default: 1Gi
+                        required:
+                        - url
                     required:
                     - name
                 required:
@@ -8063,6 +8088,9 @@ spec:
                     maximum: 9007199254740992
                     exclusiveMaximum: true
                     default: 0
+              keepError:
+                type: string
+                description: Why hard examples are not kept.
               startTime:
                 type: string
                 format: date-time
@@ -8103,7 +8131,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    trimtab.dev/schema-hash: 96128034a1aca82926c07e7901ff245a168b1b46f37df3db700a2a05ab42b92c
+    trimtab.dev/schema-hash: 65457d190a89d71836dd903292e94d11d2f6cfa9fe7b5d3809994db43c408882
   name: jointinferenceservices.neptune.io
 spec:
   group: neptune.io
@@ -12120,6 +12148,31 @@ spec:
                           required:
                           - key
                           - value
+                      keep:
+                        description: Where hard examples are kept. Beyond either limit, the oldest are deleted.
+                        type: object
+                        properties:
+                          url:
+                            description: 'A folder: a host path, or an s3 URL.'
+                            maxLength: 2048
+                            minLength: 1
+                            type: string
+                          credentialName:
+                            type: string
+                          maxCount:
+                            maximum: 1000000
+                            minimum: 1
+                            type: integer
+                            default: 10000
+                          maxSize:
+                            anyOf:
+                            - type: integer
+                            - type: string
+                            x-kubernetes-int-or-string: true
+                            pattern: ^([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]{1,3}))?$
+                            default: 1Gi
+                        required:
+                        - url
                     required:
                     - name
                 required:
@@ -16163,6 +16216,9 @@ spec:
                     maximum: 9007199254740992
                     exclusiveMaximum: true
                     default: 0
+              keepError:
+                type: string
+                description: Why hard examples are not kept.
               startTime:
                 type: string
                 format: date-time

@@ -328,6 +328,7 @@ rules:
   - ''
   resources:
   - secrets
+  - services
   verbs:
   - create
   - delete
@@ -425,11 +426,23 @@ rules:
   - patch
   - update
 - apiGroups:
+  - sedna.io
+  resources:
+  - models/status
+  verbs:
+  - patch
+- apiGroups:
   - ''
   resources:
   - pods
   verbs:
   - create
+- apiGroups:
+  - neptune.io
+  resources:
+  - models/status
+  verbs:
+  - patch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -15,6 +15,7 @@ from trimtab.apis.rbac.v1 import PolicyRule
 from trimtab.controller import AlreadyExists, ApiError, Context
 from trimtab.controller.errors import is_outage, lacks_a_role
 from trimtab.edge import protocol
+from trimtab.edge.folders import UNLABELLED
 from trimtab.edge.protocol import Assignment, Duty
 from trimtab.features.edge.settings import EdgeSettings
 from trimtab.jobtools.storage import urls
@@ -92,6 +93,7 @@ def _uses(duty: Duty, owner: Resource) -> Iterator[tuple[str, bool]]:
             yield duty.dataset.url, False
             yield from ((e.url, True) for e in (duty.train_data, duty.eval_data, *duty.discard))
             yield from ((each, True) for each in duty.outputs)
+            yield from ((each.url, True) for each in (duty.ledger,) if each)
         case protocol.DeployModel():
             for swap in duty.swaps:
                 yield from ((swap.source.url, False), (swap.target.url, True))
@@ -104,6 +106,8 @@ def _uses(duty: Duty, owner: Resource) -> Iterator[tuple[str, bool]]:
             yield duty.file.url, False
         case protocol.PrepareAggregation():
             yield duty.model, True
+        case protocol.PrepareFolder():
+            yield f"{duty.path}/{UNLABELLED}", True
         case protocol.Expire():
             pass
         case _:
