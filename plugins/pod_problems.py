@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from trimtab.apis.apps.v1 import Deployment
 from trimtab.apis.core.v1 import ContainerStatus, Pod
+from trimtab.plugins.url_tokens import without_tokens
 
 _PASSING = ("ContainerCreating", "PodInitializing", "CrashLoopBackOff")
 _EXCEPTION = re.compile(r"([\w<>]+\.)*\w*(Error|Exception|Exit|Interrupt)(: |$)")
@@ -37,7 +38,7 @@ def _last_words(log: str) -> str:
 
     Output that a program had buffered comes after its traceback, and a runtime may mix the two.
     """
-    lines = [line for line in log.splitlines() if line.strip()] or [""]
+    lines = [line for line in without_tokens(log).splitlines() if line.strip()] or [""]
     # A log is cut to its end, so the traceback's first line may be gone.
     frames = [number for number, line in enumerate(lines) if line.startswith('  File "')]
     after = lines[frames[-1] :] if frames else []

@@ -14,11 +14,14 @@ from trimtab.apis.schema import describe
 from trimtab.edge.agent.database import Database, OutboxFull
 from trimtab.edge.protocol import Report
 from trimtab.edge.tokens import token_hash
+from trimtab.plugins.url_tokens import token_in, without_tokens
 
 # What a report holds ends up in a status, and an object may have 1.5 MiB.
 _LARGEST_REPORT = 2**17
 # A report is nested in further messages on its way, which the manager must still be able to parse.
 _DEEPEST_REPORT = 64
+# What Sedna's library calls its owner where there is no JOB_NAME, as in a joint inference service.
+_UNNAMED = "sedna"
 
 
 class _Info(Schema):
@@ -35,6 +38,20 @@ class _Info(Schema):
     def _in_any_case(cls, status: Any) -> Any:
         return (status.lower() or "running") if isinstance(status, str) else status
 
+    @field_validator("results", mode="before")
+    @classmethod
+    def _with_named_metrics(cls, results: Any) -> Any:
+        """Sedna's library reports whatever an estimator returned, such as a number or a list."""
+        for each in results if isinstance(results, list) else ():
+            if isinstance(each, dict) and not isinstance(each.get("metrics"), dict | None):
+                each["metrics"] = {"result": each["metrics"]}
+        return results
+
+
+def token_of(request: web.Request) -> str:
+    header = request.headers.get("Authorization", "").removeprefix("Bearer ")
+    return header or token_in(request.path)
+
 
 def worker_routes(
     current: Callable[[], Database], on_report: Callable[[], None]
@@ -48,8 +65,7 @@ def worker_routes(
             return _reply(503, f"the report was not stored: {error}")
 
     async def store(request: web.Request, database: Database) -> web.Response:
-        token = request.headers.get("Authorization", "").removeprefix("Bearer ")
-        if not (worker := database.worker(token_hash(token))):
+        if not (worker := database.worker(token_hash(token_of(request)))):
             return _reply(401, "no worker of this node has that token, or not yet")
         owner, role = worker
         if not 0 < (request.content_length or 0) <= _LARGEST_REPORT:
@@ -57,13 +73,14 @@ def worker_routes(
         if cut_below(body := await request.read(), _DEEPEST_REPORT) != body:
             return _reply(400, f"a report is nested at most {_DEEPEST_REPORT} deep")
         try:
-            info = _Info.from_json(body)
+            info = _Info.from_json(without_tokens(body.decode(errors="replace")))
         except ValidationError as error:
             return _reply(400, describe(error))
-        if info.name != request.match_info["name"]:
+        if info.name != without_tokens(request.match_info["name"]):
             return _reply(400, "the name in the body is not the one in the path")
-        claimed = (info.owner_kind.lower(), info.namespace, info.owner_name)
-        if claimed != (owner.kind.lower(), owner.namespace, owner.name):
+        is_named = info.owner_name in (owner.name, _UNNAMED)
+        claimed = (info.owner_kind.lower(), info.namespace)
+        if not is_named or claimed != (owner.kind.lower(), owner.namespace):
             return _reply(403, f"the token is for {owner.kind} {owner.namespace}/{owner.name}")
         report = Report(
             source=role,
@@ -84,6 +101,7 @@ def worker_routes(
 
     return [
         web.post("/{project:sedna|neptune}/workers/{name}/info", take),
+        web.post("/{token}/{project:sedna|neptune}/workers/{name}/info", take),
         web.get("/healthz", health),
     ]
 

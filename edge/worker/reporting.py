@@ -42,9 +42,12 @@ class Report:
         if not (server := os.environ.get("LC_SERVER")):
             say(f"would report {http.to_json(self._body).decode()}")
             return
+        # One of these variables ends with the token, for Sedna's library. Ours sends a header.
+        token = required("WORKER_TOKEN")
+        server = server.removesuffix(f"/token{token}")
+        name = required("WORKER_NAME").removesuffix(f".token{token}")
         # urlsplit cannot parse this, because Kubernetes fills in an IPv6 address without brackets.
         host, _, port = server.removeprefix("http://").rstrip("/").rpartition(":")
-        name = required("WORKER_NAME")
         owner = {
             "name": name,
             "namespace": required("NAMESPACE"),
@@ -52,7 +55,7 @@ class Report:
             "ownerKind": required("OWNER_KIND"),
         }
         address, path = (host.strip("[]"), int(port)), f"/sedna/workers/{quote(name, safe='')}/info"
-        body, token = http.to_json(owner | self._body), required("WORKER_TOKEN")
+        body = http.to_json(owner | self._body)
         try:
             with http.request(address, "POST", path, body, token=token, timeout=timeout) as reply:
                 status, text = reply.status, reply.read().decode(errors="replace")

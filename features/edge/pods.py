@@ -24,8 +24,14 @@ from trimtab.runtimes.sizes import ONE_OBJECT
 
 _HOST_PREFIX, _DOWNLOADS, _CODE = "/home/data", "/downloads", "/home/work"
 FETCH = ["python", "-m", "trimtab.edge.fetch"]
+_AGENT = f"http://$(NODE_IP):{WORKER_PORT}"
 _READY_PORT = 7365
 _TLS = "/var/run/trimtab/tls"
+# The roles in which the first release of our library reports. It takes no path in `LC_SERVER`.
+_WITH_PLAIN_SERVER = {
+    "IncrementalLearningJob": ("train", "eval", "inference"),
+    "JointInferenceService": ("edge",),
+}
 _VARIABLE = re.compile(r"[-._a-zA-Z][-._a-zA-Z0-9]*")
 
 
@@ -51,6 +57,7 @@ class WorkerPod:
         self._template = self._given(worker, references)
         self._template.spec.node_name = node_of(worker)
         self._variables: list[EnvVar] = []
+        self._for_sedna: list[EnvVar] = []
         self._mounts: list[VolumeMount] = []
         # Whether each host directory is written to.
         self._directories: dict[str, bool] = {}
@@ -95,6 +102,12 @@ class WorkerPod:
         if target.is_on_host:
             target = Source(self._on_host(target.url, writes=True))
         self._variables += _with_credential(variable, target)
+        if target.secret and target.credential:
+            # Sedna's library knows one credential, by these names.
+            self._for_sedna = [
+                _literal("S3_ENDPOINT_URL", target.credential.endpoint),
+                *(_from_secret(key, target.secret, key) for key in KEYS),
+            ]
 
     def write_folder(self, variable: str, folder: Source) -> None:
         """Let a server write in `folder`, and not beside it."""
@@ -142,6 +155,10 @@ class WorkerPod:
         self._mount_directories()
         self._add_fetches()
         variables = [*_identity(role, tokens), *self._variables]
+        if not tokens.is_legacy:
+            variables = _with_token_in_url(variables, tokens.owner.kind, worker_type)
+            if not any(_may_set(each, self._for_sedna) for each in spec.containers):
+                variables += self._for_sedna
         added = [(each, len(spec.containers)) for each in (*variables, *self._mounts)]
         subject = f"{self._field}: the variables of its containers"
         for problem in ONE_OBJECT.problems(subject, added):
@@ -232,13 +249,40 @@ def _identity(role: str, tokens: Tokens) -> list[EnvVar]:
         EnvVar(name="NAMESPACE", value_from=pod_field("metadata.namespace")),
         EnvVar(name="WORKER_NAME", value_from=pod_field("metadata.name")),
         EnvVar(name="NODE_IP", value_from=pod_field("status.hostIP")),
-        EnvVar(name="LC_SERVER", value=f"http://$(NODE_IP):{WORKER_PORT}"),
+        EnvVar(name="LC_SERVER", value=_AGENT),
         _literal("SERVICE_NAME" if owner.kind.endswith("Service") else "JOB_NAME", owner.name),
         _literal("OWNER_NAME", owner.name),
         _literal("OWNER_KIND", owner.kind.lower()),
         _literal("OWNER_UID", owner.metadata.uid or ""),
         _from_secret("WORKER_TOKEN", tokens.secret_name, role),
     ]
+
+
+def _with_token_in_url(variables: list[EnvVar], kind: str, worker_type: str) -> list[EnvVar]:
+    """Sedna's library reports to `$LC_SERVER/sedna/workers/$WORKER_NAME/info`, with no header.
+
+    The kubelet fills in the token, so no spec holds it. `LC_SERVER` is the better place, because a
+    federated trainer tells its name to its peers.
+    """
+    if worker_type == "aggregation":
+        # Sedna's aggregator never reports.
+        changed = {}
+    elif worker_type in _WITH_PLAIN_SERVER.get(kind, ()):
+        changed = {"WORKER_NAME": "$(POD_NAME).token$(WORKER_TOKEN)"}
+    else:
+        changed = {"LC_SERVER": f"{_AGENT}/token$(WORKER_TOKEN)"}
+    # A variable can refer only to those before it.
+    return [
+        *(each for each in variables if each.name not in changed),
+        EnvVar(name="POD_NAME", value_from=pod_field("metadata.name")),
+        *(EnvVar(name=name, value=value) for name, value in changed.items()),
+    ]
+
+
+def _may_set(container: Container, variables: list[EnvVar]) -> bool:
+    """Whether the template may give one of `variables` a value of its own."""
+    is_named = {each.name for each in container.env} & {each.name for each in variables}
+    return bool(is_named) or any(each.secret_ref for each in container.env_from)
 
 
 def _with_credential(variable: str, source: Source) -> list[EnvVar]:

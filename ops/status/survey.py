@@ -16,6 +16,7 @@ from trimtab.features.report import Lack, read_lacks
 from trimtab.ops.status import built_in
 from trimtab.ops.status.tree import Node, jobs_among, nodes_of, summarizers
 from trimtab.plugins.pod_problems import container_statuses
+from trimtab.plugins.url_tokens import without_tokens
 
 _LAST_LINES, _MOST_LOGS, _MOST_VALUES = 5, 3, 60
 _LONGEST_LINE, _REDRAW_SECONDS = 4096, 0.2
@@ -132,7 +133,7 @@ class Survey:
             )
             with suppress(ApiError):
                 async for line in log:
-                    parts = line[-_LONGEST_LINE:].splitlines() or [""]
+                    parts = without_tokens(line)[-_LONGEST_LINE:].splitlines() or [""]
                     node.last_lines = [*node.last_lines, *parts][-_LAST_LINES:]
         return roots
 

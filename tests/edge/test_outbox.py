@@ -16,7 +16,7 @@ from trimtab.edge.tokens import token_hash
 
 KIND = "IncrementalLearningJob"
 OWNER = Owner(api_version="sedna.io/v1alpha1", kind=KIND, namespace="default", name="job", uid="1")
-# As Sedna's library sends it.
+TOKEN = "0123456789abcdef" * 4
 BODY = {
     "name": "train-worker-x1y2z",
     "namespace": "default",
@@ -32,7 +32,7 @@ BODY = {
 @pytest.fixture
 def database(tmp_path):
     with closing(Database(tmp_path / "agent.db")) as database:
-        database.assign(OWNER, Assignment(workers={"train-1": token_hash("token")}))
+        database.assign(OWNER, Assignment(workers={"train-1": token_hash(TOKEN)}))
         yield database
 
 
@@ -40,10 +40,10 @@ def database(tmp_path):
 async def post(database):
     address = free_address()
 
-    async def post(body=BODY, token="token", project="sedna"):
-        url = f"http://{address}/{project}/workers/{BODY['name']}/info"
+    async def post(body=BODY, token=TOKEN, project="sedna", name=BODY["name"]):
+        url = f"http://{address}/{project}/workers/{name}/info"
         content = {"data": body} if isinstance(body, bytes) else {"json": body}
-        headers = {"Authorization": f"Bearer {token}"}
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
         async with aiohttp.request("POST", url, headers=headers, **content) as reply:
             answer = await reply.json()
         assert answer["Status"] == reply.status
@@ -64,9 +64,25 @@ async def test_a_report_is_on_disk_when_it_is_answered(post, database, tmp_path,
 
 
 @pytest.mark.parametrize(
+    ("project", "name"), [(f"token{TOKEN}/sedna", "pod"), ("sedna", f"pod.token{TOKEN}")]
+)
+async def test_sednas_library_has_its_token_in_the_url(post, database, project, name):
+    # It has no name for an owner that is a service, and reports whatever `train` returned.
+    results = [{"format": "pkl", "url": "/out/m.pkl", "metrics": [0.5, 0.25]}]
+    body = BODY | {"name": name, "ownerName": "sedna", "results": results}
+    assert await post(body, token=None, project=project, name=name) == (200, "OK")
+    [message] = database.oldest_reports()
+    assert message.report.worker == "pod"
+    assert message.report.models[0].metrics == {"result": [0.5, 0.25]}
+    assert TOKEN not in message.model_dump_json()
+
+
+@pytest.mark.parametrize(
     ("arguments", "status", "problem"),
     [
         ({"token": "another"}, 401, "no worker of this node has that token"),
+        ({"token": None}, 401, "no worker of this node has that token"),
+        ({"token": None, "project": f"token{TOKEN[::-1]}/sedna"}, 401, "has that token"),
         ({"body": BODY | {"ownerName": "other"}}, 403, f"the token is for {KIND} default/job"),
         ({"body": BODY | {"name": "other"}}, 400, "not the one in the path"),
         ({"body": BODY | {"status": "done"}}, 400, "status: Input should be"),

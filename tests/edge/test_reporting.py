@@ -1,5 +1,6 @@
 """The courier that takes a worker's reports to the agent."""
 
+import os
 import threading
 
 import pytest
@@ -32,6 +33,13 @@ def test_each_report_arrives_once_and_in_order_though_one_is_under_way(agent, mo
     released.set()
     courier.finish(report(20))
     assert stored(agent) == list(range(21))
+
+
+@pytest.mark.parametrize(("variable", "mark"), [("LC_SERVER", "/"), ("WORKER_NAME", ".")])
+def test_the_token_that_ends_a_variable_stays_out_of_the_url(agent, setenv, variable, mark):
+    setenv(**{variable: f"{os.environ[variable]}{mark}token{os.environ['WORKER_TOKEN']}"})
+    report(0).send()
+    assert agent.reports.get_nowait()["name"] == "pod"
 
 
 def test_finishing_outlasts_an_agent_that_is_away(agent):

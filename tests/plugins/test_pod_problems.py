@@ -14,6 +14,7 @@ TRACEBACK = 'Traceback (most recent call last):\n  File "a.py", line 1, in <modu
         (f"{TRACEBACK}KeyError: 1\n\n{TRACEBACK}OSError: full\nbye", "OSError: full"),
         ("KeyError: is only a word here\nout of memory\n\n", "out of memory"),
         ("", "Error"),
+        (f"refused: http://node/token{'f' * 64}/sedna", "refused: http://node/sedna"),
         (
             f"{TRACEBACK}ModuleNotFoundError: No module named 'sklearn'",
             "ModuleNotFoundError: No module named 'sklearn' "

@@ -154,13 +154,41 @@ def test_the_edge_worker_finds_its_agent_and_only_the_cloud_worker():
     service, cloud, edge = joint_children(edgeWorker=worker("edge-0", hostNetwork=True))
     given = variables(edge.spec.template.spec.containers[0])
     assert (given["BIG_MODEL_IP"], given["SERVICE_NAME"]) == (service.name, "service")
-    assert given["LC_SERVER"] == "http://$(NODE_IP):7364"
     assert edge.spec.template.spec.dns_policy == "ClusterFirstWithHostNet"
     labels = [each.spec.template.metadata.labels for each in (cloud, edge)]
     assert [service.spec.selector.items() <= each.items() for each in labels] == [True, False]
     assert labels[1]["app.sedna.io"] == "service-Edge-svc"
     # An old pod waits for the new one to be ready, unless both need the node's ports.
     assert [each.spec.strategy.rolling_update.max_unavailable for each in (cloud, edge)] == [0, 1]
+
+
+def test_the_token_is_in_a_variable_of_the_url_that_the_first_release_can_read():
+    def address(pod):
+        seen = {"NODE_IP": "node", "POD_NAME": "pod", "WORKER_NAME": "pod", "WORKER_TOKEN": "T"}
+        known = {}
+        for each in pod.containers[0].env:
+            known[each.name] = expand(each.value, known) if each.value else seen.get(each.name)
+        return known["LC_SERVER"], known["WORKER_NAME"]
+
+    job = objects.federated()
+    plan = federated.Plan(job, objects.federated_inputs(), SETTINGS)
+    trainer, aggregator = plan.trainer(0, Tokens(job)), plan.aggregator(Tokens(job))
+    in_name = ("http://node:7364", "pod.tokenT")
+    assert address(train_pod()) == address(joint_children()[2].spec.template.spec) == in_name
+    assert address(trainer.spec.template.spec) == ("http://node:7364/tokenT", "pod")
+    assert address(aggregator.spec.template.spec) == ("http://node:7364", "pod")
+
+
+def test_sednas_library_gets_the_outputs_credential_unless_the_template_has_one():
+    def given(**container):
+        spec = {"template": {"spec": {"containers": [objects.container(**container)]}}}
+        changes = {"outputDir": "s3://b/out", "credentialName": "writer", "trainSpec": spec}
+        return variables(train_pod([objects.s3_secret("writer")], **changes).containers[0])
+
+    assert given()["S3_ENDPOINT_URL"] == "http://127.0.0.1:1"
+    assert given()["SECRET_ACCESS_KEY"] == given()["MODEL_URL_SECRET_ACCESS_KEY"]
+    assert given(env=[{"name": "ACCESS_KEY_ID", "value": "own"}])["ACCESS_KEY_ID"] == "own"
+    assert "ACCESS_KEY_ID" not in given(envFrom=[{"secretRef": {"name": "own"}}])
 
 
 @pytest.mark.parametrize("name", ["9.a", "x" * 253])
