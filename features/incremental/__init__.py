@@ -20,6 +20,9 @@ from trimtab.features.edge.blocked import BLOCKED, DEGRADED
 from trimtab.features.edge.controllers import edge_controllers, edge_feature
 from trimtab.features.edge.groups import Group
 from trimtab.features.edge.hindrances import HINDRANCES
+from trimtab.features.edge.rounds import messages
+from trimtab.features.edge.rounds.plan import Plan
+from trimtab.features.edge.rounds.reconciler import reconcile
 from trimtab.features.edge.settings import ANYWHERE
 from trimtab.features.edge.tokens import Tokens
 from trimtab.features.edge.workloads import (
@@ -31,9 +34,6 @@ from trimtab.features.edge.workloads import (
     service_for,
     unbuffered,
 )
-from trimtab.features.incremental import messages
-from trimtab.features.incremental.plan import Plan
-from trimtab.features.incremental.reconciler import reconcile
 from trimtab.features.summary import Summary, from_conditions, numbers, trouble
 
 _SAMPLES = re.compile(r"num_of_samples is (\d+), and the trigger needs (?:>=?|g[te]) (\d+)")

@@ -19,10 +19,10 @@ from trimtab.features.edge import hard_examples
 from trimtab.features.edge.blocked import Blocked
 from trimtab.features.edge.pods import WorkerPod, node_of
 from trimtab.features.edge.references import References, Source, gather, writable
+from trimtab.features.edge.rounds.placement import Need, placed
 from trimtab.features.edge.settings import EdgeSettings
 from trimtab.features.edge.tokens import Tokens
 from trimtab.features.edge.workloads import Planner, new_deployment, new_job
-from trimtab.features.incremental.placement import Need, placed
 from trimtab.jobtools.storage import urls
 
 INFERENCE = "inference"

@@ -12,10 +12,10 @@ from trimtab.edge import protocol
 from trimtab.edge.protocol import Assignment, Duty, Report
 from trimtab.features.edge import hard_examples, names, observing
 from trimtab.features.edge.nodes.hub import Assignments
+from trimtab.features.edge.rounds import stages
+from trimtab.features.edge.rounds.plan import INFERENCE, Plan, role_in
 from trimtab.features.edge.settings import EdgeSettings
 from trimtab.features.edge.tokens import Tokens
-from trimtab.features.incremental import stages
-from trimtab.features.incremental.plan import INFERENCE, Plan, role_in
 from trimtab.jobtools.storage import urls
 
 _UNDER_WAY = ("Ready", "Starting", "Running")

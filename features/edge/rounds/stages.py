@@ -7,7 +7,7 @@ from trimtab.apis.edge.v1alpha1 import IncrementalLearningJobStatus, RoundResult
 from trimtab.controller import Context
 from trimtab.features.edge.blocked import shortened
 from trimtab.features.edge.history import appended
-from trimtab.features.incremental.plan import Plan
+from trimtab.features.edge.rounds.plan import Plan
 from trimtab.jobtools.storage import urls
 
 # A round evaluates on its own held-out samples, and on those of this many earlier rounds.

@@ -12,11 +12,11 @@ from trimtab.features.edge import observing
 from trimtab.features.edge.blocked import DEGRADED, show
 from trimtab.features.edge.hindrances import hindrance, unmounted
 from trimtab.features.edge.metrics import as_pairs
+from trimtab.features.edge.rounds import stages
+from trimtab.features.edge.rounds.plan import INFERENCE, MODEL_ROUND, Plan, role_in
 from trimtab.features.edge.settings import EdgeSettings
 from trimtab.features.edge.tokens import Tokens
 from trimtab.features.edge.workloads import offer, run_job, run_server, service_for
-from trimtab.features.incremental import stages
-from trimtab.features.incremental.plan import INFERENCE, MODEL_ROUND, Plan, role_in
 from trimtab.plugins.pod_problems import first_problem, is_rolled_out
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 10, 360

@@ -1,0 +1,1 @@
+"""Train, Eval and Deploy, round after round: what incremental and lifelong jobs share."""
