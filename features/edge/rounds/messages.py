@@ -1,30 +1,25 @@
-"""What the nodes of an incremental job are to do, and what follows from their reports."""
+"""What the nodes of a job are to do in each stage, and what follows from their reports."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from trimtab.apis.batch.v1 import Job
 from trimtab.apis.core.v1 import Pod
-from trimtab.apis.edge.rounds import Batch, ModelInfo
-from trimtab.apis.edge.v1alpha1 import IncrementalLearningJob
+from trimtab.apis.edge.rounds import Batch
 from trimtab.controller import Context
 from trimtab.edge import protocol
 from trimtab.edge.protocol import Assignment, Duty, Report
-from trimtab.features.edge import hard_examples, names, observing
-from trimtab.features.edge.nodes.hub import Assignments
+from trimtab.features.edge import names, observing
 from trimtab.features.edge.rounds import stages
-from trimtab.features.edge.rounds.plan import INFERENCE, Plan, role_in
-from trimtab.features.edge.settings import EdgeSettings
+from trimtab.features.edge.rounds.plan import INFERENCE, RoundPlan, role_in
 from trimtab.features.edge.tokens import Tokens
-from trimtab.jobtools.storage import urls
 
 _UNDER_WAY = ("Ready", "Starting", "Running")
-_RELOAD_SECONDS = 600
 
 
-async def send(settings: EdgeSettings, job: IncrementalLearningJob, ctx: Context) -> Assignments:
-    plan, tokens = await Plan.read(job, settings, ctx), await Tokens.find(job, ctx)
-    if job.status is None or job.status.start_time is None:
+async def assignments(plan: RoundPlan, ctx: Context) -> dict[str, Assignment]:
+    job, tokens = plan.job, await Tokens.find(plan.job, ctx)
+    if plan.status.start_time is None:
         return {}
     pods, nodes = await observing.pods_of(job, ctx), defaultdict[str, Assignment](Assignment)
     # The dataset's agent is assigned even with no duty, so that it keeps its place in the dataset.
@@ -40,14 +35,12 @@ async def send(settings: EdgeSettings, job: IncrementalLearningJob, ctx: Context
     return nodes
 
 
-def _duties(plan: Plan, jobs: Sequence[Job], pods: Sequence[Pod]) -> Iterator[tuple[str, Duty]]:
+def _duties(
+    plan: RoundPlan, jobs: Sequence[Job], pods: Sequence[Pod]
+) -> Iterator[tuple[str, Duty]]:
     status, role = plan.status, role_in(plan.status.stage, plan.status.round)
-    yield from ((plan.server_node, each) for each in plan.server_duties)
-    if plan.is_hot:
-        model = plan.deploy_target.location
-        yield plan.server_node, protocol.PublishModel(round=status.serving_round, model=model)
     if (status.stage, status.state) == ("Train", "Waiting"):
-        yield plan.data_node, _preparation(plan)
+        yield plan.data_node, plan.preparation()
     elif status.stage != "Deploy" and status.state in _UNDER_WAY:
         if any(observing.role_of(each) == role and each.has_condition("Complete") for each in jobs):
             ended = observing.in_role((p for p in pods if p.status.phase == "Succeeded"), role)
@@ -55,75 +48,39 @@ def _duties(plan: Plan, jobs: Sequence[Job], pods: Sequence[Pod]) -> Iterator[tu
             yield nodes[0], protocol.Expire(about=role)
     elif (status.stage, status.state) == ("Deploy", "Waiting"):
         if not plan.unmatched(status.trained_models):
-            yield plan.server_node, _deployment(plan)
+            yield plan.server_node, plan.deployment()
     elif status.rollback:
-        targets = dict.fromkeys((plan.deploy_target, plan.eval_target))
-        yield plan.server_node, protocol.RestoreModel(targets=[each.location for each in targets])
-    elif plan.awaits_reload:
-        seconds = _RELOAD_SECONDS + plan.job.spec.deploy_spec.model.poll_period_seconds
-        yield plan.server_node, protocol.Expire(about=role, seconds=seconds)
+        targets = [each.location for each in plan.targets]
+        yield plan.server_node, protocol.RestoreModel(targets=targets)
 
 
-def _preparation(plan: Plan) -> Duty:
-    spec, status = plan.job.spec, plan.status
-    # A failed training's samples go into this round, so the failed round's copy is discarded.
-    failed = [plan.data(stage, status.round - 1) for stage in plan.worker_nodes]
-    return protocol.PrepareRound(
-        dataset=plan.samples.location,
-        format=plan.dataset.spec.format,
-        train_prob=spec.dataset.train_prob,
-        trigger=spec.train_spec.trigger,
-        trained=status.trained_batches,
-        train_data=plan.data_file("Train").location,
-        eval_data=plan.data_file("Eval").location,
-        discard=[each.location for each in failed] if status.failed_rounds else [],
-        outputs=[urls.parent(plan.model_directory.url), plan.model_directory.url],
-        ledger=plan.ledger.location if plan.ledger else None,
-    )
+def is_at_work(plan: RoundPlan, source: Duty | str) -> bool:
+    """Whether `source` is the worker of the stage that is under way."""
+    status = plan.status
+    return source == role_in(status.stage, status.round) and status.state in _UNDER_WAY
 
 
-def _deployment(plan: Plan) -> Duty:
-    new, old = plan.status.evaluation
-    targets = {plan.eval_target: plan.compared, plan.deploy_target: plan.deployed}
-    swaps = [
-        protocol.Swap(source=plan.latest(model).location, target=target.location)
-        for target, model in targets.items()
-    ]
-    return protocol.DeployModel(
-        round=plan.status.round,
-        trigger=plan.job.spec.deploy_spec.trigger,
-        new_metrics=new.metrics or {},
-        old_metrics=old.metrics or {},
-        swaps=swaps,
-    )
-
-
-async def receive(
-    settings: EdgeSettings,
-    job: IncrementalLearningJob,
+def receive(
+    plan: RoundPlan,
     source: Duty | str,
     report: Report,
     ctx: Context,
+    on_results: Callable[[], None],
 ) -> None:
-    plan = await Plan.read(job, settings, ctx)
-    status = plan.status
-    if (problem := hard_examples.problem_in(source, report)) is not None:
-        status.keep_error = problem or None
-    elif source == INFERENCE:
-        _from_server(plan, report, ctx)
-    elif isinstance(source, str):
-        if source == role_in(status.stage, status.round) and status.state in _UNDER_WAY:
-            _from_worker(plan, report, ctx)
-    elif isinstance(source, protocol.PublishModel):
-        if report.outcome == "waiting" and (status.stage, status.state) == ("Deploy", "Running"):
-            stages.explain(status, ctx, report.reason, report.message)
+    """`on_results` makes the move that follows when the stage's worker has completed."""
+    if isinstance(source, str):
+        if is_at_work(plan, source) and report.outcome == "failed":
+            message = report.message or f"{report.worker} reported a failure"
+            stages.end_round(plan, ctx, "Failed", "WorkerFailed", message)
+        elif is_at_work(plan, source) and report.outcome == "completed":
+            on_results()
     elif report.outcome == "waiting":
-        stages.explain(status, ctx, report.reason, report.message)
+        stages.explain(plan.status, ctx, report.reason, report.message)
     else:
         _from_agent(plan, source, report, ctx)
 
 
-def _from_agent(plan: Plan, duty: Duty, report: Report, ctx: Context) -> None:
+def _from_agent(plan: RoundPlan, duty: Duty, report: Report, ctx: Context) -> None:
     status = plan.status
     match duty:
         case protocol.PrepareRound():
@@ -141,43 +98,5 @@ def _from_agent(plan: Plan, duty: Duty, report: Report, ctx: Context) -> None:
             stages.roll_back(plan, ctx, f"the server did not load the model in {duty.seconds:g} s")
         case protocol.Expire():
             call = "train" if status.stage == "Train" else "evaluate"
-            message = f"the worker ended with no report; does it call trimtab.edge.worker.{call}?"
+            message = f"the worker ended with no report; does it call {plan.library}.{call}?"
             stages.end_round(plan, ctx, "Failed", report.reason, message)
-
-
-def _from_worker(plan: Plan, report: Report, ctx: Context) -> None:
-    if report.outcome == "failed":
-        message = report.message or f"{report.worker} reported a failure"
-        stages.end_round(plan, ctx, "Failed", "WorkerFailed", message)
-    elif report.outcome != "completed":
-        return
-    elif plan.status.stage == "Train":
-        if problem := _escape(plan, report.models) or plan.unmatched(report.models):
-            stages.end_round(plan, ctx, "Failed", "NoUsableModel", problem)
-        else:
-            stages.complete_training(plan, ctx, report.models, report.message)
-    elif len(report.models) == 2:
-        stages.complete_evaluation(plan, ctx, report.models, report.message)
-    else:
-        count = len(report.models)
-        message = f"the worker reported {count} results, not the new and the old model's"
-        stages.end_round(plan, ctx, "Failed", "UnusableMetrics", message)
-
-
-def _from_server(plan: Plan, report: Report, ctx: Context) -> None:
-    round = plan.status.round
-    if not plan.awaits_reload or report.details.get("round", round) != round:
-        return
-    if report.outcome == "completed":
-        stages.complete_deployment(plan, ctx)
-    elif report.outcome == "failed":
-        stages.roll_back(plan, ctx, f"the server cannot load the new model: {report.message}")
-
-
-def _escape(plan: Plan, models: Sequence[ModelInfo]) -> str | None:
-    """Refuse a URL outside the worker's own output, since the URLs are mounted and copied later."""
-    directory = plan.model_directory.url
-    for model in models:
-        if ".." in model.url.split("/") or not urls.is_within(model.url, [directory]):
-            return f"the worker reported {urls.shown(model.url)}, which is not in {directory}"
-    return None

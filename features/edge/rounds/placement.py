@@ -1,4 +1,4 @@
-"""Which node each worker of an incremental job must be on, to see the host paths that it needs."""
+"""Which node each worker of a job must be on, to see the host paths that it needs."""
 
 from dataclasses import dataclass
 

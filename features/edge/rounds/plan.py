@@ -1,29 +1,36 @@
-"""Where an incremental job's workers run, what they are given, and where its files lie."""
+"""What the plans of all jobs with rounds have in common."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Self
+from typing import Protocol, TypeAlias
 from zoneinfo import ZoneInfoNotFoundError
 
 from trimtab.apis import Resource
 from trimtab.apis.apps.v1 import Deployment
 from trimtab.apis.batch.v1 import Job
 from trimtab.apis.edge.rounds import ModelInfo, Stage
-from trimtab.apis.edge.v1alpha1 import IncrementalLearningJob, IncrementalLearningJobStatus, Model
+from trimtab.apis.edge.triggers import Trigger
+from trimtab.apis.edge.v1alpha1 import (
+    IncrementalDataset,
+    IncrementalLearningJobStatus,
+    TrainSpec,
+    Worker,
+)
 from trimtab.controller import Context
 from trimtab.edge.agent.datasets import INDEX_FILE, SAMPLES_METRIC
 from trimtab.edge.agent.triggers import zone_named
 from trimtab.edge.folders import is_folder
-from trimtab.edge.protocol import STATE_DIRECTORY, Duty
-from trimtab.edge.worker.served_model import CONFIG_FILE, HOT_UPDATE_MOUNT
-from trimtab.features.edge import hard_examples
+from trimtab.edge.protocol import DeployModel, PrepareRound
 from trimtab.features.edge.blocked import Blocked
 from trimtab.features.edge.pods import WorkerPod, node_of
-from trimtab.features.edge.references import References, Source, gather, writable
+from trimtab.features.edge.references import References, Source, writable
 from trimtab.features.edge.rounds.placement import Need, placed
 from trimtab.features.edge.settings import EdgeSettings
 from trimtab.features.edge.tokens import Tokens
 from trimtab.features.edge.workloads import Planner, new_deployment, new_job
 from trimtab.jobtools.storage import urls
+
+Status: TypeAlias = IncrementalLearningJobStatus
 
 INFERENCE = "inference"
 MODEL_ROUND = "trimtab.dev/model-round"
@@ -34,59 +41,85 @@ def role_in(stage: Stage, round: int) -> str:
     return f"{stage.lower()}-{round}"
 
 
-class Plan(Planner):
+class Spec(Protocol):
+    output_dir: str
+    credential_name: str | None
+    dataset: IncrementalDataset
+    train_spec: TrainSpec
+
+    @property
+    def eval_spec(self) -> Worker: ...
+
+    @property
+    def deploy_spec(self) -> Worker: ...
+
+
+class RoundPlan(Planner, ABC):
     """Raises `Blocked` for a job that cannot run. It follows changes to the job's status."""
 
-    job: IncrementalLearningJob
+    library: str
+    """The module whose functions the job's scripts call."""
+    worker_nodes: dict[Stage, str | None]
+    """A subclass sets it, by `_place`."""
 
     def __init__(
-        self, job: IncrementalLearningJob, objects: Sequence[Resource], settings: EdgeSettings
+        self, job: Resource, spec: Spec, objects: Sequence[Resource], settings: EdgeSettings
     ) -> None:
-        self.job, self.settings, spec = job, settings, job.spec
+        self.job, self.settings, self._spec = job, settings, spec
         found = self._references = References(job, objects, settings)
-        _check_triggers(job)
+        _check_training(spec.train_spec.trigger)
         self.dataset, self.samples = found.dataset("spec.dataset", spec.dataset)
         output = found.source("spec.outputDir", spec.output_dir, spec.credential_name)
         self.output = writable("spec.outputDir", output)
-        self.initial, self.initial_source = found.model("spec.initialModel", spec.initial_model)
-        self.deployed, target = found.model("spec.deploySpec.model", spec.deploy_spec.model)
-        self.deploy_target = writable("spec.deploySpec.model", target)
-        self.compared, self.eval_target = self.deployed, self.deploy_target
-        if reference := spec.eval_spec.initial_eval_model:
-            self.compared, target = found.model("spec.evalSpec.initialEvalModel", reference)
-            self.eval_target = writable("spec.evalSpec.initialEvalModel", target)
-        self._check_targets()
         if self.ledger and urls.is_within(self.output.url, [self.samples.url]):
             problem = f"it lies in the folder of Dataset {self.dataset.name}, and would be a class"
             raise Blocked("InvalidSpec", f"spec.outputDir: {problem}")
         self.data_node = self.dataset.spec.node_name or ""
         self.server_node = node_of(spec.deploy_spec) or self.data_node
-        self.worker_nodes = self._place()
-
-    @classmethod
-    async def read(cls, job: IncrementalLearningJob, settings: EdgeSettings, ctx: Context) -> Self:
-        spec = job.spec
-        models = [spec.initial_model, spec.deploy_spec.model, spec.eval_spec.initial_eval_model]
-        secrets = [
-            spec.credential_name,
-            hard_examples.secret_of(spec.deploy_spec.hard_example_mining),
-        ]
-        objects = await gather(job, ctx, datasets=[spec.dataset], models=models, secrets=secrets)
-        return cls(job, objects, settings)
 
     @property
-    def status(self) -> IncrementalLearningJobStatus:
-        return self.job.status or IncrementalLearningJobStatus()
+    @abstractmethod
+    def status(self) -> Status: ...
+
+    @property
+    @abstractmethod
+    def targets(self) -> list[Source]:
+        """What a deploy replaces."""
+
+    @abstractmethod
+    def inputs(self, stage: Stage) -> list[ModelInfo]:
+        """The models that a stage begins with, for its condition's `data`."""
+
+    @abstractmethod
+    def train_job(self, tokens: Tokens) -> Job: ...
+
+    @abstractmethod
+    def eval_job(self, tokens: Tokens) -> Job: ...
+
+    @abstractmethod
+    def server(self, tokens: Tokens) -> Deployment | None:
+        """`None` while there is nothing to serve."""
+
+    @abstractmethod
+    def deployment(self) -> DeployModel: ...
 
     @property
     def is_hot(self) -> bool:
-        return self.job.spec.deploy_spec.model.hot_update_enabled
+        """Whether the running server reloads its model, and is not replaced."""
+        return False
 
     @property
-    def awaits_reload(self) -> bool:
-        status = self.status
-        is_told = status.stage == "Deploy" and status.state in ("Starting", "Running")
-        return self.is_hot and is_told and not status.rollback
+    def degradation(self) -> tuple[str, str] | None:
+        """A reason and a message for `Degraded`, which show while the server is well."""
+        return None
+
+    def unmatched(self, results: Sequence[ModelInfo]) -> str | None:
+        """Why a training's results cannot be evaluated and deployed, or `None` if they can."""
+        return None
+
+    async def announce(self, ctx: Context) -> None:
+        """Called at least once after each deploy."""
+        return
 
     @property
     def stage_roles(self) -> dict[str, Stage]:
@@ -107,11 +140,6 @@ class Plan(Planner):
     def data_format(self) -> str:
         return "csv" if self.ledger else self.dataset.spec.format
 
-    @property
-    def server_duties(self) -> list[Duty]:
-        mining = self.job.spec.deploy_spec.hard_example_mining
-        return hard_examples.duties("spec.deploySpec", mining, self._references)
-
     def data(self, stage: Stage, round: int | None = None) -> Source:
         return self.output / f"data/{stage.lower()}/{round or self.status.round}"
 
@@ -121,71 +149,35 @@ class Plan(Planner):
     def data_index(self, stage: Stage) -> Source:
         return self.data(stage) / INDEX_FILE
 
-    def trained_as(self, model: Model) -> ModelInfo | None:
-        """The latest training's result that can stand in for `model`."""
-        return pick(self.status.trained_models, model)
-
-    def latest(self, model: Model) -> Source:
-        """Where the latest training's result for `model` lies, or else the initial model."""
-        if (trained := self.trained_as(model)) is None:
-            return self.initial_source
-        return self._references.source("status", trained.url, self.job.spec.credential_name)
-
-    def unmatched(self, results: Sequence[ModelInfo]) -> str | None:
-        """Why a training's results cannot stand in for the job's Models, or `None` if they can."""
-        for model in (self.initial, self.compared, self.deployed):
-            if not pick(results, model):
-                formats = ", ".join(repr(each.format) for each in results) or "nothing"
-                return f"training gave {formats}, but Model {model.name} is {model.spec.format!r}"
-        return None
+    def preparation(self) -> PrepareRound:
+        spec, status = self._spec, self.status
+        # A failed training's samples go into this round, so the failed round's copy is discarded.
+        failed = [self.data(stage, status.round - 1) for stage in self.worker_nodes]
+        return PrepareRound(
+            dataset=self.samples.location,
+            format=self.dataset.spec.format,
+            train_prob=spec.dataset.train_prob,
+            trigger=spec.train_spec.trigger,
+            trained=status.trained_batches,
+            train_data=self.data_file("Train").location,
+            eval_data=self.data_file("Eval").location,
+            discard=[each.location for each in failed] if status.failed_rounds else [],
+            outputs=[urls.parent(self.model_directory.url), self.model_directory.url],
+            ledger=self.ledger.location if self.ledger else None,
+        )
 
     def check_workers(self) -> None:
-        """Build both workers, so that a mistake shows now and not when its stage is reached."""
-        self._worker("Train")
-        self._worker("Eval")
-
-    def train_job(self, tokens: Tokens) -> Job:
-        pod = self._worker("Train")
-        base = pod.read(self.latest(self.initial))
-        pod.set(BASE_MODEL_URL=base, MODEL_FORMAT=self.initial.spec.format)
-        pod.write("MODEL_URL", self.model_directory)
-        return self._job("Train", pod, "TRAIN_DATASET_URL", tokens)
-
-    def eval_job(self, tokens: Tokens) -> Job:
-        pod = self._worker("Eval")
-        new = pod.read(self.latest(self.compared))
-        old = pod.read(self.eval_target)
-        pod.set(MODEL_URLS=f"{new};{old}", NEW_MODEL_URL=new, OLD_MODEL_URL=old)
-        return self._job("Eval", pod, "TEST_DATASET_URL", tokens)
-
-    def server(self, tokens: Tokens) -> Deployment:
-        spec, round = self.job.spec.deploy_spec, self.status.serving_round
-        pod = WorkerPod("spec.deploySpec", spec, self._references, self.settings)
-        pod.pin(self.server_node)
-        pod.set(MODEL_URL=pod.read(self.deploy_target))
-        if mining := spec.hard_example_mining:
-            pod.set_miner(mining)
-            hard_examples.give_folder(pod, "spec.deploySpec", mining, self._references)
-        if self.is_hot:
-            directory = f"{STATE_DIRECTORY}/hot-update/{self.job.metadata.uid or ''}"
-            pod.mount("trimtab-hot-update", directory, HOT_UPDATE_MOUNT)
-            pod.set(
-                MODEL_HOT_UPDATE="true",
-                MODEL_POLL_PERIOD_SECONDS=spec.model.poll_period_seconds,
-                MODEL_HOT_UPDATE_CONFIG=f"{HOT_UPDATE_MOUNT}/{CONFIG_FILE}",
-            )
-        else:
-            pod.set(MODEL_ROUND=round)
-        pod.await_readiness()
-        template = pod.finish(INFERENCE, INFERENCE, tokens)
-        if not self.is_hot:
-            template.metadata.labels[MODEL_ROUND] = str(round)
-        return new_deployment(self.job, INFERENCE, template)
+        """Build the workers, so that a mistake shows now and not when its stage is reached."""
+        for stage in ("Train", "Eval", "Deploy"):
+            self._worker(stage)
 
     def _worker(self, stage: Stage) -> WorkerPod:
-        spec = self.job.spec.train_spec if stage == "Train" else self.job.spec.eval_spec
-        pod = WorkerPod(f"spec.{stage.lower()}Spec", spec, self._references, self.settings)
-        pod.pin(self.worker_nodes[stage])
+        spec = self._spec
+        worker = {"Train": spec.train_spec, "Eval": spec.eval_spec, "Deploy": spec.deploy_spec}[
+            stage
+        ]
+        pod = WorkerPod(f"spec.{stage.lower()}Spec", worker, self._references, self.settings)
+        pod.pin(self.worker_nodes.get(stage, self.server_node))
         return pod
 
     def _job(self, stage: Stage, pod: WorkerPod, variable: str, tokens: Tokens) -> Job:
@@ -195,52 +187,43 @@ class Plan(Planner):
         template = pod.finish(stage.lower(), role_in(stage, self.status.round), tokens)
         return new_job(self.job, template, retries=_RETRIES, seconds=_STAGE_SECONDS)
 
-    def _check_targets(self) -> None:
-        """A deploy replaces all that is at a Model's URL, so nothing else may lie under it."""
-        targets = {self.deploy_target.url: self.deployed, self.eval_target.url: self.compared}
-        for url, model in targets.items():
-            models = {self.initial_source.url, *targets} - {url}
-            for other in (self.samples.url, self.output.url, *sorted(models)):
-                if urls.is_within(other, [url]):
-                    problem = f"deploying would replace {url}, and with it {other}"
-                    raise Blocked("InvalidSpec", f"Model {model.name}: spec.url: {problem}")
+    def _server(self, pod: WorkerPod, tokens: Tokens) -> Deployment:
+        round = self.status.serving_round
+        if not self.is_hot:
+            pod.set(MODEL_ROUND=round)
+        pod.await_readiness()
+        template = pod.finish(INFERENCE, INFERENCE, tokens)
+        if not self.is_hot:
+            template.metadata.labels[MODEL_ROUND] = str(round)
+        return new_deployment(self.job, INFERENCE, template)
 
-    def _place(self) -> dict[Stage, str | None]:
-        spec, data = self.job.spec, f"Dataset {self.dataset.name} is on {self.data_node}"
+    def _place(self, node: str | None = None, *of_eval: Need) -> dict[Stage, str | None]:
+        """`node` is for the workers that name none."""
+        spec, data = self._spec, f"Dataset {self.dataset.name} is on {self.data_node}"
         samples = Need(self.samples, self.data_node, f"{data}, at a host path")
         output = Need(self.output, self.data_node, f"outputDir is a host path and {data}")
-        why = f"Model {self.compared.name} is a host path, which is deployed on {self.server_node}"
-        compared = Need(self.eval_target, self.server_node, why)
         placed("inference", spec.deploy_spec, self.server_node, output)
-        train = placed("train", spec.train_spec, spec.node_name, output, samples)
-        evaluate = placed("eval", spec.eval_spec, spec.node_name, output, samples, compared)
-        # A script or initial model on a host may be on any node. The dataset's is the likeliest.
-        if spec.train_spec.worker_spec or self.initial_source.is_on_host:
+        train = placed("train", spec.train_spec, node, output, samples)
+        evaluate = placed("eval", spec.eval_spec, node, output, samples, *of_eval)
+        # A script on a host may be on any node. The dataset's is the likeliest.
+        if spec.train_spec.worker_spec:
             train = train or self.data_node
         if spec.eval_spec.worker_spec:
             evaluate = evaluate or self.data_node
         return {"Train": train, "Eval": evaluate}
 
 
-def pick(results: Sequence[ModelInfo], model: Model) -> ModelInfo | None:
-    wanted = model.spec.device_soc_versions
-    for result in results:
-        chips = result.device_soc_versions or []
-        fits_chip = not wanted or len(chips) != 1 or chips[0] in wanted
-        if fits_chip and result.format.lower() == model.spec.format.lower():
-            return result
-    return None
+def check_timer(field: str, trigger: Trigger) -> None:
+    zone = trigger.timer.time_zone if trigger.timer else "UTC"
+    try:
+        zone_named(zone)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        problem = f"timeZone: {zone!r} is no IANA name, such as Europe/Oslo"
+        raise Blocked("InvalidSpec", f"spec.{field}.trigger.timer.{problem}") from None
 
 
-def _check_triggers(job: IncrementalLearningJob) -> None:
-    train, deploy = job.spec.train_spec.trigger, job.spec.deploy_spec.trigger
-    if train.condition and train.condition.metric != SAMPLES_METRIC:
-        problem = f"it can only be {SAMPLES_METRIC}, not {train.condition.metric!r}"
+def _check_training(trigger: Trigger) -> None:
+    if trigger.condition and trigger.condition.metric != SAMPLES_METRIC:
+        problem = f"it can only be {SAMPLES_METRIC}, not {trigger.condition.metric!r}"
         raise Blocked("InvalidSpec", f"spec.trainSpec.trigger.condition.metric: {problem}")
-    for field, timer in (("trainSpec", train.timer), ("deploySpec", deploy.timer)):
-        zone = timer.time_zone if timer else "UTC"
-        try:
-            zone_named(zone)
-        except (ZoneInfoNotFoundError, ValueError, OSError):
-            problem = f"timeZone: {zone!r} is no IANA name, such as Europe/Oslo"
-            raise Blocked("InvalidSpec", f"spec.{field}.trigger.timer.{problem}") from None
+    check_timer("trainSpec", trigger)

@@ -1,20 +1,16 @@
-"""Keeps an incremental job's server and workers, and makes the moves that follow from them."""
+"""Keeps a job's server and workers, and makes the moves that follow from them."""
 
 from collections.abc import Sequence
 
 from trimtab.apis.apps.v1 import Deployment
 from trimtab.apis.batch.v1 import Job
 from trimtab.apis.core.v1 import Pod
-from trimtab.apis.edge.v1alpha1 import IncrementalLearningJob, IncrementalLearningJobStatus
 from trimtab.controller import Context, Result
-from trimtab.controller.clock import timestamp
 from trimtab.features.edge import observing
 from trimtab.features.edge.blocked import DEGRADED, show
 from trimtab.features.edge.hindrances import hindrance, unmounted
-from trimtab.features.edge.metrics import as_pairs
 from trimtab.features.edge.rounds import stages
-from trimtab.features.edge.rounds.plan import INFERENCE, MODEL_ROUND, Plan, role_in
-from trimtab.features.edge.settings import EdgeSettings
+from trimtab.features.edge.rounds.plan import INFERENCE, MODEL_ROUND, RoundPlan, role_in
 from trimtab.features.edge.tokens import Tokens
 from trimtab.features.edge.workloads import offer, run_job, run_server, service_for
 from trimtab.plugins.pod_problems import first_problem, is_rolled_out
@@ -23,33 +19,20 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 10, 360
 _SERVER_RESTARTS = 2
 
 
-async def reconcile(
-    settings: EdgeSettings, job: IncrementalLearningJob, ctx: Context
-) -> Result | None:
+async def reconcile(plan: RoundPlan, ctx: Context) -> Result | None:
     """Children follow from the stored status. A move is stored, and its write brings a next run."""
-    if job.status is None or job.status.start_time is None:
-        job.status = IncrementalLearningJobStatus(round=1, start_time=ctx.now())
-        stages.begin_round(job.status, ctx)
-    plan = await Plan.read(job, settings, ctx)
     plan.check_workers()
-    tokens = await Tokens.issue(job, [INFERENCE, *plan.stage_roles], ctx)
-    server, pods = await run_server(plan.server(tokens), ctx), await observing.pods_of(job, ctx)
-    trouble = observing.deployment_trouble(server, pods)
-    trouble = trouble or await unmounted(observing.in_role(pods, INFERENCE), ctx)
-    mining = job.spec.deploy_spec.hard_example_mining
-    if not trouble and mining and mining.keep and (error := job.status.keep_error):
-        show(job, DEGRADED, "ExamplesNotKept", f"cannot keep hard examples: {error}", ctx)
-    else:
-        show(job, DEGRADED, "ServerFailing", trouble, ctx)
-    await offer(service_for(job, server), ctx)
+    tokens = await Tokens.issue(plan.job, [INFERENCE, *plan.stage_roles], ctx)
+    pods = await observing.pods_of(plan.job, ctx)
+    server = await _keep_server(plan, tokens, pods, ctx)
     for each in await ctx.children(Job):
         if observing.role_of(each) not in plan.stage_roles and not each.metadata.deletion_timestamp:
             await ctx.client.delete(each, missing_ok=True)
 
-    status = job.status
+    status = plan.status
     if status.state == "Failed" or (status.stage, status.state) == ("Deploy", "Completed"):
         if status.deployed_round == status.round:
-            await _announce(plan, ctx)
+            await plan.announce(ctx)
         return _next_round(plan, ctx)
     is_swapped = status.stage == "Deploy" and status.state != "Waiting"
     # A Model's format may have been edited since the training.
@@ -69,16 +52,24 @@ async def reconcile(
     return None
 
 
-async def _announce(plan: Plan, ctx: Context) -> None:
-    """Tell the Model's other servers, such as a joint inference service, that its file is new."""
-    revision = f"{plan.job.metadata.uid}/{plan.status.round}"
-    if not (plan.deployed.status and plan.deployed.status.revision == revision):
-        metrics = as_pairs(plan.status.evaluation[0].metrics or {})
-        status = {"revision": revision, "metrics": metrics, "updateTime": timestamp(ctx.now())}
-        await ctx.client.patch(plan.deployed, {"status": status}, subresource="status")
+async def _keep_server(
+    plan: RoundPlan, tokens: Tokens, pods: Sequence[Pod], ctx: Context
+) -> Deployment | None:
+    if (wanted := plan.server(tokens)) is None:
+        for each in await ctx.children(Deployment):
+            await ctx.client.delete(each, missing_ok=True)
+        plan.job.remove_condition(DEGRADED)
+        return None
+    server = await run_server(wanted, ctx)
+    trouble = observing.deployment_trouble(server, pods)
+    trouble = trouble or await unmounted(observing.in_role(pods, INFERENCE), ctx)
+    reason, message = (not trouble and plan.degradation) or ("ServerFailing", trouble)
+    show(plan.job, DEGRADED, reason, message, ctx)
+    await offer(service_for(plan.job, server), ctx)
+    return server
 
 
-def _next_round(plan: Plan, ctx: Context) -> Result | None:
+def _next_round(plan: RoundPlan, ctx: Context) -> Result | None:
     """Pause after a failed training, whose unused samples would trigger the next round at once."""
     status = plan.status
     if status.stage == "Train" and status.failed_generation == plan.job.metadata.generation:
@@ -91,11 +82,16 @@ def _next_round(plan: Plan, ctx: Context) -> Result | None:
     return None
 
 
-async def _follow_worker(plan: Plan, tokens: Tokens, pods: Sequence[Pod], ctx: Context) -> None:
+async def _follow_worker(
+    plan: RoundPlan, tokens: Tokens, pods: Sequence[Pod], ctx: Context
+) -> None:
     """Success is the worker's to report, since only it knows the output."""
     status = plan.status
-    build = Plan.train_job if status.stage == "Train" else Plan.eval_job
-    job = await run_job(plan, lambda each: build(each, tokens), ctx)
+
+    def build(each: RoundPlan) -> Job:
+        return each.train_job(tokens) if status.stage == "Train" else each.eval_job(tokens)
+
+    job = await run_job(plan, build, ctx)
     pods = observing.in_role(pods, role_in(status.stage, status.round))
     has_started = any(pod.status.phase not in (None, "Pending") for pod in pods)
     if status.state == "Ready":
@@ -111,13 +107,17 @@ async def _follow_worker(plan: Plan, tokens: Tokens, pods: Sequence[Pod], ctx: C
         stages.explain(status, ctx, trouble and "WorkerFailing", trouble)
 
 
-def _follow_server(plan: Plan, server: Deployment, pods: Sequence[Pod], ctx: Context) -> None:
+def _follow_server(
+    plan: RoundPlan, server: Deployment | None, pods: Sequence[Pod], ctx: Context
+) -> None:
     status = plan.status
     if status.rollback:
         return
     if status.state == "Ready":
         status.serving_round = status.round
         stages.enter(status, ctx, "Deploy", "Starting")
+    elif server is None:
+        return
     elif plan.is_hot:
         if status.state == "Starting" and server.status.available_replicas:
             stages.enter(status, ctx, "Deploy", "Running")

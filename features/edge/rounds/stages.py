@@ -1,21 +1,20 @@
-"""The moves of an incremental job's status."""
+"""The moves of a job's status from stage to stage."""
 
 from itertools import takewhile
 
 from trimtab.apis.edge.rounds import ModelInfo, Stage, StageData, StageInput, StageOutput, State
-from trimtab.apis.edge.v1alpha1 import IncrementalLearningJobStatus, RoundResult, StageCondition
+from trimtab.apis.edge.v1alpha1 import RoundResult, StageCondition
 from trimtab.controller import Context
 from trimtab.features.edge.blocked import shortened
 from trimtab.features.edge.history import appended
-from trimtab.features.edge.rounds.plan import Plan
-from trimtab.jobtools.storage import urls
+from trimtab.features.edge.rounds.plan import RoundPlan, Status
 
 # A round evaluates on its own held-out samples, and on those of this many earlier rounds.
 _KEPT_BATCHES = 5
 
 
 def enter(
-    status: IncrementalLearningJobStatus,
+    status: Status,
     ctx: Context,
     stage: Stage,
     state: State,
@@ -30,29 +29,22 @@ def enter(
     status.conditions = appended(status.conditions, entry)
 
 
-def explain(
-    status: IncrementalLearningJobStatus, ctx: Context, reason: str | None, message: str | None
-) -> None:
+def explain(status: Status, ctx: Context, reason: str | None, message: str | None) -> None:
     """Say more about the present state, with no new entry."""
     last, message = status.conditions[-1], message and shortened(message)
     if (last.reason, last.message) != (reason, message):
         last.reason, last.message, last.last_heartbeat_time = reason, message, ctx.now()
 
 
-def begin_round(status: IncrementalLearningJobStatus, ctx: Context) -> None:
+def begin_round(status: Status, ctx: Context) -> None:
     status.batch = None
     enter(status, ctx, "Train", "Waiting", "Pending", "waiting for the dataset's agent")
 
 
-def make_ready(plan: Plan, ctx: Context, stage: Stage, reason: str, message: str | None) -> None:
-    if stage == "Train":
-        base = plan.trained_as(plan.initial)
-        models = [base or _info(plan.initial_source.url, plan.initial.spec.format)]
-    else:
-        model = plan.compared if stage == "Eval" else plan.deployed
-        target = plan.eval_target if stage == "Eval" else plan.deploy_target
-        models = [*filter(None, [plan.trained_as(model)]), _info(target.url, model.spec.format)]
-    given = StageInput(models=models)
+def make_ready(
+    plan: RoundPlan, ctx: Context, stage: Stage, reason: str, message: str | None
+) -> None:
+    given = StageInput(models=plan.inputs(stage))
     if stage != "Deploy":
         given.data_url = plan.data_file(stage).url
         given.data_index_url = None if plan.samples.is_on_host else plan.data_index(stage).url
@@ -61,7 +53,7 @@ def make_ready(plan: Plan, ctx: Context, stage: Stage, reason: str, message: str
     enter(plan.status, ctx, stage, "Ready", reason, message, StageData(input=given))
 
 
-def complete_training(plan: Plan, ctx: Context, models: list[ModelInfo], remark: str) -> None:
+def complete_training(plan: RoundPlan, ctx: Context, models: list[ModelInfo], remark: str) -> None:
     """Only now do the round's samples count as used."""
     status = plan.status
     if batch := status.batch:
@@ -71,19 +63,21 @@ def complete_training(plan: Plan, ctx: Context, models: list[ModelInfo], remark:
     enter(status, ctx, "Train", "Completed", "Trained", remark or None, _output(models))
 
 
-def complete_evaluation(plan: Plan, ctx: Context, models: list[ModelInfo], remark: str) -> None:
+def complete_evaluation(
+    plan: RoundPlan, ctx: Context, models: list[ModelInfo], remark: str
+) -> None:
     plan.status.evaluation = models
     enter(plan.status, ctx, "Eval", "Completed", "Evaluated", remark or None, _output(models))
 
 
-def complete_deployment(plan: Plan, ctx: Context) -> None:
+def complete_deployment(plan: RoundPlan, ctx: Context) -> None:
     status = plan.status
     ready = [each for each in status.conditions if (each.stage, each.type) == ("Deploy", "Ready")]
     status.deployed_round = status.round
     end_round(plan, ctx, "Completed", "Deployed", ready[-1].message or "" if ready else "")
 
 
-def end_round(plan: Plan, ctx: Context, state: State, reason: str, message: str) -> None:
+def end_round(plan: RoundPlan, ctx: Context, state: State, reason: str, message: str) -> None:
     status = plan.status
     # What a worker remarked, such as a sample that it left out, would soon leave the conditions.
     steps = takewhile(
@@ -100,13 +94,9 @@ def end_round(plan: Plan, ctx: Context, state: State, reason: str, message: str)
     ctx.event(reason, f"round {status.round}: {message}", warning=state == "Failed", about=plan.job)
 
 
-def roll_back(plan: Plan, ctx: Context, cause: str) -> None:
+def roll_back(plan: RoundPlan, ctx: Context, cause: str) -> None:
     plan.status.rollback = shortened(cause)
     enter(plan.status, ctx, "Deploy", "Running", "RollingBack", cause)
-
-
-def _info(url: str, format: str) -> ModelInfo:
-    return ModelInfo(url=urls.shown(url), format=format)
 
 
 def _output(models: list[ModelInfo]) -> StageData:
