@@ -4,7 +4,8 @@
 
 - `model PATH`: a file or directory. An archive is unpacked into a directory.
 - `file PATH`: a file, as it is.
-- `dataset PATH FORMAT`: a dataset file, and beside it the files that its samples name.
+- `dataset PATH FORMAT`: a dataset file, and beside it the files that its samples name, or the
+  samples of a folder.
 - `index DIRECTORY`: the files that a data index lists. `DATA` is the URL that they must lie under.
 """
 
@@ -17,6 +18,7 @@ import zipfile
 from collections.abc import Iterable
 from pathlib import Path
 
+from trimtab.edge import folders
 from trimtab.edge.data_index import named_files, read_index
 from trimtab.edge.samples import SampleFile
 from trimtab.edge.worker.environment import place_in
@@ -48,12 +50,15 @@ def fetch_model(source: Place, target: Path) -> None:
 
 
 def fetch_dataset(source: Place, target: Path, format: str) -> None:
+    if folders.is_folder(format):
+        names = (name for name, _ in folders.list_samples(source).rows)
+        _fetch_files(source.parent, names, target.parent)
+        return
     place_at(str(target)).take(source)
     with target.open("rb") as file:
         dataset = SampleFile(file, format)
         rows = (dataset.fields(each) for samples, _ in dataset.blocks() for each in samples)
-        names = (name for row in rows for name in named_files(row))
-        _fetch_files(source.parent, names, target.parent)
+        _fetch_files(source.parent, (n for row in rows for n in named_files(row)), target.parent)
 
 
 def fetch_indexed(index: Place, data: Place, target: Path) -> None:

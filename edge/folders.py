@@ -12,7 +12,7 @@ from trimtab.jobtools.storage import Place, urls
 FOLDER = "folder"
 # Files in this folder wait for someone to move them into a class.
 UNLABELLED = "_unlabelled"
-HEADER = b"file,label\n"
+COLUMNS = ["file", "label"]
 _LITTER = {"__macosx", "thumbs.db", "desktop.ini"}
 
 
@@ -21,7 +21,7 @@ class Listing(NamedTuple):
     """Each sample's file, relative to the folder's parent, and its class."""
     unlabelled: int
     left_out: list[str]
-    """Files that are in no class, or that are no image in a folder of images."""
+    """Files in no class, with a line break in the name, or that are no image among images."""
 
 
 def is_folder(format: str) -> bool:
@@ -34,7 +34,7 @@ def list_samples(folder: Place) -> Listing:
         raise ValueError("it is a file, but the Dataset's format is folder")
     names = [each for each in names if not any(map(_is_litter, each.split("/")))]
     labelled = [each for each in names if not each.startswith(f"{UNLABELLED}/")]
-    samples = [each for each in labelled if "/" in each]
+    samples = [each for each in labelled if "/" in each and not {*"\r\n"} & {*each}]
     if 2 * len(images := list(filter(_is_image, samples))) > len(samples):
         samples = images
     samples.sort(key=lambda each: hashlib.sha256(each.encode(errors="surrogateescape")).digest())

@@ -6,7 +6,7 @@ safetensors, and writing to S3 needs s3fs.
 
 from trimtab.edge.worker.dataset import Dataset
 from trimtab.edge.worker.environment import WorkerError, model_path, parameter
-from trimtab.edge.worker.hard_examples import HardExamples
+from trimtab.edge.worker.hard_examples import keep_example
 from trimtab.edge.worker.incremental import evaluate, train
 from trimtab.edge.worker.joint_inference import Answer, JointInference
 from trimtab.edge.worker.mining import Miner, miner
@@ -16,12 +16,12 @@ from trimtab.edge.worker.serving import serve
 __all__ = [
     "Answer",
     "Dataset",
-    "HardExamples",
     "JointInference",
     "Miner",
     "ServedModel",
     "WorkerError",
     "evaluate",
+    "keep_example",
     "miner",
     "model_path",
     "parameter",

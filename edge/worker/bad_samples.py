@@ -3,10 +3,10 @@
 import tempfile
 import traceback
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import Generic, TypeVar
 
+from trimtab.edge.folders import is_folder
 from trimtab.edge.worker.dataset import Dataset, opened
 from trimtab.edge.worker.environment import say
 
@@ -41,7 +41,8 @@ class _Search(Generic[T]):
     def __init__(self, work: Callable[[Dataset], T], dataset: Dataset, scratch: Path) -> None:
         self._work, self._name = work, Path(dataset.path).name
         directory = dataset.directory or Path(dataset.path).parent
-        self._part = replace(dataset, path=scratch / self._name, directory=directory)
+        format = "csv" if is_folder(dataset.format) else dataset.format
+        self._part = Dataset(scratch / self._name, format, directory)
         with opened(dataset) as file:
             self._header = [file.header] if file.header else []
             self._samples = [each for block, _ in file.blocks() for each in block]

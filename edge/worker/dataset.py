@@ -1,5 +1,6 @@
 """The samples that a worker is given."""
 
+import io
 import os
 import time
 from collections.abc import Iterator
@@ -8,19 +9,23 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
+from trimtab.edge import folders
 from trimtab.edge.samples import SampleFile
 from trimtab.edge.worker.environment import WorkerError, existing, outside, required, say
-from trimtab.jobtools.storage import urls
+from trimtab.jobtools.storage import place_at, urls
 
 SETTLED_SECONDS: float = 2
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """Iterate over it for each sample's fields: a txt line's words, or a CSV record's cells."""
+    """Iterate over it for each sample's fields: a txt line's words, or a CSV record's cells.
+
+    A sample of a folder has two fields: a name to give to `file`, and the class.
+    """
 
     path: Path
-    """The file, for a script that reads it with a library of its own."""
+    """The file or folder, for a script that reads it with a library of its own."""
     format: str = "txt"
     directory: Path | None = None
     """The directory of the files that samples name. By default it is the directory of `path`."""
@@ -51,13 +56,17 @@ class Dataset:
 
 @contextmanager
 def opened(dataset: Dataset) -> Iterator[SampleFile]:
-    with Path(dataset.path).open("rb") as file:
-        try:
+    try:
+        if folders.is_folder(dataset.format):
+            rows = folders.list_samples(place_at(str(Path(dataset.path).absolute()))).rows
+            yield SampleFile(io.BytesIO(folders.as_csv([folders.COLUMNS, *rows])), "csv")
+            return
+        with Path(dataset.path).open("rb") as file:
             samples = SampleFile(file, dataset.format)
             samples.is_settled = _has_stopped_changing(file, samples.size)
             yield samples
-        except ValueError as error:
-            raise WorkerError(f"{outside(str(dataset.path))}: {error}") from None
+    except ValueError as error:
+        raise WorkerError(f"{outside(str(dataset.path))}: {error}") from None
 
 
 def _has_stopped_changing(file: BinaryIO, size: int) -> bool:

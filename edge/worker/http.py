@@ -110,6 +110,8 @@ class Backoff:
 
 class Handler(BaseHTTPRequestHandler):
     timeout = 60
+    # Otherwise a reply's body would wait some 40 ms for the acknowledgement of its head.
+    disable_nagle_algorithm = True
 
     @property
     def body_size(self) -> int:

@@ -14,6 +14,7 @@ from typing import Any
 
 from trimtab.edge.worker import http, mining, peers
 from trimtab.edge.worker.environment import WorkerError, parameter, required, say
+from trimtab.edge.worker.hard_examples import Keeper, job_keeper
 from trimtab.edge.worker.mining import Miner
 from trimtab.edge.worker.reporting import AgentAway, Report
 from trimtab.edge.worker.serving import announce_readiness
@@ -38,6 +39,9 @@ class JointInference:
 
     Inputs and the cloud's results travel as JSON and bytes. If the cloud gives no answer within
     `timeout` seconds, the edge's result is used, and the cloud is left alone for as long again.
+
+    If the service keeps hard examples, `label` makes an example's class of the cloud's result.
+    Without `label` or a cloud's result, or if `label` returns `None`, the example waits for one.
     """
 
     def __init__(
@@ -46,6 +50,7 @@ class JointInference:
         *,
         miner: Miner | None = None,
         timeout: float | None = None,
+        label: Callable[[Any], object] | None = None,
     ) -> None:
         heed_sigterm()
         mode = parameter("MINING_MODE", _EDGE_FIRST)
@@ -55,6 +60,7 @@ class JointInference:
         self._predict, self._is_hard = predict, miner or mining.miner()
         self._cloud = _Cloud(timeout or parameter("CLOUD_TIMEOUT_SECONDS", 5.0))
         self._tally = _Tally(parameter("LC_PERIOD", 30.0))
+        self._keeper, self._label = job_keeper(), label
         announce_readiness()
 
     def __call__(self, data: Any) -> Answer:
@@ -64,7 +70,16 @@ class JointInference:
         if reply is None and self._mines_input:
             edge = self._predict(data)
         self._tally.add(is_hard, self._cloud.complaint if is_hard and reply is None else None)
+        if is_hard and self._keeper:
+            self._keep(self._keeper, data, reply)
         return Answer(reply["result"] if reply else edge, is_hard, bool(reply), edge)
+
+    def _keep(self, keeper: Keeper, data: Any, reply: dict[str, Any] | None) -> None:
+        try:
+            keeper.keep(data, self._label(reply["result"]) if reply and self._label else None)
+        except Exception as error:
+            # The caller has an answer, which a mistake in `label` must not cost.
+            keeper.complain(f"`label` raised {type(error).__name__}: {error}")
 
 
 class _Cloud:

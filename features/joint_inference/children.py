@@ -31,11 +31,9 @@ def children(
     settings: EdgeSettings,
     tokens: Tokens,
 ) -> list[Resource]:
-    """The cloud's Service, Deployments and autoscalers. Raises `Blocked` for a spec that cannot run."""
-    references, service = (
-        References(owner, objects, settings),
-        new_service(owner, CLOUD, SERVING_PORT),
-    )
+    """The cloud's Service, the Deployments and autoscalers. Raises `Blocked` for a bad spec."""
+    references = References(owner, objects, settings)
+    service = new_service(owner, CLOUD, SERVING_PORT)
     workers: dict[str, CloudWorker] = {CLOUD: owner.spec.cloud_worker, EDGE: owner.spec.edge_worker}
     made: list[Resource] = [service]
     for role, worker in workers.items():

@@ -4,9 +4,11 @@ import contextlib
 import json
 from functools import partial
 
+import pytest
+
 from tests.controller.support import eventually
 from tests.edge.support import append, numbered, numbers_in
-from tests.features.edge import objects
+from tests.features.edge import closed_loop, objects
 from trimtab.apis.batch.v1 import Job
 from trimtab.apis.core.v1 import Pod
 from trimtab.apis.discovery.v1 import EndpointSlice
@@ -15,6 +17,7 @@ from trimtab.apis.sedna.v1alpha1 import FederatedLearningJob, IncrementalLearnin
 from trimtab.features.edge.names import ROLE
 from trimtab.features.edge.settings import GATEWAY
 from trimtab.features.shared import DEFAULT_NAMESPACE as SYSTEM
+from trimtab.jobtools.storage import place_at
 from trimtab.ops.demo import federated, joint_inference
 
 # A model is the list of samples that it has seen. Each worker waits at a gate, for the test.
@@ -214,3 +217,9 @@ async def test_without_the_cloud_worker_the_edge_answers_until_it_is_back(scene)
         return scene.accuracy(await scene.ask(service, "edge")) >= together
 
     await eventually(is_as_good_as_before)
+
+
+@pytest.mark.slow
+async def test_the_edge_learns_from_the_clouds_answers(scene, record_measurement):
+    kept = place_at(str(scene.path("edge-0", "loop/hard")))
+    record_measurement(f"closed loop: {await closed_loop.run(scene, kept)}")
