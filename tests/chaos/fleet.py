@@ -64,7 +64,7 @@ class Member:
             workers = [
                 ("Deployment", f"{self.name}-deployment-{each}") for each in ("edge", "cloud")
             ]
-            return [("Service", f"{self.name}-cloud"), *workers]
+            return [*(("Service", f"{self.name}-{each}") for each in ("cloud", "edge")), *workers]
         service = f"{self.name}-master-0" if self.kind == "PyTorchJob" else self.name
         between = [("JobSet", self.name)] * (self.kind != "JobSet")
         return [("Service", service), *between, ("Job", self.job)]

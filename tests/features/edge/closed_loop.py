@@ -68,7 +68,7 @@ async def run(scene, kept, adapted=str):
     before = asked / len(unseen), np.mean(answers == digits)
     # The images that are scored on must not be learned from.
     await all_are_kept(asked)
-    for name in kept.files():
+    for name in {each.partition("/")[0] for each in kept.files()}:
         (kept / name).remove()
     await all_are_kept((await ask(scene, service, traffic))[1])
     count = len(model_labelled())

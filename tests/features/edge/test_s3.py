@@ -9,7 +9,7 @@ from safetensors.numpy import load
 
 from tests.cli.support import trimtab
 from tests.edge.support import downloaded
-from tests.features.edge import objects
+from tests.features.edge import closed_loop, objects
 from tests.features.support import service_to_host
 from tests.training import train_job
 from trimtab.apis import ObjectMeta
@@ -192,3 +192,14 @@ async def test_a_trainjob_reads_the_dataset_that_its_initializer_got(scene, buck
     await scene.client.create(job)
     job = await scene.client.wait_for(TrainJob, "job", lambda job: job.end)
     assert job.end.type == "Complete"
+
+
+async def test_hard_examples_in_s3_become_the_next_rounds_samples(
+    scene, bucket, record_measurement
+):
+    def adapted(text):
+        return text.replace(f"{scene.root}/loop/hard,", "s3://bucket/hard, credentialName: keys,")
+
+    record_measurement(
+        f"closed loop on S3: {await closed_loop.run(scene, bucket / 'hard', adapted)}"
+    )
