@@ -65,9 +65,10 @@ generate: .venv/installed
 	$(BIN)/python -m hack.generate_config
 
 # Needs uv: https://docs.astral.sh/uv/
+# Flower pins packages that the rest needs in later versions, so its tests install it by themselves.
 lock:
 	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
-		--all-extras --group dev pyproject.toml -o requirements-dev.txt
+		--extra all --extra agent --extra testing --group dev pyproject.toml -o requirements-dev.txt
 
 clean:
 	rm -rf .venv .venv-lowest build *.egg-info .mypy_cache .pytest_cache .ruff_cache .hypothesis

@@ -15,7 +15,8 @@ def main() -> None:
     settings = tomllib.loads((ROOT / "pyproject.toml").read_text())
     project = settings["project"]
     groups = [settings["build-system"]["requires"], project["dependencies"]]
-    groups += project["optional-dependencies"].values()
+    # Flower's own pins conflict with the others' lower bounds.
+    groups += [each for name, each in project["optional-dependencies"].items() if name != "flower"]
     for requirement in chain(*groups):
         if not requirement.startswith("trimtab["):
             print(requirement.replace(">=", "==", 1))
