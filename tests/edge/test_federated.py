@@ -20,7 +20,7 @@ from trimtab.edge.tokens import token_hash
 from trimtab.edge.worker import WorkerError, http
 from trimtab.edge.worker.federated import Update, fedavg
 from trimtab.edge.worker.federated.aggregator import MOST_WAITING_REPORTS
-from trimtab.edge.worker.federated.federation import Federation
+from trimtab.edge.worker.federated.federation import Federation, Order, Step
 from trimtab.edge.worker.federated.weights import Stored, store
 from trimtab.features.edge.history import MOST_ENTRIES
 
@@ -62,15 +62,16 @@ class Job:
             self.processes.append(subprocess.Popen(command, env=environment, **options))
         return self.processes[-1]
 
-    def aggregator(self, script=AGGREGATOR, **variables):
-        trainers = json.dumps({token_hash(f"token-{n}"): f"trainer-{n}" for n in (1, 5)})
+    def aggregator(self, script=AGGREGATOR, numbers=(1, 5), **variables):
+        trainers = json.dumps({token_hash(f"token-{n}"): f"trainer-{n}" for n in numbers})
         own = {"AGG_BIND_IP": "127.0.0.1", "AGG_BIND_PORT": self.port, "TRAINERS": trainers}
         own |= {"MODEL_URL": self.directory / "model", "TMPDIR": self.directory}
         return self.start("aggregator", script, **own | variables)
 
     def trainer(self, number, script=TRAINER, **variables):
         """Number 1 has three samples and number 5 one, so a round of both adds 2."""
-        (self.directory / f"{number}.txt").write_text("x\n" * (3 if number == 1 else 1))
+        if not (dataset := self.directory / f"{number}.txt").exists():
+            dataset.write_text("x\n" * (3 if number == 1 else 1))
         own = {"TRAIN_DATASET_URL": f"{number}.txt", "WORKER_TOKEN": f"token-{number}"}
         return self.start(
             str(number), script, str(number), TMPDIR=self.directory, **own | variables
@@ -322,23 +323,22 @@ federated.train(lambda w, _: {fit}, initial={{"w": np.zeros(2)}})
 
 
 def test_an_absent_site_is_waited_for_once_and_again_when_it_is_back():
-    def run(round, *trainers):
-        federation.open(round, None)
+    def run(round, deadline, *trainers):
+        federation.open(step := Step(round, 1, dict.fromkeys("ab", Order("train")), deadline, 1))
         for each in trainers:
             federation.turn(each, 0)
-        federation.submit("a", round, "update")
-        return threads.submit(federation.collect, lambda missing: None)
+        federation.submit("a", step, "update")
+        return threads.submit(lambda: federation.collect(lambda _: None) or list(step.replies))
 
-    federation = Federation("ab", quorum=1, deadline=0.01)
+    federation = Federation("ab")
     with ThreadPoolExecutor() as threads:
-        assert list(run(1, "a").result(60)) == ["a"]
+        assert run(1, 0.01, "a").result(60) == ["a"]
         assert federation.sites()["b"] == ("Absent", "it never came")
-        federation._deadline = 100
-        assert list(run(2, "a").result(60)) == ["a"]
-        third = run(3, "a", "b")
+        assert run(2, 100, "a").result(60) == ["a"]
+        third = run(3, 100, "a", "b")
         eventually(lambda: federation._changed._waiters)
-        assert federation.submit("b", 3, "update")
-        assert list(third.result(60)) == ["a", "b"]
+        assert federation.submit("b", federation.step, "update")
+        assert third.result(60) == ["a", "b"]
 
 
 PICKLING = """

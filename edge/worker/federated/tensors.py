@@ -26,6 +26,8 @@ def dtype_of(code: str) -> np.dtype[Any]:
 
 def as_array(name: str, value: Any) -> NDArray[Any]:
     try:
+        # Flower's `Array` holds bytes, which numpy would take for one object.
+        value = value.numpy() if hasattr(value, "stype") else value
         array = np.asarray(_from_torch(value) if _is_torch(value) else value, order="C")
     except (TypeError, ValueError, RuntimeError) as error:
         raise WorkerError(f"the weights' {name} is no array: {error}") from None

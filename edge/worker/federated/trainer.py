@@ -2,18 +2,21 @@
 
 import json
 import shutil
+import sys
 import tempfile
-from collections.abc import Callable
+import traceback
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from trimtab.edge.worker import http, peers
-from trimtab.edge.worker.dataset import Dataset, dataset_in
+from trimtab.edge.worker.dataset import dataset_in
 from trimtab.edge.worker.environment import WorkerError, parameter, required
 from trimtab.edge.worker.federated import exchange
-from trimtab.edge.worker.federated.tensors import as_array, cast, for_script, is_narrow
+from trimtab.edge.worker.federated.script import Declined, Learner, Script, Turn
+from trimtab.edge.worker.federated.tensors import for_script
 from trimtab.edge.worker.federated.weights import Stored, Update, Weights, store
 from trimtab.jobtools.signals import heed_sigterm
 from trimtab.jobtools.storage import explain, place_at
@@ -22,49 +25,94 @@ _LONGEST_WAIT, _LONGEST_ERROR = 2, 200
 # The aggregator checks an update before it answers.
 _TIMEOUT_SECONDS = 120
 
+# A reply's file, or the reason why there is none.
+_Answer: TypeAlias = Path | str
 
-def train(fit: Callable[[Weights, Dataset], Update], *, initial: Weights) -> Weights:
-    """Call `fit` with the shared weights in each round, and return the final ones.
 
-    Without a pretrained model, all trainers begin from the `initial` of the first to arrive. A
-    trainer outlasts restarts of the aggregator, and after its own restart joins the current round.
+def train(
+    fit: Callable[..., Update] | Any,
+    *,
+    initial: Weights | None = None,
+    evaluate: Callable[..., Mapping[str, float]] | None = None,
+    held_out: float = 0.0,
+) -> Weights:
+    """Call `fit(weights, dataset)` with the shared weights in each round, and return the last ones.
+
+    `evaluate(weights, dataset)` gives metrics for each round's result, on the share `held_out` of
+    the samples, which `fit` never gets. Either function may take the round's config as a third
+    argument. A Flower `ClientApp` can stand for both.
+
+    If the aggregator has no weights, all trainers begin from the `initial` of the first to arrive.
+    A trainer outlasts the aggregator's restarts, and after its own it joins the current round.
     """
     heed_sigterm()
     dataset, link = dataset_in("TRAIN_DATASET_URL"), _Link()
+    learner: Learner
+    if "flwr" in sys.modules and isinstance(fit, sys.modules["flwr.clientapp"].ClientApp):
+        from trimtab.edge.worker.federated.flower.client import App
+
+        if evaluate or held_out:
+            raise WorkerError(
+                "a ClientApp evaluates by itself, so pass no `evaluate` or `held_out`"
+            )
+        learner = App(fit, dataset, initial)
+    else:
+        learner = Script(fit, evaluate, dataset, held_out, initial)
     with tempfile.TemporaryDirectory() as spool:
-        shared, own, trained = Path(spool, "shared"), Path(spool, "own"), None
+        final = _Trainer(learner, link, Path(spool, "round")).run()
+        link.leave()
+        return for_script(final, initial or {})
+
+
+class _Trainer:
+    def __init__(self, learner: Learner, link: "_Link", spool: Path) -> None:
+        self._learner, self._link, self._spool = learner, link, spool
+        # An aggregator that has restarted asks again for what it had not yet stored. It must get
+        # the same answers, and the learner's own state must not take a step twice.
+        self._answers: dict[str, _Answer] = {}
+        self._round: int | None = None
+
+    def run(self) -> Stored:
         while True:
-            turn = link.patiently(link.turn)
+            turn = self._link.patiently(self._link.turn)
             if not turn or turn["task"] == "wait":
                 continue
-            task, round = turn["task"], turn["round"]
-            if round == 0:
-                store(initial, own)
-            # An aggregator that has restarted asks again for what it had not yet averaged.
-            elif round != trained or task == "finish":
-                if not link.patiently(partial(link.download, round, shared)):
+            if turn["round"] != self._round:
+                shutil.rmtree(self._spool, ignore_errors=True)
+                self._spool.mkdir()
+                self._round, self._answers = turn["round"], {}
+            if (key := json.dumps(turn)) not in self._answers:
+                shared = self._spool / f"arrays-{turn.get('arrays', 0)}"
+                is_at_hand = not turn["round"] or shared.exists()
+                if not (
+                    is_at_hand or self._link.patiently(partial(self._link.download, turn, shared))
+                ):
                     continue
-                if task == "finish":
-                    break
-                try:
-                    _keep(fit(for_script(Stored(shared), initial), dataset), own, Stored(shared))
-                except Exception as error:
-                    link.tell_crash(round, error)
-                    raise
-            trained = round
-            link.patiently(partial(link.upload, round, turn["trainer"], own))
-        link.leave()
-        return for_script(Stored(shared), initial)
+                if turn["task"] == "finish":
+                    return Stored(shared)
+                self._answers[key] = self._answer(turn, shared)
+            self._link.patiently(partial(self._link.send, turn, self._answers[key]))
 
-
-def _keep(update: Update, file: Path, shared: Stored) -> None:
-    if not isinstance(update, Update):
-        raise WorkerError("the function given to `federated.train` must return an Update")
-    weights = {name: as_array(name, each) for name, each in update.weights.items()}
-    # Arithmetic widens a narrow type, and a PyTorch script was given it as float32.
-    for name in (each for each in weights if each in shared and is_narrow(shared.dtype(each))):
-        weights[name] = cast(weights[name], shared.dtype(name))
-    store(weights, file, {"samples": update.samples, "metrics": update.metrics})
+    def _answer(self, turn: Turn, shared: Path) -> _Answer:
+        file = self._spool / f"reply-{len(self._answers)}"
+        try:
+            if turn["round"]:
+                self._learner.reply(turn, Stored(shared), file)
+            elif (initial := self._learner.initial(turn)) is not None:
+                store(initial, file, {"order": list(initial)})
+            else:
+                return "it has no first weights; name a pretrained model, or pass `initial=`"
+        except Declined as declined:
+            return str(declined)[:_LONGEST_ERROR]
+        except Exception as error:
+            why = f"{type(error).__name__}: {error}"[:_LONGEST_ERROR]
+            if turn["task"].partition(".")[0] == "train":
+                self._link.tell_crash(turn["round"], why)
+                raise
+            # A site that cannot evaluate can still train.
+            traceback.print_exc()
+            return why
+        return file
 
 
 class _Link:
@@ -86,34 +134,50 @@ class _Link:
         return result
 
     def turn(self) -> Any:
+        """An aggregator of the first version knows only `v1`, and its turns have no `step`."""
+        with self._request("GET", "/v2/turn", timeout=2 * exchange.POLL_SECONDS) as reply:
+            if reply.status != 404:
+                return _answer(reply, "this trainer")
         with self._request("GET", "/v1/turn", timeout=2 * exchange.POLL_SECONDS) as reply:
             return _answer(reply, "this trainer")
 
-    def download(self, round: int, file: Path) -> bool:
+    def download(self, turn: Turn, file: Path) -> bool:
+        """The file appears only once it is whole."""
+        round, arrays = turn["round"], turn.get("arrays", 0)
         if self._shelf:
-            place_at(str(file)).take(self._shelf / exchange.weights_key(round))
+            place_at(str(file)).take(self._shelf / exchange.weights_key(round, arrays))
             return True
-        with self._request("GET", f"/v1/weights/{round}", timeout=_TIMEOUT_SECONDS) as reply:
+        path = f"/v2/weights/{round}/{arrays}" if arrays else f"/v1/weights/{round}"
+        with self._request("GET", path, timeout=_TIMEOUT_SECONDS) as reply:
             if reply.status != 200:
                 return False
-            with file.open("wb") as copy:
+            with (draft := file.with_suffix(".part")).open("wb") as copy:
                 shutil.copyfileobj(reply, copy, 2**20)
             if reply.length:
                 raise ConnectionError("the weights were cut short")
+        draft.replace(file)
         return True
 
-    def upload(self, round: int, trainer: str, file: Path) -> None:
+    def send(self, turn: Turn, answer: _Answer) -> None:
+        round, step = turn["round"], turn.get("step")
+        if isinstance(answer, str):
+            if not step:
+                raise WorkerError(f"this trainer has no update for round {round}: {answer}")
+            body, path = http.to_json({"error": answer}), f"/v2/declines/{round}/{step}"
+            with self._request("POST", path, body, timeout=_TIMEOUT_SECONDS) as reply:
+                _answer(reply, "this trainer")
+            return
         if self._shelf:
-            (self._shelf / exchange.update_key(round, trainer)).take(place_at(str(file)))
-        with file.open("rb") as update:
-            body = b"" if self._shelf else update
-            path = f"/v1/updates/{round}"
-            with self._request("PUT", path, body, timeout=_TIMEOUT_SECONDS) as reply:
+            key = exchange.reply_key(round, step, turn["trainer"])
+            (self._shelf / key).take(place_at(str(answer)))
+        path = f"/v2/replies/{round}/{step}" if step else f"/v1/updates/{round}"
+        with answer.open("rb") as file:
+            update = b"" if self._shelf else file
+            with self._request("PUT", path, update, timeout=_TIMEOUT_SECONDS) as reply:
                 _answer(reply, f"the update of round {round}")
 
-    def tell_crash(self, round: int, error: Exception) -> None:
-        body = http.to_json({"error": f"{type(error).__name__}: {error}"[:_LONGEST_ERROR]})
-        path = f"/v1/crashes/{round}"
+    def tell_crash(self, round: int, why: str) -> None:
+        body, path = http.to_json({"error": why}), f"/v1/crashes/{round}"
         with suppress(*http.UNREACHABLE), self._request("POST", path, body, timeout=10):
             pass
 

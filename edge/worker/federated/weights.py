@@ -2,7 +2,9 @@
 
 import json
 import math
-from collections.abc import Iterator, Mapping
+import re
+import sys
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -18,6 +20,8 @@ from trimtab.edge.worker.http import to_json
 Weights: TypeAlias = Mapping[str, NDArray[Any]]
 
 _NOTES = "trimtab"
+# An array whose name starts with this travels beside the weights, and is not one of them.
+EXTRA = "trimtab/"
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,31 @@ class Update:
 def store(weights: Mapping[str, Any], file: Path, notes: Mapping[str, Any] | None = None) -> None:
     """`weights` may hold PyTorch's tensors, and anything that numpy can read."""
     arrays = {name: as_array(name, each) for name, each in weights.items()}
+    # Some versions of safetensors write a broken header for a file with no array.
+    arrays = arrays or {EXTRA: np.zeros(0)}
     save_file(arrays, file, {_NOTES: to_json(notes).decode()} if notes else None)
+
+
+def in_natural_order(names: Iterable[str]) -> list[str]:
+    """Sorted with numbers by their value, so that `layer-2` comes before `layer-10`."""
+    return sorted(names, key=lambda name: re.sub(r"\d+", lambda n: n[0].zfill(20), name))
+
+
+def check_notes(notes: Mapping[str, Any]) -> None:
+    """Raise `ValueError` unless a trainer's reply has sound samples and metrics."""
+    samples, metrics = notes.get("samples"), notes.get("metrics")
+    if not isinstance(samples, int) or not 0 < samples < 2**63:
+        raise ValueError(f"its samples are {samples!r}, and must be a whole number above 0")
+    if not isinstance(metrics, dict):
+        raise ValueError("its metrics are no mapping")
+    for name, value in metrics.items():
+        if value is not None and not is_number(value):
+            raise ValueError(f"its metric {name} is no number")
+
+
+def is_number(value: object) -> bool:
+    """Whether it is finite, and a float can hold it."""
+    return isinstance(value, int | float) and abs(value) <= sys.float_info.max
 
 
 class Stored(Mapping[str, NDArray[Any]]):
@@ -54,7 +82,19 @@ class Stored(Mapping[str, NDArray[Any]]):
             self._start = opened.tell()
         notes = json.loads((self._header.pop("__metadata__", None) or {}).get(_NOTES, "{}"))
         self.notes: dict[str, Any] = notes if isinstance(notes, dict) else {}
-        self.layout = {n: f"{e['dtype']}{e['shape']}" for n, e in sorted(self._header.items())}
+        layout = {n: f"{e['dtype']}{e['shape']}" for n, e in sorted(self._header.items())}
+        self.extras = [name for name in layout if name.startswith(EXTRA)]
+        self.layout = {name: each for name, each in layout.items() if not name.startswith(EXTRA)}
+
+    @property
+    def order(self) -> list[str]:
+        """The names in the order that the weights' maker gave them, which safetensors loses."""
+        told = self.notes.get("order")
+        is_told = isinstance(told, list) and sorted(told, key=str) == list(self)
+        return list(self.notes["order"]) if is_told else in_natural_order(self)
+
+    def shape(self, name: str) -> tuple[int, ...]:
+        return tuple(self._header[name]["shape"])
 
     def dtype(self, name: str) -> np.dtype[Any]:
         return dtype_of(self._header[name]["dtype"])
@@ -88,10 +128,10 @@ class Stored(Mapping[str, NDArray[Any]]):
 
     def check_values(self, model: "Stored | None") -> None:
         """An infinity is sound only where `model` has it too, as in an attention mask."""
-        for name in self:
+        for name in (*self, *self.extras):
             if (is_finite := np.isfinite(array := self[name])).all():
                 continue
-            is_known = model is not None and model.layout.get(name) == self.layout[name]
+            is_known = model is not None and model.layout.get(name, "") == self.layout.get(name)
             # NaN equals nothing, not even itself.
             if not (is_finite | (array == (model if model and is_known else self)[name])).all():
                 raise ValueError(f"{name} holds NaN or infinity")

@@ -1,0 +1,1 @@
+"""Runs Flower's strategies and ClientApps on the exchange. Only this package imports `flwr`."""
