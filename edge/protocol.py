@@ -55,6 +55,11 @@ class CountSamples(_Duty):
     format: str
 
 
+class Swap(Schema):
+    source: Location
+    target: Location
+
+
 class PrepareRound(_Duty):
     """Wait for the trigger, then write the samples that came after the batches in `trained`."""
 
@@ -67,15 +72,12 @@ class PrepareRound(_Duty):
     train_data: Location
     eval_data: Location
     discard: list[Location] = []
+    seeds: list[Swap] = []
+    """Directories of earlier models, and where the training is to find its own copies."""
     outputs: list[str] = []
     """The directories that the training is to write to."""
     ledger: Location | None = None
     """For a folder: the file that lists its samples in the order in which they were found."""
-
-
-class Swap(Schema):
-    source: Location
-    target: Location
 
 
 class DeployModel(_Duty):
@@ -121,6 +123,17 @@ class PrepareFolder(_Duty):
     path: str
 
 
+class KeepKnowledge(_Duty):
+    """Answer Sedna's library for the knowledge in a lifelong job's `output`."""
+
+    type: Literal["knowledge"] = "knowledge"
+    output: Location
+    round: int
+    served_round: int
+    writers: list[str] = []
+    """The roles that may still change this round's knowledge."""
+
+
 class Expire(_Duty):
     """Report a failure after `seconds`.
 
@@ -142,6 +155,7 @@ Duty: TypeAlias = (
     | FindFile
     | PrepareAggregation
     | PrepareFolder
+    | KeepKnowledge
     | Expire
 )
 

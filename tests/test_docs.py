@@ -59,6 +59,7 @@ def test_the_links_lead_somewhere(page):
         ("plugins.providers", "tuning"),
         ("edge.worker", "edge-workers"),
         ("edge.worker.federated", "edge-workers"),
+        ("edge.worker.lifelong", "lifelong"),
     ],
 )
 def test_every_public_name_is_documented(package, page):

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from trimtab.apis.edge import lifelong
 from trimtab.apis.edge import v1alpha1 as edge
 
 GROUP = "sedna.io"
@@ -32,3 +33,9 @@ class JointInferenceService(
     edge.JointInferenceService, short_names=["ji"], columns=edge.JOINT_INFERENCE_COLUMNS, **_SHARED
 ):
     __doc__ = edge.JointInferenceService.__doc__
+
+
+class LifelongLearningJob(
+    lifelong.LifelongLearningJob, short_names=["ll"], columns=lifelong.LIFELONG_COLUMNS, **_SHARED
+):
+    __doc__ = lifelong.LifelongLearningJob.__doc__

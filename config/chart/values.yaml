@@ -12,6 +12,7 @@ features:
   jobset: true
   joint-inference: true
   kubeflow-jobs: true
+  lifelong: true
   task: true
   trainjob: true
   trial: true

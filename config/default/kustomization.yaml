@@ -11,6 +11,7 @@ components:
 - ../features/jobset
 - ../features/joint-inference
 - ../features/kubeflow-jobs
+- ../features/lifelong
 - ../features/task
 - ../features/trainjob
 - ../features/trial

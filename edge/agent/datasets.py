@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from trimtab.apis.edge.rounds import Batch, Position
 from trimtab.edge import folders
+from trimtab.edge.agent.knowledge import seed
 from trimtab.edge.agent.permissions import let_workers_write, why_unreadable
 from trimtab.edge.agent.site import Progress, Site
 from trimtab.edge.agent.split import Split
@@ -63,6 +64,8 @@ def prepare_round(duty: PrepareRound, site: Site) -> Progress:
             site.place(location).remove()
         for directory in duty.outputs:
             let_workers_write(directory, site)
+        for swap in duty.seeds:
+            seed(swap, site)
         if duty.ledger and ledger:
             with site.place(duty.ledger).write() as stored:
                 stored.write(ledger)

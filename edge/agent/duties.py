@@ -15,7 +15,7 @@ from typing import Any
 import structlog
 
 from trimtab.apis.json_text import printable
-from trimtab.edge.agent import datasets, models, permissions
+from trimtab.edge.agent import datasets, knowledge, models, permissions
 from trimtab.edge.agent.database import Database
 from trimtab.edge.agent.lanes import Lanes
 from trimtab.edge.agent.site import Progress, Site
@@ -44,6 +44,7 @@ _BY_TYPE: dict[str, Callable[[Any, Site], Progress]] = {
     "find": models.find_file,
     "aggregation": permissions.prepare_aggregation,
     "folder": permissions.prepare_folder,
+    "knowledge": knowledge.keep_knowledge,
     "expire": _expire,
 }
 
@@ -92,6 +93,9 @@ class Duties:
             self._changed[owner.uid] = asyncio.Event()
             self._tasks.create_task(self._serve(owner))
         self._changed[owner.uid].set()
+
+    def assigned(self, uid: str) -> Assignment | None:
+        return self._assignments.get(uid)
 
     async def _serve(self, owner: Owner) -> None:
         uid, site, changed = owner.uid, self._site_of(owner), self._changed[owner.uid]

@@ -23,10 +23,11 @@ from trimtab.controller.tasks import cancel
 from trimtab.edge.agent.database import Database, NotOurs
 from trimtab.edge.agent.duties import Duties
 from trimtab.edge.agent.endpoint import readiness_route, worker_routes
+from trimtab.edge.agent.knowledge_routes import KnowledgeRoutes
 from trimtab.edge.agent.lanes import Lanes
 from trimtab.edge.agent.site import Site
 from trimtab.edge.agent.uplink import Uplink
-from trimtab.edge.protocol import AGENT, STATE_DIRECTORY, Owner
+from trimtab.edge.protocol import AGENT, STATE_DIRECTORY, Assignment, Owner
 from trimtab.jobtools.storage import Host, urls
 
 _RETRY_SECONDS = 3
@@ -88,9 +89,12 @@ class _Running:
         self._posted = asyncio.Event()
         self._database: Database | str = self._open()
         self._uplink: Uplink | None = None
+        self._duties: Duties | None = None
 
     async def run(self) -> None:
         routes = [*worker_routes(self._current, self._posted.set), readiness_route(self._problem)]
+        parts = self._current, self._site_of, self._assigned, self._lanes, self._posted.set
+        routes += KnowledgeRoutes(*parts).routes()
         try:
             async with listening("workers", self._agent.address, routes):
                 while True:
@@ -117,8 +121,8 @@ class _Running:
         try:
             async with asyncio.TaskGroup() as tasks:
                 site_of = partial(self._site_of, database)
-                duties = Duties(database, site_of, self._lanes, tasks, self._posted.set)
-                tasks.create_task(self._dial(database, duties.assign).run())
+                self._duties = Duties(database, site_of, self._lanes, tasks, self._posted.set)
+                tasks.create_task(self._dial(database, self._duties.assign).run())
                 raise await failures.get()
         except* sqlite3.Error as group:
             database.close()
@@ -149,6 +153,9 @@ class _Running:
         hot_updates = Host(self._state).place("/hot-update") / owner.uid
         now = partial(datetime.now, UTC)
         return Site(owner.uid, host, hot_updates, database, now, self._agent.is_same_user)
+
+    def _assigned(self, uid: str) -> Assignment | None:
+        return self._duties.assigned(uid) if self._duties else None
 
     def _current(self) -> Database:
         if isinstance(self._database, str):

@@ -36,6 +36,7 @@ from trimtab.ops.manager import build_manager
 PACKAGES = (
     *("apis", "controller", "controller.testing", "runtimes", "plugins.tasks"),
     *("plugins.providers", "edge.worker", "edge.worker.federated", "features", "local"),
+    "edge.worker.lifelong",
 )
 _PROTOCOLS = ("__call__", "__enter__", "__aenter__", "__iter__", "__aiter__", "__getitem__")
 

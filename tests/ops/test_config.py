@@ -11,7 +11,7 @@ from hack.generate_config import CONFIG, generated, is_generated
 from trimtab.controller.controlplane.binaries import binary
 from trimtab.ops.installation import Installation
 
-EDGE = ["dataset", "federated", "incremental", "joint-inference"]
+EDGE = ["dataset", "federated", "incremental", "joint-inference", "lifelong"]
 
 
 def built(directory):

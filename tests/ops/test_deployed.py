@@ -14,6 +14,7 @@ from hack.dashboard import PANELS
 from hack.generate_config import CONFIG
 from tests.cli.support import output_of, refusal_of
 from tests.features.edge import objects as edge
+from tests.features.edge.lifelong_cycle import LifelongPods
 from tests.features.support import names, new_namespace
 from tests.kubeflow_jobs import kubeflow_job, role
 from tests.local.support import trimtab_command
@@ -92,9 +93,12 @@ async def test_a_job_of_each_feature_completes(cluster, client, trimtab):
     ]
     for job, _ in kinds:
         await client.create(job)
-    results = await asyncio.gather(
-        *(e.run(scene) for e in (incremental, federated, joint_inference))
+    await (lifelong := LifelongPods(scene)).start()
+    learned, *results = await asyncio.gather(
+        lifelong.learn(1, "a 1\n" * 10),
+        *(e.run(scene) for e in (incremental, federated, joint_inference)),
     )
+    assert learned.reason == "Deployed"
     assert all("accuracy" in each for each in results)
     for job, end in kinds:
         await client.wait_for(type(job), job.name, lambda live, end=end: live.condition(end))
@@ -107,6 +111,7 @@ async def test_a_job_of_each_feature_completes(cluster, client, trimtab):
     listed = json.loads(trimtab("status", "-n", client.namespace, "-o", "json"))["items"]
     by_kind = {each["kind"]: each for each in listed}
     assert len(by_kind["FederatedLearningJob"]["metrics"].popitem()[1]) == 30
+    assert by_kind["LifelongLearningJob"]["metrics"] == {"a": [8]}
     assert len(by_kind["Experiment"]["metrics"]["best loss"]) == 1
     assert len(by_kind["IncrementalLearningJob"]["metrics"]["accuracy"]) == 3
     assert [each["name"] for each in listed if each["kind"] == "JobSet"] == ["set"]

@@ -8,4 +8,5 @@ components:
   - ../../features/federated
   - ../../features/incremental
   - ../../features/joint-inference
+  - ../../features/lifelong
   - ../../agents

@@ -116,6 +116,22 @@ kind: ClusterRole
 metadata:
   labels:
     trimtab.dev/installed: 'true'
+  name: trimtab-lifelong
+rules:
+- apiGroups:
+  - apiextensions.k8s.io
+  resources:
+  - customresourcedefinitions
+  verbs:
+  - get
+  - list
+  - watch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    trimtab.dev/installed: 'true'
   name: trimtab-task
 rules:
 - apiGroups:

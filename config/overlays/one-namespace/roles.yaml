@@ -832,6 +832,123 @@ kind: Role
 metadata:
   labels:
     trimtab.dev/installed: 'true'
+  name: trimtab-lifelong
+  namespace: ml
+rules:
+- apiGroups:
+  - ''
+  resources:
+  - events
+  verbs:
+  - create
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - ''
+  resources:
+  - pods
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - ''
+  resources:
+  - secrets
+  - services
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - update
+  - watch
+- apiGroups:
+  - apps
+  resources:
+  - deployments
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - update
+  - watch
+- apiGroups:
+  - batch
+  resources:
+  - jobs
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - update
+  - watch
+- apiGroups:
+  - sedna.io
+  resources:
+  - datasets
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - sedna.io
+  resources:
+  - lifelonglearningjobs
+  verbs:
+  - get
+  - list
+  - patch
+  - update
+  - watch
+- apiGroups:
+  - sedna.io
+  resources:
+  - lifelonglearningjobs/finalizers
+  verbs:
+  - update
+- apiGroups:
+  - sedna.io
+  resources:
+  - lifelonglearningjobs/status
+  verbs:
+  - patch
+  - update
+- apiGroups:
+  - ''
+  resources:
+  - pods
+  verbs:
+  - create
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    trimtab.dev/installed: 'true'
+  name: trimtab-lifelong
+  namespace: ml
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: trimtab-lifelong
+subjects:
+- kind: ServiceAccount
+  name: trimtab
+  namespace: trimtab-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    trimtab.dev/installed: 'true'
   name: trimtab-task
   namespace: ml
 rules:

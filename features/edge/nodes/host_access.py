@@ -94,6 +94,7 @@ def _uses(duty: Duty, owner: Resource) -> Iterator[tuple[str, bool]]:
             yield from ((e.url, True) for e in (duty.train_data, duty.eval_data, *duty.discard))
             yield from ((each, True) for each in duty.outputs)
             yield from ((each.url, True) for each in (duty.ledger,) if each)
+            yield from ((e.url, True) for s in duty.seeds for e in (s.source, s.target))
         case protocol.DeployModel():
             for swap in duty.swaps:
                 yield from ((swap.source.url, False), (swap.target.url, True))
@@ -108,6 +109,8 @@ def _uses(duty: Duty, owner: Resource) -> Iterator[tuple[str, bool]]:
             yield duty.model, True
         case protocol.PrepareFolder():
             yield f"{duty.path}/{UNLABELLED}", True
+        case protocol.KeepKnowledge():
+            yield f"{duty.output.url}/train", True
         case protocol.Expire():
             pass
         case _:

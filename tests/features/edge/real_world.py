@@ -18,7 +18,7 @@ from trimtab.features.edge.settings import GATEWAY, EdgeSettings
 from trimtab.ops.manager import build_manager
 
 SYSTEM = "trimtab-system"
-FEATURES = ["dataset", "incremental", "federated", "joint-inference"]
+FEATURES = ["dataset", "incremental", "federated", "joint-inference", "lifelong"]
 
 
 class RealWorld(World):

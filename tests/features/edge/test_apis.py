@@ -69,8 +69,8 @@ def test_a_conditions_data_is_typed():
 @pytest.mark.parametrize("group", [each.name for each in GROUPS])
 def test_upstreams_manifests_apply_unchanged_in_either_group(control_plane, client, group):
     files = upstream_files("*/build/crd-samples/*/*.yaml")
-    # Lifelong learning is not served.
-    for file in (each for each in files if "lifelong" not in each.name):
+    # Neptune never had lifelong learning.
+    for file in (each for each in files if group == "sedna" or "lifelong" not in each.name):
         text = (
             file.read_text()
             .replace("sedna.io/", f"{group}.io/")
@@ -107,4 +107,4 @@ async def test_the_server_takes_what_upstreams_jobs_become(client):
             await client.create(c, dry_run=True)
             for c in feature.render(job, Rendering(objects=inputs_for(job)))
         ]
-    assert Counter(each.kind for each in made) == {"Job": 8, "Deployment": 6, "Service": 4}
+    assert Counter(each.kind for each in made) == {"Job": 8, "Deployment": 6, "Service": 8}

@@ -8,6 +8,7 @@ import pytest
 
 from tests.features.edge import objects, test_federated, test_joint_inference
 from tests.features.edge.fake_world import FakeWorld, Features
+from tests.features.edge.lifelong_cycle import LifelongCycle, lifelong
 from tests.features.edge.world import Cycle
 from trimtab.apis.apps.v1 import Deployment
 from trimtab.apis.batch.v1 import Job
@@ -45,6 +46,22 @@ async def test_a_round_uses_each_sample_once(tmp_path):
         assert world.file("/data/served/m.pb.previous").read_text() == ""
 
     await survives(story, "incremental", ["job-eval-1", "job-train-1", "job-inference"], tmp_path)
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(1800)
+async def test_a_lifelong_job_adds_a_task_and_keeps_the_first(tmp_path):
+    async def story(world):
+        cycle = LifelongCycle(world)
+        await world.create(objects.dataset(), lifelong())
+        for round in (1, 2):
+            assert (await cycle.whole_round(round)).reason == "Deployed"
+        status = await cycle.at(3, "Train", "Waiting", "TriggerNotMet")
+        assert list(cycle.served()) == ["task-1", "task-2"]
+        assert sorted(cycle.deployed() + cycle.held_out(2)) == list(range(20))
+        assert status.knowledge_base.samples.number_of_labeled_unseen_sample == 16
+
+    await survives(story, "lifelong", ["job-eval-2", "job-train-2", "job-inference"], tmp_path)
 
 
 @pytest.mark.slow

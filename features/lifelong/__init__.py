@@ -1,0 +1,56 @@
+"""Runs LifelongLearningJobs, which keep a model for each task and add tasks round after round."""
+
+from functools import partial
+
+from trimtab.apis import Resource
+from trimtab.apis.edge.lifelong import LifelongLearningJobStatus
+from trimtab.apis.sedna.v1alpha1 import Dataset, LifelongLearningJob
+from trimtab.controller import Context, Result
+from trimtab.controller.manager.settings import Part
+from trimtab.features import Feature, Rendering, Shared
+from trimtab.features.edge.rounds import stages
+from trimtab.features.edge.rounds.controllers import round_controllers
+from trimtab.features.edge.rounds.reconciler import reconcile
+from trimtab.features.edge.rounds.summary import summarize
+from trimtab.features.edge.settings import ANYWHERE, EdgeSettings
+from trimtab.features.edge.tokens import Tokens
+from trimtab.features.lifelong import messages
+from trimtab.features.lifelong.plan import Plan
+
+
+def _parts(shared: Shared) -> list[Part]:
+    return round_controllers(
+        shared.hub,
+        LifelongLearningJob,
+        "sedna-lifelong",
+        refers_to=[Dataset],
+        reconcile=partial(_reconcile, shared.edge),
+        send=partial(messages.send, shared.edge),
+        receive=partial(messages.receive, shared.edge),
+    )
+
+
+async def _reconcile(
+    settings: EdgeSettings, job: LifelongLearningJob, ctx: Context
+) -> Result | None:
+    if job.status is None or job.status.start_time is None:
+        job.status = LifelongLearningJobStatus(round=1, start_time=ctx.now())
+        stages.begin_round(job.status, ctx)
+    return await reconcile(await Plan.read(job, settings, ctx), ctx)
+
+
+def _render(job: Resource, rendering: Rendering) -> list[Resource]:
+    """A new job has no server, as it has nothing to serve until its first round ends."""
+    assert isinstance(job, LifelongLearningJob)
+    plan = Plan(job, rendering.objects, ANYWHERE)
+    plan.check_workers()
+    return [plan.train_job(Tokens(job))]
+
+
+feature = Feature(
+    factory=_parts,
+    kinds=[LifelongLearningJob],
+    requires=["agents"],
+    render=_render,
+    summarize=summarize,
+)
