@@ -21,6 +21,7 @@ async def main(arguments):
         async for recovery in run(faults, directory, shards=arguments.shards, **options):
             print(recovery, flush=True)
     print("No child was lost or doubled, no ended job ran again, and no write came late.")
+    print("Edge jobs used each sample once, and lost no round.")
 
 
 def fault_name(name):

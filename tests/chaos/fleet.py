@@ -71,8 +71,8 @@ class Member:
 
 
 class Fleet:
-    def __init__(self, client, random):
-        self._client, self._random = client, random
+    def __init__(self, client, random, learners):
+        self._client, self._random, self._learners = client, random, learners
         self._kinds = {kind: Unstructured.of(version, kind) for kind, version in KINDS.items()}
         self._live = {}
         self.members, self._unsettled = [], []
@@ -100,6 +100,7 @@ class Fleet:
 
     async def stir(self):
         """Give the manager work for each object. One in ten ends, and one loses a child."""
+        self._learners.stir()
         running = [each for each in self.members if not each.has_ended]
         choices = [self._end, self._lose_a_child, *[self._touch] * 8]
         await asyncio.gather(*[self._random.choice(choices)(each) for each in running])

@@ -29,13 +29,14 @@ from trimtab.ops.definitions import apply_definitions
 from trimtab.ops.installation import Installation
 
 FEATURES = ["trainjob", "jobset", "kubeflow-jobs", "dataset", "joint-inference"]
+FEATURES += ["incremental", "federated", "lifelong"]
 HOME = "trimtab-system"
 PATIENCE_SECONDS = 120
 # What every replica may write: the Lease, and the webhooks' certificate.
 UNFENCED = ("/leases", "webhookconfigurations", "trimtab-webhook-tls")
 
 
-async def until(condition, what):
+async def until(condition, what, pause=0.05):
     """The seconds that it took. `condition` may be async, and may fail meanwhile."""
     began = time.monotonic()
     while True:
@@ -47,7 +48,7 @@ async def until(condition, what):
         except (TrimtabError, aiohttp.ClientError) as error:
             problem = f": {error}"
         assert time.monotonic() - began < PATIENCE_SECONDS, f"in vain waited for {what}{problem}"
-        await asyncio.sleep(0.05)
+        await asyncio.sleep(pause)
 
 
 def pid_of(process):
@@ -139,7 +140,7 @@ class Link(Proxy):
 class Replica:
     def __init__(self, link, directory, token):
         self.link, self.log = link, directory / "manager.log"
-        self.webhooks, self.health = free_ports(2)
+        self.webhooks, self.health, self.agents = free_ports(3)
         self.kubeconfig = write_kubeconfig(link.kubeconfig, link.url, {"tokenFile": str(token)})
         config = self.kubeconfig.read_text()
         self.kubeconfig.write_text(
@@ -154,7 +155,7 @@ class Replica:
             f"--webhook-url={webhook_url}",
         ]
         flags += [f"--health-probe-bind-address=127.0.0.1:{self.health}", "--leader-elect"]
-        flags += [f"--shards={shards}"]
+        flags += [f"--shards={shards}", f"--agent-bind-address=127.0.0.1:{self.agents}"]
         self.kill()
         self.process = Process(trimtab_command("manager", *flags), self.log)
 
@@ -173,6 +174,8 @@ class World:
         self.shards = shards
         self.plane, self.client, self._directory = plane, client, directory
         self._front = Endpoint(None, "127.0.0.1", free_ports(1)[0])
+        self._gateway = Endpoint(None, "127.0.0.1", free_ports(1)[0])
+        self.gateway = f"127.0.0.1:{self._gateway.port}"
         self._webhook_url = f"https://127.0.0.1:{self._front.port}"
         self.installation = Installation(
             features=FEATURES, webhook_url=self._webhook_url, shards=shards
@@ -214,7 +217,10 @@ class World:
 
     async def serve_webhooks_by(self, replicas):
         backends = [Endpoint(None, "127.0.0.1", each.webhooks) for each in replicas]
-        await self._service.route({self._front: backends})
+        # Agents dial every replica, and only the leader answers.
+        gateways = [Endpoint(None, "127.0.0.1", each.agents) for each in self.replicas]
+        routes = {self._front: backends, self._gateway: gateways} if replicas else {}
+        await self._service.route(routes)
 
     async def leader_and_standby(self):
         await until(lambda: any(each.link.renewals for each in self.replicas), "a leader")

@@ -67,6 +67,27 @@ async def test_a_dataset_that_workers_cannot_read_is_not_ready_until_they_can(cl
     await client.wait_for(Dataset, "set", "Ready")
 
 
+KEEPER = """
+import itertools, time
+from trimtab.edge import worker
+for number in itertools.count():
+    worker.keep_example(number % 3, "cat")
+    time.sleep(0.1)
+"""
+
+
+async def test_a_server_of_any_user_keeps_examples_that_others_can_train_on(client, jobs):
+    mining = {"name": "IBT", "keep": {"url": "/data/hard"}}
+    edge = jobs.worker("python", "-c", KEEPER, user=4321) | {"hardExampleMining": mining}
+    dataset = objects.dataset(url="/data/hard", format="folder")
+    await jobs.create(*objects.joint_inputs(), objects.joint(edgeWorker=edge), dataset)
+    dataset = await client.wait_for(
+        Dataset, "set", lambda e: e.status and e.status.number_of_samples == 3, timeout=180
+    )
+    assert dataset.has_condition("Ready")
+    assert {each.stat().st_uid for each in jobs.path("hard").rglob("*")} == {4321}
+
+
 async def test_a_directory_that_the_node_cannot_mount_shows_in_the_status(client, jobs):
     script = objects.script(scriptDir="/data/absent", frameworkType="sklearn")
     await jobs.create(
