@@ -1,9 +1,11 @@
 """Takes the reports of the node's workers, on Sedna's route and in Sedna's format."""
 
+import asyncio
 import sqlite3
 from collections.abc import Callable
 from typing import Any, Literal
 
+import structlog
 from aiohttp import web
 from pydantic import Field, ValidationError, field_validator
 
@@ -11,7 +13,9 @@ from trimtab.apis import Schema
 from trimtab.apis.edge.rounds import ModelInfo
 from trimtab.apis.json_text import cut_below
 from trimtab.apis.schema import describe
+from trimtab.controller.retrying import poll
 from trimtab.edge.agent.database import Database, OutboxFull
+from trimtab.edge.agent.models import PUBLISHED
 from trimtab.edge.protocol import Report
 from trimtab.edge.tokens import token_hash
 from trimtab.plugins.url_tokens import token_in, without_tokens
@@ -20,8 +24,11 @@ from trimtab.plugins.url_tokens import token_in, without_tokens
 _LARGEST_REPORT = 2**17
 # A report is nested in further messages on its way, which the manager must still be able to parse.
 _DEEPEST_REPORT = 64
-# What Sedna's library calls its owner where there is no JOB_NAME, as in a joint inference service.
-_UNNAMED = "sedna"
+# What Sedna's library sends for a joint inference service's name, and for a federated job's kind.
+_NO_NAME, _NO_KIND = "sedna", "default"
+_HOLD_SECONDS, _MOST_HELD = 120, 100
+
+log = structlog.get_logger()
 
 
 class _Info(Schema):
@@ -29,6 +36,7 @@ class _Info(Schema):
     namespace: str
     owner_name: str
     owner_kind: str
+    kind: Any = None
     status: Literal["running", "completed", "failed"] = "running"
     owner_info: dict[str, Any] = {}
     results: list[ModelInfo] = []
@@ -54,15 +62,33 @@ def token_of(request: web.Request) -> str:
 
 
 def worker_routes(
-    current: Callable[[], Database], on_report: Callable[[], None]
+    current: Callable[[], Database], on_report: Callable[[], None], problem: Callable[[], str] = str
 ) -> list[web.RouteDef]:
-    """`current` returns the database that is open now, or raises why there is none."""
+    """`current` returns the database that is open now, or raises why there is none.
+
+    `problem` says what keeps the agent from hearing the manager, if anything does.
+    """
+    holding = asyncio.Semaphore(_MOST_HELD)
 
     async def take(request: web.Request) -> web.Response:
         try:
-            return await store(request, current())
+            reply = await store(request, current())
         except (OutboxFull, sqlite3.Error) as error:
-            return _reply(503, f"the report was not stored: {error}")
+            reply = _reply(503, f"the report was not stored: {error}")
+        if reply.status != 200 and "Authorization" not in request.headers and token_of(request):
+            # Sedna's library logs only the status.
+            log.warning("refused a report", path=without_tokens(request.path), reply=reply.text)
+            if reply.status in (401, 503) and not holding.locked():
+                await hold()
+        return reply
+
+    async def hold() -> None:
+        """Sedna's library tries 5 times and has no timeout, so a late answer buys it time."""
+        async with holding:
+            await poll(is_in_touch, 0.5, patience=_HOLD_SECONDS)
+
+    async def is_in_touch() -> bool:
+        return not problem()
 
     async def store(request: web.Request, database: Database) -> web.Response:
         if not (worker := database.worker(token_hash(token_of(request)))):
@@ -78,10 +104,13 @@ def worker_routes(
             return _reply(400, describe(error))
         if info.name != without_tokens(request.match_info["name"]):
             return _reply(400, "the name in the body is not the one in the path")
-        is_named = info.owner_name in (owner.name, _UNNAMED)
-        claimed = (info.owner_kind.lower(), info.namespace)
-        if not is_named or claimed != (owner.kind.lower(), owner.namespace):
+        is_named = info.namespace == owner.namespace and info.owner_name in (owner.name, _NO_NAME)
+        if not is_named or info.owner_kind.lower() not in (owner.kind.lower(), _NO_KIND):
             return _reply(403, f"the token is for {owner.kind} {owner.namespace}/{owner.name}")
+        if info.kind == "deploy" and (round := database.recall(owner.uid, PUBLISHED)) is not None:
+            # Sedna's library does not say which model it loaded, nor why it could not.
+            why = {"message": "see the server's log"} if info.status == "failed" else {}
+            info.owner_info = {"round": round, **why, **info.owner_info}
         report = Report(
             source=role,
             worker=info.name,

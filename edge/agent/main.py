@@ -92,7 +92,8 @@ class _Running:
         self._duties: Duties | None = None
 
     async def run(self) -> None:
-        routes = [*worker_routes(self._current, self._posted.set), readiness_route(self._problem)]
+        routes = worker_routes(self._current, self._posted.set, self._problem)
+        routes.append(readiness_route(self._problem))
         parts = self._current, self._site_of, self._assigned, self._lanes, self._posted.set
         routes += KnowledgeRoutes(*parts).routes()
         try:

@@ -1,5 +1,6 @@
 """The duties that move models: deploying, restoring, and offering one to a running server."""
 
+import errno
 import json
 
 from trimtab.edge.agent.site import Progress, Site
@@ -9,6 +10,8 @@ from trimtab.edge.worker.served_model import CONFIG_FILE, HOT_UPDATE_MOUNT
 from trimtab.jobtools.storage import Place, urls
 
 _PREVIOUS = ".previous"
+# The key of the note that holds the round whose model a server is offered.
+PUBLISHED = "published"
 
 
 def deploy_model(duty: DeployModel, site: Site) -> Progress:
@@ -57,10 +60,12 @@ def publish_model(duty: PublishModel, site: Site) -> Progress:
     if duty.round:
         path = f"{version}/{urls.name_of(duty.model.url)}"
         (directory / path).take(site.place(duty.model))
+        site.note(PUBLISHED, duty.round)
         config = {"model_path": f"{HOT_UPDATE_MOUNT}/{path}", "model_update_time": version}
         with (directory / CONFIG_FILE).write() as file:
             file.write(json.dumps({"model_config": config}).encode())
     else:
+        site.note(PUBLISHED, 0)
         (directory / CONFIG_FILE).remove()
     entries = {name.partition("/")[0] for name in directory.files()} if directory.exists() else ()
     # The server may still be reading the previous round's model, so that one is kept.
@@ -71,7 +76,8 @@ def publish_model(duty: PublishModel, site: Site) -> Progress:
 
 
 def find_file(duty: FindFile, site: Site) -> Progress:
-    site.place(duty.file).files()
+    if not site.place(duty.file).files():
+        raise FileNotFoundError(errno.ENOENT, "the directory is empty", duty.file.url)
     return Progress(Report(outcome="completed", reason="Found"))
 
 

@@ -86,6 +86,8 @@ class _Cloud:
     def __init__(self, timeout: float) -> None:
         self._peer = peers.Peer(required("BIG_MODEL_IP"), parameter("BIG_MODEL_PORT", 5000))
         self._timeout, self._resting_until, self.complaint = timeout, 0.0, ""
+        # A cloud worker with Sedna's library answers only at the second. What works moves first.
+        self._paths = ["/model/predict", f"/{parameter('JOB_NAME', 'sedna')}/predict"]
 
     def ask(self, data: Any) -> dict[str, Any] | None:
         if time.monotonic() < self._resting_until:
@@ -107,8 +109,12 @@ class _Cloud:
 
     def _call(self, body: bytes, call: Future[dict[str, Any]]) -> None:
         try:
-            with self._peer.request("POST", "/model/predict", body, timeout=self._timeout) as reply:
-                answer = reply.read()
+            for path in self._paths:
+                with self._peer.request("POST", path, body, timeout=self._timeout) as reply:
+                    answer = reply.read()
+                if reply.status != 404:
+                    self._paths = sorted(self._paths, key=lambda each: each != path)
+                    break
             call.set_result({"result": _result_in(reply.status, answer)})
         except Exception as error:
             call.set_exception(error)

@@ -31,6 +31,14 @@ def nodes_of(pods: Iterable[Pod], *more: str | None) -> list[str]:
     return list(dict.fromkeys(filter(None, (*(pod.spec.node_name for pod in pods), *more))))
 
 
+def nodes_by_role(pods: Iterable[Pod]) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for pod in pods:
+        if pod.spec.node_name:
+            found.setdefault(role_of(pod), []).append(pod.spec.node_name)
+    return found
+
+
 def failure(job: Job, pods: Sequence[Pod]) -> str | None:
     if not (failed := first_true(job, "Failed")):
         return None

@@ -13,7 +13,7 @@ from trimtab.edge.protocol import WORKER_ID, WORKER_PORT
 from trimtab.edge.worker.environment import WorkerError
 from trimtab.edge.worker.mining import BUILT_IN, built_in_miner
 from trimtab.edge.worker.peers import AUTHORITY, CLIENT, SERVER
-from trimtab.features.edge import names
+from trimtab.features.edge import names, readiness
 from trimtab.features.edge.blocked import Blocked
 from trimtab.features.edge.references import KEYS, References, Source
 from trimtab.features.edge.settings import EdgeSettings
@@ -25,7 +25,6 @@ from trimtab.runtimes.sizes import ONE_OBJECT
 _HOST_PREFIX, _DOWNLOADS, _CODE = "/home/data", "/downloads", "/home/work"
 FETCH = ["python", "-m", "trimtab.edge.fetch"]
 _AGENT = f"http://$(NODE_IP):{WORKER_PORT}"
-_READY_PORT = 7365
 _TLS = "/var/run/trimtab/tls"
 # The roles in which the first release of our library reports. It takes no path in `LC_SERVER`.
 _WITH_PLAIN_SERVER = {
@@ -58,6 +57,7 @@ class WorkerPod:
         self._template.spec.node_name = node_of(worker)
         self._variables: list[EnvVar] = []
         self._for_sedna: list[EnvVar] = []
+        self._awaits_library = False
         self._mounts: list[VolumeMount] = []
         # Whether each host directory is written to.
         self._directories: dict[str, bool] = {}
@@ -68,6 +68,10 @@ class WorkerPod:
 
     def set(self, **variables: object) -> None:
         self._variables += [_literal(name, str(value)) for name, value in variables.items()]
+
+    def lacks(self, variable: str) -> bool:
+        """Whether the template leaves `variable` unset."""
+        return all(e.name != variable for c in self._template.spec.containers for e in c.env)
 
     def set_miner(self, mining: HardExampleMining) -> None:
         try:
@@ -140,10 +144,11 @@ class WorkerPod:
         # On the host's network, two workers would both want the library's port.
         if has_probe or (spec.host_network and not port):
             return
-        action = core.TCPSocketAction(port=port or _READY_PORT)
-        spec.containers[0].readiness_probe = core.Probe(tcp_socket=action, period_seconds=1)
-        if port is None:
-            spec.containers[0].env.append(_literal("READY_PORT", str(_READY_PORT)))
+        if port:
+            readiness.probe_port(spec.containers[0], port)
+        else:
+            self._awaits_library = True
+            spec.containers[0].env.append(_literal("READY_PORT", str(readiness.READY_PORT)))
 
     def finish(self, worker_type: str, role: str, tokens: Tokens) -> PodTemplateSpec:
         template, spec = self._template, self._template.spec
@@ -152,12 +157,17 @@ class WorkerPod:
         template.metadata.annotations["trimtab.dev/token"] = tokens.hash_of(role)[:16]
         if spec.host_network and spec.dns_policy in (None, "ClusterFirst"):
             spec.dns_policy = "ClusterFirstWithHostNet"
+        if self._awaits_library and tokens.is_legacy:
+            readiness.probe_port(spec.containers[0], readiness.READY_PORT)
+        elif self._awaits_library:
+            readiness.probe_library(spec.containers[0])
         self._mount_directories()
         self._add_fetches()
         variables = [*_identity(role, tokens), *self._variables]
         if not tokens.is_legacy:
             variables = _with_token_in_url(variables, tokens.owner.kind, worker_type)
-            if not any(_may_set(each, self._for_sedna) for each in spec.containers):
+            has_secrets = any(each.secret_ref for c in spec.containers for each in c.env_from)
+            if not has_secrets and all(self.lacks(each.name) for each in self._for_sedna):
                 variables += self._for_sedna
         added = [(each, len(spec.containers)) for each in (*variables, *self._mounts)]
         subject = f"{self._field}: the variables of its containers"
@@ -268,21 +278,15 @@ def _with_token_in_url(variables: list[EnvVar], kind: str, worker_type: str) -> 
         # Sedna's aggregator never reports.
         changed = {}
     elif worker_type in _WITH_PLAIN_SERVER.get(kind, ()):
-        changed = {"WORKER_NAME": "$(POD_NAME).token$(WORKER_TOKEN)"}
+        changed = {"WORKER_NAME": "$(WORKER_POD).token$(WORKER_TOKEN)"}
     else:
         changed = {"LC_SERVER": f"{_AGENT}/token$(WORKER_TOKEN)"}
     # A variable can refer only to those before it.
     return [
         *(each for each in variables if each.name not in changed),
-        EnvVar(name="POD_NAME", value_from=pod_field("metadata.name")),
+        EnvVar(name="WORKER_POD", value_from=pod_field("metadata.name")),
         *(EnvVar(name=name, value=value) for name, value in changed.items()),
     ]
-
-
-def _may_set(container: Container, variables: list[EnvVar]) -> bool:
-    """Whether the template may give one of `variables` a value of its own."""
-    is_named = {each.name for each in container.env} & {each.name for each in variables}
-    return bool(is_named) or any(each.secret_ref for each in container.env_from)
 
 
 def _with_credential(variable: str, source: Source) -> list[EnvVar]:

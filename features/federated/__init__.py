@@ -20,6 +20,7 @@ from trimtab.features.edge.workloads import JOBS, PODS, SECRETS, SERVICES
 from trimtab.features.federated import messages
 from trimtab.features.federated.plan import Plan
 from trimtab.features.federated.reconciler import reconcile, sites_in_trouble
+from trimtab.features.federated.trainer_reports import AWAITING, NO_QUORUM
 from trimtab.features.summary import Summary, from_conditions, trouble
 
 
@@ -35,7 +36,7 @@ def _parts(shared: Shared, group: Group) -> list[Part]:
         owns=[JOBS, SERVICES, SECRETS],
         reads=[*reads, *HINDRANCES],
         send=partial(messages.send, shared.edge),
-        receive=messages.receive,
+        receive=partial(messages.receive, shared.edge),
         link_reads=[*reads, JOBS, SECRETS],
         link_rules=[metrics],
     )
@@ -53,7 +54,7 @@ def _summarize(job: Resource) -> Summary | None:
         return from_conditions(job)
     status, why = job.status, trouble(job)
     last = status.conditions[-1] if status.conditions else None
-    if not why and last and (status.phase == "Pending" or last.reason == "NoQuorum"):
+    if not why and last and (status.phase == "Pending" or last.reason in (NO_QUORUM, AWAITING)):
         why = last.message or ""
     if not (why or job.is_finished):
         why = sites_in_trouble(status)

@@ -1,4 +1,4 @@
-"""What the nodes of a federated job are to do, and what follows from the aggregator's reports."""
+"""What the nodes of a federated job are to do, and what follows from the workers' reports."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -22,8 +22,10 @@ from trimtab.features.edge.nodes.hub import Assignments
 from trimtab.features.edge.pods import node_of
 from trimtab.features.edge.settings import EdgeSettings
 from trimtab.features.edge.tokens import Tokens
+from trimtab.features.federated import trainer_reports
 from trimtab.features.federated.plan import AGGREGATION, Plan, trainer_roles
-from trimtab.features.federated.reconciler import AGGREGATOR_FAILED, has_result, record
+from trimtab.features.federated.reconciler import has_result, record
+from trimtab.features.federated.trainer_reports import AGGREGATOR_FAILED, NO_QUORUM
 from trimtab.features.summary import numbers
 from trimtab.jobtools.storage import urls
 
@@ -39,24 +41,34 @@ class _Progress(Schema):
 
 
 async def send(settings: EdgeSettings, job: FederatedLearningJob, ctx: Context) -> Assignments:
-    """Only the aggregator reports, so one trainer cannot speak for the job."""
+    """Once the aggregator has reported no trainer may, so none can speak for its job."""
     tokens = await Tokens.find(job, ctx)
     if job.status is None or job.is_finished or tokens is None:
         return {}
-    pods = observing.in_role(await observing.pods_of(job, ctx), AGGREGATION)
-    nodes = defaultdict[str, Assignment](Assignment)
-    for node in observing.nodes_of(pods, node_of(job.spec.aggregation_worker)):
+    pods, nodes = await observing.pods_of(job, ctx), defaultdict[str, Assignment](Assignment)
+    places = observing.nodes_by_role(pods)
+    leaders = observing.in_role(pods, AGGREGATION)
+    for node in observing.nodes_of(leaders, node_of(job.spec.aggregation_worker)):
         nodes[node].workers[AGGREGATION] = tokens.hash_of(AGGREGATION)
-    jobs = await ctx.client.list(Job, labels=names.selector(job, AGGREGATION))
-    if any(each.has_condition("Complete") for each in jobs):
-        if not job.status.aggregated:
-            node = next(iter(nodes), None) or (await Plan.read(job, settings, ctx)).checking_node
-            nodes[node].duties.append(Expire(about=AGGREGATION))
+    leading_node, may_speak = next(iter(nodes), None), trainer_reports.may_speak(job.status)
+    for role, worker in zip(trainer_roles(job), job.spec.training_workers, strict=True):
+        for node in filter(None, {*places.get(role, ()), node_of(worker)}) if may_speak else ():
+            nodes[node].workers[role] = tokens.hash_of(role)
+    jobs = {observing.role_of(e): e for e in await ctx.client.list(Job, labels=names.selector(job))}
+    if job.status.aggregated:
+        if may_speak:
+            plan = await Plan.read(job, settings, ctx)
+            for node, duty in trainer_reports.last_duties(plan, jobs, places):
+                nodes[node].duties.append(duty)
+        return nodes
+    if AGGREGATION in jobs and jobs[AGGREGATION].has_condition("Complete"):
+        node = leading_node or (await Plan.read(job, settings, ctx)).checking_node
+        nodes[node].duties.append(Expire(about=AGGREGATION))
         return nodes
     try:
         plan = await Plan.read(job, settings, ctx)
     except Blocked:
-        # An aggregator that already runs is still heard. The reconciler shows the cause.
+        # Workers that already run are still heard. The reconciler shows the cause.
         return nodes
     if plan.target.is_on_host:
         nodes[plan.checking_node].duties.append(PrepareAggregation(model=plan.target.url))
@@ -66,11 +78,23 @@ async def send(settings: EdgeSettings, job: FederatedLearningJob, ctx: Context) 
 
 
 async def receive(
-    job: FederatedLearningJob, source: Duty | str, report: Report, ctx: Context
+    settings: EdgeSettings,
+    job: FederatedLearningJob,
+    source: Duty | str,
+    report: Report,
+    ctx: Context,
 ) -> None:
     status = job.status
     assert status
-    if isinstance(source, FindFile) and report.outcome == "completed":
+    if isinstance(source, str) and source != AGGREGATION:
+        progress = _Progress.from_dict(report.details)
+        plan = await Plan.read(job, settings, ctx)
+        progress.current_round = trainer_reports.note(plan, source, progress.current_round, report)
+        progress.trainer_count = 0
+        await _advance(job, progress, report, ctx)
+    elif isinstance(source, FindFile | Expire) and status.aggregated:
+        trainer_reports.note_duty(job, source, report)
+    elif isinstance(source, FindFile) and report.outcome == "completed":
         status.pretrained_url = urls.shown(source.file.url)
         record(status, ctx, "Pending", report.reason, "found the pretrained model")
     elif isinstance(source, FindFile):
@@ -84,13 +108,17 @@ async def receive(
         if has_result(status):
             record(status, ctx, "Training", "AggregatorEnded", "waiting for the trainers to end")
     elif report.outcome == "failed":
+        trainer_reports.undo(status)
         record(status, ctx, "Training", AGGREGATOR_FAILED, report.message or "it did not say why")
     else:
+        trainer_reports.undo(status)
         await _note_round(job, report, ctx)
 
 
-async def _note_round(job: FederatedLearningJob, report: Report, ctx: Context) -> None:
-    status, progress = job.status, _Progress.from_dict(report.details)
+async def _advance(
+    job: FederatedLearningJob, progress: _Progress, report: Report, ctx: Context
+) -> None:
+    status = job.status
     assert status
     if progress.current_round > status.round:
         model = await ctx.client.find(group_of(job).model, job.spec.aggregation_worker.model.name)
@@ -105,15 +133,23 @@ async def _note_round(job: FederatedLearningJob, report: Report, ctx: Context) -
             past = status.metric_history
             status.metric_history = {k: [*past.get(k, []), v][-MOST_ENTRIES:] for k, v in values}
         trainers = f"{progress.trainer_count} of {len(trainer_roles(job))} trainers"
-        message = f"Round {status.round} has {progress.sample_count} samples of {trainers}"
+        message = f"Round {status.round} has {progress.sample_count} samples"
+        # A trainer is not told how many took part.
+        message += f" of {trainers}" if progress.trainer_count else ""
         record(status, ctx, "Training", "DoTraining", message)
+
+
+async def _note_round(job: FederatedLearningJob, report: Report, ctx: Context) -> None:
+    status, progress = job.status, _Progress.from_dict(report.details)
+    assert status
+    await _advance(job, progress, report, ctx)
     if progress.current_round < status.round:
         return
     if report.outcome == "completed" and status.saved is not None:
         status.saved = True
     status.sites = list(_sites(job, progress))
     if report.message:
-        record(status, ctx, "Training", "NoQuorum", report.message)
+        record(status, ctx, "Training", NO_QUORUM, report.message)
 
 
 def _sites(job: FederatedLearningJob, progress: _Progress) -> Iterator[SiteStatus]:

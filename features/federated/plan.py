@@ -101,6 +101,11 @@ class Plan(Planner):
         reference = self.job.spec.training_workers[index].dataset
         return self._references.dataset(f"spec.trainingWorkers[{index}].dataset", reference)
 
+    def trainer_node(self, index: int) -> str | None:
+        worker, (dataset, samples) = self.job.spec.training_workers[index], self.dataset(index)
+        is_pinned = samples.is_on_host or worker.worker_spec
+        return node_of(worker) or (dataset.spec.node_name if is_pinned else None)
+
     def aggregator(self, tokens: Tokens) -> Job:
         worker, roles = self.job.spec.aggregation_worker, trainer_roles(self.job)
         pod = WorkerPod("spec.aggregationWorker", worker, self._references, self.settings)
@@ -130,7 +135,9 @@ class Plan(Planner):
             problem = f"it is on {node_of(worker)}, but Dataset {dataset.name} is a file on {node}"
             raise Blocked("InvalidPlacement", f"{field}: {problem}")
         pod = WorkerPod(field, worker, self._references, self.settings)
-        pod.pin(node if samples.is_on_host or worker.worker_spec else None)
+        pod.pin(self.trainer_node(index))
+        if self.trainer_node(index) and not tokens.is_legacy:
+            self._mount_models(pod)
         pod.set(
             AGG_IP=address_of(self.service),
             AGG_PORT=_PORT,
@@ -140,6 +147,15 @@ class Plan(Planner):
             MODEL_NAME=self.job.spec.aggregation_worker.model.name,
         )
         return self._finish(pod, "train", _trainer_role(index), tokens)
+
+    def _mount_models(self, pod: WorkerPod) -> None:
+        """Sedna's trainers save the model themselves, at the Model's path on their own node."""
+        if self.target.is_on_host and pod.lacks("MODEL_URL"):
+            is_file = "." in urls.name_of(self.target.url)
+            (pod.write if is_file else pod.write_folder)("MODEL_URL", self.target)
+        first = self.pretrained
+        if first and first.is_on_host and pod.lacks("PRETRAINED_MODEL_URL"):
+            pod.set(PRETRAINED_MODEL_URL=pod.read(first))
 
     def _finish(self, pod: WorkerPod, worker_type: str, role: str, tokens: Tokens) -> Job:
         pod.give_certificate(tokens, is_server=role == AGGREGATION)

@@ -16,13 +16,14 @@ from trimtab.features.edge.history import appended
 from trimtab.features.edge.settings import EdgeSettings
 from trimtab.features.edge.tokens import Tokens
 from trimtab.features.edge.workloads import run_job
+from trimtab.features.federated import trainer_reports
 from trimtab.features.federated.plan import AGGREGATION, Plan, quorum, trainer_roles
+from trimtab.features.federated.trainer_reports import AGGREGATOR_FAILED, AWAITING, UNSAVED
 from trimtab.plugins.pod_problems import first_problem
 
 # How long trainers get to finish what they do with the final weights.
 _GRACE_SECONDS = 60
-AGGREGATOR_FAILED = "AggregatorFailed"
-_GONE, _MOST_NAMED = ("Absent", "Refused", "Failed"), 5
+_GONE, _MOST_NAMED = ("Absent", "Refused", "Failed", UNSAVED), 5
 
 
 def record(
@@ -137,7 +138,11 @@ async def _observe(job: FederatedLearningJob, jobs: dict[str, Job], ctx: Context
     aggregator = jobs.get(AGGREGATION)
     status.phase = "Running" if aggregator or status.round else "Pending"
     if status.aggregated and not has_result(status):
-        _end(job, ctx, "Failed", "NoResult", _why_no_result(status))
+        if awaited := trainer_reports.finished(job)[:1] or trainer_reports.awaited(job, jobs):
+            message = f"the aggregator has ended; waiting for {awaited[0]} and its node's agent"
+            record(status, ctx, "Training", AWAITING, message)
+        else:
+            _end(job, ctx, "Failed", "NoResult", _why_no_result(status))
     elif status.aggregated:
         since = status.conditions[-1].last_heartbeat_time
         left = _GRACE_SECONDS - (ctx.now() - (since or ctx.now())).total_seconds()
@@ -160,6 +165,9 @@ async def _observe(job: FederatedLearningJob, jobs: dict[str, Job], ctx: Context
 
 
 def _why_no_result(status: FederatedLearningJobStatus) -> str:
+    if status.round and trainer_reports.have_spoken(status):
+        told = f"the aggregator ended after {status.round} rounds, but no quorum saved the model"
+        return "; ".join(filter(None, [told, sites_in_trouble(status)]))
     errors = [each.message for each in status.conditions if each.reason == AGGREGATOR_FAILED]
     ended = f"the aggregator ended after {status.round} rounds, and stored no model"
     call = "does it call trimtab.edge.worker.federated.aggregate?"

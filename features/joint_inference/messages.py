@@ -42,8 +42,13 @@ async def receive(
         return
     # A container that restarts keeps its pod's name, and counts from zero.
     name = f"{report.worker} {report.details.get('startTime', '')}".strip()[:300]
+    if is_sednas := "uploadCloudRatio" in report.details:
+        # Sedna's library counts since it started, but its `startTime` is that of the last period.
+        name, counts = report.worker, _counted_once(counts, service)
     entry = WorkerCounts.model_validate({"name": name} | _sum([counts]))
     last = next((each for each in status.workers if each.name == name), WorkerCounts(name=name))
+    if is_sednas and entry.inference_number < last.inference_number:
+        status.earlier_workers = InferenceCounts(**_sum([status.earlier_workers, last]))
     if entry.cloud_failure_number > last.cloud_failure_number:
         entry.cloud_error = str(report.details.get("cloudError") or "see the worker's log")[:300]
     elif entry.hard_example_number == last.hard_example_number and last.cloud_error:
@@ -56,6 +61,17 @@ async def receive(
     total = InferenceCounts(**_sum([status.earlier_workers, *status.workers]))
     ratio = total.hard_example_number / (total.inference_number or 1)
     status.metrics = as_pairs(total.to_dict() | {"uploadCloudRatio": round(ratio, 4)})
+
+
+def _counted_once(counts: InferenceCounts, service: JointInferenceService) -> InferenceCounts:
+    """Sedna's library counts a hard input at the edge and again for the cloud, if both run."""
+    template = service.spec.edge_worker.template
+    containers = template.spec.containers if template else []
+    given = {(each.name, each.value) for container in containers for each in container.env}
+    if ("MINING_MODE", "mining-then-inference") in given:
+        return counts
+    hard = counts.hard_example_number
+    return counts.model_copy(update={"inference_number": max(counts.inference_number - hard, hard)})
 
 
 def _sum(counts: Iterable[InferenceCounts | None]) -> dict[str, int]:

@@ -1,5 +1,6 @@
 """The agent's database, and the endpoint that fills its outbox."""
 
+import asyncio
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -7,10 +8,11 @@ from pathlib import Path
 import aiohttp
 import pytest
 
-from tests.controller.support import free_address
+from tests.controller.support import eventually, free_address
 from trimtab.controller.listening import listening
 from trimtab.edge.agent.database import Database
 from trimtab.edge.agent.endpoint import worker_routes
+from trimtab.edge.agent.models import PUBLISHED
 from trimtab.edge.protocol import Assignment, Owner, Report
 from trimtab.edge.tokens import token_hash
 
@@ -49,7 +51,9 @@ async def post(database):
         assert answer["Status"] == reply.status
         return reply.status, answer["Message"]
 
-    async with listening("workers", address, worker_routes(lambda: database, lambda: None)):
+    post.problem = lambda: ""
+    routes = worker_routes(lambda: database, lambda: None, lambda: post.problem())
+    async with listening("workers", address, routes):
         yield post
 
 
@@ -67,14 +71,32 @@ async def test_a_report_is_on_disk_when_it_is_answered(post, database, tmp_path,
     ("project", "name"), [(f"token{TOKEN}/sedna", "pod"), ("sedna", f"pod.token{TOKEN}")]
 )
 async def test_sednas_library_has_its_token_in_the_url(post, database, project, name):
-    # It has no name for an owner that is a service, and reports whatever `train` returned.
+    # It knows neither a service's name nor a federated job's kind, and sends any metrics.
     results = [{"format": "pkl", "url": "/out/m.pkl", "metrics": [0.5, 0.25]}]
-    body = BODY | {"name": name, "ownerName": "sedna", "results": results}
+    body = BODY | {"name": name, "ownerName": "sedna", "ownerKind": "default", "results": results}
     assert await post(body, token=None, project=project, name=name) == (200, "OK")
     [message] = database.oldest_reports()
     assert message.report.worker == "pod"
     assert message.report.models[0].metrics == {"result": [0.5, 0.25]}
     assert TOKEN not in message.model_dump_json()
+
+
+async def test_sednas_library_waits_for_its_refusal_while_its_token_may_be_on_the_way(post):
+    asked, late = [], {"token": None, "project": f"token{TOKEN[::-1]}/sedna"}
+    post.problem = lambda: asked.append(True) or "not connected"
+    held = asyncio.create_task(post(**late))
+    await eventually(lambda: len(asked) > 1)
+    assert (await post(token="another"))[0] == 401
+    assert not held.done()
+    post.problem = lambda: ""
+    assert (await held)[0] == 401
+
+
+@pytest.mark.parametrize(("info", "round"), [(None, 3), ({"round": 4}, 4)])
+async def test_a_reload_that_names_no_round_is_of_the_model_on_offer(post, database, info, round):
+    database.note(OWNER.uid, PUBLISHED, 3)
+    await post(BODY | {"kind": "deploy", "ownerInfo": info, "results": None})
+    assert [each.report.details for each in database.oldest_reports()] == [{"round": round}]
 
 
 @pytest.mark.parametrize(

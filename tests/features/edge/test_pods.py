@@ -164,7 +164,7 @@ def test_the_edge_worker_finds_its_agent_and_only_the_cloud_worker():
 
 def test_the_token_is_in_a_variable_of_the_url_that_the_first_release_can_read():
     def address(pod):
-        seen = {"NODE_IP": "node", "POD_NAME": "pod", "WORKER_NAME": "pod", "WORKER_TOKEN": "T"}
+        seen = {"NODE_IP": "node", "WORKER_POD": "pod", "WORKER_NAME": "pod", "WORKER_TOKEN": "T"}
         known = {}
         for each in pod.containers[0].env:
             known[each.name] = expand(each.value, known) if each.value else seen.get(each.name)
@@ -189,6 +189,33 @@ def test_sednas_library_gets_the_outputs_credential_unless_the_template_has_one(
     assert given()["SECRET_ACCESS_KEY"] == given()["MODEL_URL_SECRET_ACCESS_KEY"]
     assert given(env=[{"name": "ACCESS_KEY_ID", "value": "own"}])["ACCESS_KEY_ID"] == "own"
     assert "ACCESS_KEY_ID" not in given(envFrom=[{"secretRef": {"name": "own"}}])
+
+
+@pytest.mark.parametrize(
+    ("url", "writable"), [("/data/shared/m.pb", "/data/shared"), ("/data/model", "/data/model")]
+)
+def test_a_trainer_may_save_the_model_but_not_change_its_samples(url, writable):
+    job, inputs = objects.federated(), [objects.model("shared", url=url), objects.dataset("a")]
+    pod = federated.Plan(job, inputs, SETTINGS).trainer(0, Tokens(job)).spec.template.spec
+    assert variables(pod.containers[0])["MODEL_URL"] == f"/home/data{url}"
+    mounts = pod.containers[0].volume_mounts
+    assert [each.mount_path for each in mounts if not each.read_only] == [f"/home/data{writable}"]
+
+
+@pytest.mark.parametrize(
+    ("container", "probe", "program"),
+    [
+        ({}, "startup_probe", "sh"),
+        ({"command": ["/opt/bin/python3.8", "a.py"]}, "startup_probe", "/opt/bin/python3.8"),
+        ({"startupProbe": {"tcpSocket": {"port": 1}}}, "readiness_probe", "sh"),
+        ({"readinessProbe": {"exec": {"command": ["own"]}}}, "readiness_probe", "own"),
+    ],
+)
+def test_the_probe_of_a_library_replaces_none_of_the_templates(container, probe, program):
+    edge = joint_children(edgeWorker=worker(containers=[objects.container(**container)]))[2]
+    made = edge.spec.template.spec.containers[0].to_dict()
+    assert getattr(edge.spec.template.spec.containers[0], probe).exec.command[0] == program
+    assert container.items() <= made.items()
 
 
 @pytest.mark.parametrize("name", ["9.a", "x" * 253])
