@@ -114,32 +114,42 @@ async def assert_no_token_shows(scene, kind):
     assert tokens and not [each for each in tokens if each in "".join(shown)]
 
 
-def incremental(**changes):
+def incremental(backend="SKLEARN", **changes):
     stages = {"trainSpec": "train", "evalSpec": "eval", "deploySpec": "inference"}
-    spec = {field: theirs("incremental.py", stage) for field, stage in stages.items()}
+    spec = {key: theirs("incremental.py", e, BACKEND_TYPE=backend) for key, e in stages.items()}
     spec["deploySpec"] |= {"hardExampleMining": None, "trigger": {"condition": {"threshold": -0.2}}}
     spec["deploySpec"] |= changes.pop("deploySpec", {})
     return objects.incremental(**spec, **changes)
 
 
-@pytest.mark.parametrize("is_hot", [False, True])
-async def test_incremental_learning_trains_evaluates_and_deploys(scene, is_hot):
-    for name in ("initial", "served"):
-        append(scene.path("edge-0", f"{name}/m.pkl"), "")
-        await create(scene, objects.model(name, url=f"/data/{name}/m.pkl", format="pkl"))
+async def first_round(scene, job, initial, served):
     append(scene.path("edge-0", "set.csv"), HEADER + rows(slice(500)))
-    served = {"name": "served", "hotUpdateEnabled": is_hot, "pollPeriodSeconds": 1}
-    dataset = objects.dataset(url="/data/set.csv", format="csv")
-    await create(scene, dataset, incremental(deploySpec={"model": served}))
+    models = objects.model("initial", **initial), objects.model("served", **served)
+    await create(scene, *models, objects.dataset(url="/data/set.csv", format="csv"), job)
     assert (await round_ended(scene, 1)).reason == "Deployed"
     await last_line(scene, "inference", "accuracy", lambda words: float(words[1]) > 0.7)
-    await assert_no_token_shows(scene, sedna.IncrementalLearningJob)
-
-    # The script's server cannot load the next model.
+    await assert_no_token_shows(scene, type(job))
     append(scene.path("edge-0", "set.csv"), rows(slice(500, 1400)))
+
+
+async def test_incremental_learning_goes_on_from_a_checkpoint_and_deploys_a_pb_file(scene):
+    """As in Sedna's sample. Its TensorFlow backend reports a model in both formats."""
+    for name in ("initial", "served"):
+        append(scene.path("edge-0", f"{name}/m.pb"), "")
+    checkpoint = {"url": "/data/initial", "format": "ckpt"}
+    await first_round(scene, incremental("TENSORFLOW"), checkpoint, {})
+    assert (await round_ended(scene, 2)).reason == "Deployed"
+
+
+async def test_incremental_learning_with_hot_update_takes_back_what_does_not_load(scene):
+    models = [{"url": f"/data/{name}/m.pkl", "format": "pkl"} for name in ("initial", "served")]
+    for name in ("initial", "served"):
+        append(scene.path("edge-0", f"{name}/m.pkl"), "")
+    served = {"name": "served", "hotUpdateEnabled": True, "pollPeriodSeconds": 1}
+    await first_round(scene, incremental(deploySpec={"model": served}), *models)
+    # The script's server cannot load a model of this many samples.
     ended = await round_ended(scene, 2)
-    assert ended.reason == "RolledBack"
-    assert ("see the server's log" if is_hot else "MemoryError: this server") in ended.message
+    assert (ended.reason, ended.message.endswith("see the server's log")) == ("RolledBack", True)
 
 
 async def test_incremental_learning_with_all_its_files_in_s3(scene, endpoint, bucket):  # noqa: F811

@@ -1,6 +1,5 @@
 """The three workers of an incremental job. The first argument says which."""
 
-import os
 import sys
 import time
 from pathlib import Path
@@ -12,15 +11,14 @@ from sedna.datasources import CSVDataParse
 from sklearn.datasets import load_digits
 from sklearn.naive_bayes import MultinomialNB
 
-os.environ["BACKEND_TYPE"] = "SKLEARN"
-
 
 class Estimator:
     model = None
 
     def train(self, train_data, valid_data=None):
-        base = Context.get_parameters("base_model_url")
-        self.model = joblib.load(base) if Path(base).stat().st_size else MultinomialNB()
+        base = Path(Context.get_parameters("base_model_url"))
+        self.load(next(base.glob("*.pb")) if base.is_dir() else base)
+        self.model = self.model or MultinomialNB()
         self.model.partial_fit(train_data.x.values, train_data.y, classes=range(10))
         return self.model.score(train_data.x.values, train_data.y)
 
@@ -36,7 +34,7 @@ class Estimator:
 
     def load(self, model_url):
         model = joblib.load(model_url) if Path(model_url).stat().st_size else None
-        if model and sys.argv[1] == "inference" and model.class_count_.sum() > 1000:
+        if model and Context.get_parameters("model_hot_update") and model.class_count_.sum() > 1000:
             raise MemoryError("this server takes no model of over 1000 samples")
         self.model = model
 
