@@ -128,6 +128,13 @@ def test_a_restart_repeats_the_samples_of_the_sites(job, agent):  # noqa: F811
     assert {number: trained_in(number) for number in numbers} == {n: 2 * starts[n] for n in numbers}
 
 
+def test_samples_of_sites_that_never_come_do_not_stall_a_job(job, agent):  # noqa: F811
+    settings = {"exit_round": 6, "site_fraction": 0.34, "seed": 1, "ROUND_DEADLINE": 0.05}
+    aggregator, _ = job.aggregator(numbers=(1, 2, 4), **settings), job.trainer(1)
+    assert (aggregator.wait(60), job.result()) == (0, [6, 6])
+    assert "it never came" in final_report(agent)["ownerInfo"]["problems"].values()
+
+
 @pytest.mark.parametrize("state", ["Absent", "Refused"])
 def test_a_site_that_is_present_stands_in_for_one_of_the_sample(state):
     federation, deadline = Federation("abcd"), 0.01 if state == "Absent" else 100

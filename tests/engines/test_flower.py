@@ -230,7 +230,10 @@ def test_a_round_waits_for_its_quorum_and_then_only_until_its_deadline(job):
     assert (info["trainerCount"], info["sites"]["trainer-2"]) == (2, ["Absent", 0])
 
 
-def test_a_users_strategy_uses_the_grid_and_sends_each_site_its_own(job, setenv):  # noqa: F811
+@pytest.mark.parametrize("transmitter", ["ws", "s3"])
+def test_a_users_strategy_asks_the_grid_and_sends_each_site_its_own(transmitter, job, setenv):  # noqa: F811
+    """A directory stands for the bucket."""
+    setenv(TRANSMITTER=transmitter, AGG_DATA_PATH=job.directory / "shelf")
     setenv(RUN_CONFIG='{"own": {"scale": 8}}')
     job.run(named("apps:Personal", decay=0.5), ["personal"] * 3)
     # Site n steps by 8n, halved in each round, and the strategy takes the last site's model.

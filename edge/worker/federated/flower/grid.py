@@ -67,7 +67,7 @@ class SiteGrid(Grid):  # type: ignore[misc]
         def check_reply(reply: Stored) -> None:
             try:
                 check(reply, self._content(reply))
-            except (TypeError, KeyError, AttributeError) as error:
+            except (TypeError, KeyError, AttributeError, OverflowError) as error:
                 raise ValueError(f"its records cannot be read ({error!r})") from None
             reply.check_values(self._model)
 

@@ -3,6 +3,7 @@
 The file is a pickle, which must be read only after its seal has been checked.
 """
 
+import importlib
 import inspect
 import os
 import pickle
@@ -41,7 +42,7 @@ def restore(chain: Sequence[Any], file: Path) -> Any:
     random.setstate(python)
     np.random.set_state(numpy)
     if torch is not None:
-        sys.modules["torch"].set_rng_state(torch)
+        importlib.import_module("torch").set_rng_state(torch)
     return more
 
 

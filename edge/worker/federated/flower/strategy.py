@@ -49,7 +49,7 @@ class FlowerStrategy:
         is_boosted = _has(chain, strategies.FedXgbBagging, strategies.FedXgbCyclic)
         self._checks_layout = parameter("check_layout", not is_boosted)
         self._is_stock = {
-            task: getattr(chain[-1], f"aggregate_{task}").__module__.startswith("flwr.")
+            task: all(getattr(e, f"aggregate_{task}").__module__.startswith("flwr.") for e in chain)
             for task in ("train", "evaluate")
         }
         self._grid = SiteGrid(sites, self._samples_key or records.SAMPLES)
@@ -124,7 +124,10 @@ class FlowerStrategy:
             if task == "train" and len(content.array_records) != 1:
                 raise ValueError(f"it has {len(content.array_records)} ArrayRecords, and not 1")
         metrics, key = records.metrics_in(content), self._samples_key
-        is_weighted = key and (self._is_stock[task] or key in metrics)
+        # A whole number that no float can hold raises here, and not in the strategy's mean.
+        for each in metrics.values():
+            np.asarray(each, float)
+        is_weighted = self._is_stock[task] or key in metrics
         if key and is_weighted and not (is_number(metrics.get(key)) and 0 < metrics[key] < 2**63):
             raise ValueError(f"its {key} is {metrics.get(key)}, and must be a number above 0")
         for name in needs:
