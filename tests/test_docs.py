@@ -58,8 +58,8 @@ def test_the_links_lead_somewhere(page):
         ("plugins.tasks", "tasks"),
         ("plugins.providers", "tuning"),
         ("edge.worker", "edge-workers"),
-        ("edge.worker.federated", "edge-workers"),
         ("edge.worker.lifelong", "lifelong"),
+        ("edge.worker.federated", "federated"),
     ],
 )
 def test_every_public_name_is_documented(package, page):
