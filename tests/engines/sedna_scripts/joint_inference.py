@@ -32,4 +32,7 @@ else:
     answers = [service.inference(each) for each in images[-100:]]
     hard, from_cloud = sum(each[0] for each in answers), sum(bool(each[3]) for each in answers)
     print("hard", hard, "from the cloud", from_cloud)
-    time.sleep(3600)
+    while True:
+        # The library tells of an input that came during a report only once another has come.
+        service.lc_reporter.period_increment = 1
+        time.sleep(1)
