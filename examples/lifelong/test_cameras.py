@@ -9,6 +9,7 @@ import pytest
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
+from trimtab.apis.core.v1 import Pod
 from trimtab.apis.sedna.v1alpha1 import LifelongLearningJob
 from trimtab.controller import Client
 from trimtab.ops.cluster import running_cluster
@@ -32,7 +33,10 @@ def samples(camera, rows, mistake=0):
 
 async def served_accuracy(client, camera):
     """`None` for a camera that the server has not seen."""
-    path = f"/api/v1/namespaces/{client.namespace}/services/digits-inference:5000/proxy/"
+    # The Service may lead to the last round's pod for a moment longer.
+    pods = await client.list(Pod, labels={"trimtab.dev/edge-role": "inference"})
+    [pod] = [each for each in pods if not each.metadata.deletion_timestamp]
+    path = f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}:5000/proxy/"
     request = {"camera": camera, "images": seen_by(camera, TEST_IMAGES).tolist()}
     answer = (await client.request("POST", path, body={"data": request}))["result"]
     return None if "unseen" in answer else float(np.mean(answer["digits"] == TEST_DIGITS))

@@ -1,12 +1,17 @@
 """A lifelong job, and ways to take it through its stages: in any `World`, or as real pods."""
 
+import contextlib
 import json
 
+from tests.controller.support import eventually
 from tests.edge.support import append
 from tests.features.edge import objects
 from tests.features.edge.world import Cycle
 from trimtab.apis.batch.v1 import Job
+from trimtab.apis.core.v1 import Pod
 from trimtab.apis.sedna.v1alpha1 import LifelongLearningJob
+from trimtab.controller import ApiError
+from trimtab.features.edge.names import ROLE
 
 # A sample is a task and a value. A model is the sum of its task's values, and so is its score.
 SUMS = """
@@ -109,5 +114,13 @@ class LifelongPods:
         ).status.last_round
 
     async def ask(self, data=None):
-        path = f"/api/v1/namespaces/{self.client.namespace}/services/tasks-inference:5000/proxy/"
-        return (await self.client.request("POST", path, body={"data": data}))["result"]
+        pods = await self.client.list(Pod, labels={ROLE: "inference"})
+        [pod] = [p for p in pods if p.has_condition("Ready") and not p.metadata.deletion_timestamp]
+        path = f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}:5000/proxy/"
+
+        async def answer():
+            # With Sedna's library, a pod can be ready before its script listens.
+            with contextlib.suppress(ApiError):
+                return await self.client.request("POST", path, body={"data": data})
+
+        return (await eventually(answer))["result"]

@@ -89,6 +89,16 @@ async def test_workers_get_sednas_variables_and_write_only_their_own_stage(world
     )
 
 
+async def test_a_dataset_may_be_a_folder_of_images(world):
+    for number in range(10):
+        append(world.file(f"/data/images/class-{number % 2}/{number}.png"), str(number))
+    await world.create(objects.dataset(url="/data/images", format="folder"), lifelong())
+    await world.advance(60)
+    given = await LifelongCycle(world).given("train-1")
+    _, *rows = world.file("/data/out/data/train/1/data.csv").read_text().split()
+    assert (given["DATASET_FORMAT"], len(rows)) == ("csv", 8)
+
+
 async def test_what_was_rejected_is_neither_served_nor_trained_on(world):
     cycle = await started(world)
     await cycle.whole_round(1)

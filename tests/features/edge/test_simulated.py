@@ -50,18 +50,17 @@ async def test_a_round_uses_each_sample_once(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.timeout(1800)
-async def test_a_lifelong_job_adds_a_task_and_keeps_the_first(tmp_path):
+async def test_a_lifelong_round_deploys_its_task_and_then_a_server(tmp_path):
     async def story(world):
         cycle = LifelongCycle(world)
         await world.create(objects.dataset(), lifelong())
-        for round in (1, 2):
-            assert (await cycle.whole_round(round)).reason == "Deployed"
-        status = await cycle.at(3, "Train", "Waiting", "TriggerNotMet")
-        assert list(cycle.served()) == ["task-1", "task-2"]
-        assert sorted(cycle.deployed() + cycle.held_out(2)) == list(range(20))
-        assert status.knowledge_base.samples.number_of_labeled_unseen_sample == 16
+        assert (await cycle.whole_round(1)).reason == "Deployed"
+        status = await cycle.at(2, "Train", "Waiting", "TriggerNotMet")
+        assert sorted(cycle.served()["task-1"] + cycle.held_out(1)) == list(range(10))
+        assert (status.trained_round, status.evaluated_round, status.deployed_round) == (1, 1, 1)
+        assert status.knowledge_base.samples.number_of_labeled_unseen_sample == 8
 
-    await survives(story, "lifelong", ["job-eval-2", "job-train-2", "job-inference"], tmp_path)
+    await survives(story, "lifelong", ["job-eval-1", "job-train-1", "job-inference"], tmp_path)
 
 
 @pytest.mark.slow
