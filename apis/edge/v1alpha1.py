@@ -280,7 +280,7 @@ class SiteStatus(Schema):
 
     name: str
     dataset: str = ""
-    state: str = Field(description="Expected, Training, Delivered, Absent, Refused or Failed.")
+    state: str = Field(description="Such as Expected, Training, Delivered, Absent or Refused.")
     rounds: int = Field(default=0, description="How many have had its update.")
     message: str | None = None
 
