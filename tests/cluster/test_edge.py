@@ -8,8 +8,14 @@ from tests.cluster.support import EdgeJobs, kubelet_stopped, log_of
 from tests.controller.support import eventually
 from tests.edge.support import numbered, numbers_in
 from tests.features.edge import objects
+from tests.features.edge.lifelong_cycle import SUMS, lifelong
 from trimtab.apis.core.v1 import Pod, ResourceQuota
-from trimtab.apis.sedna.v1alpha1 import Dataset, FederatedLearningJob, JointInferenceService
+from trimtab.apis.sedna.v1alpha1 import (
+    Dataset,
+    FederatedLearningJob,
+    JointInferenceService,
+    LifelongLearningJob,
+)
 from trimtab.features.edge.names import ROLE
 
 pytestmark = [pytest.mark.cluster, pytest.mark.usefixtures("installed")]
@@ -86,6 +92,25 @@ async def test_a_server_of_any_user_keeps_examples_that_others_can_train_on(clie
     )
     assert dataset.has_condition("Ready")
     assert {each.stat().st_uid for each in jobs.path("hard").rglob("*")} == {4321}
+
+
+async def test_a_lifelong_jobs_workers_need_not_be_root(client, jobs):
+    jobs.file("code/sums.py", SUMS)
+    script = objects.script(scriptBootFile="sums.py", frameworkType="sklearn")
+    trainer = jobs.worker("python", "/pause/sums.py", user=4321)
+    await jobs.create(
+        objects.dataset(), lifelong(trainSpec=trainer, evalSpec=script, deploySpec=script)
+    )
+    for round, task in enumerate("ab", 1):
+        jobs.file("set.txt", f"{task} 1\n" * 10)
+        job = await client.wait_for(
+            LifelongLearningJob,
+            "job",
+            lambda e, round=round: e.status and e.status.round > round,
+            timeout=180,
+        )
+        assert job.status.last_round.reason == "Deployed", job.status.last_round.message
+    assert [each.read_text() for each in jobs.path("out/deploy").glob("*/model")] == ["8", "8"]
 
 
 async def test_a_directory_that_the_node_cannot_mount_shows_in_the_status(client, jobs):

@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    trimtab.dev/schema-hash: d27b3583261b675cde401a7c29f092ad62e0816d46aeeb42e315756f10f484de
+    trimtab.dev/schema-hash: 7ed2a153d590913f34af2f696450cdd80eb4312f8f29eb2078027fe93ae43367
   name: federatedlearningjobs.sedna.io
 spec:
   group: sedna.io
@@ -7422,7 +7422,7 @@ spec:
                       type: string
                       default: ''
                     state:
-                      description: Expected, Training, Delivered, Absent, Refused or Failed.
+                      description: Such as Expected, Training, Delivered, Absent or Refused.
                       type: string
                     rounds:
                       description: How many have had its update.
@@ -7476,7 +7476,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    trimtab.dev/schema-hash: d27b3583261b675cde401a7c29f092ad62e0816d46aeeb42e315756f10f484de
+    trimtab.dev/schema-hash: 7ed2a153d590913f34af2f696450cdd80eb4312f8f29eb2078027fe93ae43367
   name: federatedlearningjobs.neptune.io
 spec:
   group: neptune.io
@@ -14893,7 +14893,7 @@ spec:
                       type: string
                       default: ''
                     state:
-                      description: Expected, Training, Delivered, Absent, Refused or Failed.
+                      description: Such as Expected, Training, Delivered, Absent or Refused.
                       type: string
                     rounds:
                       description: How many have had its update.
