@@ -68,8 +68,12 @@ class _EventFiles:
             with path.open("rb") as file:
                 file.seek(self._offsets.get(path, 0))
                 for tag, value, time in events.scalars(file, path.stat().st_size):
-                    # A name may begin with the directory, as `test/accuracy` does.
-                    full_name = f"{path.parent}/{tag}"
-                    named = [each for each in self._names if full_name.endswith(f"/{each}")]
+                    named = [each for each in self._names if _is_name_of(each, tag, path.parent)]
                     yield from (Report(name, value, time) for name in named if is_number(value))
                 self._offsets[path] = file.tell()
+
+
+def _is_name_of(name: str, tag: str, directory: Path) -> bool:
+    """A name is a whole tag, which the file's directory may precede, as in `test/accuracy`."""
+    folders = name.removesuffix(f"/{tag}")
+    return name == tag or (folders != name and f"/{directory}".endswith(f"/{folders}"))

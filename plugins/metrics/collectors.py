@@ -1,6 +1,7 @@
 """Where a Trial's metrics are read. A file is read by a sidecar, which logs what it finds."""
 
 import json
+import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import Any, Literal
@@ -22,6 +23,7 @@ _PLACES = {
 }
 _KINDS = ("StdOut", *_PLACES)
 _VOLUME = "metrics-volume"
+_REFERENCE = re.compile(r"\$\(([^)]+)\)")
 _RESOURCES = {
     "requests": {"cpu": "50m", "memory": "64Mi"},
     "limits": {"cpu": "500m", "memory": "256Mi"},
@@ -92,6 +94,7 @@ def add_sidecar(pod: dict[str, Any], main: dict[str, Any], source: Source, image
         pod["volumes"] = [*(pod.get("volumes") or ()), {"name": _VOLUME, "emptyDir": {}}]
         covering = [{"name": _VOLUME, "mountPath": str(directory)}]
         mounts += covering
+    mount = max(covering, key=lambda each: len(each["mountPath"]))
     started = {"exec": {"command": ["test", "-e", READY_FILE]}}
     patience = {"periodSeconds": 1, "timeoutSeconds": 5, "failureThreshold": 300}
     sidecar = {
@@ -101,10 +104,23 @@ def add_sidecar(pod: dict[str, Any], main: dict[str, Any], source: Source, image
         "restartPolicy": "Always",
         "startupProbe": started | patience,
         "resources": _RESOURCES,
-        "volumeMounts": [max(covering, key=lambda each: len(each["mountPath"]))],
+        "volumeMounts": [mount],
         "securityContext": _security(pod, main),
+        **_variables_for(mount.get("subPathExpr") or "", main),
     }
     pod["initContainers"] = [*(pod.get("initContainers") or ()), sidecar]
+
+
+def _variables_for(expression: str, main: dict[str, Any]) -> dict[str, Any]:
+    """Only those of `main` that `expression` needs. One such as PYTHONPATH could break trimtab."""
+    needed, env = set(_REFERENCE.findall(expression)), list[dict[str, Any]]()
+    for variable in reversed(main.get("env") or []):
+        if variable.get("name") in needed:
+            needed.remove(variable["name"])
+            needed.update(_REFERENCE.findall(variable.get("value") or ""))
+            env.insert(0, variable)
+    given = {"env": env, "envFrom": needed and main.get("envFrom")}
+    return {field: value for field, value in given.items() if value}
 
 
 def _security(pod: dict[str, Any], main: dict[str, Any]) -> dict[str, Any]:

@@ -83,3 +83,13 @@ def test_scalars_are_read_from_event_files_that_are_still_being_written(tmp_path
     steps = [append(file, part) for part in (data[:20], data[20:-3], data[-3:])]
     found = collected(tmp_path, "TensorFlowEvent", steps, ["loss", "test/acc", "train/acc"])
     assert found == [("loss", "0.1"), ("loss", "0.3"), ("test/acc", "5")]
+
+
+def test_a_name_is_a_whole_tag_and_not_the_end_of_one(tmp_path, collected):
+    tags = {b"acc": 1, b"train/acc": 2, b"pre_train/acc": 3, b"train/loss": 4}
+    data = b"".join(record(tag, b"\x15" + struct.pack("<f", value)) for tag, value in tags.items())
+    (tmp_path / "run").mkdir()
+    names = ["acc", "loss", "train/acc", "run/train/acc", "un/acc"]
+    step = append(tmp_path / "run/events.out.tfevents.1", data)
+    found = collected(tmp_path, "TensorFlowEvent", [step], names)
+    assert found == [("acc", "1.0"), ("train/acc", "2.0"), ("run/train/acc", "2.0")]
