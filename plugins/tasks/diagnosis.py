@@ -15,7 +15,8 @@ EVICTED, PREEMPTED, INTERRUPTED = "Evicted", "Preempted", "Interrupted"
 # For each waiting reason: the seconds it has to clear, and whether the failure is then permanent.
 _STUCK = {
     "InvalidImageName": (0, True),
-    "CreateContainerConfigError": (0, True),
+    # The kubelet tries again, so a Secret or ConfigMap may come a little after its Task.
+    "CreateContainerConfigError": (180, True),
     "CreateContainerError": (180, True),
     "ErrImagePull": (180, False),
     "ImagePullBackOff": (180, False),

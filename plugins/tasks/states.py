@@ -151,9 +151,11 @@ def _spark_application(application: SparkApplication) -> State:
             return _HELD
         case "COMPLETED":
             return State("Succeeded")
-        case "FAILED" | "SUBMISSION_FAILED":
-            reason = given.state.title().replace("_", "")
-            return users_fault(reason, given.error_message or f"the application is {given.state}")
+        # The operator submits it again, and says FAILED once it has no tries left.
+        case "SUBMISSION_FAILED" | "PENDING_RERUN":
+            return State("Initializing", (given.error_message or "")[:LONGEST_MESSAGE])
+        case "FAILED":
+            return users_fault("Failed", given.error_message or "the application is FAILED")
     return State("Running")
 
 
@@ -174,7 +176,7 @@ def state_of_run(state: Mapping[str, Any]) -> State:
             return users_fault("RunFailed", why)
         case "INTERNAL_ERROR":
             return systems_fault("RunInternalError", why)
-        case "TERMINATED" if result == "SUCCESS":
+        case "TERMINATED" if result in ("SUCCESS", "SUCCESS_WITH_FAILURES"):
             return State("Succeeded")
         case "TERMINATED":
             return users_fault("RunTerminated", why, permanent=True)

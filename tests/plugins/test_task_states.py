@@ -71,7 +71,8 @@ STATES = [
     *(("spark", spark(each), "Initializing") for each in ("SUBMITTED", "PENDING_SUBMISSION")),
     *(("spark", spark(e), "Running") for e in ("RUNNING", "SUCCEEDING", "FAILING", "UNKNOWN")),
     ("spark", spark("COMPLETED"), "Succeeded"),
-    *(("spark", spark(each), "User") for each in ("FAILED", "SUBMISSION_FAILED")),
+    *(("spark", spark(each), "Initializing") for each in ("SUBMISSION_FAILED", "PENDING_RERUN")),
+    ("spark", spark("FAILED"), "User"),
 ]
 
 
@@ -93,7 +94,7 @@ def test_a_workloads_status(type, status, outcome):
         ("QUEUED", None, "Queued"),
         ("PENDING", None, "Initializing"),
         *((e, None, "Running") for e in ("RUNNING", "BLOCKED", "WAITING_FOR_RETRY", "TERMINATING")),
-        ("TERMINATED", "SUCCESS", "Succeeded"),
+        *(("TERMINATED", each, "Succeeded") for each in ("SUCCESS", "SUCCESS_WITH_FAILURES")),
         ("TERMINATED", "FAILED", "User"),
         *(("TERMINATED", each, "User, permanent") for each in ("CANCELED", "TIMEDOUT", None)),
         ("SKIPPED", None, "User, permanent"),
