@@ -106,7 +106,7 @@ async def _clean_up(job: KubeflowJob, parts: list[Part], ctx: Context) -> float 
     if not running:
         return None
     if policy != "Running" and holds(job, "Succeeded"):
-        patience = _STRAGGLER_SECONDS if getattr(job.spec, "elastic_policy", None) else None
+        patience = _STRAGGLER_SECONDS if _has_only_stragglers(job, running) else None
         left = seconds_left(status_of(job).completion_time, patience, ctx)
         if left is None or left > 0:
             return left
@@ -114,3 +114,16 @@ async def _clean_up(job: KubeflowJob, parts: list[Part], ctx: Context) -> float 
     for each in running:
         await ctx.client.patch(each, {"spec": {"suspend": True}})
     return None
+
+
+def _has_only_stragglers(job: KubeflowJob, running: list[Part]) -> bool:
+    """Whether the pods that are left of a job that has succeeded can only wait for ever."""
+    if not isinstance(job, PyTorchJob):
+        return False
+    # A worker that has not started yet waits for the master's name, which is gone with the master.
+    counts = (
+        each for part in running if part.status for each in part.status.replicated_jobs_status
+    )
+    templates = (each.template.spec for each in job.spec.replica_specs.values())
+    may_run_unready = any(each.readiness_probe for pod in templates for each in pod.containers)
+    return bool(job.spec.elastic_policy) or not (may_run_unready or any(e.ready for e in counts))

@@ -114,6 +114,15 @@ async def test_an_elastic_worker_that_never_joined_is_stopped(cluster):
     assert await running_pods(cluster) == []
 
 
+async def test_a_worker_that_waits_for_a_master_which_has_ended_is_stopped(cluster):
+    await start(cluster, PyTorchJob, TORCH)
+    await set_job_status(cluster.client, "job-worker-0-0", active=1, ready=0)
+    await succeed(cluster.client, "job-master-0-0")
+    assert await running_pods(cluster) == ["job-worker-0-0"]
+    await cluster.advance(30)
+    assert await running_pods(cluster) == []
+
+
 async def test_scaling_starts_the_workers_anew_and_is_no_failure(cluster):
     client = cluster.client
     job = await start(cluster, PyTorchJob, {"Worker": role(3)}, **ELASTIC)
