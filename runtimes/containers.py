@@ -10,6 +10,7 @@ from trimtab.apis.core.v1 import (
     EnvVarSource,
     ObjectFieldSelector,
     PodSpec,
+    PodTemplateSpec,
     Volume,
     VolumeMount,
 )
@@ -18,6 +19,8 @@ Env = Mapping[str, str | int | EnvVarSource]
 
 # An image that has trimtab installed.
 DEFAULT_IMAGE = "trimtab:latest"
+_DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
+_APP_ARMOR = "container.apparmor.security.beta.kubernetes.io/"
 _WAIT = 'command -v getent >/dev/null || exit 0; until getent hosts "$1"; do sleep 1; done'
 
 
@@ -32,7 +35,7 @@ def set_env(container: Container, values: Env) -> None:
     upsert_env(container, variables)
 
 
-def set_missing_env(container: Container, values: Mapping[str, str | int]) -> None:
+def set_missing_env(container: Container, values: Env) -> None:
     own = {each.name for each in container.env}
     set_env(container, {name: value for name, value in values.items() if name not in own})
 
@@ -67,6 +70,32 @@ def mount(
     others = [each for each in container.volume_mounts if each.mount_path != path]
     added = VolumeMount(name=volume.name, mount_path=path, read_only=read_only or None)
     container.volume_mounts = [*others, added]
+
+
+def use_cluster_dns(pod: PodSpec) -> None:
+    """A pod on the host's network would get the host's DNS, which knows none of the pod's peers."""
+    if pod.host_network and pod.dns_policy in (None, "ClusterFirst"):
+        pod.dns_policy = "ClusterFirstWithHostNet"
+
+
+def rename(pod: PodTemplateSpec, container: Container, name: str) -> None:
+    """Give a container another name, also in whatever names it."""
+    old, container.name, spec = container.name, name, pod.spec
+    variables = (each for c in (*spec.init_containers, *spec.containers) for each in c.env)
+    projected = (each for v in spec.volumes if v.projected for each in v.projected.sources)
+    files = [*(v.downward_api for v in spec.volumes), *(each.downward_api for each in projected)]
+    holders = [
+        *(e.value_from for e in variables),
+        *(i for each in files if each for i in each.items),
+    ]
+    for reference in (each.resource_field_ref for each in holders if each):
+        if reference and reference.container_name == old:
+            reference.container_name = name
+    annotations = pod.metadata.annotations
+    if annotations.get(_DEFAULT_CONTAINER) == old:
+        annotations[_DEFAULT_CONTAINER] = name
+    if _APP_ARMOR + old in annotations:
+        annotations[_APP_ARMOR + name] = annotations.pop(_APP_ARMOR + old)
 
 
 def helper(main: Container, name: str, command: list[str]) -> Container:

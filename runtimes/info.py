@@ -13,6 +13,8 @@ from trimtab.apis.trainer.v1alpha1 import (
     Trainer,
     TrainJob,
 )
+from trimtab.runtimes.annotations import FIRST_RULES
+from trimtab.runtimes.merging import merged_resources
 
 TRAINER = "trainer"
 DATASET_INITIALIZER = "dataset-initializer"
@@ -85,6 +87,11 @@ class Info:
         gangs = [name for name, policy in self.pod_group_policy if policy is not None]
         return frameworks + [f"podGroupPolicy.{name}" for name in gangs]
 
+    @property
+    def has_first_rules(self) -> bool:
+        """Whether the job began before resources were merged. It resumes as it began."""
+        return FIRST_RULES in self.runtime.metadata.annotations
+
     def annotation(self, key: str) -> str | None:
         """The job's annotation, or else the runtime's."""
         return self.job.metadata.annotations.get(key, self.runtime.metadata.annotations.get(key))
@@ -93,9 +100,11 @@ class Info:
         return next((each for each in self.pod_sets if each.ancestor == ancestor), None)
 
     def resources_of(self, nodes: PodSet) -> ResourceRequirements:
-        """The job's `resourcesPerNode`, or else what the runtime gives those pods."""
-        asked = self.trainer.resources_per_node
-        return asked if asked and (asked.requests or asked.limits) else nodes.container.resources
+        """The job's `resourcesPerNode`, laid over what the runtime gives those pods."""
+        asked, given = self.trainer.resources_per_node, nodes.container.resources
+        if not (asked and (asked.requests or asked.limits or asked.claims)):
+            return given
+        return asked if self.has_first_rules else merged_resources(given, asked)
 
     def child_metadata(self, suffix: str = "") -> ObjectMeta:
         """Metadata for an object named `<job>-<suffix>`, or `<job>` if there is no suffix."""

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from trimtab.apis.core.v1 import ResourceRequirements
+
 # The lists that merge item by item. Any other is replaced whole.
 _MERGE_KEYS = {
     "replicatedJobs": "name",
@@ -9,6 +11,7 @@ _MERGE_KEYS = {
     "initContainers": "name",
     "env": "name",
     "volumes": "name",
+    "claims": "name",
     "imagePullSecrets": "name",
     "schedulingGates": "name",
     "volumeMounts": "mountPath",
@@ -34,4 +37,19 @@ def overlaid(base: Any, patch: Any, field: str = "") -> Any:
         if field in _ONE_SOURCE and len(item) > 1:
             old = {name: value for name, value in old.items() if name in item}
         merged[index] = overlaid(old, item)
+    return merged
+
+
+def merged_resources(base: ResourceRequirements, own: ResourceRequirements) -> ResourceRequirements:
+    """Name by name. An amount of `base` gives way where the server would refuse it beside `own`."""
+    merged = ResourceRequirements.from_dict(overlaid(base.to_dict(), own.to_dict()))
+    for name in merged.requests.keys() & merged.limits.keys():
+        request, limit = merged.requests[name], merged.limits[name]
+        # A device's request must equal its limit.
+        is_exact = "/" in name or name.startswith("hugepages-")
+        if request > limit or (is_exact and request != limit):
+            if name not in own.requests:
+                merged.requests[name] = limit
+            elif name not in own.limits:
+                merged.limits[name] = request
     return merged

@@ -5,7 +5,15 @@ from collections.abc import Iterator
 from trimtab.apis.core.v1 import Container, EnvFromSource, SecretEnvSource
 from trimtab.apis.trainer.v1alpha1 import ANCESTOR_LABEL, Initializer, InitializerSource
 from trimtab.runtimes.containers import set_env, upsert_env
-from trimtab.runtimes.info import DATASET_INITIALIZER, MODEL_INITIALIZER, TRAINER, Info, PodSet
+from trimtab.runtimes.errors import in_runtime
+from trimtab.runtimes.info import (
+    DATASET_INITIALIZER,
+    MODEL_INITIALIZER,
+    NODE,
+    TRAINER,
+    Info,
+    PodSet,
+)
 from trimtab.runtimes.security import allow_root
 
 # Kubernetes' limit for an Indexed Job.
@@ -17,12 +25,27 @@ _LONGEST_ADDRESS = 253
 
 def problems(info: Info) -> Iterator[str]:
     needed = [(f"initializer.{field}", ancestor) for field, ancestor, _ in _initializers(info)]
-    if info.job.spec.trainer or info.ml_policy.frameworks:
+    if info.job.spec.trainer:
         needed.append(("trainer", TRAINER))
+    elif not info.pod_set(TRAINER):
+        for field in _needing_a_trainer(info):
+            problem = f"needs a job that is labelled {ANCESTOR_LABEL}: {TRAINER}"
+            yield in_runtime(info.job, f"spec.mlPolicy.{field}: {problem}")
     for field, ancestor in needed:
         if not info.pod_set(ancestor):
             yield f"spec.{field}: the runtime has no job labelled {ANCESTOR_LABEL}: {ancestor}"
     yield from size_problems(info)
+
+
+def _needing_a_trainer(info: Info) -> Iterator[str]:
+    """The fields of `mlPolicy` that would be lost with no trainer. MPI finds its jobs by name."""
+    policy = info.ml_policy
+    yield from (each for each in policy.frameworks if each != "mpi")
+    sizes = [each.count * each.replicated_job.replicas for each in info.pod_sets]
+    is_met = policy.num_nodes in (None, 1, sum(sizes), *sizes) or info.has_first_rules
+    is_left_to_mpi = policy.mpi is not None and any(each.name == NODE for each in info.pod_sets)
+    if not (is_met or is_left_to_mpi):
+        yield "numNodes"
 
 
 def size_problems(info: Info) -> Iterator[str]:

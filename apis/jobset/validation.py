@@ -80,8 +80,8 @@ def _name_problems(jobset: JobSet) -> Iterator[str]:
     for replicated in jobset.spec.replicated_jobs:
         name = jobset.job_name(replicated.name, max(replicated.replicas - 1, 0))
         job = replicated.template.spec
-        if job.completions and job.completion_mode != "NonIndexed":
-            name += f"-{job.completions - 1}{_POD_SUFFIX}"
+        if (pods := job.completions or job.parallelism) and job.completion_mode != "NonIndexed":
+            name += f"-{pods - 1}{_POD_SUFFIX}"
         names.append(name)
     longest = max(names, key=len)
     if (excess := len(longest) - _LABEL_LENGTH) > 0:

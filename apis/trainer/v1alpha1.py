@@ -1,4 +1,4 @@
-"""trainer.kubeflow.org/v1alpha1, as of Kubeflow Trainer v2.2."""
+"""trainer.kubeflow.org/v1alpha1, as of Kubeflow Trainer v2.3."""
 
 from typing import Annotated, Literal, Self, TypeAlias
 
@@ -21,11 +21,24 @@ _BY_NAME = ListMap("name")
 _Name = Annotated[str, Field(min_length=1, max_length=253)]
 _Manager = Literal["trainer.kubeflow.org/trainjob-controller", "kueue.x-k8s.io/multikueue"]
 _Env = Annotated[list[core.EnvVar], _BY_NAME, Field(max_length=128)]
-_Words = Annotated[list[Annotated[str, Field(max_length=65536)]], Field(max_length=128)]
+_Words = Annotated[list[Annotated[str, Field(max_length=2**20)]], Field(max_length=128)]
+
+
+class EnvInjectionTarget(Schema):
+    job_name: _Name
+    container_names: list[Annotated[str, Field(max_length=63)]] = Field(min_length=1, max_length=8)
+
+
+class EnvInjection(Schema):
+    """Further containers, such as init containers and sidecars, that get the `PET_` variables."""
+
+    targets: Annotated[list[EnvInjectionTarget], ListMap("jobName"), Field(max_length=16)] = []
 
 
 class TorchPolicy(Schema):
     """Present, even if empty, to give the pods what torchrun needs."""
+
+    env_injection: EnvInjection | None = None
 
 
 class JAXPolicy(Schema):

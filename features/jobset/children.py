@@ -12,6 +12,7 @@ from trimtab.apis.core import v1 as core
 from trimtab.apis.core.v1 import PersistentVolumeClaim, PodSpec, Service
 from trimtab.apis.jobset.v1alpha2 import LABEL_PREFIX, NAME_LABEL, JobSet, Network, ReplicatedJob
 from trimtab.features.template_hash import TEMPLATE_HASH, template_hash
+from trimtab.runtimes.containers import use_cluster_dns
 
 # The server lets a suspended Job change only these fields, and its pods' labels and annotations.
 _PLACEMENT = ("node_selector", "tolerations", "scheduling_gates", "affinity")
@@ -47,9 +48,13 @@ def job(jobset: JobSet, replicated: ReplicatedJob, index: int) -> Job:
     spec.suspend = bool(jobset.spec.suspend)
     # The JobSet operator sets these two defaults in a webhook, which need not have run.
     spec.completion_mode = spec.completion_mode or "Indexed"
+    if spec.completion_mode == "Indexed" and spec.completions is None and spec.parallelism:
+        # The server refuses an Indexed Job that has only `parallelism`.
+        spec.completions = spec.parallelism
     pod.spec.restart_policy = pod.spec.restart_policy or "OnFailure"
     if _network(jobset).enable_dns_hostnames is not False:
         pod.spec.subdomain = jobset.subdomain
+        use_cluster_dns(pod.spec)
     _add_claimed_volumes(jobset, pod.spec)
     built = Job(metadata=metadata, spec=spec)
     built.metadata.annotations[TEMPLATE_HASH] = _hash_of_fixed_part(built)

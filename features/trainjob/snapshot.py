@@ -8,10 +8,11 @@ import json
 from trimtab.apis import Resource
 from trimtab.apis.trainer.v1alpha1 import AnyRuntime, TrainingRuntime, TrainJob
 from trimtab.controller import TerminalError
-from trimtab.runtimes.annotations import MAX_NODES, MIN_NODES, START_SSHD, TARGET
+from trimtab.runtimes.annotations import FIRST_RULES, MAX_NODES, MIN_NODES, START_SSHD, TARGET
 
 ANNOTATION = "trimtab.dev/runtime"
-_VERSION = 1
+# Under version 1, a job's resources replace the runtime's. Since version 2 the two are merged.
+_VERSION = 2
 # These annotations shape the workload, so the snapshot keeps them too.
 _SHAPING = (TARGET, MIN_NODES, MAX_NODES, START_SSHD)
 
@@ -19,7 +20,8 @@ _SHAPING = (TARGET, MIN_NODES, MAX_NODES, START_SSHD)
 def store(workload: Resource, job: TrainJob, runtime: AnyRuntime) -> None:
     given = runtime.metadata.annotations | job.metadata.annotations
     annotations = {key: given[key] for key in _SHAPING if key in given}
-    snapshot = {"version": _VERSION, "spec": runtime.spec.to_dict(), "annotations": annotations}
+    version = 1 if FIRST_RULES in runtime.metadata.annotations else _VERSION
+    snapshot = {"version": version, "spec": runtime.spec.to_dict(), "annotations": annotations}
     text = json.dumps(snapshot, separators=(",", ":"), sort_keys=True)
     workload.metadata.annotations[ANNOTATION] = text
 
@@ -30,9 +32,11 @@ def load(workload: Resource) -> AnyRuntime | None:
         return None
     try:
         match json.loads(text):
-            case {"version": version, "spec": spec, **rest} if version == _VERSION:
-                return TrainingRuntime.from_dict({"metadata": rest, "spec": spec})
-        why = f"it is not of version {_VERSION}; did a later trimtab write it?"
+            case {"version": version, "spec": spec, **rest} if version in (1, _VERSION):
+                runtime = TrainingRuntime.from_dict({"metadata": rest, "spec": spec})
+                runtime.metadata.annotations |= {FIRST_RULES: ""} if version == 1 else {}
+                return runtime
+        why = f"it is not of version 1 or {_VERSION}; did a later trimtab write it?"
     except (ValueError, RecursionError) as error:
         why = str(error)
     where = f"{workload.kind} {workload.name}"

@@ -8,7 +8,7 @@ from trimtab.apis.kubeflow.v1 import MPIJob
 from trimtab.plugins.kubeflow_jobs.roles import WORKER, Replica, Roles
 from trimtab.plugins.mpi import hosts, keys, remote_shell
 from trimtab.plugins.resources import gpus
-from trimtab.runtimes.containers import set_env
+from trimtab.runtimes.containers import set_missing_env
 
 _LAUNCHER = "Launcher"
 
@@ -38,13 +38,13 @@ class MPIRoles(Roles[MPIJob]):
             main = worker.container(job.spec.main_container)
             remote_shell.serve(job.metadata, name, worker.pod, main)
         main, members = launcher.container(None), [each.host for each in workers]
-        set_env(main, hosts.launcher_env(slots))
+        set_missing_env(main, hosts.launcher_env(slots))
         remote_shell.connect(job.metadata, name, launcher.pod, main, members)
         if gpus(main.resources):
             members = [launcher.host, *members]
         else:
             # Images for NVIDIA's runtime would otherwise see all the GPUs of their node.
-            set_env(main, {"NVIDIA_VISIBLE_DEVICES": "", "NVIDIA_DRIVER_CAPABILITIES": ""})
+            set_missing_env(main, {"NVIDIA_VISIBLE_DEVICES": "", "NVIDIA_DRIVER_CAPABILITIES": ""})
         data = remote_shell.scripts() | {
             hosts.HOSTFILE: hosts.hostfile(members, slots),
             "discover_hosts.sh": "#!/bin/sh\n" + "".join(f"echo {e}:{slots}\n" for e in members),

@@ -18,6 +18,7 @@ from trimtab.plugins.kubeflow_jobs.mpi import MPIRoles
 from trimtab.plugins.kubeflow_jobs.pytorch import PyTorchRoles
 from trimtab.plugins.kubeflow_jobs.roles import WORKER, Replica, Roles
 from trimtab.plugins.kubeflow_jobs.tensorflow import TensorFlowRoles
+from trimtab.runtimes.containers import use_cluster_dns
 from trimtab.runtimes.errors import listed
 
 _ROLES: dict[type[KubeflowJob], type[Roles[Any]]] = {
@@ -86,6 +87,7 @@ def _replicated_job(roles: Roles[Any], replica: Replica) -> ReplicatedJob:
     if (replica.role, replica.index) == (roles.leader or WORKER, 0):
         replica.template.metadata.labels[f"{LABEL_PREFIX}job-role"] = "master"
     pod.hostname = pod.hostname or replica.host
+    use_cluster_dns(pod)
     limit = job.spec.run_policy.backoff_limit
     spec = JobSpec(
         template=replica.template,

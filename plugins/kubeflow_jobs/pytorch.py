@@ -11,7 +11,7 @@ from trimtab.apis.autoscaling.v2 import (
 )
 from trimtab.apis.kubeflow.v1 import ElasticPolicy, PyTorchJob
 from trimtab.plugins.kubeflow_jobs.roles import WORKER, Replica, Roles
-from trimtab.runtimes.containers import set_env, wait_for_host
+from trimtab.runtimes.containers import set_env, set_missing_env, wait_for_host
 
 CONTAINER = "pytorch"
 _MASTER = "Master"
@@ -47,10 +47,17 @@ class PyTorchRoles(Roles[PyTorchJob]):
         elastic = self.job.spec.elastic_policy
         ports = [each.named_port(CONTAINER, PORT_NAME, _PORT) for each in replicas]
         shared = self._shared_env(ports[0], ports[-1])
+        # These follow from no field of the job, so a container's own values stand.
+        defaults = {"PYTHONUNBUFFERED"}
+        if shared["PET_NPROC_PER_NODE"] == "auto":
+            defaults.add("PET_NPROC_PER_NODE")
+        if elastic and not elastic.rdzv_backend:
+            defaults.add("PET_RDZV_BACKEND")
         for rank, replica in enumerate(replicas):
             own = {"RANK": rank, "PET_NODE_RANK": rank} if self.leader else {}
             for container in replica.pod.containers:
-                set_env(container, {**shared, **own})
+                set_missing_env(container, shared)
+                set_env(container, {name: shared[name] for name in shared.keys() - defaults} | own)
             if self.leader and rank:
                 main = replica.container(CONTAINER)
                 wait_for_host(replica.pod, main, "init-pytorch", replicas[0].host)

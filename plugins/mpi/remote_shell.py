@@ -7,7 +7,7 @@ from trimtab.apis import ObjectMeta
 from trimtab.apis.core.v1 import ConfigMapVolumeSource, Container, PodSpec, Volume
 from trimtab.plugins.mpi.hosts import DIRECTORY
 from trimtab.plugins.mpi.keys import mount_key
-from trimtab.runtimes.containers import helper, mount, set_env, stoppable_shell
+from trimtab.runtimes.containers import helper, mount, set_missing_env, stoppable_shell
 
 # The name under which training-operator's MPIJobs know their remote shell.
 _CLIENT, _SERVER = "kubexec.sh", "sshd.sh"
@@ -42,7 +42,7 @@ def connect(
         "I_MPI_HYDRA_BOOTSTRAP": "rsh",
         "I_MPI_HYDRA_BOOTSTRAP_EXEC": client,
     }
-    set_env(container, env)
+    set_missing_env(container, env)
     if workers:
         waiter = helper(container, "wait-for-workers", stoppable_shell(_WAIT, *workers))
         _mount(job, config_map, pod, waiter)

@@ -10,6 +10,7 @@ from trimtab.apis.core.v1 import Container, PodTemplateSpec
 from trimtab.apis.task.v1alpha1 import Task
 from trimtab.controller.errors import TerminalError
 from trimtab.plugins.tasks.settings import TaskSettings
+from trimtab.runtimes.containers import use_cluster_dns
 from trimtab.runtimes.sizes import ONE_OBJECT
 
 # Labels of every object of an attempt. TASK also annotates pods, with the Task's unshortened name.
@@ -64,6 +65,7 @@ class Attempt:
         pod = (self.task.spec.template or PodTemplateSpec()).model_copy(deep=True)
         pod.spec.containers = pod.spec.containers or [self.primary]
         pod.spec.restart_policy = "Never"
+        use_cluster_dns(pod.spec)
         own = self.labels | {ROLE: role} | ({EXPENDABLE: "true"} if expendable else {})
         pod.metadata.labels = self.task.metadata.labels | pod.metadata.labels | own
         pod.metadata.annotations[TASK] = self.task.name

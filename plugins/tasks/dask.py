@@ -7,7 +7,7 @@ from trimtab.plugins.tasks import jobsets
 from trimtab.plugins.tasks.attempt import Attempt
 from trimtab.plugins.tasks.plugin import Plan, TaskPlugin
 from trimtab.plugins.tasks.pods import override, primary, repurpose
-from trimtab.runtimes.containers import open_port, pod_field, set_env
+from trimtab.runtimes.containers import open_port, pod_field, rename, set_env, set_missing_env
 
 _PORT, _DASHBOARD = 8786, 8787
 _PORTS = {"tcp-comm": _PORT, "dashboard": _DASHBOARD}
@@ -18,7 +18,7 @@ def _build(task: DaskTask, attempt: Attempt) -> Plan:
     # With no workers, the job would wait for ever.
     count = group.number_of_workers or 1
     runner = attempt.pod("runner")
-    primary(runner).name = "job-runner"
+    rename(runner, primary(runner), "job-runner")
     scheduler = _serving(attempt.pod("scheduler"), "scheduler", task.scheduler or DaskScheduler())
     primary(scheduler).args = ["dask", "scheduler"]
     for name, port in _PORTS.items():
@@ -31,7 +31,7 @@ def _build(task: DaskTask, attempt: Attempt) -> Plan:
     for pod in (worker, runner):
         address = f"tcp://{jobsets.address(attempt, 'scheduler')}:{_PORT}"
         set_env(primary(pod), {"DASK_SCHEDULER_ADDRESS": address})
-    set_env(primary(worker), {"DASK_WORKER_NAME": pod_field("metadata.name")})
+    set_missing_env(primary(worker), {"DASK_WORKER_NAME": pod_field("metadata.name")})
     for main in (primary(scheduler), primary(worker)):
         main.command, main.args = main.args[:2], main.args[2:]
     workers = [(worker, count)]

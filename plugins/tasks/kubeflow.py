@@ -11,6 +11,7 @@ from trimtab.plugins.kubeflow_jobs import tensorflow as tfjob
 from trimtab.plugins.tasks.attempt import Attempt
 from trimtab.plugins.tasks.plugin import Plan, TaskPlugin
 from trimtab.plugins.tasks.pods import override, primary, repurpose
+from trimtab.runtimes.containers import rename
 
 _PyTorch: TypeAlias = flyte.PyTorchTask | flyte.FlatPyTorchTask
 _TensorFlow: TypeAlias = flyte.TensorFlowTask | flyte.FlatTensorFlowTask
@@ -75,7 +76,7 @@ def _mpi(given: _MPI, attempt: Attempt) -> Plan:
 
 def _role(pod: PodTemplateSpec, role: flyte.ReplicaSpec | None, container: str) -> v1.ReplicaSpec:
     own = in_effect(role)
-    primary(pod).name = container
+    rename(pod, primary(pod), container)
     override(pod, own.image, own.resources)
     # The restart policy belongs on the role, and the operator warns of one in the template.
     pod.spec.restart_policy = None

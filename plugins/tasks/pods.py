@@ -12,7 +12,7 @@ from trimtab.apis.core.v1 import (
 )
 from trimtab.apis.flyte import core as flyte
 from trimtab.plugins.tasks.attempt import Attempt
-from trimtab.runtimes.containers import mount
+from trimtab.runtimes.containers import mount, rename, use_cluster_dns
 from trimtab.runtimes.merging import overlaid
 
 _GPU = "nvidia.com/gpu"
@@ -62,10 +62,11 @@ def override(pod: PodTemplateSpec, image: str, resources: flyte.Resources | None
 
 def repurpose(pod: PodTemplateSpec, name: str, command: list[str]) -> Container:
     """Make the primary container run another command, without the user's probes and hooks."""
+    rename(pod, primary(pod), name)
     body = primary(pod).to_dict()
     for field in ("command", "args", *_PROBES, "lifecycle"):
         body.pop(field, None)
-    pod.spec.containers[0] = Container.from_dict(body | {"name": name})
+    pod.spec.containers[0] = Container.from_dict(body)
     primary(pod).command.extend(command)
     return primary(pod)
 
@@ -87,9 +88,10 @@ def lay_over(attempt: Attempt, pod: PodTemplateSpec, own: flyte.K8sPod | None, p
     names = [own.primary_container_name] if own.primary_container_name else usual
     for container in patch.containers:
         if container.name in names:
-            container.name = primary(pod).name
+            rename(PodTemplateSpec(spec=patch), container, primary(pod).name)
             break
     pod.spec = PodSpec.from_dict(overlaid(pod.spec.to_dict(), patch.to_dict()))
+    use_cluster_dns(pod.spec)
 
 
 def extend(

@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 
 from trimtab.apis.batch.v1 import JobSpec, SuccessPolicy, SuccessPolicyRule
+from trimtab.apis.jobset.v1alpha2 import Network
 from trimtab.plugins.training import nodes, torchtune
 from trimtab.runtimes import Info, PodSet, set_env
 from trimtab.runtimes.annotations import MAX_NODES, MIN_NODES, number, path
-from trimtab.runtimes.containers import Env, env_value
+from trimtab.runtimes.containers import Env, env_value, wait_for_host
+from trimtab.runtimes.framework import target_name
 from trimtab.runtimes.overrides import MOST_PODS
 
 RESERVED = ("PET_RDZV_BACKEND", "PET_RDZV_ENDPOINT", "PET_RDZV_ID")
@@ -51,6 +53,15 @@ def set_up(info: Info, trainer: PodSet) -> None:
         MAX_RESTARTS: env_value(container, MAX_RESTARTS) or 3,
     }
     set_env(container, env)
+    network = info.jobset.spec.network or Network()
+    is_named_early = False not in (
+        network.enable_dns_hostnames,
+        network.publish_not_ready_addresses,
+    )
+    if target_name(info.runtime) == "JobSet" and is_named_early and not info.has_first_rules:
+        # Node 0 hosts the rendezvous only if that name resolves to it when torchrun starts.
+        head = nodes.head_address(info, trainer)
+        wait_for_host(trainer.template.spec, container, "wait-for-rendezvous", head)
     outlast_lost_pods(trainer.replicated_job.template.spec)
 
 

@@ -7,6 +7,7 @@ from trimtab.apis.jobset import validation
 from trimtab.apis.jobset.v1alpha2 import JobSet
 from trimtab.apis.trainer.v1alpha1 import JobStatus, TrainJob, TrainJobStatus
 from trimtab.runtimes import Info
+from trimtab.runtimes.containers import use_cluster_dns
 from trimtab.runtimes.errors import in_runtime, refuse
 from trimtab.runtimes.framework import target_name
 
@@ -28,6 +29,7 @@ class JobSetTarget:
         for pods in info.pod_sets:
             job = pods.replicated_job.template.spec
             job.parallelism = job.completions = pods.count
+            use_cluster_dns(job.template.spec)
         info.jobset.spec.suspend = info.job.spec.suspend
         # The JobSet has the job's name, and the rest from the runtime.
         refuse(

@@ -7,9 +7,9 @@ from trimtab.apis.core.v1 import ConfigMap, ConfigMapVolumeSource, KeyToPath, Se
 from trimtab.apis.trainer.v1alpha1 import MPIPolicy
 from trimtab.plugins.mpi import hosts, keys, remote_shell
 from trimtab.plugins.resources import gpus
-from trimtab.runtimes import Info, PodSet, set_env
+from trimtab.runtimes import Info, PodSet
 from trimtab.runtimes.annotations import START_SSHD
-from trimtab.runtimes.containers import mount, upsert_env
+from trimtab.runtimes.containers import mount, set_missing_env, upsert_env
 from trimtab.runtimes.errors import InvalidTrainJob, in_runtime
 from trimtab.runtimes.info import NODE, TRAINER
 
@@ -27,6 +27,9 @@ class MPI:
         if (policy := info.ml_policy.mpi) is None:
             return
         launcher, workers = _roles(info)
+        if not (info.pod_set(TRAINER) or workers):
+            # Such a runtime starts MPI by its own means.
+            return
         is_alone = policy.run_launcher_as_node and (_asked_nodes(info) or 1) == 1
         if not (launcher and workers) and not (is_alone and (launcher or workers)):
             needs = f"needs the replicated jobs {_LAUNCHER!r} and {NODE!r}"
@@ -43,7 +46,7 @@ class MPI:
         if launcher:
             # `numNodes` never applies to the launcher, even when the launcher is the trainer.
             launcher.count = launcher.replicated_job.template.spec.parallelism or 1
-            set_env(launcher.container, hosts.launcher_env(_slots(info, policy)))
+            set_missing_env(launcher.container, hosts.launcher_env(_slots(info, policy)))
         if workers:
             _set_up_workers(info, policy, workers, has_launcher=launcher is not None)
         for pods in filter(None, (launcher, workers)):
@@ -75,6 +78,8 @@ class MPI:
 
 def _roles(info: Info) -> tuple[PodSet | None, PodSet | None]:
     by_name = {each.name: each for each in info.pod_sets}
+    if NODE not in by_name and not info.pod_set(TRAINER):
+        return None, None
     return by_name.get(_LAUNCHER), by_name.get(NODE)
 
 
@@ -83,9 +88,8 @@ def _asked_nodes(info: Info) -> int | None:
 
 
 def _slots(info: Info, policy: MPIPolicy) -> int:
-    trainer = info.pod_set(TRAINER)
-    assert trainer
-    fitting = max(gpus(info.resources_of(trainer)), 1)
+    nodes = info.pod_set(TRAINER) or _roles(info)[1]
+    fitting = max(gpus(info.resources_of(nodes)), 1) if nodes else 1
     own = policy.num_proc_per_node
     return info.trainer.num_proc_per_node or (own if own > 1 else fitting)
 

@@ -12,7 +12,7 @@ from trimtab.plugins.training import elastic, torch, torchtune
 from trimtab.plugins.training.nodes import RENDEZVOUS_PORT
 from trimtab.runtimes import Info, PodSet
 from trimtab.runtimes.annotations import number
-from trimtab.runtimes.containers import env_value
+from trimtab.runtimes.containers import env_value, rename, use_cluster_dns
 from trimtab.runtimes.errors import in_runtime, refuse
 from trimtab.runtimes.framework import target_name
 from trimtab.runtimes.info import MAIN_CONTAINERS, NODE, TRAINER
@@ -127,7 +127,9 @@ def _template(info: Info, trainer: PodSet) -> PodTemplateSpec:
     template = trainer.template.model_copy(deep=True)
     pod = template.spec
     main = next(each for each in pod.containers if each.name == NODE)
-    main.name, pod.restart_policy = pytorch.CONTAINER, None
+    rename(template, main, pytorch.CONTAINER)
+    use_cluster_dns(pod)
+    pod.restart_policy = None
     main.env = [each for each in main.env if each.name not in _OPERATORS_ENV]
     # The operator puts all ports into a Service, which the server refuses if a port has no name.
     is_free = all(each.name != pytorch.PORT_NAME for each in main.ports)

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
-from trimtab.plugins.resources import cpus, gpus
+from trimtab.apis.core.v1 import Container
+from trimtab.plugins.resources import cpus, gpu_name, gpus
 from trimtab.plugins.training import elastic, nodes, torchtune
 from trimtab.runtimes import Info, PodSet, set_env
-from trimtab.runtimes.containers import open_port, upsert_env
+from trimtab.runtimes.containers import Env, open_port, upsert_env
+from trimtab.runtimes.errors import in_runtime
 from trimtab.runtimes.info import TRAINER
 
 RESERVED = (
@@ -25,6 +27,10 @@ class Torch:
         if info.ml_policy.torch is None or not (trainer := info.pod_set(TRAINER)):
             return
         yield from nodes.reserved_env_problems(info, RESERVED)
+        for job, name, container in _injected(info):
+            if container is None:
+                problem = f"the job {job!r} has no container {name!r}"
+                yield in_runtime(info.job, f"spec.mlPolicy.torch.envInjection: {problem}")
         if torchtune.is_asked_for(info):
             yield from torchtune.problems(info, _shape(info, trainer))
 
@@ -37,20 +43,38 @@ class Torch:
         processes = _processes(info, trainer)
         set_env(container, {"PET_NNODES": trainer.count, "PET_NPROC_PER_NODE": processes})
         open_port(container, nodes.RENDEZVOUS_PORT)
+        master: Env = {"PET_MASTER_ADDR": head, "PET_MASTER_PORT": nodes.RENDEZVOUS_PORT}
         if elastic.is_asked_for(info):
             elastic.set_up(info, trainer)
-            return
-        set_env(container, {"PET_NODE_RANK": nodes.rank()})
-        if torchtune.is_asked_for(info):
+        elif torchtune.is_asked_for(info):
+            set_env(container, {"PET_NODE_RANK": nodes.rank()})
             info.trainer.command = torchtune.command(info, trainer, _shape(info, trainer))
         else:
-            set_env(container, {"PET_MASTER_ADDR": head, "PET_MASTER_PORT": nodes.RENDEZVOUS_PORT})
+            set_env(container, {"PET_NODE_RANK": nodes.rank(), **master})
+        for _, _, other in _injected(info):
+            if other and other is not container:
+                upsert_env(
+                    other, (e for e in container.env if e.name in RESERVED + elastic.RESERVED)
+                )
+                set_env(other, master)
+
+
+def _injected(info: Info) -> Iterator[tuple[str, str, Container | None]]:
+    """Each job and container that `envInjection` names, and that container if it exists."""
+    policy = info.ml_policy.torch and info.ml_policy.torch.env_injection
+    for target in policy.targets if policy else ():
+        pods = [each.template.spec for each in info.pod_sets if each.name == target.job_name]
+        known = {
+            each.name: each for pod in pods for each in (*pod.init_containers, *pod.containers)
+        }
+        yield from ((target.job_name, each, known.get(each)) for each in target.container_names)
 
 
 def _processes(info: Info, trainer: PodSet) -> int | str:
     resources = info.resources_of(trainer)
-    # Without GPUs `auto` would count the machine's CPUs, not the pod's.
-    fitting = "auto" if gpus(resources) else max(cpus(resources), 1)
+    # `auto` counts whole GPUs. With none, it would count the machine's CPUs, not the pod's.
+    is_counted = (gpu_name(resources) or "").endswith("/gpu")
+    fitting = "auto" if is_counted else gpus(resources) or max(cpus(resources), 1)
     return info.trainer.num_proc_per_node or fitting
 
 

@@ -61,6 +61,13 @@ async def test_jobs_know_their_place_and_find_each_other(client):
     assert service.spec.selector.items() <= pod.metadata.labels.items()
 
 
+@pytest.mark.parametrize(("mode", "completions"), [(None, 2), ("NonIndexed", None)])
+async def test_parallelism_alone_makes_a_job_that_the_server_takes(client, mode, completions):
+    await client.create(jobset(replicated("a", job={"parallelism": 2, "completionMode": mode})))
+    job = await client.wait_for(Job, "set-a-0")
+    assert (job.spec.parallelism, job.spec.completions) == (2, completions)
+
+
 async def test_a_deleted_job_or_service_comes_back(client):
     await client.create(jobset())
     for kind, name in ((Job, "set-a-0"), (Service, "set")):

@@ -27,7 +27,7 @@ def test_torch_pods_need_no_flags_for_torchrun():
         ({}, {"limits": {"nvidia.com/gpu": 2}}, "auto"),
         ({}, {"limits": {"nvidia.com/gpu": 0, "cpu": 4}}, "4"),
         ({}, {"requests": {"cpu": "2100m"}, "limits": {"cpu": 8}}, "3"),
-        ({"resourcesPerNode": {"requests": {"cpu": 2}}}, {"limits": {"amd.com/gpu": 1}}, "2"),
+        ({"resourcesPerNode": {"requests": {"cpu": 2}}}, {"limits": {"amd.com/gpu": 1}}, "auto"),
         ({"resourcesPerNode": {}}, {"requests": {"cpu": 6}}, "6"),
     ],
 )
@@ -103,7 +103,7 @@ def test_the_trainer_replaces_what_it_names_and_adds_to_the_env():
     container = pod_of(built).containers[0]
     assert (container.image, container.command, container.args) == ("mine", ["run"], [])
     assert list(env_of(built).items()) == [("A", "new"), ("B", "$(A)"), ("C", "c")]
-    assert container.resources.to_dict() == {"requests": {"memory": "1Gi"}}
+    assert container.resources.to_dict() == {"requests": {"memory": "1Gi"}, "limits": {"cpu": "1"}}
     assert built.spec.replicated_jobs[0].template.spec.parallelism == 2
 
 

@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    trimtab.dev/schema-hash: 02c4297d40e09fe36aa5b5e169a70e28e221d85e006951e4887040b56b246e12
+    trimtab.dev/schema-hash: 01d201892728090446d6df09795bbfe65587b087afd0d813804b5e25f332b826
   name: trainjobs.trainer.kubeflow.org
 spec:
   group: trainer.kubeflow.org
@@ -73,13 +73,13 @@ spec:
                     maxItems: 128
                     type: array
                     items:
-                      maxLength: 65536
+                      maxLength: 1048576
                       type: string
                   args:
                     maxItems: 128
                     type: array
                     items:
-                      maxLength: 65536
+                      maxLength: 1048576
                       type: string
                   env:
                     maxItems: 128
@@ -2379,7 +2379,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    trimtab.dev/schema-hash: d08d888716335008bedac66ae3793ce6ad1dfa3362cb7562316ba831eb288a34
+    trimtab.dev/schema-hash: f2ababe465f09107762bbe9c52f297933eca2405b25e6436aeb817fe66426156
   name: trainingruntimes.trainer.kubeflow.org
 spec:
   group: trainer.kubeflow.org
@@ -2419,6 +2419,34 @@ spec:
                   torch:
                     description: Present, even if empty, to give the pods what torchrun needs.
                     type: object
+                    properties:
+                      envInjection:
+                        description: Further containers, such as init containers and sidecars, that get the `PET_` variables.
+                        type: object
+                        properties:
+                          targets:
+                            maxItems: 16
+                            type: array
+                            x-kubernetes-list-map-keys:
+                            - jobName
+                            x-kubernetes-list-type: map
+                            items:
+                              type: object
+                              properties:
+                                jobName:
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                                containerNames:
+                                  maxItems: 8
+                                  minItems: 1
+                                  type: array
+                                  items:
+                                    maxLength: 63
+                                    type: string
+                              required:
+                              - jobName
+                              - containerNames
                   mpi:
                     type: object
                     properties:
@@ -6557,7 +6585,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    trimtab.dev/schema-hash: b61b44e00943d093e039ad222a34f263b20827a8c7d8cd1b717a52f3de20911f
+    trimtab.dev/schema-hash: 12d1b987d15027628d5f98bd96a92315849d8386cd81e648f57dfe9973b42e45
   name: clustertrainingruntimes.trainer.kubeflow.org
 spec:
   group: trainer.kubeflow.org
@@ -6597,6 +6625,34 @@ spec:
                   torch:
                     description: Present, even if empty, to give the pods what torchrun needs.
                     type: object
+                    properties:
+                      envInjection:
+                        description: Further containers, such as init containers and sidecars, that get the `PET_` variables.
+                        type: object
+                        properties:
+                          targets:
+                            maxItems: 16
+                            type: array
+                            x-kubernetes-list-map-keys:
+                            - jobName
+                            x-kubernetes-list-type: map
+                            items:
+                              type: object
+                              properties:
+                                jobName:
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                                containerNames:
+                                  maxItems: 8
+                                  minItems: 1
+                                  type: array
+                                  items:
+                                    maxLength: 63
+                                    type: string
+                              required:
+                              - jobName
+                              - containerNames
                   mpi:
                     type: object
                     properties:

@@ -28,6 +28,19 @@ _PORTS = {
     "ray-client-server-port": ("client", 10001),
     "dashboard-port": ("dashboard", 8265),
 }
+# The settings of the head's pod that say where, and as whom, the submitter may run.
+_SHARED = (
+    "serviceAccountName",
+    "automountServiceAccountToken",
+    "securityContext",
+    "imagePullSecrets",
+    "nodeSelector",
+    "tolerations",
+    "priorityClassName",
+    "runtimeClassName",
+    "dnsConfig",
+    "hostAliases",
+)
 # A word that no shell changes, either bare or in the double quotes that a word with spaces gets.
 _PLAIN = re.compile(r"[\w@%+=:,./-]+|[^$`\\\" ]* [^$`\\\"]*", re.ASCII)
 
@@ -53,18 +66,17 @@ def ray_job(task: flyte.RayTask, runtime_env: dict[str, Any], attempt: Attempt) 
             autoscaler_options=_options(cluster.autoscaler_options),
         ),
     )
-    _share_security(spec)
+    _share_settings(spec)
     return ray.RayJob(metadata=attempt.metadata(), spec=spec)
 
 
-def _share_security(spec: ray.RayJobSpec) -> None:
-    """KubeRay's submitter and autoscaler run the head's image, but without its security context."""
+def _share_settings(spec: ray.RayJobSpec) -> None:
+    """KubeRay's submitter and autoscaler run the head's image, but with none of its settings."""
     cluster = spec.ray_cluster_spec
     assert cluster
     head = cluster.head_group_spec.template.model_copy(deep=True)
-    if (security := primary(head).security_context) is None:
-        return
-    if cluster.enable_in_tree_autoscaling:
+    security = primary(head).security_context
+    if security and cluster.enable_in_tree_autoscaling:
         cluster.autoscaler_options = cluster.autoscaler_options or ray.AutoscalerOptions()
         cluster.autoscaler_options.security_context = security
     if spec.submission_mode == "K8sJobMode":
@@ -72,16 +84,18 @@ def _share_security(spec: ray.RayJobSpec) -> None:
         submitter = Container(
             name="ray-job-submitter",
             image=primary(head).image,
+            image_pull_policy=primary(head).image_pull_policy,
             resources=ResourceRequirements.from_dict(groups.SUBMITTER_RESOURCES),
             security_context=security,
         )
-        pod = PodSpec(
-            containers=[submitter],
-            restart_policy="Never",
-            security_context=head.spec.security_context,
-            image_pull_secrets=head.spec.image_pull_secrets,
-        )
-        spec.submitter_pod_template = PodTemplateSpec(spec=pod)
+        shared = {key: value for key, value in head.spec.to_dict().items() if key in _SHARED}
+        pod = PodSpec.from_dict(shared | {"restartPolicy": "Never", "containers": []})
+        pod.containers = [submitter]
+        # With trimtab's own labels, the submitter would be taken for the head.
+        for own in (head.metadata.labels, head.metadata.annotations):
+            for key in [each for each in own if each.startswith("trimtab.dev/")]:
+                del own[key]
+        spec.submitter_pod_template = PodTemplateSpec(metadata=head.metadata, spec=pod)
 
 
 def _head(group: groups.Group) -> ray.HeadGroupSpec:

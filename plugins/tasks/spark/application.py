@@ -16,7 +16,8 @@ def application(task: SparkTask, attempt: Attempt) -> spark.SparkApplication:
     made = roles(task, attempt)
     conf = made.conf | {"spark.kubernetes.executor.podNamePrefix": attempt.name}
     driver, executor = _role(conf, "driver", made.driver), _role(conf, "executor", made.executor)
-    executor.instances = made.executors
+    # The operator refuses 0. With no number, Spark starts from what dynamic allocation says.
+    executor.instances = made.executors or None
     spec = spark.SparkApplicationSpec(
         type=application_type(task).title(),
         mode="cluster",

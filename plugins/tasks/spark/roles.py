@@ -13,16 +13,25 @@ from trimtab.plugins.tasks.pods import lay_over, primary, repurpose
 # What spark-submit takes in place of a file, when the image's class path has the main class.
 NO_FILE = "spark-internal"
 CONF = "spec.custom.sparkConf"
+DYNAMIC, _INSTANCES = "spark.dynamicAllocation.enabled", "spark.executor.instances"
 _SIZE = re.compile(r"([0-9]{1,15})([kmgtp]?)b?", re.IGNORECASE)
 # Spark adds 40% to the heap for a Python application's pod.
 _HEAP_SHARE = 1 / 1.4
 _FORMS = {
-    r"spark\.(driver\.cores|executor\.(cores|instances))": ("[1-9][0-9]{0,4}", "a number from 1"),
+    r"spark\.(driver|executor)\.cores": ("[1-9][0-9]{0,4}", "a number from 1"),
+    r"spark\.(executor\.instances|dynamicAllocation\.(min|initial)Executors)": (
+        "[0-9]{1,5}",
+        "a whole number",
+    ),
+    r"spark\.(driver|executor|kubernetes)\.memoryOverheadFactor": (
+        r"[0-9]{0,3}\.?[0-9]{1,9}",
+        "a number such as 0.2",
+    ),
     r"spark\.kubernetes\.(driver|executor)\.(request|limit)\.cores": (
         r"[0-9]{1,9}(\.[0-9]{1,9}|m)?",
         "an amount such as 2 or 500m",
     ),
-    r"spark\.(driver|executor)\.memory(Overhead)?": (
+    r"spark\.((driver|executor)(\.pyspark)?\.memory(Overhead)?|memory\.offHeap\.size)": (
         f"(?i){_SIZE.pattern}",
         "a size such as 512m or 2g",
     ),
@@ -37,7 +46,15 @@ class Roles:
 
     @property
     def executors(self) -> int:
-        return int(self.conf.get("spark.executor.instances", 1))
+        """How many there are at first."""
+        if not is_on(self.conf, DYNAMIC):
+            return int(self.conf.get(_INSTANCES, 1))
+        starts = (f"spark.dynamicAllocation.{each}Executors" for each in ("min", "initial"))
+        return max(int(self.conf.get(key, 0)) for key in (_INSTANCES, *starts))
+
+
+def is_on(conf: dict[str, str], key: str) -> bool:
+    return conf.get(key, "").strip().lower() == "true"
 
 
 def problems(task: SparkTask) -> Iterator[str]:
@@ -45,6 +62,10 @@ def problems(task: SparkTask) -> Iterator[str]:
         for keys, (form, what) in _FORMS.items():
             if re.fullmatch(keys, key) and not re.fullmatch(form, value):
                 yield f"{CONF}.{key}: must be {what}"
+    if re.fullmatch("0+", task.spark_conf.get(_INSTANCES, "")) and not is_on(
+        task.spark_conf, DYNAMIC
+    ):
+        yield f"{CONF}.{_INSTANCES}: must be a number from 1, unless {DYNAMIC} is true"
 
 
 def application_type(task: SparkTask) -> str:
@@ -67,6 +88,18 @@ def mebibytes(size: str) -> int:
     found = _SIZE.fullmatch(size)
     assert found
     return (int(found[1]) << 10 * "kmgtp".index(found[2].lower() or "m")) // 1024
+
+
+def beside_the_heap(conf: dict[str, str], role: str) -> int:
+    """The MiB that Spark adds to a pod for memory off the heap and for Python, beside overhead."""
+    if role != "executor":
+        return 0
+    off_heap = conf.get("spark.memory.offHeap.size", "0")
+    # Unlike the other sizes, this one is in bytes if it has no unit.
+    is_in_bytes = off_heap.lower().removesuffix("b").isdecimal()
+    size = int(off_heap.lower().removesuffix("b")) >> 20 if is_in_bytes else mebibytes(off_heap)
+    python = mebibytes(conf.get("spark.executor.pyspark.memory", "0"))
+    return python + (size if is_on(conf, "spark.memory.offHeap.enabled") else 0)
 
 
 def roles(task: SparkTask, attempt: Attempt) -> Roles:
@@ -95,5 +128,7 @@ def _size(attempt: Attempt, conf: dict[str, str], role: str, pod: PodTemplateSpe
                 conf.setdefault(f"{kubernetes}.{side}.cores", str(amounts["cpu"]))
     if memory and f"{own}.memory" not in conf:
         whole = int(memory) // 2**20
+        if whole > (other := beside_the_heap(conf, role)):
+            whole -= other
         conf[f"{own}.memory"] = f"{int(whole * _HEAP_SHARE)}m"
         conf.setdefault(f"{own}.memoryOverhead", f"{whole - int(whole * _HEAP_SHARE)}m")

@@ -1,6 +1,7 @@
 """A Spark task as a JobSet: a standalone master, its workers, and the driver in client mode."""
 
 import re
+from fractions import Fraction
 
 from trimtab.apis import Quantity
 from trimtab.apis.core.v1 import PodTemplateSpec, ResourceRequirements
@@ -10,8 +11,17 @@ from trimtab.apis.scalars import literal
 from trimtab.plugins.tasks import jobsets
 from trimtab.plugins.tasks.attempt import Attempt
 from trimtab.plugins.tasks.pods import primary, repurpose
-from trimtab.plugins.tasks.spark.roles import CONF, NO_FILE, hadoop_conf, mebibytes, roles
-from trimtab.runtimes.containers import pod_field, set_env
+from trimtab.plugins.tasks.spark.roles import (
+    CONF,
+    DYNAMIC,
+    NO_FILE,
+    beside_the_heap,
+    hadoop_conf,
+    is_on,
+    mebibytes,
+    roles,
+)
+from trimtab.runtimes.containers import pod_field, set_missing_env
 
 _PORT = 7077
 _OWN_ADDRESS = "$(SPARK_LOCAL_IP)"
@@ -38,10 +48,10 @@ def jobset(task: SparkTask, attempt: Attempt) -> JobSet:
     url = f"spark://{jobsets.address(attempt, 'master')}:{_PORT}"
     for key in filter(_NEEDS_THE_OPERATOR.fullmatch, task.spark_conf):
         attempt.warnings.append(f"{CONF}.{key}: needs the Spark operator, and is ignored")
-    if conf.get("spark.dynamicAllocation.enabled", "").lower() == "true":
-        problem = "needs the Spark operator; there are spark.executor.instances workers"
-        attempt.warnings.append(f"{CONF}.spark.dynamicAllocation.enabled: {problem}")
-        conf["spark.dynamicAllocation.enabled"] = "false"
+    if is_on(conf, DYNAMIC):
+        problem = "needs the Spark operator; there are only the workers that it would start with"
+        attempt.warnings.append(f"{CONF}.{DYNAMIC}: {problem}")
+        conf[DYNAMIC] = "false"
 
     master = attempt.pod("master")
     master.spec.containers = [repurpose(master, "spark-master", [])]
@@ -57,14 +67,14 @@ def jobset(task: SparkTask, attempt: Attempt) -> JobSet:
     _run(made.driver, "spark-submit", "--master", url, *submission, *attempt.arguments())
     for role, pod in (("driver", made.driver), ("executor", made.executor)):
         _request(pod, conf, role)
-    workers = [(made.executor, made.executors)]
+    workers = [(made.executor, made.executors or 1)]
     return jobsets.engine(attempt, server=master, port=_PORT, workers=workers, client=made.driver)
 
 
 def _run(pod: PodTemplateSpec, program: str, *arguments: str) -> None:
     main = primary(pod)
     main.command, main.args = ["sh", "-c", _LAUNCH, "sh", program], list(arguments)
-    set_env(main, {"SPARK_LOCAL_IP": pod_field("status.podIP")})
+    set_missing_env(main, {"SPARK_LOCAL_IP": pod_field("status.podIP")})
 
 
 def _submission(task: SparkTask, conf: dict[str, str]) -> list[str]:
@@ -86,6 +96,9 @@ def _request(pod: PodTemplateSpec, conf: dict[str, str], role: str) -> None:
     if limit := conf.get(f"spark.kubernetes.{role}.limit.cores"):
         resources.limits["cpu"] = Quantity(limit)
     if heap := mebibytes(conf.get(f"{own}.memory", "0")):
-        usual = max(heap * 2 // 5, _LEAST_OVERHEAD_MIB)
-        whole = Quantity(f"{heap + mebibytes(conf.get(f'{own}.memoryOverhead', str(usual)))}Mi")
+        factor = conf.get("spark.kubernetes.memoryOverheadFactor", "0.4")
+        share = heap * Fraction(conf.get(f"{own}.memoryOverheadFactor", factor))
+        usual = str(max(int(share), _LEAST_OVERHEAD_MIB))
+        overhead = mebibytes(conf.get(f"{own}.memoryOverhead", usual))
+        whole = Quantity(f"{heap + overhead + beside_the_heap(conf, role)}Mi")
         resources.requests["memory"] = resources.limits["memory"] = whole

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.training import jobset, train_job
+from tests.training import build, jobset, node, pod_of, runtime, train_job
 from trimtab.controller import TerminalError
 from trimtab.features.trainjob import snapshot
 
@@ -21,17 +21,30 @@ def annotated(text):
 def test_version_1_opens_whole_and_can_be_stored_again():
     stored = snapshot.load(annotated(VERSION_1))
     spec = stored.spec
-    [node] = spec.template.spec.replicated_jobs
+    [trainer] = spec.template.spec.replicated_jobs
     assert spec.ml_policy.num_nodes == 2
     assert spec.ml_policy.torch is not None
-    assert node.template.spec.template.spec.containers[0].image == "trainer"
+    assert trainer.template.spec.template.spec.containers[0].image == "trainer"
     snapshot.store(again := jobset(), train_job(), stored)
     assert snapshot.load(again).spec == spec
 
 
 def test_version_1_may_hold_the_annotations_that_shaped_the_job():
     text = VERSION_1.replace('{"spec"', '{"annotations":{"trimtab.dev/min-nodes":"1"},"spec"', 1)
-    assert snapshot.load(annotated(text)).metadata.annotations == {"trimtab.dev/min-nodes": "1"}
+    assert snapshot.load(annotated(text)).metadata.annotations["trimtab.dev/min-nodes"] == "1"
+
+
+@pytest.mark.parametrize(("version", "limits"), [(1, {"cpu"}), (2, {"cpu", "memory"})])
+def test_a_job_resumes_with_its_resources_merged_only_if_it_began_so(version, limits):
+    job = train_job(trainer={"resourcesPerNode": {"limits": {"cpu": 1}}})
+    given = runtime(node(container={"resources": {"limits": {"memory": 1}}}))
+    snapshot.store(first := jobset(), job, given)
+    text = first.metadata.annotations[snapshot.ANNOTATION]
+    text = text.replace('"version":2', f'"version":{version}')
+    stored = snapshot.load(annotated(text))
+    assert pod_of(build(job, stored)).containers[0].resources.limits.keys() == limits
+    snapshot.store(again := jobset(), job, stored)
+    assert again.metadata.annotations[snapshot.ANNOTATION] == text
 
 
 def test_another_controller_s_jobset_has_none():
@@ -41,7 +54,7 @@ def test_another_controller_s_jobset_has_none():
 @pytest.mark.parametrize(
     ("text", "why"),
     [
-        (VERSION_1.replace('"version":1', '"version":2'), "not of version 1"),
+        (VERSION_1.replace('"version":1', '"version":3'), "not of version 1 or 2"),
         (VERSION_1.replace('"numNodes":2', '"numNodes":"many"'), "numNodes"),
         (VERSION_1[:-1], "Expecting"),
     ],
