@@ -9,6 +9,10 @@ from trimtab.plugins.url_tokens import without_tokens
 
 _PASSING = ("ContainerCreating", "PodInitializing", "CrashLoopBackOff")
 _EXCEPTION = re.compile(r"([\w<>]+\.)*\w*(Error|Exception|Exit|Interrupt)(: |$)")
+# What PyTorch puts before each line of a rank's traceback.
+_RANK = re.compile(r"^\[rank([0-9]+)\]: ?")
+_OF_TORCHRUN = re.compile(r"[IWE][0-9]{4} .*torch/distributed/")
+_ROOT_CAUSE = re.compile(r"Root Cause(?:.*\n){1,5}?\s*rank\s*: ([0-9]+)")
 _IN_FULL_IMAGE = re.compile(r"No module named '(joblib|numpy|safetensors|scipy|sklearn|xgboost)'")
 
 
@@ -38,14 +42,27 @@ def _last_words(log: str) -> str:
 
     Output that a program had buffered comes after its traceback, and a runtime may mix the two.
     """
-    lines = [line for line in without_tokens(log).splitlines() if line.strip()] or [""]
+    lines, rank = _of_the_script(without_tokens(log))
     # A log is cut to its end, so the traceback's first line may be gone.
     frames = [number for number, line in enumerate(lines) if line.startswith('  File "')]
     after = lines[frames[-1] :] if frames else []
     words = next(filter(_EXCEPTION.match, after), lines[-1]).strip()
     if _IN_FULL_IMAGE.search(words):
         words += " (of trimtab's images, only the full one has it)"
-    return words
+    return f"rank {rank}: {words}" if rank else words
+
+
+def _of_the_script(log: str) -> tuple[list[str], str | None]:
+    """The lines of the rank that failed first, without torchrun's own, and that rank."""
+    cause = _ROOT_CAUSE.search(log)
+    lines = [each for each in log.splitlines() if each.strip()] or [""]
+    if not cause:
+        return [_RANK.sub("", each, count=1) for each in lines], None
+    # torchrun's summary is the last traceback. In a log that is cut, nothing else may be left.
+    before = log[: cause.start()].rpartition("Traceback (most recent call last):")[0].splitlines()
+    lines = [each for each in before if each.strip() and not _OF_TORCHRUN.match(each)]
+    own = [each for each in lines if (mark := _RANK.match(each)) and mark[1] == cause[1]]
+    return [_RANK.sub("", each, count=1) for each in own or lines] or ["see its log"], cause[1]
 
 
 def first_problem(pods: Iterable[Pod]) -> str | None:

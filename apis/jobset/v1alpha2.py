@@ -1,4 +1,4 @@
-"""jobset.x-k8s.io/v1alpha2, as of JobSet v0.11."""
+"""jobset.x-k8s.io/v1alpha2, as of JobSet v0.12."""
 
 from typing import Annotated, Literal
 
@@ -14,6 +14,9 @@ DEFAULT_CONTROLLER = "jobset.sigs.k8s.io/jobset-controller"
 LABEL_PREFIX = "jobset.sigs.k8s.io/"
 NAME_LABEL = f"{LABEL_PREFIX}jobset-name"
 RESTART_LABEL = f"{LABEL_PREFIX}restart-attempt"
+JOB_RESTART_LABEL = f"{LABEL_PREFIX}job-restart-attempt"
+# With an action that restarts one Job, the status counts for each of at most this many replicas.
+MOST_RESTARTED_ALONE = 1024
 
 
 class DependsOn(Schema):
@@ -49,11 +52,21 @@ class SuccessPolicy(Schema):
 class FailurePolicyRule(Schema):
     """An action for the failed Jobs that all three lists accept. An empty list accepts any."""
 
-    action: Literal["FailJobSet", "RestartJobSet", "RestartJobSetAndIgnoreMaxRestarts"]
+    action: Literal[
+        "FailJobSet",
+        "RestartJobSet",
+        "RestartJobSetAndIgnoreMaxRestarts",
+        "RestartJob",
+        "RestartJobAndIgnoreMaxRestarts",
+    ]
     name: str | None = None
     on_job_failure_reasons: list[str] = []
     on_job_failure_message_patterns: list[str] = []
     target_replicated_jobs: list[str] = []
+
+    @property
+    def restarts_one_job(self) -> bool:
+        return self.action in ("RestartJob", "RestartJobAndIgnoreMaxRestarts")
 
 
 class FailurePolicy(Schema):
@@ -107,6 +120,8 @@ class ReplicatedJobStatus(Schema):
     failed: int
     active: int
     suspended: int
+    job_restarts: list[int] = Field(default=[], max_length=MOST_RESTARTED_ALONE)
+    job_restarts_count_towards_max: list[int] = Field(default=[], max_length=MOST_RESTARTED_ALONE)
 
 
 class JobSetStatus(Schema):
@@ -153,6 +168,11 @@ class JobSet(Resource, group="jobset.x-k8s.io", version="v1alpha2", rules=_RULES
     def starts_in_order(self) -> bool:
         policy = self.spec.startup_policy
         return policy is not None and policy.startup_policy_order == "InOrder"
+
+    @property
+    def may_restart_one_job(self) -> bool:
+        policy = self.spec.failure_policy
+        return policy is not None and any(each.restarts_one_job for each in policy.rules)
 
     def job_name(self, replicated_job: str, job_index: int) -> str:
         return f"{self.name}-{replicated_job}-{job_index}"

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
-from trimtab.apis.jobset.v1alpha2 import JobSet, ReplicatedJob
+from trimtab.apis.jobset.v1alpha2 import MOST_RESTARTED_ALONE, JobSet, ReplicatedJob
 
 LABEL_RULE = (
     "must be at most 63 lower-case letters, digits and hyphens, start with a letter "
@@ -114,6 +114,9 @@ def _failure_policy_problems(jobset: JobSet, names: set[str]) -> Iterator[str]:
     if len(rules) > _MOST_RULES or patterns > _MOST_PATTERNS:
         yield f"spec.failurePolicy.rules: at most {_MOST_RULES}, with {_MOST_PATTERNS} patterns"
         return
+    largest = max((each.replicas for each in jobset.spec.replicated_jobs), default=0)
+    if jobset.may_restart_one_job and largest > MOST_RESTARTED_ALONE:
+        yield f"spec.failurePolicy.rules: RestartJob takes at most {MOST_RESTARTED_ALONE} replicas"
     deadline = time.thread_time() + _COMPILING_SECONDS
     for index, rule in enumerate(rules):
         path, name = f"spec.failurePolicy.rules[{index}]", rule.name or f"failurePolicyRule{index}"

@@ -4,12 +4,13 @@ from dataclasses import replace
 
 from trimtab.apis import Resource
 from trimtab.apis.batch.v1 import Job
-from trimtab.apis.core.v1 import PersistentVolumeClaim, Service
+from trimtab.apis.core.v1 import PersistentVolumeClaim, Pod, Service
 from trimtab.apis.jobset.v1alpha2 import JobSet
 from trimtab.apis.rbac.v1 import PolicyRule
-from trimtab.controller import Controller
+from trimtab.controller import Controller, Uncached
 from trimtab.controller.manager.settings import Part
 from trimtab.features import Feature, Rendering, Shared
+from trimtab.features.failures import LOGS
 from trimtab.features.jobset import children, limits
 from trimtab.features.jobset.reconciler import reconcile
 from trimtab.features.ownership import DEFINITION_METADATA, StandIn, stand_in_validator
@@ -24,8 +25,9 @@ def _parts(_: Shared) -> list[Part]:
         StandIn(reconcile),
         owns=[Job, Service, PersistentVolumeClaim],
         # A Service is shared by all JobSets with one subdomain, so another JobSet may own it.
-        reads=[DEFINITION_METADATA, Service, REFUSALS],
+        reads=[DEFINITION_METADATA, Service, REFUSALS, Uncached(Pod)],
         rules=[
+            LOGS,
             PolicyRule(api_groups=["batch"], resources=["jobs/status"], verbs=["patch"]),
             PolicyRule(api_groups=["jobset.x-k8s.io"], resources=["jobsets"], verbs=["delete"]),
         ],
@@ -51,7 +53,8 @@ def _summarize(jobset: Resource) -> Summary | None:
     summary = from_conditions(jobset)
     if not (summary and isinstance(jobset, JobSet) and jobset.status):
         return summary
-    restarts, counts = jobset.status.restarts, jobset.status.replicated_jobs_status
+    counts = jobset.status.replicated_jobs_status
+    restarts = (jobset.status.restarts or 0) + sum(sum(each.job_restarts) for each in counts)
     runs = summary.state == "Pending" and any(each.ready for each in counts)
     progress = f"{restarts} restarts" if restarts else ""
     return replace(summary, state="Running" if runs else summary.state, progress=progress)

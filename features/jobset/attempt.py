@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from trimtab.apis import Condition
 from trimtab.apis.conditions import first_true
 from trimtab.apis.jobset import v1alpha2 as api
 from trimtab.apis.jobset.v1alpha2 import JobSet, ReplicatedJob, ReplicatedJobStatus
-from trimtab.features.jobset.children import LiveJob, is_outdated, restarts
+from trimtab.features.jobset.children import LiveJob, counts_of, is_outdated, job_restarts, restarts
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,7 @@ class Attempt:
         self.unfinished: list[LiveJob] = []
         self.failures: list[Failure] = []
         for job in jobs:
-            made_under = job.metadata.labels.get(api.RESTART_LABEL)
-            if made_under != str(restarts(jobset)) or (is_valid and self._is_outdated(job)):
+            if self._was_restarted(job) or (is_valid and self._is_outdated(job)):
                 self.previous.append(job)
             elif failed := first_true(job, "Failed"):
                 self.failures.append(Failure(job, failed))
@@ -59,6 +59,15 @@ class Attempt:
         started = count.ready + count.failed if status == "Ready" else 0
         return count.succeeded + started >= replicas
 
+    def _was_restarted(self, job: LiveJob) -> bool:
+        labels = job.metadata.labels
+        if labels.get(api.RESTART_LABEL) != str(restarts(self._jobset)):
+            return True
+        if not self._jobset.may_restart_one_job:
+            return False
+        alone = job_restarts(self._jobset, replicated_job_of(job), index_of(job))
+        return labels.get(api.JOB_RESTART_LABEL, "0") != str(alone)
+
     def _is_outdated(self, job: LiveJob) -> bool:
         name = job.name.rpartition("-")[0].removeprefix(f"{self._jobset.name}-")
         replicated = self._replicated.get(name)
@@ -74,13 +83,25 @@ class Attempt:
         }
         counts = {state: Counter(map(replicated_job_of, each)) for state, each in jobs.items()}
         return {
-            name: ReplicatedJobStatus(name=name, **{state: counts[state][name] for state in counts})
+            name: ReplicatedJobStatus.from_dict(
+                self._restarts_of(name) | {"name": name} | {e: counts[e][name] for e in counts}
+            )
             for name in self._replicated
         }
+
+    def _restarts_of(self, name: str) -> dict[str, Any]:
+        """Only the status knows these, so each count carries them over."""
+        known = counts_of(self._jobset, name) if self._jobset.may_restart_one_job else None
+        return known.to_dict() if known else {}
 
 
 def replicated_job_of(job: LiveJob) -> str:
     return job.metadata.labels.get(f"{api.LABEL_PREFIX}replicatedjob-name", "")
+
+
+def index_of(job: LiveJob) -> int:
+    index = job.name.rpartition("-")[2]
+    return int(index) if index.isdecimal() else 0
 
 
 def _is_ready(job: LiveJob) -> bool:

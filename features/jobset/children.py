@@ -10,7 +10,14 @@ from trimtab.apis import ObjectMeta, Resource, Schema
 from trimtab.apis.batch.v1 import Job, JobStatus
 from trimtab.apis.core import v1 as core
 from trimtab.apis.core.v1 import PersistentVolumeClaim, PodSpec, Service
-from trimtab.apis.jobset.v1alpha2 import LABEL_PREFIX, NAME_LABEL, JobSet, Network, ReplicatedJob
+from trimtab.apis.jobset.v1alpha2 import (
+    LABEL_PREFIX,
+    NAME_LABEL,
+    JobSet,
+    Network,
+    ReplicatedJob,
+    ReplicatedJobStatus,
+)
 from trimtab.features.template_hash import TEMPLATE_HASH, template_hash
 from trimtab.runtimes.containers import use_cluster_dns
 
@@ -35,6 +42,17 @@ class LiveJob(Resource, group="batch", version="v1", kind="Job"):
 
 def restarts(jobset: JobSet) -> int:
     return (jobset.status and jobset.status.restarts) or 0
+
+
+def counts_of(jobset: JobSet, replicated_job: str) -> ReplicatedJobStatus | None:
+    counted = jobset.status.replicated_jobs_status if jobset.status else []
+    return next((each for each in counted if each.name == replicated_job), None)
+
+
+def job_restarts(jobset: JobSet, replicated_job: str, index: int) -> int:
+    """How often that one Job has been restarted alone."""
+    counts = counts_of(jobset, replicated_job)
+    return counts.job_restarts[index] if counts and index < len(counts.job_restarts) else 0
 
 
 def job(jobset: JobSet, replicated: ReplicatedJob, index: int) -> Job:
@@ -163,6 +181,8 @@ def _identity(jobset: JobSet, replicated: ReplicatedJob, index: int) -> dict[str
         "restart-attempt": restarts(jobset),
         "coordinator": jobset.coordinator_address,
     }
+    if jobset.may_restart_one_job:
+        values["job-restart-attempt"] = job_restarts(jobset, replicated.name, index)
     return {LABEL_PREFIX + name: str(value) for name, value in values.items() if value is not None}
 
 

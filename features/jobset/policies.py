@@ -3,9 +3,16 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from trimtab.apis.jobset.v1alpha2 import FailurePolicy, JobSet, SuccessPolicy
+from trimtab.apis.jobset.v1alpha2 import (
+    FailurePolicy,
+    FailurePolicyRule,
+    JobSet,
+    JobSetStatus,
+    SuccessPolicy,
+)
 from trimtab.apis.jobset.validation import matcher
 from trimtab.features.jobset.attempt import Attempt, Failure, replicated_job_of
+from trimtab.features.jobset.children import LiveJob
 
 
 @dataclass(frozen=True)
@@ -13,6 +20,7 @@ class End:
     state: Literal["Completed", "Failed"]
     reason: str
     message: str
+    culprit: LiveJob | None = None
 
 
 @dataclass(frozen=True)
@@ -20,6 +28,9 @@ class Restart:
     counts_towards_max: bool
     reason: str
     message: str
+    culprit: LiveJob
+    is_alone: bool
+    """Only the culprit restarts."""
 
 
 def verdict(jobset: JobSet, attempt: Attempt) -> End | Restart | None:
@@ -42,19 +53,29 @@ def _has_succeeded(jobset: JobSet, attempt: Attempt) -> bool:
 def _after_failure(jobset: JobSet, failures: list[Failure]) -> End | Restart:
     policy = jobset.spec.failure_policy
     if policy is None:
-        return End("Failed", "FailedJobs", _blame("a Job failed", failures[0]))
-    action, failure = _first_match(policy, failures)
-    reason = f"{action}FailurePolicyAction"
-    if action == "FailJobSet":
-        return End("Failed", reason, _blame("a rule of the failure policy ends it", failure))
-    counts, allowed = action == "RestartJobSet", policy.max_restarts or 0
-    if counts and ((jobset.status and jobset.status.restarts_count_towards_max) or 0) >= allowed:
+        return End("Failed", "FailedJobs", _blame("a Job failed", failures[0]), failures[0].job)
+    rule, failure = _first_match(policy, failures)
+    reason = f"{rule.action}FailurePolicyAction"
+    if rule.action == "FailJobSet":
+        message = _blame("a rule of the failure policy ends it", failure)
+        return End("Failed", reason, message, failure.job)
+    counts, allowed = not rule.action.endswith("IgnoreMaxRestarts"), policy.max_restarts or 0
+    if counts and _restarts_spent(jobset) >= allowed:
         message = _blame(f"a Job failed, and maxRestarts ({allowed}) is used up", failure)
-        return End("Failed", "ReachedMaxRestarts", message)
-    return Restart(counts, reason, _blame("restarting every Job", failure))
+        return End("Failed", "ReachedMaxRestarts", message, failure.job)
+    message = _blame(f"restarting {'one' if rule.restarts_one_job else 'every'} Job", failure)
+    return Restart(counts, reason, message, failure.job, rule.restarts_one_job)
 
 
-def _first_match(policy: FailurePolicy, failures: list[Failure]) -> tuple[str, Failure]:
+def _restarts_spent(jobset: JobSet) -> int:
+    status = jobset.status or JobSetStatus()
+    alone = (sum(each.job_restarts_count_towards_max) for each in status.replicated_jobs_status)
+    return (status.restarts_count_towards_max or 0) + sum(alone)
+
+
+def _first_match(
+    policy: FailurePolicy, failures: list[Failure]
+) -> tuple[FailurePolicyRule, Failure]:
     for rule in policy.rules:
         reasons, targets = set(rule.on_job_failure_reasons), set(rule.target_replicated_jobs)
         patterns = list(map(matcher, rule.on_job_failure_message_patterns))
@@ -65,8 +86,8 @@ def _first_match(policy: FailurePolicy, failures: list[Failure]) -> tuple[str, F
                 and (not targets or replicated_job_of(failure.job) in targets)
                 and (not patterns or any(matches(condition.message) for matches in patterns))
             ):
-                return rule.action, failure
-    return "RestartJobSet", failures[0]
+                return rule, failure
+    return FailurePolicyRule(action="RestartJobSet"), failures[0]
 
 
 def _blame(text: str, failure: Failure) -> str:

@@ -1,21 +1,24 @@
 """Brings a JobSet's Jobs and status in line with its spec.
 
-A restart is nothing but a higher `status.restarts`, stored before any Job is touched. Jobs are
-labelled with the count they were made under, so a crash at any point repeats no restart.
+A restart is nothing but a higher `status.restarts`, or for one Job a higher `jobRestarts`, stored
+before any Job is touched. Jobs are labelled with the counts they were made under, so a crash at any
+point repeats no restart.
 """
 
 import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from trimtab.apis.batch.v1 import Job
-from trimtab.apis.core.v1 import PersistentVolumeClaim, Service
+from trimtab.apis.core.v1 import PersistentVolumeClaim, Pod, Service
 from trimtab.apis.jobset.v1alpha2 import DEFAULT_CONTROLLER, JobSet, JobSetStatus
 from trimtab.controller import Context, Result
 from trimtab.controller.errors import Forbidden, Invalid, NotOwned
 from trimtab.features.children import expire, remove_all, soonest
+from trimtab.features.failures import first_failure
 from trimtab.features.jobset import children, limits
-from trimtab.features.jobset.attempt import Attempt
+from trimtab.features.jobset.attempt import Attempt, index_of, replicated_job_of
 from trimtab.features.jobset.children import LiveJob
 from trimtab.features.jobset.policies import End, Restart, verdict
 from trimtab.features.refused_children import BLOCKED, showing_refusals
@@ -30,6 +33,8 @@ async def reconcile(jobset: JobSet, ctx: Context) -> Result | None:
     attempt = await _recount(jobset, jobs, is_valid=not problems)
     if not _status(jobset).terminal_state:
         outcome = End("Failed", "InvalidJobSet", problems) if problems else verdict(jobset, attempt)
+        if outcome and outcome.culprit and (cause := await _cause(outcome.culprit, ctx)):
+            outcome = replace(outcome, message=f"{outcome.message}: {cause}")
         if isinstance(outcome, Restart):
             attempt = await _restart(jobset, jobs, outcome, ctx)
         if not isinstance(outcome, End):
@@ -49,6 +54,11 @@ def _status(jobset: JobSet) -> JobSetStatus:
     return jobset.status
 
 
+async def _cause(job: LiveJob, ctx: Context) -> str:
+    labels = {"batch.kubernetes.io/controller-uid": job.metadata.uid or ""}
+    return await first_failure(await ctx.client.list(Pod, labels=labels), ctx)
+
+
 async def _recount(jobset: JobSet, jobs: list[LiveJob], *, is_valid: bool = True) -> Attempt:
     if any(job.spec.suspend for job in jobs):
         # Each suspended Job is built anew for comparison, which is too slow for the event loop.
@@ -61,13 +71,31 @@ async def _recount(jobset: JobSet, jobs: list[LiveJob], *, is_valid: bool = True
 
 async def _restart(jobset: JobSet, jobs: list[LiveJob], restart: Restart, ctx: Context) -> Attempt:
     status = _status(jobset)
-    status.restarts = (status.restarts or 0) + 1
-    if restart.counts_towards_max:
-        status.restarts_count_towards_max = (status.restarts_count_towards_max or 0) + 1
+    if restart.is_alone:
+        _count_restart_of(restart.culprit, jobset, towards_max=restart.counts_towards_max)
+    else:
+        status.restarts = (status.restarts or 0) + 1
+        if restart.counts_towards_max:
+            status.restarts_count_towards_max = (status.restarts_count_towards_max or 0) + 1
     attempt = await _recount(jobset, jobs)
     await ctx.save_status()
     ctx.event(restart.reason, restart.message, warning=True)
     return attempt
+
+
+def _count_restart_of(job: LiveJob, jobset: JobSet, *, towards_max: bool) -> None:
+    name, index = replicated_job_of(job), index_of(job)
+    counts = children.counts_of(jobset, name)
+    assert counts
+    replicas = next(each.replicas for each in jobset.spec.replicated_jobs if each.name == name)
+
+    def raised(before: list[int]) -> list[int]:
+        padded = before + [0] * (replicas - len(before))
+        return [count + (each == index) for each, count in enumerate(padded)]
+
+    counts.job_restarts = raised(counts.job_restarts)
+    if towards_max:
+        counts.job_restarts_count_towards_max = raised(counts.job_restarts_count_towards_max)
 
 
 async def _end(jobset: JobSet, end: End, ctx: Context) -> None:

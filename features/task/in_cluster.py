@@ -12,6 +12,7 @@ from trimtab.apis.task.v1alpha1 import Task, Workload
 from trimtab.controller import Context
 from trimtab.controller.errors import ApiError, Forbidden, Invalid, KindNotServed, TerminalError
 from trimtab.features.children import apply_components, remove, seconds_left
+from trimtab.features.failures import first_failure
 from trimtab.features.finalizers import set_finalizer
 from trimtab.features.ownership import DEFINITION_METADATA
 from trimtab.features.refused_children import is_refused_for_good
@@ -87,7 +88,7 @@ async def observe(workload: Workload, live: Resource, ctx: Context) -> tuple[Sta
     restart = ((live.status and live.status.restarts) or 0) if isinstance(live, JobSet) else 0
     pods = await _pods(live, restart, ctx)
     if state.failure:
-        return _explained(state, workload, pods, restart, ctx), None
+        return await _explained(state, workload, pods, restart, ctx), None
     if live.metadata.deletion_timestamp:
         return systems_fault("WorkloadDeleted", f"{live.kind} {live.name} was deleted"), None
     _note_interruption(workload, pods, restart, ctx)
@@ -117,7 +118,7 @@ def _note_interruption(workload: Workload, pods: list[Pod], restart: int, ctx: C
         workload.interruption = diagnosis.interruption(pods, restart, ctx.now())
 
 
-def _explained(
+async def _explained(
     state: State, workload: Workload, pods: list[Pod], restart: int, ctx: Context
 ) -> State:
     assert state.failure
@@ -128,8 +129,8 @@ def _explained(
     _note_interruption(workload, telling, restart, ctx)
     if known := workload.interruption:
         return systems_fault(known.reason, known.message)
-    if found := diagnosis.crash(pods, ctx.now()):
-        reason, story = found
+    if pod := diagnosis.first_crashed(pods, ctx.now()):
+        reason, story = diagnosis.reason_of(pod), await first_failure([pod], ctx)
         if state.failure.kind == "System":
             return systems_fault(state.failure.reason, story)
         return users_fault(reason, story)

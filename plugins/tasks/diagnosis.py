@@ -69,8 +69,12 @@ def interruption(pods: Sequence[Pod], restart: int, now: datetime) -> Interrupti
     return None
 
 
-def crash(pods: Sequence[Pod], now: datetime) -> tuple[str, str] | None:
-    """The reason and message of the pod whose failure best explains why the attempt failed."""
+def reason_of(crashed: Pod) -> str:
+    return "OOMKilled" if _ran_out_of_memory(crashed) else crashed.status.reason or "Error"
+
+
+def first_crashed(pods: Sequence[Pod], now: datetime) -> Pod | None:
+    """The pod whose failure best explains those of the others."""
 
     def rank(pod: Pod) -> tuple[bool, bool, datetime]:
         ended = min((end.finished_at or now for end in _crashes(pod)), default=now)
@@ -79,10 +83,7 @@ def crash(pods: Sequence[Pod], now: datetime) -> tuple[str, str] | None:
     failed = [pod for pod in pods if any(_crashes(pod)) or pod.status.phase == "Failed"]
     # Deletion makes a pod fail, so a deleted pod counts only if it had been restarted before.
     own = [pod for pod in failed if not _deleted_at(pod) or _was_restarted(pod)]
-    if not own:
-        return None
-    pod = min(own, key=rank)
-    return "OOMKilled" if _ran_out_of_memory(pod) else pod.status.reason or "Error", _story(pod)
+    return min(own, key=rank, default=None)
 
 
 def _taken_away(pod: Pod) -> tuple[str, str] | None:

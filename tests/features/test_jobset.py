@@ -120,6 +120,28 @@ async def test_a_restart_replaces_every_job_until_the_restarts_are_used_up(clien
     assert (live.condition("Failed").reason, live.status.restarts) == ("ReachedMaxRestarts", 1)
 
 
+async def test_a_job_restarts_alone_and_shares_the_restarts_with_the_others(client):
+    async def restarted(name, times, reason="BackoffLimitExceeded"):
+        await fail(client, name, reason)
+        await collect(client, Job, name)
+        label = f"{LABEL_PREFIX}job-restart-attempt"
+        await client.wait_for(Job, name, lambda job: job.metadata.labels[label] == str(times))
+
+    free = {"action": "RestartJobAndIgnoreMaxRestarts", "onJobFailureReasons": ["PodFailurePolicy"]}
+    policy = {"maxRestarts": 2, "rules": [free, {"action": "RestartJob"}]}
+    await client.create(jobset(replicated("a", replicas=3), failurePolicy=policy))
+    untouched = (await client.wait_for(Job, "set-a-2")).metadata.uid
+    await restarted("set-a-1", 1)
+    await restarted("set-a-1", 2, "PodFailurePolicy")
+    await restarted("set-a-0", 1)
+    assert (await client.get(Job, "set-a-2")).metadata.uid == untouched
+    await fail(client, "set-a-2")
+    live = await client.wait_for(JobSet, "set", "Failed")
+    [counts] = live.status.replicated_jobs_status
+    assert (live.condition("Failed").reason, live.status.restarts) == ("ReachedMaxRestarts", 0)
+    assert (counts.job_restarts, counts.job_restarts_count_towards_max) == ([1, 2, 0], [1, 1, 0])
+
+
 async def test_a_blocking_restart_waits_for_every_old_job(client):
     policy = {"maxRestarts": 1, "restartStrategy": "BlockingRecreate"}
     await client.create(jobset(replicated("a", replicas=2), failurePolicy=policy))

@@ -4,6 +4,23 @@ from trimtab.apis.core.v1 import Pod
 from trimtab.plugins.pod_problems import pod_problems
 
 TRACEBACK = 'Traceback (most recent call last):\n  File "a.py", line 1, in <module>\n    fit()\n'
+RANKS = "".join(
+    f"[rank{rank}]: {line}\n"
+    for rank, error in ((1, "ValueError: no rows"), (0, "RuntimeError: Connection closed by peer"))
+    for line in (*TRACEBACK.splitlines(), error)
+)
+# The form in which torchrun ends. tests/engines has the real program.
+TORCHRUN = f"""\
+E0101 00:00:00.000000 1 site-packages/torch/distributed/elastic/api.py:1] failed (exitcode: 1)
+{TRACEBACK}torch.distributed.elastic.multiprocessing.errors.ChildFailedError:
+  rank      : 0 (local_rank: 0)
+Root Cause (first observed failure):
+[0]:
+  time      : 2026-01-01_00:00:00
+  host      : localhost
+  rank      : 1 (local_rank: 1)
+====
+"""
 
 
 @pytest.mark.parametrize(
@@ -14,6 +31,10 @@ TRACEBACK = 'Traceback (most recent call last):\n  File "a.py", line 1, in <modu
         (f"{TRACEBACK}KeyError: 1\n\n{TRACEBACK}OSError: full\nbye", "OSError: full"),
         ("KeyError: is only a word here\nout of memory\n\n", "out of memory"),
         ("", "Error"),
+        (RANKS + TORCHRUN, "rank 1: ValueError: no rows"),
+        (f"{TRACEBACK}KeyError: 1\n{TORCHRUN}", "rank 1: KeyError: 1"),
+        (f"giving up\n{TORCHRUN}", "rank 1: giving up"),
+        (TORCHRUN[-300:], "rank 1: see its log"),
         (f"refused: http://node/token{'f' * 64}/sedna", "refused: http://node/sedna"),
         (
             f"{TRACEBACK}ModuleNotFoundError: No module named 'sklearn'",

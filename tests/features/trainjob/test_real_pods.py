@@ -9,7 +9,7 @@ import pytest
 from tests.features.restricted import run_the_examples, see_refusals_come_and_go
 from tests.features.support import install_features, names, new_namespace
 from tests.local.support import trimtab_command
-from tests.training import DIGITS, pod_patch, train_job
+from tests.training import DIGITS, node, pod_patch, runtime, train_job
 from trimtab.apis.batch.v1 import Job
 from trimtab.apis.core.v1 import Pod, Service
 from trimtab.apis.jobset.v1alpha2 import LABEL_PREFIX, JobSet
@@ -161,3 +161,12 @@ async def test_the_restricted_examples_run_in_a_restricted_namespace(client, man
 
 async def test_each_kind_says_that_its_pods_are_refused_until_they_are_not(client, manager):
     await see_refusals_come_and_go(client)
+
+
+async def test_a_crashed_jobs_status_keeps_its_error(client, manager):
+    await client.create(runtime(node(job={"backoffLimit": 0}, pod={"restartPolicy": "Never"})))
+    await client.create(train_job(trainer={"command": ["python", "-c", "import no_such_module"]}))
+    message = (await client.wait_for(TrainJob, "job", "Failed")).end.message
+    [pod] = await client.list(Pod)
+    error = "ModuleNotFoundError: No module named 'no_such_module'"
+    assert message.endswith(f"pod {pod.name} exited with 1: {error}")
