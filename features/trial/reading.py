@@ -110,6 +110,6 @@ class _Log:
             count += int(self._at) == self._second
             # A progress bar ends its lines with a carriage return.
             for part in line.split("\r"):
-                for name, value, at in self._lines.read(part):
-                    self._observer.add(name, value, self._at if at is None else at)
+                for name, value, at, prefix in self._lines.read(part):
+                    self._observer.add(name, value, self._at if at is None else at, prefix)
         self._cursor.second, self._cursor.lines = datetime.fromtimestamp(self._second, UTC), count

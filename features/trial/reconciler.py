@@ -16,7 +16,7 @@ from trimtab.plugins.pod_problems import pod_problems
 from trimtab.plugins.providers import JobState, ProviderRegistry
 from trimtab.plugins.providers.provider import RUNNING
 from trimtab.plugins.trials.job import UID_LABEL, InvalidTrial, TrialJob
-from trimtab.plugins.trials.observation import should_stop, value_of
+from trimtab.plugins.trials.observation import ambiguities, should_stop, value_of
 from trimtab.runtimes.merging import overlaid
 
 # This annotation asks that a Trial be stopped. Its value says why.
@@ -114,7 +114,7 @@ def _masters(job: TrialJob, pods: list[Pod]) -> list[Pod]:
 
 
 def _note_running(trial: Trial, trouble: str, ctx: Context) -> None:
-    message = f"the Trial is running; {trouble}" if trouble else "the Trial is running"
+    message = "; ".join(filter(None, ["the Trial is running", trouble, *ambiguities(trial)]))
     mark(_status(trial), "Running", "TrialRunning", message, ctx.now())
 
 
@@ -127,12 +127,14 @@ async def _conclude(trial: Trial, state: JobState, reading: Reading, ctx: Contex
     left = seconds_left(collection.job_succeeded_at, _METRICS_SECONDS, ctx)
     if left and left > 0 and not reading.is_whole:
         return min(left, _WITH_RULES_SECONDS) if reading.trouble else left
-    name = trial.spec.objective.objective_metric_name
+    name, unclear = trial.spec.objective.objective_metric_name, ambiguities(trial)
     if value := value_of(trial):
-        await _end(trial, "Succeeded", _reason("TrialSucceeded", state), f"{name} is {value}", ctx)
+        message = "; ".join([f"{name} is {value}", *unclear])
+        await _end(trial, "Succeeded", _reason("TrialSucceeded", state), message, ctx)
     else:
         why = reading.trouble or ("" if collection.cursors else "no pod is a master")
-        message = "; ".join(filter(None, [f"the job has succeeded, and reported no {name}", why]))
+        parts = [f"the job has succeeded, and reported no {name}", why, *unclear]
+        message = "; ".join(filter(None, parts))
         await _end(trial, "MetricsUnavailable", _reason("MetricsUnavailable", state), message, ctx)
     return None
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from trimtab.jobtools.collector import events
 from trimtab.plugins.metrics.collectors import Source
-from trimtab.plugins.metrics.lines import Report, is_number
+from trimtab.plugins.metrics.lines import PREFIX_KEY, Report, is_number
 
 _POLL_SECONDS = 0.5
 _CHUNK = 1 << 20
@@ -21,8 +21,8 @@ def collect(source: Source, stop: threading.Event) -> None:
     is_last = False
     while not is_last:
         is_last = stop.wait(_POLL_SECONDS)
-        for name, value, time in reader.read(is_last=is_last):
-            print(json.dumps({"timestamp": time, name: value}), flush=True)
+        for name, value, time, prefix in reader.read(is_last=is_last):
+            print(json.dumps({"timestamp": time, PREFIX_KEY: prefix, name: value}), flush=True)
 
 
 class _TextFile:
@@ -67,10 +67,17 @@ class _EventFiles:
         for path in filter(Path.is_file, sorted(self._directory.rglob("*tfevents*"))):
             with path.open("rb") as file:
                 file.seek(self._offsets.get(path, 0))
-                for tag, value, time in events.scalars(file, path.stat().st_size):
-                    named = [each for each in self._names if _is_name_of(each, tag, path.parent)]
-                    yield from (Report(name, value, time) for name in named if is_number(value))
+                for tag, value, time, _ in events.scalars(file, path.stat().st_size):
+                    for name in self._names:
+                        if _is_name_of(name, tag, path.parent) and is_number(value):
+                            yield Report(name, value, time, self._prefix(name, tag, path.parent))
                 self._offsets[path] = file.tell()
+
+    def _prefix(self, name: str, tag: str, directory: Path) -> str:
+        """The folders that lead to `directory` and that `name` leaves out."""
+        folders = directory.relative_to(self._directory).parts
+        left_out = max(len(folders) - name.removesuffix(tag).count("/"), 0)
+        return "".join(f"{each}/" for each in folders[:left_out])
 
 
 def _is_name_of(name: str, tag: str, directory: Path) -> bool:

@@ -13,6 +13,8 @@ _DEFAULT_FILTER = r"([\w|./-]+)\s*=\s*([+-]?\d*(?:\.\d+)?(?:[Ee][+-]?\d+)?)"
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([Ee][+-]?[0-9]+)?")
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)", re.ASCII)
 _LONGEST_VALUE, _LONGEST_FILTER = 64, 1024
+# The key under which the sidecar logs a report's prefix.
+PREFIX_KEY = "trimtab.dev/prefix"
 _MOST_FILTERS, _LARGEST_PROGRAM, _SECONDS_FOR_A_LINE = 16, 2000, 5
 
 
@@ -21,6 +23,8 @@ class Report(NamedTuple):
     value: str
     time: float | None = None
     """In seconds since 1970, if the line has a timestamp."""
+    prefix: str = ""
+    """What stood before the name, such as `train/`: a part of a longer name, or a folder."""
 
 
 class TooSlow(Exception):
@@ -59,9 +63,9 @@ class TextLines:
         at, deadline = seconds(line), time.thread_time() + _SECONDS_FOR_A_LINE
         for each in self._filters:
             for found in each.finditer(line):
-                name, value = self._declared((found[1] or "").strip()), (found[2] or "").strip()
-                if name and is_number(value):
-                    yield Report(name, value, at)
+                whole, value = (found[1] or "").strip(), (found[2] or "").strip()
+                if (name := self._declared(whole)) and is_number(value):
+                    yield Report(name, value, at, whole.removesuffix(name))
                 if time.thread_time() > deadline:
                     why = f"{each.pattern!r} took over {_SECONDS_FOR_A_LINE} s for one line"
                     raise TooSlow(why)
@@ -88,9 +92,10 @@ class JsonLines:
             return
         stamp = str(fields.get("timestamp"))
         at = float(stamp) if is_number(stamp) else seconds(stamp)
+        prefix = str(fields.get(PREFIX_KEY, ""))
         for name in self._names:
             if isinstance(value := fields.get(name), str) and is_number(value.strip()):
-                yield Report(name, value.strip(), at)
+                yield Report(name, value.strip(), at, prefix)
 
 
 def _compiled(pattern: str) -> Any:

@@ -1,6 +1,7 @@
 """Sums up a Trial's reports in constant space, and judges the Trial by that summary."""
 
 import operator
+import re
 import statistics
 from collections.abc import Sequence
 
@@ -23,6 +24,15 @@ from trimtab.runtimes.annotations import number
 START_STEP = "trimtab.dev/start-step"
 MEDIAN_STOP = {"min_trials_required": 3, "start_step": 4}
 _COMPARISONS = {"equal": operator.eq, "less": operator.lt, "greater": operator.gt}
+_LONGEST_PREFIX = 128
+# These parts of a prefix only count ranks or runs: PyTorch's default folder, a word such as `rank`
+# with its number, a date or time, and a number that stands alone.
+_COUNTER = re.compile(
+    r"[A-Z][a-z]{2}\d\d_\d\d-\d\d-\d\d_[^/]*"
+    r"|(?:rank|worker|node|run|version|attempt)[-_]?\d[\d_-]*"
+    r"|\d{4}-?\d\d[\dT_.:-]*"
+    r"|\b\d+\b"
+)
 
 
 class Observer:
@@ -41,8 +51,10 @@ class Observer:
         pairs = zip(status.observation.metrics, self.collection.tallies, strict=True)
         self._by_name = dict(zip(names, pairs, strict=True))
 
-    def add(self, name: str, text: str, at: float) -> None:
+    def add(self, name: str, text: str, at: float, prefix: str = "") -> None:
         (metric, tally), value = self._by_name[name], float(text)
+        if not _admit(metric, tally, prefix[-_LONGEST_PREFIX:]):
+            return
         if not is_number(metric.min) or value < float(metric.min):
             metric.min = text
         if not is_number(metric.max) or value > float(metric.max):
@@ -52,6 +64,39 @@ class Observer:
         if tally.reports < self._early:
             tally.early_mean += value / (tally.reports + 1) - tally.early_mean / (tally.reports + 1)
         tally.reports += 1
+
+
+def _admit(metric: Metric, tally: Tally, prefix: str) -> bool:
+    """Whether a report counts. A metric holds one series, so this may drop what it has so far.
+
+    The bare name wins over any prefix. Between two prefixes, only the user can choose.
+    """
+    if tally.prefix is None:
+        tally.prefix = prefix
+    if prefix == tally.prefix or _series(prefix) == _series(tally.prefix):
+        return tally.rival_prefix is None
+    if not _series(tally.prefix):
+        return False
+    metric.min = metric.max = metric.latest = UNAVAILABLE
+    tally.reports, tally.early_mean = 0, 0
+    if _series(prefix):
+        tally.rival_prefix = prefix
+        return False
+    tally.prefix, tally.rival_prefix = prefix, None
+    return True
+
+
+def _series(prefix: str) -> list[str]:
+    return re.findall(r"[^\W_]+", _COUNTER.sub("", prefix))
+
+
+def ambiguities(trial: Trial) -> list[str]:
+    """Why metrics that were reported have no value."""
+    return [
+        f"{each.name} is ambiguous: name {each.prefix}{each.name} or {rival}{each.name}"
+        for each in _tallies(trial)
+        if (rival := each.rival_prefix)
+    ]
 
 
 def _unreported(name: str) -> Metric:
@@ -118,5 +163,8 @@ def stopping_rules(spec: ExperimentSpec, trials: Sequence[Trial]) -> list[EarlyS
 
 
 def _tally(trial: Trial, name: str) -> Tally | None:
-    tallies = trial.status.collection.tallies if trial.status and trial.status.collection else []
-    return next((each for each in tallies if each.name == name and each.reports), None)
+    return next((each for each in _tallies(trial) if each.name == name and each.reports), None)
+
+
+def _tallies(trial: Trial) -> list[Tally]:
+    return trial.status.collection.tallies if trial.status and trial.status.collection else []

@@ -4,8 +4,11 @@ import struct
 
 import pytest
 
+from tests.trials import LOSS, trial
 from trimtab.jobtools.collector import collect
 from trimtab.plugins.metrics.collectors import Source
+from trimtab.plugins.metrics.lines import JsonLines
+from trimtab.plugins.trials.observation import Observer, ambiguities, value_of
 
 
 class Steps:
@@ -93,3 +96,31 @@ def test_a_name_is_a_whole_tag_and_not_the_end_of_one(tmp_path, collected):
     step = append(tmp_path / "run/events.out.tfevents.1", data)
     found = collected(tmp_path, "TensorFlowEvent", [step], names)
     assert found == [("acc", "1.0"), ("train/acc", "2.0"), ("run/train/acc", "2.0")]
+
+
+@pytest.mark.parametrize(
+    ("folders", "name", "value"),
+    [
+        (["train", "validation"], "loss", None),
+        (["train", "validation"], "validation/loss", "2.0"),
+        (["20260102-1200/train", "20260102-1200/validation"], "loss", None),
+        (["20260102-1200/train", "20260102-1300/train"], "loss", "1.0"),
+        (["a/validation", "b/validation"], "validation/loss", None),
+        (["top1", "top5"], "loss", None),
+        (["rank_0", "rank_1"], "loss", "1.0"),
+        (["logs/version_0", "logs/version_1"], "loss", "1.0"),
+        (["runs/Jan31_23-59-00_pod-x7k", "runs/Feb01_00-01-00_pod-b2c"], "loss", "1.0"),
+        (["eval", "."], "loss", "2.0"),
+    ],
+)
+def test_folders_are_mixed_only_if_they_hold_one_series(tmp_path, capsys, folders, name, value):
+    for number, folder in enumerate(folders, 1):
+        (tmp_path / folder).mkdir(parents=True, exist_ok=True)
+        data = record(b"loss", b"\x15" + struct.pack("<f", number))
+        (tmp_path / folder / "events.out.tfevents.1").write_bytes(data)
+    source = Source(version=1, format="TensorFlowEvent", names=[name], path=str(tmp_path))
+    collect(source, Steps([lambda: None]))
+    observer = Observer(own := trial(objective=LOSS | {"objectiveMetricName": name}))
+    for line in capsys.readouterr().out.splitlines():
+        observer.add(*next(JsonLines([name]).read(line)))
+    assert (value_of(own), bool(ambiguities(own))) == (value, value is None)

@@ -137,7 +137,7 @@ def test_a_line_may_say_its_time():
     [text] = TextLines(NAMES).read("1970-01-01T01:00:02.5+01:00 model.loss=1")
     [number] = JsonLines(NAMES).read('{"timestamp": 2.5, "loss": 1}')
     [word] = JsonLines(NAMES).read('{"timestamp": "1970-01-01T00:00:02.5Z", "loss": "1"}')
-    assert text == number == word == ("loss", "1", 2.5)
+    assert text[:3] == number[:3] == word[:3] == ("loss", "1", 2.5)
 
 
 def test_no_filter_can_take_for_ever(monkeypatch):

@@ -140,6 +140,25 @@ async def test_a_log_is_read_once_as_it_grows_and_the_job_goes_after(cluster, lo
     assert await names(cluster.client, Job) == []
 
 
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        (["train/loss=1", "val/loss=2", "loss=3", "train.loss=1"], "loss is 3"),
+        (["train_loss=1 val-loss=2", "...loss=3"], "loss is 3"),
+        (["eval/loss=4", "eval/loss=3"], "loss is 3"),
+        (["train/loss=1", "val/loss=2", "train/loss=1"], "name train/loss or val/loss"),
+    ],
+)
+async def test_two_series_are_never_mixed_in_one_metric(cluster, logs, lines, message):
+    await cluster.client.create(trial())
+    await run_pod(cluster.client, logs, "trial", lines[:1])
+    await cluster.advance(31)
+    await complete(cluster.client, logs, "trial", *lines)
+    end = (await get(cluster)).end
+    assert end.message.endswith(message)
+    assert end.type == ("Succeeded" if message == "loss is 3" else "MetricsUnavailable")
+
+
 async def test_a_line_that_was_written_in_parts_counts_once_and_whole(cluster, logs):
     await cluster.client.create(trial())
     bar = "█" * 6000
