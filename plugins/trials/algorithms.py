@@ -22,7 +22,7 @@ SEARCHES: Mapping[str, _Settings] = {
     "grid": _SEED,
     "tpe": _TPE,
     "multivariate-tpe": _TPE,
-    "cmaes": {**_SEED, "restart_strategy": ("(?i)none", "none")},
+    "cmaes": {**_SEED, "restart_strategy": ("(?i)none|ipop|bipop", "none, ipop or bipop")},
     "sobol": _SEED,
     "bayesianoptimization": {
         **_SEED,

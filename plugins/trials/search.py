@@ -13,10 +13,11 @@ from optuna.trial import TrialState
 
 from trimtab.apis.katib.v1beta1 import ExperimentSpec
 from trimtab.plugins.trials.observation import badness
+from trimtab.plugins.trials.restarts import RestartingCmaSampler
 from trimtab.plugins.trials.space import Axis
 
 # These samplers keep state in the study as they sample, so each earlier point is asked for again.
-_REPLAYED = ("cmaes", "sobol")
+_REPLAYED = (samplers.CmaEsSampler, samplers.QMCSampler)
 _ASKS = 3
 _Space = dict[str, distributions.BaseDistribution]
 
@@ -38,7 +39,7 @@ def next_point(spec: ExperimentSpec, past: Sequence[Past], seed: str) -> dict[st
     axes = [Axis(each, ignores_distribution=name == "grid") for each in spec.parameters]
     taken = {tuple(each.point.get(axis.name) for axis in axes) for each in past}
     chance = random.Random(f"{seed} {len(past)}")
-    sampler = _sampler(name, settings, random.Random(seed).getrandbits(31), chance.getrandbits(31))
+    sampler = _sampler(spec, random.Random(seed).getrandbits(31), chance.getrandbits(31))
     study, space = optuna.create_study(sampler=sampler), {e.name: _distribution(e) for e in axes}
     for each in past:
         _tell(study, spec, space, axes, each)
@@ -50,11 +51,10 @@ def next_point(spec: ExperimentSpec, past: Sequence[Past], seed: str) -> dict[st
     return _untried(spec, taken, chance) or point
 
 
-def _sampler(
-    name: str, settings: Mapping[str, str], lasting: int, fresh: int
-) -> samplers.BaseSampler:
+def _sampler(spec: ExperimentSpec, lasting: int, fresh: int) -> samplers.BaseSampler:
     """A sampler is made anew for each point, so most would repeat a point with a `lasting` seed."""
     others: dict[str, Any] = {"independent_sampler": samplers.RandomSampler(fresh)}
+    name, settings = spec.algorithm.algorithm_name, spec.algorithm.settings
     match name:
         case "tpe" | "multivariate-tpe":
             numbers = {key.lower(): int(value) for key, value in settings.items()}
@@ -65,6 +65,8 @@ def _sampler(
                 multivariate=name != "tpe",
                 constant_liar=True,
             )
+        case "cmaes" if (strategy := settings.get("restart_strategy", "none").lower()) != "none":
+            return RestartingCmaSampler(strategy, lasting, fresh, spec.parallel_trial_count)
         case "cmaes":
             return samplers.CmaEsSampler(seed=lasting, warn_independent_sampling=False, **others)
         case "sobol":
@@ -94,7 +96,7 @@ def _tell(
         return
     state = TrialState.FAIL if value is None else TrialState.COMPLETE
     state = TrialState.RUNNING if past.is_running else state
-    if spec.algorithm.algorithm_name not in _REPLAYED:
+    if not isinstance(study.sampler, _REPLAYED):
         fields: dict[str, Any] = {"params": positions, "distributions": space, "value": value}
         study.add_trial(optuna.trial.create_trial(state=state, **fields))
         return

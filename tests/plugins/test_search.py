@@ -1,12 +1,14 @@
 import statistics
 from itertools import product
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.trials import algorithm, experiment, parameter
 from trimtab.plugins.trials.algorithms import SEARCHES
+from trimtab.plugins.trials.restarts import RestartingCmaSampler
 from trimtab.plugins.trials.search import Past, next_point
 from trimtab.plugins.trials.space import Axis
 
@@ -79,6 +81,7 @@ def test_no_point_is_repeated_while_another_is_left(name, score):
         ("tpe", {"n_startup_trials": 5}, 30),
         ("multivariate-tpe", {"n_startup_trials": 5}, 30),
         ("cmaes", {}, 60),
+        ("cmaes", {"restart_strategy": "ipop"}, 60),
         ("bayesianoptimization", {"n_initial_points": 5}, 14),
     ],
 )
@@ -94,6 +97,38 @@ def test_a_search_that_is_rebuilt_each_time_still_closes_in(name, own, count):
     # For points at random, the median is 0.3.
     assert statistics.median(distance(each.point) for each in past[-count // 3 :]) < 0.06
     assert next_point(spec, past[:-1], "seed") == past[-1].point
+
+
+@pytest.mark.parametrize("strategy", ["ipop", "bipop"])
+def test_cmaes_starts_again_once_it_has_converged(strategy):
+    own = algorithm("cmaes", restart_strategy=strategy)
+    spec = experiment(parameter("x"), parameter("y"), algorithm=own).spec
+    # These results are all alike and all in one spot, as at the end of a run.
+    spots = (repr(0.5 + each * 1e-9) for each in range(140))
+    past = [Past({"x": each, "y": each}, "1") for each in spots]
+
+    def farthest(known):
+        points = [next_point(spec, known, seed) for seed in "abc"]
+        return max(abs(float(value) - 0.5) for each in points for value in each.values())
+
+    assert farthest(past[:120]) < 0.02
+    assert farthest(past) > 0.1
+
+
+def test_bipop_takes_small_populations_between_the_large_ones():
+    def populations(strategy):
+        sampler, chance = RestartingCmaSampler(strategy, 1, 1, 1), np.random.default_rng(1)
+        flat = [(chance.random(2), 1.0) for _ in range(700)]
+        runs = (sampler._current_run(2, iter(flat[:count])) for count in (0, 200, 400, 700))
+        return [each.population_size for each in runs]
+
+    assert populations("ipop") == [6, 12, 24, 48]
+    assert populations("bipop") == [6, 12, 6, 24]
+
+
+def test_cmaes_with_restarts_takes_every_type_of_parameter():
+    spec = experiment(*SMALL, algorithm=algorithm("cmaes", restart_strategy="ipop")).spec
+    assert len({str(each.point) for each in search(spec, 6, lambda point: point["a"])}) == 6
 
 
 def test_sobol_goes_on_with_one_sequence():
