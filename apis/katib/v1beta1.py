@@ -231,6 +231,7 @@ class Tally(Schema):
     reports: int = 0
     latest_at: float = Field(default=0, description="In seconds since 1970.")
     early_mean: float = Field(default=0, description="Of the first few, for early stopping.")
+    rungs: list[float] = Field(default=[], description="The value at each, for pruning.")
     prefix: str | None = Field(default=None, description="What stood before the metric's name.")
     rival_prefix: str | None = Field(
         default=None, description="Of another series with this name, which makes it ambiguous."

@@ -15,6 +15,7 @@ from trimtab.features.sharing import WORKERS
 from trimtab.features.summary import from_conditions
 from trimtab.features.trial.settings import Settings
 from trimtab.plugins.trials.experiment import check, sample_trial, template_in
+from trimtab.plugins.trials.observation import rungs_of
 from trimtab.plugins.trials.progress import state_of
 
 
@@ -35,7 +36,7 @@ def _parts(shared: Shared) -> list[Part]:
 
 
 def _news(trial: Trial) -> object:
-    return state_of(trial), reported_refusal(trial)
+    return state_of(trial), reported_refusal(trial), rungs_of(trial)
 
 
 def _render(experiment: Resource, rendering: Rendering) -> list[Resource]:

@@ -16,6 +16,7 @@ from trimtab.features.trial.conditions import begin, finish, mark
 from trimtab.features.trial.reconciler import KILL
 from trimtab.plugins.providers import ProviderRegistry
 from trimtab.plugins.trials.experiment import check, index_of, new_trial, template_in
+from trimtab.plugins.trials.halving import PRUNE, laggards
 from trimtab.plugins.trials.limits import trial_problems
 from trimtab.plugins.trials.observation import result_of
 from trimtab.plugins.trials.progress import MAX_TRIALS_REACHED, Progress, Verdict
@@ -47,6 +48,7 @@ class ExperimentReconciler:
         try:
             check(experiment, experiment.spec.trial_template.trial_spec, self._registry)
             if not (verdict := progress.verdict):
+                await _prune(experiment, trials, ctx)
                 with showing_refusals(experiment, ctx):
                     result = await self._advance(experiment, everyone, trials, progress, ctx)
         except TerminalError as error:
@@ -144,6 +146,12 @@ async def _withdraw(trial: Trial, ctx: Context) -> None:
     version = {"resourceVersion": trial.metadata.resource_version}
     why = {"annotations": {KILL: "the Experiment's budget was lowered"}}
     await remove(await ctx.client.patch(trial, {"metadata": version | why}), ctx)
+
+
+async def _prune(experiment: Experiment, trials: list[Trial], ctx: Context) -> None:
+    for trial, why in laggards(experiment.spec, trials):
+        if PRUNE not in trial.metadata.annotations:
+            await ctx.client.patch(trial, {"metadata": {"annotations": {PRUNE: why}}})
 
 
 async def _kill(trials: list[Trial], why: str, ctx: Context) -> None:

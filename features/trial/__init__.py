@@ -19,6 +19,7 @@ from trimtab.features.trial.reconciler import KILL, TrialReconciler
 from trimtab.features.trial.settings import Settings
 from trimtab.plugins.metrics.lines import is_number
 from trimtab.plugins.providers import ProviderRegistry
+from trimtab.plugins.trials.halving import PRUNE
 from trimtab.plugins.trials.job import UID_LABEL, TrialJob, untyped
 from trimtab.plugins.trials.observation import badness, result_of, value_of
 from trimtab.plugins.trials.progress import state_of
@@ -45,7 +46,8 @@ def _parts(shared: Shared) -> list[Part]:
 
 
 def _orders(trial: Trial) -> object:
-    return trial.metadata.generation, trial.metadata.annotations.get(KILL), state_of(trial)
+    stops = [trial.metadata.annotations.get(each) for each in (KILL, PRUNE)]
+    return trial.metadata.generation, stops, state_of(trial)
 
 
 def _trial_of(pod: Pod) -> Iterator[Key]:

@@ -15,8 +15,9 @@ from trimtab.features.trial.reading import Reading, read_metrics
 from trimtab.plugins.pod_problems import pod_problems
 from trimtab.plugins.providers import JobState, ProviderRegistry
 from trimtab.plugins.providers.provider import RUNNING
+from trimtab.plugins.trials.halving import PRUNE
 from trimtab.plugins.trials.job import UID_LABEL, InvalidTrial, TrialJob
-from trimtab.plugins.trials.observation import ambiguities, should_stop, value_of
+from trimtab.plugins.trials.observation import FIRST_RUNG, ambiguities, should_stop, value_of
 from trimtab.runtimes.merging import overlaid
 
 # This annotation asks that a Trial be stopped. Its value says why.
@@ -64,14 +65,16 @@ class TrialReconciler:
         reading = await read_metrics(job, _masters(job, pods), ctx)
         if state.type == "Succeeded":
             return await _conclude(trial, state, reading, ctx)
+        stop = "it meets its rules" if should_stop(trial) else trial.metadata.annotations.get(PRUNE)
         if kill is not None:
             await _end(trial, "Killed", "TrialKilled", kill, ctx)
-        elif should_stop(trial) and not (reading.is_whole or reading.has_more):
-            await _end(trial, "EarlyStopped", "TrialEarlyStopped", "it meets its rules", ctx)
+        elif stop and not (reading.is_whole or reading.has_more):
+            await _end(trial, "EarlyStopped", "TrialEarlyStopped", stop, ctx)
         else:
             _note_running(trial, trouble or reading.trouble, ctx)
             report_refusal(trial, await refusal(live, ctx) if live else "", ctx)
-            usual = _WITH_RULES_SECONDS if trial.spec.early_stopping_rules else _POLL_SECONDS
+            may_stop = trial.spec.early_stopping_rules or FIRST_RUNG in trial.metadata.annotations
+            usual = _WITH_RULES_SECONDS if may_stop else _POLL_SECONDS
             return 0 if reading.has_more else usual
         return None
 

@@ -8,6 +8,7 @@ from trimtab.plugins.trials.observation import MEDIAN_STOP
 
 _COUNT = (r"[0-9]{1,9}", "a whole number")
 _POSITIVE = (r"[1-9][0-9]{0,8}", "a whole number from 1")
+_FACTOR, _FRACTION = "([2-9]|[1-9][0-9]{1,2})", r"(\.[0-9]{1,9})?"
 _Settings = Mapping[str, tuple[str, str]]
 
 _SEED: _Settings = {"random_state": _COUNT}
@@ -30,8 +31,17 @@ SEARCHES: Mapping[str, _Settings] = {
         "base_estimator": ("GP", "GP"),
         "acq_func": ("EI", "EI"),
     },
+    "hyperband": {
+        **_TPE,
+        "resource_name": (".+", "a parameter's name"),
+        "r_l": (_POSITIVE[0] + _FRACTION, "a number from 1"),
+        "eta": (_FACTOR + _FRACTION, "a number from 2 to 999"),
+    },
 }
-STOPS: Mapping[str, _Settings] = {"medianstop": dict.fromkeys(MEDIAN_STOP, _POSITIVE)}
+STOPS: Mapping[str, _Settings] = {
+    "medianstop": dict.fromkeys(MEDIAN_STOP, _POSITIVE),
+    "successivehalving": {"min_resource": _POSITIVE, "reduction_factor": (_FACTOR, "2 to 999")},
+}
 
 
 def problems(algorithm: Algorithm, known: Mapping[str, _Settings], path: str) -> Iterator[str]:

@@ -20,7 +20,7 @@ from trimtab.apis.katib.v1beta1 import (
 from trimtab.controller.errors import TerminalError
 from trimtab.plugins.metrics import collectors
 from trimtab.plugins.providers import ProviderRegistry
-from trimtab.plugins.trials import algorithms, limits, space, template
+from trimtab.plugins.trials import algorithms, halving, hyperband, limits, space, template
 from trimtab.plugins.trials.job import InvalidTrial, TrialJob
 from trimtab.plugins.trials.observation import START_STEP, median_stop, stopping_rules
 from trimtab.plugins.trials.template import FIELD
@@ -90,10 +90,10 @@ def new_trial(
         name=f"{experiment.name}-{digest[:8]}",
         namespace=experiment.metadata.namespace,
         labels=experiment.metadata.labels | {EXPERIMENT_LABEL: experiment.name},
-        annotations={_NUMBER: str(index)},
+        annotations={_NUMBER: str(index)} | halving.annotations(spec),
     )
-    if spec.early_stopping:
-        metadata.annotations[START_STEP] = str(median_stop(spec)["start_step"])
+    if settings := median_stop(spec):
+        metadata.annotations[START_STEP] = str(settings["start_step"])
     names = metadata.name or "", experiment.namespace or "default"
     values = template.values_of(body, given.trial_parameters, point, *names)
     own = TrialSpec(
@@ -121,6 +121,8 @@ def grid_size(spec: ExperimentSpec) -> int | None:
 
 def _search_problems(spec: ExperimentSpec) -> Iterator[str]:
     yield from algorithms.problems(spec.algorithm, algorithms.SEARCHES, "spec.algorithm")
+    if spec.algorithm.algorithm_name == "hyperband":
+        yield from hyperband.problems(spec)
     if spec.early_stopping:
         yield from algorithms.problems(spec.early_stopping, algorithms.STOPS, "spec.earlyStopping")
     if spec.nas_config is not None:

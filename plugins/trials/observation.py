@@ -22,6 +22,8 @@ from trimtab.runtimes.annotations import number
 
 # An annotation of a Trial: how many of its first reports go into the average for early stopping.
 START_STEP = "trimtab.dev/start-step"
+# Annotations of a Trial: the report that is its first rung, and how far apart its rungs are.
+FIRST_RUNG, FACTOR = "trimtab.dev/min-resource", "trimtab.dev/reduction-factor"
 MEDIAN_STOP = {"min_trials_required": 3, "start_step": 4}
 _COMPARISONS = {"equal": operator.eq, "less": operator.lt, "greater": operator.gt}
 _LONGEST_PREFIX = 128
@@ -43,6 +45,9 @@ class Observer:
         status.observation = status.observation or Observation()
         self.collection = status.collection = status.collection or Collection()
         self._early = number(trial.metadata.annotations.get(START_STEP)) or 0
+        self._first_rung = number(trial.metadata.annotations.get(FIRST_RUNG)) or 0
+        self._factor = number(trial.metadata.annotations.get(FACTOR)) or 0
+        self._objective = trial.spec.objective.objective_metric_name
         names = dict.fromkeys(trial.spec.objective.metric_names)
         metrics = {each.name: each for each in status.observation.metrics}
         tallies = {each.name: each for each in self.collection.tallies}
@@ -64,6 +69,9 @@ class Observer:
         if tally.reports < self._early:
             tally.early_mean += value / (tally.reports + 1) - tally.early_mean / (tally.reports + 1)
         tally.reports += 1
+        next_rung = self._first_rung * self._factor ** len(tally.rungs)
+        if name == self._objective and tally.reports == next_rung:
+            tally.rungs = [*tally.rungs, value]
 
 
 def _admit(metric: Metric, tally: Tally, prefix: str) -> bool:
@@ -78,7 +86,7 @@ def _admit(metric: Metric, tally: Tally, prefix: str) -> bool:
     if not _series(tally.prefix):
         return False
     metric.min = metric.max = metric.latest = UNAVAILABLE
-    tally.reports, tally.early_mean = 0, 0
+    tally.reports, tally.early_mean, tally.rungs = 0, 0, []
     if _series(prefix):
         tally.rival_prefix = prefix
         return False
@@ -141,8 +149,17 @@ def should_stop(trial: Trial) -> bool:
     return bool(rules := trial.spec.early_stopping_rules) and all(map(is_met, rules))
 
 
+def rungs_of(trial: Trial) -> list[float]:
+    """The objective's value at each rung that the Trial has reached."""
+    tally = _tally(trial, trial.spec.objective.objective_metric_name)
+    return tally.rungs if tally else []
+
+
 def median_stop(spec: ExperimentSpec) -> dict[str, int]:
-    given = spec.early_stopping.settings if spec.early_stopping else {}
+    """The settings of `medianstop`, or none if the Experiment does not use it."""
+    if not spec.early_stopping or spec.early_stopping.algorithm_name != "medianstop":
+        return {}
+    given = spec.early_stopping.settings
     return {name: number(given.get(name)) or default for name, default in MEDIAN_STOP.items()}
 
 
@@ -151,7 +168,7 @@ def stopping_rules(spec: ExperimentSpec, trials: Sequence[Trial]) -> list[EarlyS
     name, settings = spec.objective.objective_metric_name, median_stop(spec)
     tallies = (_tally(each, name) for each in trials if each.end and each.end.type == "Succeeded")
     means = [each.early_mean for each in tallies if each]
-    if not spec.early_stopping or len(means) < settings["min_trials_required"]:
+    if not settings or len(means) < settings["min_trials_required"]:
         return []
     rule = EarlyStoppingRule(
         name=name,

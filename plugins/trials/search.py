@@ -3,6 +3,7 @@
 import math
 import random
 import warnings
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,13 +13,15 @@ from optuna import distributions, samplers
 from optuna.trial import TrialState
 
 from trimtab.apis.katib.v1beta1 import ExperimentSpec
+from trimtab.plugins.trials import hyperband
 from trimtab.plugins.trials.observation import badness
 from trimtab.plugins.trials.restarts import RestartingCmaSampler
 from trimtab.plugins.trials.space import Axis
+from trimtab.runtimes.annotations import number
 
 # These samplers keep state in the study as they sample, so each earlier point is asked for again.
 _REPLAYED = (samplers.CmaEsSampler, samplers.QMCSampler)
-_ASKS = 3
+_ASKS, _STARTUP = 3, 10
 _Space = dict[str, distributions.BaseDistribution]
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -34,14 +37,48 @@ class Past:
 
 def next_point(spec: ExperimentSpec, past: Sequence[Past], seed: str) -> dict[str, str]:
     """The same arguments give the same point. A point repeats only if all have been tried."""
-    name, settings = spec.algorithm.algorithm_name, spec.algorithm.settings
-    seed = settings.get("random_state", seed)
-    axes = [Axis(each, ignores_distribution=name == "grid") for each in spec.parameters]
+    seed = spec.algorithm.settings.get("random_state", seed)
+    if spec.algorithm.algorithm_name == "hyperband":
+        return _of_hyperband(spec, past, seed)
+    return _sampled(spec, past, past, seed)
+
+
+def _of_hyperband(spec: ExperimentSpec, past: Sequence[Past], seed: str) -> dict[str, str]:
+    resource = spec.algorithm.settings["resource_name"]
+    searched = [each for each in spec.parameters if each.name != resource]
+    names = [each.name for each in searched]
+    runs = [
+        hyperband.Run(
+            tuple(each.point.get(name, "") for name in names),
+            each.point.get(resource, ""),
+            badness(spec.objective, each.value) if each.value else None,
+            each.is_running,
+        )
+        for each in past
+    ]
+    promoted, amount = hyperband.next_run(spec, runs)
+    if promoted:
+        return dict(zip(names, promoted, strict=True)) | {resource: amount}
+    # Results compare only at one resource, so TPE learns from the greatest that has enough of them.
+    enough = int(spec.algorithm.settings.get("n_startup_trials", _STARTUP))
+    counts = Counter(each.resource for each in runs if each.badness is not None)
+    greatest = max((e for e in counts if counts[e] >= enough and number(e)), key=int, default=None)
+    taught = [each for each in past if each.point.get(resource) == greatest]
+    others = spec.model_copy(update={"parameters": searched})
+    return _sampled(others, past, taught, seed) | {resource: amount}
+
+
+def _sampled(
+    spec: ExperimentSpec, past: Sequence[Past], taught: Sequence[Past], seed: str
+) -> dict[str, str]:
+    """A point that is not in `past`, from a sampler that knows the results in `taught`."""
+    is_grid = spec.algorithm.algorithm_name == "grid"
+    axes = [Axis(each, ignores_distribution=is_grid) for each in spec.parameters]
     taken = {tuple(each.point.get(axis.name) for axis in axes) for each in past}
     chance = random.Random(f"{seed} {len(past)}")
     sampler = _sampler(spec, random.Random(seed).getrandbits(31), chance.getrandbits(31))
     study, space = optuna.create_study(sampler=sampler), {e.name: _distribution(e) for e in axes}
-    for each in past:
+    for each in taught:
         _tell(study, spec, space, axes, each)
     for _ in range(_ASKS):
         asked = study.ask(space).params
@@ -56,12 +93,12 @@ def _sampler(spec: ExperimentSpec, lasting: int, fresh: int) -> samplers.BaseSam
     others: dict[str, Any] = {"independent_sampler": samplers.RandomSampler(fresh)}
     name, settings = spec.algorithm.algorithm_name, spec.algorithm.settings
     match name:
-        case "tpe" | "multivariate-tpe":
-            numbers = {key.lower(): int(value) for key, value in settings.items()}
+        case "tpe" | "multivariate-tpe" | "hyperband":
+            given = {key.lower(): value for key, value in settings.items()}
             return samplers.TPESampler(
                 seed=fresh,
-                n_startup_trials=numbers.get("n_startup_trials", 10),
-                n_ei_candidates=numbers.get("n_ei_candidates", 24),
+                n_startup_trials=int(given.get("n_startup_trials", _STARTUP)),
+                n_ei_candidates=int(given.get("n_ei_candidates", 24)),
                 multivariate=name != "tpe",
                 constant_liar=True,
             )
@@ -114,10 +151,10 @@ def _untried(
     axes = [Axis(each, ignores_distribution=True) for each in spec.parameters]
     count = math.prod(axis.size or 1 for axis in axes)
     start = chance.randrange(count)
-    for number in range(start, start + len(taken) + 1):
+    for rest in range(start, start + len(taken) + 1):
         point = {}
         for axis in axes:
-            number, index = divmod(number, axis.size or 1)
+            rest, index = divmod(rest, axis.size or 1)
             point[axis.name] = axis.text(index if axis.size else chance.random())
         if tuple(point.values()) not in taken:
             return point

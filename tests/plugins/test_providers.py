@@ -207,4 +207,4 @@ def test_each_of_katibs_examples_is_accepted_or_refused_by_name():
             assert len(render([file])) == 2 * (file.stem != "trial-configmap-source")
         except ManifestError as error:
             refused[file.stem] = str(error).split("trimtab lacks ")[1].split(";")[0]
-    assert refused == {"custom-metrics-collector": "'Custom'", "hyperband": "'hyperband'"}
+    assert refused == {"custom-metrics-collector": "'Custom'"}

@@ -63,7 +63,7 @@ def test_distributions_have_their_quantiles(distribution, middle, a_sixth):
     )
 
 
-@pytest.mark.parametrize("name", SEARCHES)
+@pytest.mark.parametrize("name", [each for each in SEARCHES if each != "hyperband"])
 @pytest.mark.parametrize(
     "score", [lambda point: point["a"], lambda point: None], ids=["ended", "running"]
 )

@@ -328,6 +328,30 @@ async def test_a_trial_that_lags_the_median_is_stopped_and_keeps_its_metrics(clu
     )
 
 
+async def test_successive_halving_stops_a_trial_that_lags_its_running_rivals(cluster, logs):
+    stop = algorithm("successivehalving", min_resource=2, reduction_factor=2)
+    await cluster.client.create(experiment(earlyStopping=stop, maxTrialCount=3))
+    slow, good, young = await trials(cluster)
+    for each, values in ((slow, [1, 5]), (good, [9, 2]), (young, [9])):
+        await run_pod(cluster.client, logs, each.name, [f"loss={value}" for value in values])
+    await cluster.advance(3)
+    [stopped] = await trials(cluster, "EarlyStopped")
+    assert (stopped.name, stopped.end.message) == (slow.name, "at rung 1 it has place 2 of 2")
+    assert observed(stopped) == {"loss": ("1", "5", "5")}
+    assert await names(cluster.client, Job) == sorted([good.name, young.name])
+
+
+async def test_hyperband_runs_the_better_trial_again_with_more_epochs(cluster, logs):
+    own = algorithm("hyperband", resource_name="epochs", r_l=2, eta=2)
+    space = parameter(), parameter("epochs", "int", min="1", max="1")
+    given = experiment(*space, algorithm=own, parallelTrialCount=1, maxTrialCount=3)
+    await cluster.client.create(given)
+    assert (await results(cluster, logs, 5, 4, 3)).end.type == "Succeeded"
+    points = [[e.value for e in each.spec.parameter_assignments] for each in await trials(cluster)]
+    assert [epochs for _, epochs in points] == ["1", "1", "2"]
+    assert points[0][0] != points[1][0] == points[2][0]
+
+
 async def test_a_template_is_waited_for_in_the_experiments_own_namespace(cluster):
     source = {"configMapName": "templates", "templatePath": "job"}
     with pytest.raises(Forbidden, match="must be the Experiment's own namespace"):
