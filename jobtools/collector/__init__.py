@@ -1,4 +1,4 @@
-"""A Trial's sidecar: follows the files that its job writes, and logs the metrics in them."""
+"""A Trial's sidecar: logs the metrics that its job writes to files or pushes."""
 
 import codecs
 import json
@@ -7,8 +7,8 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
-from trimtab.jobtools.collector import events
-from trimtab.plugins.metrics.collectors import Source
+from trimtab.jobtools.collector import events, push
+from trimtab.plugins.metrics.collectors import LISTENING_FILE, Source
 from trimtab.plugins.metrics.lines import PREFIX_KEY, Report, is_number
 
 _POLL_SECONDS = 0.5
@@ -17,12 +17,19 @@ _CHUNK = 1 << 20
 
 def collect(source: Source, stop: threading.Event) -> None:
     """Print metrics as JSON lines for the manager, until `stop` is set and the files are read."""
-    reader = _EventFiles(source) if source.format == "TensorFlowEvent" else _TextFile(source)
-    is_last = False
+    reader, is_last = _reader(source), False
     while not is_last:
         is_last = stop.wait(_POLL_SECONDS)
         for name, value, time, prefix in reader.read(is_last=is_last):
             print(json.dumps({"timestamp": time, PREFIX_KEY: prefix, name: value}), flush=True)
+
+
+def _reader(source: Source) -> "push.Receiver | _EventFiles | _TextFile":
+    if source.format == "Push":
+        receiver = push.Receiver(source.path or "", source.names)
+        Path(LISTENING_FILE).touch()
+        return receiver
+    return _EventFiles(source) if source.format == "TensorFlowEvent" else _TextFile(source)
 
 
 class _TextFile:

@@ -5,13 +5,13 @@ import struct
 from collections.abc import Iterator
 from typing import BinaryIO
 
+from trimtab.jobtools.collector.protobuf import fields, varint
 from trimtab.plugins.metrics.lines import Report
 
 # A record is a head (a length and its checksum), the message, and a foot (the message's checksum).
 _HEAD, _FOOT = struct.Struct("<QI"), 4
 # A larger record is a graph or an image.
 _LARGEST = 1 << 20
-_FIXED_SIZES = {1: 8, 5: 4}
 # For each type of tensor: the format of an item, and the field that lists such items.
 _FLOATS = {1: ("<f", 5), 2: ("<d", 6)}
 _INTEGERS = {3: ("<i", 7), 9: ("<q", 10)}
@@ -33,23 +33,23 @@ def scalars(file: BinaryIO, size: int) -> Iterator[Report]:
 
 
 def _of_event(record: bytes) -> Iterator[Report]:
-    event = dict(_fields(record))
+    event = dict(fields(record))
     [time] = struct.unpack("<d", event.get(1, bytes(8)))
-    for number, body in _fields(event.get(5, b"")):
-        entry = dict(_fields(body)) if number == 1 else {}
+    for number, body in fields(event.get(5, b"")):
+        entry = dict(fields(body)) if number == 1 else {}
         value = _shortest("<f", entry[2]) if 2 in entry else _of_tensor(entry.get(8, b""))
         if value and math.isfinite(time):
             yield Report(entry[1].decode(errors="replace"), value, time)
 
 
 def _of_tensor(body: bytes) -> str | None:
-    tensor = dict(_fields(body))
-    kind = _varint(tensor.get(1, b"\0"), 0)[0]
+    tensor = dict(fields(body))
+    kind = varint(tensor.get(1, b"\0"), 0)[0]
     if kind not in _FLOATS | _INTEGERS:
         return None
     form, field = (_FLOATS | _INTEGERS)[kind]
     if kind in _INTEGERS and 4 not in tensor:
-        number, end = _varint(tensor[field], 0)
+        number, end = varint(tensor[field], 0)
         return str(number - (number >> 63 << 64)) if end == len(tensor[field]) else None
     data = tensor.get(4) or tensor.get(field, b"")
     return _shortest(form, data) if len(data) == struct.calcsize(form) else None
@@ -62,27 +62,3 @@ def _shortest(form: str, data: bytes) -> str:
         if struct.pack(form, short := float(f"{value:.{digits}g}")) == data:
             return repr(short)
     return repr(value)
-
-
-def _fields(message: bytes) -> Iterator[tuple[int, bytes]]:
-    at = 0
-    while at < len(message):
-        key, start = _varint(message, at)
-        if key & 7 == 0:
-            at = _varint(message, start)[1]
-        elif key & 7 == 2:
-            length, start = _varint(message, start)
-            at = start + length
-        else:
-            at = start + _FIXED_SIZES[key & 7]
-        yield key >> 3, message[start:at]
-
-
-def _varint(data: bytes, at: int) -> tuple[int, int]:
-    """The value of the varint that starts at `at`, and the offset after it."""
-    value = 0
-    for index in range(10):
-        value |= (data[at + index] & 0x7F) << 7 * index
-        if data[at + index] < 0x80:
-            return value, at + index + 1
-    raise IndexError("a varint has at most ten bytes")

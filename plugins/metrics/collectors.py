@@ -1,4 +1,4 @@
-"""Where a Trial's metrics are read. A file is read by a sidecar, which logs what it finds."""
+"""Where a Trial's metrics are read. Files and pushed reports go to a sidecar, which logs them."""
 
 import json
 import re
@@ -17,11 +17,15 @@ from trimtab.runtimes.security import restricted
 SIDECAR = "metrics-logger-and-collector"
 # The sidecar creates this file once it can no longer miss the signal to finish.
 READY_FILE = "/tmp/collecting"
+# With the Push collector, it creates this file once it takes reports.
+LISTENING_FILE = "/tmp/listening"
+# Katib's SDK reports to this host and port. In a Trial's pod, the name leads to the sidecar.
+_DB_MANAGER, _LOOPBACK, _DB_PORT = "katib-db-manager.kubeflow", "127.0.0.1", 6789
 _PLACES = {
     "File": ("/var/log/katib/metrics.log", "File"),
     "TensorFlowEvent": ("/var/log/katib/tfevent/", "Directory"),
 }
-_KINDS = ("StdOut", *_PLACES)
+_KINDS = ("StdOut", *_PLACES, "Push")
 _VOLUME = "metrics-volume"
 _REFERENCE = re.compile(r"\$\(([^)]+)\)")
 _RESOURCES = {
@@ -34,10 +38,10 @@ class Source(Schema):
     """What `trimtab collect` is given, as JSON."""
 
     version: Literal[1]
-    format: Literal["TEXT", "JSON", "TensorFlowEvent"]
+    format: Literal["TEXT", "JSON", "TensorFlowEvent", "Push"]
     names: list[str]
     path: str | None = None
-    """None for standard output."""
+    """None for standard output. For `Push`, the address on which the sidecar listens."""
     filters: list[str] = []
 
     def lines(self) -> TextLines | JsonLines:
@@ -48,6 +52,8 @@ class Source(Schema):
 
 def source_of(spec: MetricsCollector | None, names: list[str]) -> Source:
     kind, place, filters = _parts(spec)
+    if kind == "Push":
+        return Source(version=1, format="Push", names=names, path=f"{_LOOPBACK}:{_DB_PORT}")
     path = (place.path or _PLACES[kind][0]) if kind in _PLACES else None
     format = kind if kind == "TensorFlowEvent" else place.format or "TEXT"
     fields = {"version": 1, "format": format, "names": names, "path": path, "filters": filters}
@@ -69,7 +75,7 @@ def problems(spec: MetricsCollector | None, field: str) -> Iterator[str]:
     if place.format not in (None, "", "TEXT", "JSON"):
         yield f"{where}.format: trimtab lacks {place.format!r}; it has TEXT, JSON"
     try:
-        if kind != "TensorFlowEvent" and place.format != "JSON":
+        if kind not in ("TensorFlowEvent", "Push") and place.format != "JSON":
             TextLines([], filters)
         elif filters:
             raise ValueError("only text has filters")
@@ -86,6 +92,29 @@ def _parts(spec: MetricsCollector | None) -> tuple[str, FileSystemPath, list[str
 
 def add_sidecar(pod: dict[str, Any], main: dict[str, Any], source: Source, image: str) -> None:
     """Add the collector to a pod's wire form. Kubernetes stops it after the main containers."""
+    if source.format == "Push":
+        alias = {"ip": _LOOPBACK, "hostnames": [_DB_MANAGER]}
+        pod["hostAliases"] = [*(pod.get("hostAliases") or ()), alias]
+        ready, own = LISTENING_FILE, {}
+    else:
+        ready, own = READY_FILE, _share_directory(pod, main, source)
+    started = {"exec": {"command": ["test", "-e", ready]}}
+    patience = {"periodSeconds": 1, "timeoutSeconds": 5, "failureThreshold": 300}
+    sidecar = {
+        "name": SIDECAR,
+        "image": image,
+        "command": ["trimtab", "collect", literal(json.dumps(source.to_dict()))],
+        "restartPolicy": "Always",
+        "startupProbe": started | patience,
+        "resources": _RESOURCES,
+        "securityContext": _security(pod, main),
+        **own,
+    }
+    pod["initContainers"] = [*(pod.get("initContainers") or ()), sidecar]
+
+
+def _share_directory(pod: dict[str, Any], main: dict[str, Any], source: Source) -> dict[str, Any]:
+    """Put the files on a volume, and return the fields with which the sidecar mounts it."""
     path = PurePosixPath(source.path or "")
     directory = path if source.format == "TensorFlowEvent" else path.parent
     mounts = main["volumeMounts"] = main.get("volumeMounts") or []
@@ -95,20 +124,7 @@ def add_sidecar(pod: dict[str, Any], main: dict[str, Any], source: Source, image
         covering = [{"name": _VOLUME, "mountPath": str(directory)}]
         mounts += covering
     mount = max(covering, key=lambda each: len(each["mountPath"]))
-    started = {"exec": {"command": ["test", "-e", READY_FILE]}}
-    patience = {"periodSeconds": 1, "timeoutSeconds": 5, "failureThreshold": 300}
-    sidecar = {
-        "name": SIDECAR,
-        "image": image,
-        "command": ["trimtab", "collect", literal(json.dumps(source.to_dict()))],
-        "restartPolicy": "Always",
-        "startupProbe": started | patience,
-        "resources": _RESOURCES,
-        "volumeMounts": [mount],
-        "securityContext": _security(pod, main),
-        **_variables_for(mount.get("subPathExpr") or "", main),
-    }
-    pod["initContainers"] = [*(pod.get("initContainers") or ()), sidecar]
+    return {"volumeMounts": [mount], **_variables_for(mount.get("subPathExpr") or "", main)}
 
 
 def _variables_for(expression: str, main: dict[str, Any]) -> dict[str, Any]:

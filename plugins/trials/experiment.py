@@ -13,6 +13,7 @@ from trimtab.apis.katib.v1beta1 import (
     Experiment,
     ExperimentSpec,
     JobRules,
+    MetricsCollector,
     NameValue,
     Trial,
     TrialSpec,
@@ -101,11 +102,19 @@ def new_trial(
         parameter_assignments=[NameValue(name=name, value=value) for name, value in point.items()],
         run_spec=template.filled(body, values),
         retain_run=given.retain,
-        metrics_collector=spec.metrics_collector_spec,
+        metrics_collector=_collector(spec),
         early_stopping_rules=stopping_rules(spec, others),
         **{field: value for field in JobRules.model_fields if (value := getattr(given, field))},
     )
     return Trial(metadata=metadata, spec=own)
+
+
+def _collector(spec: ExperimentSpec) -> MetricsCollector | None:
+    """StdOut is left unsaid, or Katib's SDK would look for the job's log in a sidecar."""
+    given = spec.metrics_collector_spec
+    if given and given.collector and given.collector.kind == "StdOut":
+        return MetricsCollector(source=given.source) if given.source else None
+    return given
 
 
 def index_of(trial: Trial) -> int:

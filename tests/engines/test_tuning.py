@@ -6,7 +6,7 @@ import pytest
 from tests.engines.support import install
 from tests.kubeflow_jobs import kubeflow_job, role
 from tests.tasks import task
-from tests.training import jobset, replicated
+from tests.training import jobset, replicated, train_job
 from tests.trials import LOSS, file_collector, job_spec, observed, run_spec, trial
 from trimtab.apis.core.v1 import Pod
 from trimtab.apis.katib.v1beta1 import Trial
@@ -77,10 +77,27 @@ print(json.dumps({
     "trials": len(client.list_trials("tuned")),
     "trial": client.get_trial(best.best_trial_name).status.conditions[-1].type,
     "succeeded": client.is_experiment_succeeded("tuned"),
-    "logs": works(lambda: client.get_job_logs("tuned", best.best_trial_name)),
+    "logs": list(client.get_job_logs("tuned", best.best_trial_name)),
     "suggestion": works(lambda: [client.get_suggestion("tuned")]),
 }))
 """
+
+
+PUSHES = """
+from kubeflow import katib
+for loss in (0.5, 0.25, float("nan"), 2):
+    katib.report_metrics({"loss": loss, "other": 0})
+# This request is larger than HTTP/2's first window.
+katib.report_metrics({f"metric-{each}": each for each in range(5000)} | {"val/acc": "0.75"})
+print("loss=0")
+"""
+
+
+@pytest.fixture(scope="module")
+def katib(tmp_path_factory):
+    """In an environment of its own, as it needs an older protobuf than flyteidl2."""
+    install(place := tmp_path_factory.mktemp("katib"), "kubeflow-katib==0.19.0", "kubernetes==35.*")
+    return place / "bin"
 
 
 async def run(client, job):
@@ -131,12 +148,21 @@ async def test_tensorflows_own_event_files_are_read(client, use):
     assert await run(client, job) == {"test/loss": ("0.1", "0.9", "0.4"), "acc": ("0.7",) * 3}
 
 
-async def test_katibs_own_sdk(cluster, client, use, tmp_path):
-    """In an environment of its own, as it needs an older protobuf than flyteidl2."""
-    use("dask")  # Any Python will do for its pods.
-    install(tmp_path, "kubeflow-katib==0.19.0", "kubernetes==35.*")
+@pytest.mark.parametrize("kind", ["Job", "TrainJob"])
+async def test_katibs_sdk_pushes_metrics(client, katib, kind):
+    command = [str(katib / "python"), "-c", PUSHES]
+    job = job_spec(*command, backoffLimit=0)
+    if kind == "TrainJob":
+        stock = {"name": "torch-distributed"}
+        job = run_spec(train_job(runtimeRef=stock, trainer={"command": command}))
+    objective = LOSS | {"additionalMetricNames": ["val/acc"]}
+    pushing = trial(job, objective=objective, metricsCollector={"collector": {"kind": "Push"}})
+    assert await run(client, pushing) == {"loss": ("0.25", "2", "2"), "val/acc": ("0.75",) * 3}
+
+
+async def test_katibs_own_sdk(cluster, client, katib, tmp_path):
     (tmp_path / "tune.py").write_text(KATIB)
-    command = [tmp_path / "bin/python", tmp_path / "tune.py", cluster.kubeconfig, client.namespace]
+    command = [katib / "python", tmp_path / "tune.py", cluster.kubeconfig, client.namespace]
     environment = {"KUBECONFIG": str(cluster.kubeconfig)}
     done = subprocess.run(command, capture_output=True, text=True, timeout=400, env=environment)
     assert done.returncode == 0, done.stdout + done.stderr
@@ -147,6 +173,6 @@ async def test_katibs_own_sdk(cluster, client, use, tmp_path):
         "trials": 5,
         "trial": "Succeeded",
         "succeeded": True,
-        "logs": False,
+        "logs": ["result=0"],
         "suggestion": False,
     }

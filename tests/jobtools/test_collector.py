@@ -1,11 +1,13 @@
 import codecs
 import json
+import socket
 import struct
 
 import pytest
 
 from tests.trials import LOSS, trial
 from trimtab.jobtools.collector import collect
+from trimtab.jobtools.collector.push import Receiver
 from trimtab.plugins.metrics.collectors import Source
 from trimtab.plugins.metrics.lines import JsonLines
 from trimtab.plugins.trials.observation import Observer, ambiguities, value_of
@@ -124,3 +126,27 @@ def test_folders_are_mixed_only_if_they_hold_one_series(tmp_path, capsys, folder
     for line in capsys.readouterr().out.splitlines():
         observer.add(*next(JsonLines([name]).read(line)))
     assert (value_of(own), bool(ambiguities(own))) == (value, value is None)
+
+
+def frame(kind, flags, stream, body):
+    return struct.pack(">IBI", len(body) << 8 | kind, flags, stream) + body
+
+
+def test_pushed_reports_are_taken_and_other_calls_are_refused():
+    """tests/engines has the calls of Katib's own SDK."""
+    entries = [
+        field(1, b"1970-01-01T00:00:02Z") + field(2, field(1, name) + field(2, value))
+        for name, value in ((b"loss", b"0.5"), (b"loss", b"nan"), (b"other", b"1"))
+    ]
+    report = field(1, b"trial") + field(2, b"".join(field(1, each) for each in entries))
+    receiver, statuses = Receiver("127.0.0.1:0", ["loss"]), []
+    for message in (b"\xff", field(1, b"trial") + field(2, b"loss"), report):
+        data = b"\0" + len(message).to_bytes(4) + message
+        frames = frame(4, 0, 0, b"") + frame(0, 0, 1, data[:3]) + frame(0, 1, 1, data[3:])
+        with socket.create_connection(receiver.server_address) as client:
+            client.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + frames)
+            client.shutdown(socket.SHUT_WR)
+            with client.makefile("rb") as reply:
+                statuses.append(reply.read().partition(b"grpc-status")[2][:3])
+    assert statuses == [b"\x0212", b"\x0212", b"\x010"]
+    assert list(receiver.read(is_last=True)) == [("loss", "0.5", 2, "")]

@@ -170,7 +170,7 @@ def declared(*pairs):
                 experiment(metricsCollectorSpec={"collector": {"kind": kind}}),
                 f"trimtab lacks '{kind}'",
             )
-            for kind in ("Push", "Custom", "PrometheusMetric")
+            for kind in ("Custom", "PrometheusMetric")
         ),
         (experiment(metricsCollectorSpec=file_collector("/log")), "fileSystemPath.path"),
         (
