@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from functools import partial
 
 import pytest
+import yaml
 
 from tests.features.support import fail, light_definition, names, succeed
 from tests.trials import (
@@ -15,6 +16,7 @@ from tests.trials import (
     parameter,
     trial,
 )
+from tests.upstream import upstream_files
 from trimtab.apis import ObjectMeta
 from trimtab.apis.batch.v1 import Job
 from trimtab.apis.core.v1 import ConfigMap, Pod
@@ -78,7 +80,7 @@ async def run_pod(client, logs, job, lines, state=RUNS, name=None):
         Pod(metadata=template.metadata, spec=template.spec)
     )
     main = {
-        "name": "main",
+        "name": template.spec.containers[0].name,
         "image": "",
         "imageID": "",
         "ready": False,
@@ -350,6 +352,14 @@ async def test_hyperband_runs_the_better_trial_again_with_more_epochs(cluster, l
     points = [[e.value for e in each.spec.parameter_assignments] for each in await trials(cluster)]
     assert [epochs for _, epochs in points] == ["1", "1", "2"]
     assert points[0][0] != points[1][0] == points[2][0]
+
+
+async def test_katibs_hyperband_example_runs(cluster, logs):
+    [file] = upstream_files("katib/examples/hyperband.yaml")
+    body = yaml.safe_load(file.read_text()) | {"metadata": {"name": "search"}}
+    await cluster.client.create(Experiment.from_dict(body, strict=True))
+    live = await results(cluster, logs, 2, 1)
+    assert (live.end.type, live.status.trials_succeeded) == ("Succeeded", 2)
 
 
 async def test_a_template_is_waited_for_in_the_experiments_own_namespace(cluster):
