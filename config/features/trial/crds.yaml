@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    trimtab.dev/schema-hash: ea415153d54007803a0dc79bca395426810944110b9f65f06de41f7a588a005c
+    trimtab.dev/schema-hash: 86bfb0aaeb004263ed6184dab2641a3566b299acf76f71c1d6665e514c06e6a6
   name: trials.kubeflow.org
 spec:
   group: kubeflow.org
@@ -266,6 +266,17 @@ spec:
                           description: Of the first few, for early stopping.
                           type: number
                           default: 0
+                        rungs:
+                          description: The value at each, for pruning.
+                          type: array
+                          items:
+                            type: number
+                        prefix:
+                          type: string
+                          description: What stood before the metric's name.
+                        rivalPrefix:
+                          type: string
+                          description: Of another series with this name, which makes it ambiguous.
                       required:
                       - name
                   jobSucceededAt:
