@@ -53,7 +53,7 @@ def query(file: Path) -> None:
 
 
 def collect(source: str) -> None:
-    """Be a Trial's sidecar: log the metrics in the files that SOURCE, a JSON text, names."""
+    """Be a Trial's sidecar: log the metrics that are written or pushed where SOURCE says."""
     from pydantic import ValidationError
 
     from trimtab.apis.schema import describe

@@ -6,10 +6,10 @@ from contextlib import suppress
 from trimtab.apis import Resource
 from trimtab.apis.core.v1 import Pod
 from trimtab.apis.katib.v1beta1 import TRIAL_LABEL, Trial
-from trimtab.apis.rbac.v1 import PolicyRule
 from trimtab.controller import ConfigError, Controller, Key, Watch
 from trimtab.controller.manager.settings import Part
 from trimtab.features import Feature, Rendering, Shared, Summary
+from trimtab.features.failures import LOGS
 from trimtab.features.ownership import DEFINITION_METADATA, StandIn
 from trimtab.features.refused_children import BLOCKED
 from trimtab.features.refused_pods import JOBS_OF_JOBSETS, REFUSALS, reported_refusal
@@ -38,7 +38,7 @@ def _parts(shared: Shared) -> list[Part]:
         owns=[Watch(untyped(kind), labels=UID_LABEL, optional=True) for kind in registry.kinds],
         reads=[DEFINITION_METADATA, REFUSALS, JOBS_OF_JOBSETS],
         watches=[Watch(Pod, labels=UID_LABEL, keys=_trial_of)],
-        rules=[PolicyRule(api_groups=[""], resources=["pods/log"], verbs=["get"])],
+        rules=[LOGS],
         **MORE_WORKERS,
         timeout=_TIMEOUT_SECONDS,
     )

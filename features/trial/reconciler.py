@@ -8,6 +8,7 @@ from trimtab.apis.katib.v1beta1 import Trial, TrialStatus
 from trimtab.controller import Context, Result
 from trimtab.controller.errors import ApiError, Invalid
 from trimtab.features.children import remove, seconds_left, soonest
+from trimtab.features.failures import first_failure
 from trimtab.features.refused_children import is_refused_for_good, showing_refusals
 from trimtab.features.refused_pods import refusal, report_refusal
 from trimtab.features.trial.conditions import begin, finish, mark
@@ -59,7 +60,13 @@ class TrialReconciler:
         pods = await ctx.client.list(Pod, labels={UID_LABEL: trial.metadata.uid or ""})
         trouble = next((f"pod {p.name} {why}" for p in pods for why in pod_problems(p)), "")
         if state.type == "Failed":
-            why = "; ".join(filter(None, [state.message or "the job has failed", trouble]))
+            # The job's own message may have it, if that job is one of trimtab's.
+            cause = (
+                ""
+                if " exited with " in state.message
+                else await first_failure(pods, ctx) or trouble
+            )
+            why = "; ".join(filter(None, [state.message or "the job has failed", cause]))
             await _end(trial, "Failed", _reason("TrialFailed", state), why, ctx)
             return None
         reading = await read_metrics(job, _masters(job, pods), ctx)

@@ -1,25 +1,23 @@
 """Takes the reports that Katib's SDK sends to its database, which are gRPC calls.
 
-One small call on the pod's loopback needs little of HTTP/2, and no header has to be decoded. That
-spares every image a gRPC library.
+One small call on the pod's loopback needs only HTTP/2, which spares every image a gRPC library.
 """
 
 import socket
-import struct
 import threading
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from queue import SimpleQueue
 from socketserver import StreamRequestHandler, ThreadingTCPServer
 
+from h2.config import H2Configuration
+from h2.connection import H2Connection
+from h2.events import DataReceived, StreamEnded, StreamReset
+from h2.exceptions import H2Error
+
 from trimtab.jobtools.collector.protobuf import fields
 from trimtab.plugins.metrics.lines import Report, is_number, seconds
 
-_PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
-# A frame's head is its length (three bytes) with its type, its flags, and its stream.
-_HEAD = struct.Struct(">IBI")
-_DATA, _HEADERS, _RESET, _SETTINGS, _PING, _WINDOW_UPDATE = 0, 1, 3, 4, 6, 8
-_END_STREAM, _ACK, _END_HEADERS, _PADDED = 1, 1, 4, 8
 # In gRPC, a message follows a flag for compression and its length, which are all 0 for a reply.
 _EMPTY_MESSAGE = bytes(5)
 _OK, _UNIMPLEMENTED = 0, 12
@@ -71,44 +69,30 @@ class _Connection(StreamRequestHandler):
     disable_nagle_algorithm = True
 
     def handle(self) -> None:
-        with suppress(ConnectionError):
-            if self.rfile.read(len(_PREFACE)) == _PREFACE:
-                self._send(_SETTINGS, 0, 0, b"")
-                self._serve()
-
-    def _serve(self) -> None:
-        requests: dict[int, bytes] = {}
-        while len(head := self.rfile.read(_HEAD.size)) == _HEAD.size:
-            both, flags, stream = _HEAD.unpack(head)
-            kind, body = both & 0xFF, self.rfile.read(both >> 8)
-            if kind in (_SETTINGS, _PING) and not flags & _ACK:
-                self._send(kind, _ACK, 0, body if kind == _PING else b"")
-            elif kind == _RESET:
-                requests.pop(stream, None)
-            elif kind == _DATA:
-                data = body[1 : len(body) - body[0]] if flags & _PADDED else body
-                requests[stream] = requests.get(stream, b"") + data
-                if sum(map(len, requests.values())) > _MOST_BYTES:
+        session, requests = H2Connection(H2Configuration(client_side=False)), dict[int, bytes]()
+        session.initiate_connection()
+        with suppress(ConnectionError, H2Error):
+            while sum(map(len, requests.values())) <= _MOST_BYTES:
+                self.request.sendall(session.data_to_send())
+                if not (data := self.request.recv(1 << 16)):
                     return
-                for window in (0, stream) if body else ():
-                    self._send(_WINDOW_UPDATE, 0, window, len(body).to_bytes(4))
-                if flags & _END_STREAM:
-                    self._answer(stream, self.server.take(requests.pop(stream)))
-
-    def _answer(self, stream: int, is_taken: bool) -> None:
-        head = {":status": "200", "content-type": "application/grpc"}
-        self._send(_HEADERS, _END_HEADERS, stream, _headers(head))
-        end = {"grpc-status": str(_OK if is_taken else _UNIMPLEMENTED)}
-        if is_taken:
-            self._send(_DATA, 0, stream, _EMPTY_MESSAGE)
-        else:
-            end["grpc-message"] = "trimtab takes only reports; read the Trial's observation"
-        self._send(_HEADERS, _END_HEADERS | _END_STREAM, stream, _headers(end))
-
-    def _send(self, kind: int, flags: int, stream: int, body: bytes) -> None:
-        self.wfile.write(_HEAD.pack(len(body) << 8 | kind, flags, stream) + body)
+                for event in session.receive_data(data):
+                    if isinstance(event, DataReceived):
+                        requests[event.stream_id] = requests.get(event.stream_id, b"") + event.data
+                        size = event.flow_controlled_length
+                        session.acknowledge_received_data(size, event.stream_id)
+                    elif isinstance(event, StreamReset):
+                        requests.pop(event.stream_id, None)
+                    elif isinstance(event, StreamEnded):
+                        is_taken = self.server.take(requests.pop(event.stream_id, b""))
+                        _answer(session, event.stream_id, is_taken)
 
 
-def _headers(headers: dict[str, str]) -> bytes:
-    """HPACK's plainest form, for texts of under 127 characters."""
-    return "".join(f"\0{len(k):c}{k}{len(v):c}{v}" for k, v in headers.items()).encode()
+def _answer(session: H2Connection, stream: int, is_taken: bool) -> None:
+    session.send_headers(stream, [(":status", "200"), ("content-type", "application/grpc")])
+    end = [("grpc-status", str(_OK if is_taken else _UNIMPLEMENTED))]
+    if is_taken:
+        session.send_data(stream, _EMPTY_MESSAGE)
+    else:
+        end.append(("grpc-message", "trimtab takes only reports; read the Trial's observation"))
+    session.send_headers(stream, end, end_stream=True)

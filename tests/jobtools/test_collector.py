@@ -4,6 +4,8 @@ import socket
 import struct
 
 import pytest
+from h2.connection import H2Connection
+from h2.events import TrailersReceived
 
 from tests.trials import LOSS, trial
 from trimtab.jobtools.collector import collect
@@ -128,8 +130,19 @@ def test_folders_are_mixed_only_if_they_hold_one_series(tmp_path, capsys, folder
     assert (value_of(own), bool(ambiguities(own))) == (value, value is None)
 
 
-def frame(kind, flags, stream, body):
-    return struct.pack(">IBI", len(body) << 8 | kind, flags, stream) + body
+def grpc_status(address, message):
+    session, data = H2Connection(), b"\0" + len(message).to_bytes(4) + message
+    session.initiate_connection()
+    head = {":method": "POST", ":scheme": "http", ":authority": "sidecar", ":path": "/call"}
+    session.send_headers(1, list(head.items()))
+    session.send_data(1, data[:3])
+    session.send_data(1, data[3:], end_stream=True)
+    with socket.create_connection(address) as client, client.makefile("rb") as reply:
+        client.sendall(session.data_to_send())
+        client.shutdown(socket.SHUT_WR)
+        events = session.receive_data(reply.read())
+    [end] = [dict(each.headers) for each in events if isinstance(each, TrailersReceived)]
+    return int(end[b"grpc-status"])
 
 
 def test_pushed_reports_are_taken_and_other_calls_are_refused():
@@ -139,14 +152,7 @@ def test_pushed_reports_are_taken_and_other_calls_are_refused():
         for name, value in ((b"loss", b"0.5"), (b"loss", b"nan"), (b"other", b"1"))
     ]
     report = field(1, b"trial") + field(2, b"".join(field(1, each) for each in entries))
-    receiver, statuses = Receiver("127.0.0.1:0", ["loss"]), []
-    for message in (b"\xff", field(1, b"trial") + field(2, b"loss"), report):
-        data = b"\0" + len(message).to_bytes(4) + message
-        frames = frame(4, 0, 0, b"") + frame(0, 0, 1, data[:3]) + frame(0, 1, 1, data[3:])
-        with socket.create_connection(receiver.server_address) as client:
-            client.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + frames)
-            client.shutdown(socket.SHUT_WR)
-            with client.makefile("rb") as reply:
-                statuses.append(reply.read().partition(b"grpc-status")[2][:3])
-    assert statuses == [b"\x0212", b"\x0212", b"\x010"]
+    receiver = Receiver("127.0.0.1:0", ["loss"])
+    messages = b"\xff", field(1, b"trial") + field(2, b"loss"), report
+    assert [grpc_status(receiver.server_address, each) for each in messages] == [12, 12, 0]
     assert list(receiver.read(is_last=True)) == [("loss", "0.5", 2, "")]

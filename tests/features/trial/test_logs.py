@@ -46,3 +46,15 @@ async def test_each_report_counts_once_across_a_restart_and_a_huge_line(local_cl
         async with manager():
             live = await client.wait_for(Trial, "trial", "Succeeded")
     assert (reports(live), observed(live)) == (2000, {"loss": ("0", "1999", "1999")})
+
+
+async def test_a_crashed_trial_keeps_its_error_when_its_pod_has_gone(local_cluster):
+    async with new_namespace(local_cluster) as client:
+        await apply_definitions(client, [signed_definition(Trial)])
+        where = {"kubeconfig": local_cluster.kubeconfig, "namespaces": [client.namespace]}
+        job = job_spec("python", "-c", "import no_such_module")
+        job["spec"]["backoffLimit"] = 0
+        async with build_manager(["trial"], **where):
+            await client.create(trial(job))
+            live = await client.wait_for(Trial, "trial", "Failed")
+    assert live.end.message.endswith("1: ModuleNotFoundError: No module named 'no_such_module'")
