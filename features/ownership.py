@@ -6,7 +6,7 @@ survives too, but then no longer matches.
 
 import hashlib
 import json
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Generic, TypeVar
 
 from trimtab.apis import PartialObjectMetadata, Resource, crd
@@ -23,8 +23,18 @@ _HASH = "trimtab.dev/schema-hash"
 DEFINITION_METADATA = PartialObjectMetadata.of(CustomResourceDefinition)
 
 
-def signed_definition(kind: type[Resource]) -> CustomResourceDefinition:
-    return signed(crd(kind))
+def signed_definition(
+    kind: type[Resource], *other_versions: type[Resource]
+) -> CustomResourceDefinition:
+    return signed(crd(kind, *other_versions))
+
+
+def by_definition(kinds: Iterable[type[Resource]]) -> list[list[type[Resource]]]:
+    """Groups the versions of each kind, which share one CRD. The first version is stored."""
+    groups: dict[str, list[type[Resource]]] = {}
+    for kind in kinds:
+        groups.setdefault(kind.resource_type.crd_name, []).append(kind)
+    return list(groups.values())
 
 
 def signed(definition: CustomResourceDefinition) -> CustomResourceDefinition:

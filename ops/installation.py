@@ -39,7 +39,7 @@ from trimtab.controller.manifests.installation import HOLD_USERS_DATA, bound_rol
 from trimtab.controller.manifests.rbac import permissions
 from trimtab.controller.webhooks.settings import Webhook
 from trimtab.features import Feature, Shared, registry
-from trimtab.features.ownership import signed_definition
+from trimtab.features.ownership import by_definition, signed_definition
 from trimtab.features.report import REPORT, Lack, is_unserved
 from trimtab.features.shared import DEFAULT_NAMESPACE, MANAGER, MANAGER_PODS
 from trimtab.runtimes.containers import DEFAULT_IMAGE, mount, set_env
@@ -122,7 +122,8 @@ class Installation:
 
     def definitions(self) -> list[CustomResourceDefinition]:
         kinds = [kind for each in self.chosen.values() for kind in each.kinds]
-        signed = [signed_definition(kind) for kind in kinds if not kind.resource_type.external]
+        own = by_definition(kind for kind in kinds if not kind.resource_type.external)
+        signed = [signed_definition(*versions) for versions in own]
         objects = self._webhook_manager(signed).manifests(namespace=self.namespace, crds_only=True)
         return [each for each in objects if isinstance(each, CustomResourceDefinition)]
 

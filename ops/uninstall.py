@@ -20,7 +20,7 @@ from trimtab.controller.leaderelection.shards import is_lease_of_shards
 from trimtab.controller.retrying import retry
 from trimtab.features import Feature, Shared
 from trimtab.features.finalizers import set_finalizer
-from trimtab.features.ownership import is_ours
+from trimtab.features.ownership import by_definition, is_ours
 from trimtab.features.registry import usable_features
 from trimtab.features.report import REPORT
 from trimtab.features.shared import MANAGER, MANAGER_PODS
@@ -70,7 +70,8 @@ class Removal:
         await self._remove_parts([*self.further, *LAST_PARTS])
         if crds:
             kinds = [kind for each in usable_features().values() for kind in each.kinds]
-            ours = list(filter(None, [await self._our_definition(kind) for kind in kinds]))
+            found = [await self._our_definition(stored) for stored, *_ in by_definition(kinds)]
+            ours = list(filter(None, found))
             await self._remove(ours)
             await asyncio.gather(*map(self._wait_until_gone, ours))
 

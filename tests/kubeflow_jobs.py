@@ -1,8 +1,10 @@
 """Small PyTorchJobs, TFJobs and MPIJobs, written as users write them."""
 
+from trimtab.apis.kubeflow import v2beta1
 from trimtab.apis.kubeflow.v1 import MPIJob, PyTorchJob, TFJob
 
 FIELDS = {PyTorchJob: "pytorchReplicaSpecs", TFJob: "tfReplicaSpecs", MPIJob: "mpiReplicaSpecs"}
+FIELDS[v2beta1.MPIJob] = FIELDS[MPIJob]
 
 
 def role(replicas=None, *, name="pytorch", container=None, pod=None, **fields):

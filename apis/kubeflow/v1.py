@@ -8,17 +8,26 @@ from trimtab.apis import Column, Condition, LabelSelector, Quantity, Resource, S
 from trimtab.apis.autoscaling.v2 import MetricSpec
 from trimtab.apis.conditions import first_true
 from trimtab.apis.core.v1 import PodTemplateSpec
-from trimtab.apis.markers import FIXED
+from trimtab.apis.markers import FIXED, Rule
 from trimtab.apis.scalars import Count, Time
 
 GROUP = "kubeflow.org"
 DEFAULT_CONTROLLER = f"{GROUP}/training-operator"
+MPI_OPERATOR = f"{GROUP}/mpi-operator"
+MULTIKUEUE = "kueue.x-k8s.io/multikueue"
 LABEL_PREFIX = "training.kubeflow.org/"
 
-_COLUMNS = [Column("State", ".status.conditions[-1:].type")]
+COLUMNS = [Column("State", ".status.conditions[-1:].type")]
 _Port = Annotated[int, Field(ge=1, le=65535)]
-_Manager = Literal["kubeflow.org/training-operator", "kueue.x-k8s.io/multikueue"]
+_Manager = Literal[
+    "kubeflow.org/training-operator", "kubeflow.org/mpi-operator", "kueue.x-k8s.io/multikueue"
+]
 CleanPodPolicy = Literal["All", "Running", "None", ""]
+MPIImplementation = Literal["OpenMPI", "Intel", "MPICH"]
+WrittenAs = Annotated[
+    Literal["v1", "v2beta1"],
+    Rule("self == oldSelf", message="a job keeps the version that it was created in"),
+]
 
 
 class ReplicaSpec(Schema):
@@ -93,6 +102,11 @@ class KubeflowJob(Resource):
         """The condition `Succeeded` or `Failed`, once one is true."""
         return first_true(self, "Succeeded", "Failed")
 
+    @property
+    def written_as(self) -> str:
+        """The version that the job was created in, and whose meaning it has in every version."""
+        return self.resource_type.version
+
 
 class RendezvousSetting(Schema):
     key: str = ""
@@ -132,7 +146,7 @@ _WORKERS = ScalePaths(
 )
 
 
-class PyTorchJob(KubeflowJob, group=GROUP, version="v1", columns=_COLUMNS, scale=_WORKERS):
+class PyTorchJob(KubeflowJob, group=GROUP, version="v1", columns=COLUMNS, scale=_WORKERS):
     """A PyTorch run with the roles Master and Worker."""
 
     spec: PyTorchJobSpec
@@ -148,24 +162,40 @@ class TFJobSpec(JobSpec):
         return self.tf_replica_specs
 
 
-class TFJob(KubeflowJob, group=GROUP, version="v1", columns=_COLUMNS):
+class TFJob(KubeflowJob, group=GROUP, version="v1", columns=COLUMNS):
     """A TensorFlow run with the roles Chief, Worker, PS and Evaluator."""
 
     spec: TFJobSpec
 
 
 class MPIJobSpec(JobSpec):
+    """Has the fields of v1 and of v2beta1, so that either version can hold any job."""
+
     mpi_replica_specs: dict[str, ReplicaSpec]
     slots_per_worker: Count | None = None
+    # The server fills this in from the version of the request that creates the job. A job that
+    # was stored without the field gets the default of the stored version, which must stay v1.
+    written_as: WrittenAs = "v1"
+    # Only a job that is written as v1 may set these.
     main_container: str | None = None
     clean_pod_policy: CleanPodPolicy | None = None
+    # Only a job that is written as v2beta1 may set these. They have no defaults, because the
+    # server would add a default to a v1 job too.
+    launcher_creation_policy: Literal["AtStartup", "WaitForWorkersReady", ""] | None = None
+    mpi_implementation: MPIImplementation | None = None
+    run_launcher_as_worker: bool | None = None
+    ssh_auth_mount_path: str | None = None
 
     @property
     def replica_specs(self) -> dict[str, ReplicaSpec]:
         return self.mpi_replica_specs
 
 
-class MPIJob(KubeflowJob, group=GROUP, version="v1", columns=_COLUMNS):
+class MPIJob(KubeflowJob, group=GROUP, version="v1", columns=COLUMNS):
     """An MPI run with the roles Launcher and Worker."""
 
     spec: MPIJobSpec
+
+    @property
+    def written_as(self) -> str:
+        return self.spec.written_as

@@ -1,4 +1,4 @@
-"""Runs PyTorchJobs, TFJobs and MPIJobs as JobSets where training-operator is absent."""
+"""Runs PyTorchJobs, TFJobs and MPIJobs as JobSets where their operators are absent."""
 
 from trimtab.apis import Resource
 from trimtab.apis.jobset.v1alpha2 import JobSet
@@ -6,37 +6,51 @@ from trimtab.apis.kubeflow.v1 import GROUP, KubeflowJob
 from trimtab.apis.rbac.v1 import PolicyRule
 from trimtab.controller import Controller, Watch
 from trimtab.controller.manager.settings import Part
-from trimtab.features import Feature, Rendering, Shared
+from trimtab.features import Feature, Rendering, Shared, Summary
 from trimtab.features.children import component_watch
-from trimtab.features.kubeflow_jobs.reconciler import COMPONENTS, reconcile
+from trimtab.features.kubeflow_jobs.reconciler import COMPONENTS, is_in_own_version, reconcile
 from trimtab.features.ownership import DEFINITION_METADATA, StandIn, stand_in_validator
 from trimtab.features.refused_pods import JOBS_OF_JOBSETS, REFUSALS
 from trimtab.features.sharing import WORKERS
-from trimtab.plugins.kubeflow_jobs.objects import check, new_objects
+from trimtab.features.summary import from_conditions
+from trimtab.plugins.kubeflow_jobs.objects import check, new_objects, roles_of
 from trimtab.plugins.kubeflow_jobs.parts import split
 
 
 def _parts(_: Shared) -> list[Part]:
-    validators = [stand_in_validator(kind, check) for kind in COMPONENTS]
+    # The server also sends a webhook the requests that are made in its kind's other versions.
+    stored = [kind for kind in COMPONENTS if kind.resource_type.version == "v1"]
+    validators = [stand_in_validator(kind, check) for kind in stored]
     return [*map(_controller, COMPONENTS), *validators]
 
 
 def _controller(kind: type[KubeflowJob]) -> Part:
-    plural = kind.resource_type.plural
+    """Each version has a controller, so that children name their owner as Kueue knows it."""
+    own = kind.resource_type
     return Controller(
         kind,
         StandIn(reconcile),
+        name=f"{own.kind.lower()}-{own.version}".removesuffix("-v1"),
         owns=[Watch(JobSet, optional=True), *map(component_watch, COMPONENTS[kind])],
         reads=[DEFINITION_METADATA, REFUSALS, JOBS_OF_JOBSETS],
-        rules=[PolicyRule(api_groups=[GROUP], resources=[plural], verbs=["delete"])],
+        rules=[PolicyRule(api_groups=[GROUP], resources=[own.plural], verbs=["delete"])],
         **WORKERS,
     )
 
 
-def _render(job: Resource, _: Rendering) -> list[Resource]:
+def _render(job: Resource, rendering: Rendering) -> list[Resource]:
     assert isinstance(job, KubeflowJob)
     components, jobset = new_objects(job)
-    return [*components, *split(jobset)]
+    if not (held := roles_of(job).held_back(())):
+        return [*components, *split(jobset)]
+    rendering.notes.append("the last JobSet is made once the pods of the others are ready")
+    first = [each.name for each in jobset.spec.replicated_jobs if each.name not in held]
+    return [*components, *split(jobset, but=held), *split(jobset, but=first)]
 
 
-feature = Feature(factory=_parts, kinds=list(COMPONENTS), render=_render)
+def _summarize(job: Resource) -> Summary | None:
+    assert isinstance(job, KubeflowJob)
+    return from_conditions(job) if is_in_own_version(job) else None
+
+
+feature = Feature(factory=_parts, kinds=list(COMPONENTS), render=_render, summarize=_summarize)

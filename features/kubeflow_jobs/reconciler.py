@@ -10,28 +10,39 @@ from collections.abc import Sequence
 from trimtab.apis import Resource
 from trimtab.apis.autoscaling.v2 import HorizontalPodAutoscaler
 from trimtab.apis.core.v1 import ConfigMap, Secret, Service
-from trimtab.apis.kubeflow.v1 import DEFAULT_CONTROLLER, KubeflowJob, MPIJob, PyTorchJob, TFJob
+from trimtab.apis.kubeflow import v2beta1
+from trimtab.apis.kubeflow.v1 import MULTIKUEUE, KubeflowJob, MPIJob, PyTorchJob, TFJob
 from trimtab.controller import Context, Result, TerminalError
 from trimtab.controller.errors import Invalid
 from trimtab.features.children import apply_components, expire, remove_all, seconds_left, soonest
 from trimtab.features.refused_children import showing_refusals
 from trimtab.features.refused_pods import refusal, report_refusal
-from trimtab.plugins.kubeflow_jobs.objects import new_objects
-from trimtab.plugins.kubeflow_jobs.parts import Part, belongs_to, joined, split
-from trimtab.plugins.kubeflow_jobs.status import halt, holds, note, status_of, update_status
+from trimtab.plugins.kubeflow_jobs.objects import follows_mpi_operator, new_objects, roles_of
+from trimtab.plugins.kubeflow_jobs.parts import Part, belongs_to, joined, ready_pods, split
+from trimtab.plugins.kubeflow_jobs.status import fail, halt, holds, note, status_of, update_status
 
 COMPONENTS: dict[type[KubeflowJob], Sequence[type[Resource]]] = {
     PyTorchJob: [Service, HorizontalPodAutoscaler],
     TFJob: [Service],
     MPIJob: [Service, Secret, ConfigMap],
+    v2beta1.MPIJob: [Service, Secret, ConfigMap],
 }
 # Long enough for the workers of an elastic run to exit. A worker that is still there never joined.
 _STRAGGLER_SECONDS = 30
 
 
+def is_in_own_version(job: KubeflowJob) -> bool:
+    """The server shows each MPIJob in both versions, and only one of the two copies counts."""
+    return job.written_as == job.resource_type.version
+
+
 async def reconcile(job: KubeflowJob, ctx: Context) -> Result | None:
     policy = job.spec.run_policy
-    if job.metadata.deletion_timestamp or policy.managed_by not in (None, DEFAULT_CONTROLLER):
+    if (
+        job.metadata.deletion_timestamp
+        or policy.managed_by == MULTIKUEUE
+        or not is_in_own_version(job)
+    ):
         return None
     parts = await ctx.children(Part)
     had_ended = job.end is not None
@@ -50,11 +61,7 @@ async def reconcile(job: KubeflowJob, ctx: Context) -> Result | None:
     await ctx.save_status()
     if not had_ended:
         ctx.event(end.reason, end.message, warning=end.type == "Failed")
-    ended = status_of(job).completion_time
-    return soonest(
-        await _clean_up(job, parts, ctx),
-        await expire(job, ended, policy.ttl_seconds_after_finished, ctx),
-    )
+    return soonest(await _clean_up(job, parts, ctx), await _expire(job, ctx))
 
 
 async def _advance(job: KubeflowJob, parts: list[Part], ctx: Context) -> float | None:
@@ -69,7 +76,7 @@ async def _advance(job: KubeflowJob, parts: list[Part], ctx: Context) -> float |
     status.start_time = status.start_time or ctx.now()
     left = seconds_left(status.start_time, policy.active_deadline_seconds, ctx)
     if left is not None and left <= 0:
-        halt(job, "Failed", "spec.runPolicy.activeDeadlineSeconds has passed", ctx.now())
+        fail(job, "spec.runPolicy.activeDeadlineSeconds has passed", ctx.now(), "DeadlineExceeded")
         return None
     try:
         await _run(job, parts, ctx)
@@ -91,14 +98,29 @@ async def _run(job: KubeflowJob, parts: list[Part], ctx: Context) -> None:
         await remove_all(parts, ctx)
     elif not any(each.metadata.deletion_timestamp for each in parts):
         await apply_components(components, ctx)
-        for lacking in await asyncio.to_thread(split, whole, parts):
+        held = roles_of(job).held_back(ready_pods(parts))
+        for lacking in await asyncio.to_thread(split, whole, parts, held):
             await ctx.apply(lacking, create_only=True)
         await ctx.prune(*COMPONENTS[type(job)])
+
+
+async def _expire(job: KubeflowJob, ctx: Context) -> float | None:
+    ended, ttl = status_of(job).completion_time, job.spec.run_policy.ttl_seconds_after_finished
+    if not follows_mpi_operator(job):
+        return await expire(job, ended, ttl, ctx)
+    # Under mpi-operator the job itself stays, as the record of the run.
+    if (left := seconds_left(ended, ttl, ctx)) is None or left > 0:
+        return left
+    await ctx.prune()
+    return None
 
 
 async def _clean_up(job: KubeflowJob, parts: list[Part], ctx: Context) -> float | None:
     """Returns the seconds until there is more to do."""
     policy = job.spec.run_policy.clean_pod_policy or getattr(job.spec, "clean_pod_policy", None)
+    if policy == "All" and follows_mpi_operator(job):
+        # mpi-operator keeps the launcher, and so the job's log, under every policy.
+        policy = "Running"
     if policy == "All":
         await ctx.prune()
         return None
@@ -121,9 +143,6 @@ def _has_only_stragglers(job: KubeflowJob, running: list[Part]) -> bool:
     if not isinstance(job, PyTorchJob):
         return False
     # A worker that has not started yet waits for the master's name, which is gone with the master.
-    counts = (
-        each for part in running if part.status for each in part.status.replicated_jobs_status
-    )
     templates = (each.template.spec for each in job.spec.replica_specs.values())
     may_run_unready = any(each.readiness_probe for pod in templates for each in pod.containers)
-    return bool(job.spec.elastic_policy) or not (may_run_unready or any(e.ready for e in counts))
+    return bool(job.spec.elastic_policy) or not (may_run_unready or ready_pods(running))

@@ -75,8 +75,12 @@ def summarizers() -> dict[type[Resource], Summarize]:
 def nodes_of(objects: Iterable[Resource], kinds: Mapping[type[Resource], Summarize]) -> list[Node]:
     """A node for each object that has a summary, in the order of namespace, kind and name."""
     nodes, owned = [], defaultdict[str | None, list[Node]](list)
+    seen = set()
     for obj in sorted(objects, key=lambda each: (each.namespace, each.kind, each.name)):
-        if summary := kinds[type(obj)](obj):
+        # An object is listed once for each version of its kind.
+        identity = obj.namespace, obj.kind, obj.name, obj.metadata.uid
+        if identity not in seen and (summary := kinds[type(obj)](obj)):
+            seen.add(identity)
             nodes.append(Node(obj, summary, owned[obj.metadata.uid], summary.why))
     parents = {node.obj.metadata.uid: _controller(node.obj) for node in nodes}
     for node in nodes:

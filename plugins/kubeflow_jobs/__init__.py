@@ -1,1 +1,1 @@
-"""Runs training-operator's PyTorchJobs, TFJobs and MPIJobs as JobSets."""
+"""Runs the jobs of training-operator and mpi-operator as JobSets."""

@@ -1,6 +1,7 @@
 """What training-operator gives the pods of an MPIJob, but with SSH in place of `kubectl exec`."""
 
 from collections.abc import Iterator, Sequence
+from typing import ClassVar
 
 from trimtab.apis import ObjectMeta, Resource
 from trimtab.apis.core.v1 import ConfigMap
@@ -10,23 +11,35 @@ from trimtab.plugins.mpi import hosts, keys, remote_shell
 from trimtab.plugins.resources import gpus
 from trimtab.runtimes.containers import set_missing_env
 
-_LAUNCHER = "Launcher"
+LAUNCHER = "Launcher"
+# Images for NVIDIA's runtime would otherwise see all the GPUs of their node.
+NO_GPUS = {"NVIDIA_VISIBLE_DEVICES": "", "NVIDIA_DRIVER_CAPABILITIES": ""}
 
 
 class MPIRoles(Roles[MPIJob]):
     field = "mpiReplicaSpecs"
-    names = (_LAUNCHER, WORKER)
-    leaders = (_LAUNCHER,)
+    names = (LAUNCHER, WORKER)
+    leaders = (LAUNCHER,)
     container = None
     default_workers = 0
+    foreign_fields: ClassVar[Sequence[str]] = (
+        "launcherCreationPolicy",
+        "mpiImplementation",
+        "runLauncherAsWorker",
+        "sshAuthMountPath",
+    )
+    """The fields of `spec` that belong to the other version."""
 
     def host(self, role: str, index: int) -> str:
-        return f"{self.job.name}-launcher" if role == _LAUNCHER else super().host(role, index)
+        return f"{self.job.name}-launcher" if role == LAUNCHER else super().host(role, index)
 
     def problems(self) -> Iterator[str]:
         yield from super().problems()
-        if _LAUNCHER not in self.specs:
-            yield f"spec.{self.field}.{_LAUNCHER}: Field required"
+        if LAUNCHER not in self.specs:
+            yield f"spec.{self.field}.{LAUNCHER}: Field required"
+        given = self.job.spec.model_dump(exclude={"mpi_replica_specs"})
+        for name in filter(given.get, self.foreign_fields):
+            yield f"spec.{name}: is no field of a job that is written as {self.job.written_as}"
         old, new = self.job.spec.clean_pod_policy, self.job.spec.run_policy.clean_pod_policy
         if old and new and old != new:
             yield "spec.cleanPodPolicy: differs from spec.runPolicy.cleanPodPolicy"
@@ -43,11 +56,10 @@ class MPIRoles(Roles[MPIJob]):
         if gpus(main.resources):
             members = [launcher.host, *members]
         else:
-            # Images for NVIDIA's runtime would otherwise see all the GPUs of their node.
-            set_missing_env(main, {"NVIDIA_VISIBLE_DEVICES": "", "NVIDIA_DRIVER_CAPABILITIES": ""})
+            set_missing_env(main, NO_GPUS)
         data = remote_shell.scripts() | {
             hosts.HOSTFILE: hosts.hostfile(members, slots),
-            "discover_hosts.sh": "#!/bin/sh\n" + "".join(f"echo {e}:{slots}\n" for e in members),
+            hosts.DISCOVERY: hosts.discovery(f"{each}:{slots}" for each in members),
         }
         metadata = ObjectMeta(name=name, namespace=job.metadata.namespace)
         return [keys.new_secret(job.metadata), ConfigMap(metadata=metadata, data=data)]

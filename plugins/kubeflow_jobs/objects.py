@@ -8,37 +8,33 @@ from typing import Any
 
 from trimtab.apis import ObjectMeta, Resource
 from trimtab.apis.batch.v1 import JobSpec, JobTemplateSpec, PodFailurePolicy
-from trimtab.apis.core.v1 import Service, ServicePort, ServiceSpec
 from trimtab.apis.jobset.v1alpha2 import JobSet, JobSetSpec, Network, ReplicatedJob
-from trimtab.apis.kubeflow.v1 import LABEL_PREFIX, KubeflowJob, MPIJob, PyTorchJob, TFJob
+from trimtab.apis.kubeflow.v1 import KubeflowJob
 from trimtab.apis.scalars import INT32_MAX
 from trimtab.controller.errors import TerminalError
 from trimtab.plugins.evictions import on_eviction
 from trimtab.plugins.kubeflow_jobs.mpi import MPIRoles
+from trimtab.plugins.kubeflow_jobs.mpi_operator import MPIOperatorRoles
 from trimtab.plugins.kubeflow_jobs.pytorch import PyTorchRoles
-from trimtab.plugins.kubeflow_jobs.roles import WORKER, Replica, Roles
+from trimtab.plugins.kubeflow_jobs.roles import Replica, Roles
 from trimtab.plugins.kubeflow_jobs.tensorflow import TensorFlowRoles
 from trimtab.runtimes.containers import use_cluster_dns
 from trimtab.runtimes.errors import listed
 
-_ROLES: dict[type[KubeflowJob], type[Roles[Any]]] = {
-    PyTorchJob: PyTorchRoles,
-    TFJob: TensorFlowRoles,
-    MPIJob: MPIRoles,
+_ROLES: dict[str, type[Roles[Any]]] = {
+    "PyTorchJob": PyTorchRoles,
+    "TFJob": TensorFlowRoles,
+    "MPIJob": MPIRoles,
 }
 
 
+def follows_mpi_operator(job: KubeflowJob) -> bool:
+    return job.written_as == "v2beta1"
+
+
 def roles_of(job: KubeflowJob) -> Roles[Any]:
-    return _ROLES[type(job)](job)
-
-
-def role_labels(job: KubeflowJob, role: str) -> dict[str, str]:
-    labels = {
-        "job-name": job.name,
-        "operator-name": f"{job.kind.lower()}-controller",
-        "replica-type": role.lower(),
-    }
-    return {LABEL_PREFIX + key: value for key, value in labels.items()}
+    roles: type[Roles[Any]] = MPIOperatorRoles if follows_mpi_operator(job) else _ROLES[job.kind]
+    return roles(job)
 
 
 def check(job: KubeflowJob) -> None:
@@ -58,37 +54,14 @@ def new_objects(job: KubeflowJob) -> tuple[list[Resource], JobSet]:
         replicated_jobs=[_replicated_job(roles, each) for each in replicas],
     )
     jobset = JobSet(metadata=ObjectMeta(name=job.name, namespace=job.metadata.namespace), spec=spec)
-    return [*components, *(_service(job, each) for each in replicas)], jobset
-
-
-def _pod_labels(job: KubeflowJob, replica: Replica) -> dict[str, str]:
-    return role_labels(job, replica.role) | {f"{LABEL_PREFIX}replica-index": str(replica.index)}
-
-
-def _service(job: KubeflowJob, replica: Replica) -> Service:
-    labels = _pod_labels(job, replica)
-    ports = [
-        ServicePort(name=port.name, port=port.container_port)
-        for container in replica.pod.containers
-        for port in container.ports
-        if port.name == f"{job.kind.lower()}-port"
-    ]
-    # A pod must find itself and its peers before any of them is ready.
-    spec = ServiceSpec(
-        cluster_ip="None", selector=labels, ports=ports[:1], publish_not_ready_addresses=True
-    )
-    metadata = ObjectMeta(name=replica.host, namespace=job.metadata.namespace, labels=labels)
-    return Service(metadata=metadata, spec=spec)
+    return [*components, *roles.services(replicas)], jobset
 
 
 def _replicated_job(roles: Roles[Any], replica: Replica) -> ReplicatedJob:
-    job, pod = roles.job, replica.pod
-    replica.template.metadata.labels.update(_pod_labels(job, replica))
-    if (replica.role, replica.index) == (roles.leader or WORKER, 0):
-        replica.template.metadata.labels[f"{LABEL_PREFIX}job-role"] = "master"
+    pod, limit = replica.pod, roles.retries(replica)
+    replica.template.metadata.labels.update(roles.pod_labels(replica))
     pod.hostname = pod.hostname or replica.host
     use_cluster_dns(pod)
-    limit = job.spec.run_policy.backoff_limit
     spec = JobSpec(
         template=replica.template,
         completion_mode="NonIndexed",
@@ -97,9 +70,7 @@ def _replicated_job(roles: Roles[Any], replica: Replica) -> ReplicatedJob:
         pod_replacement_policy="Failed",
     )
     rules: list[dict[str, Any]] = [on_eviction("Ignore")]
-    if replica.restart_policy == "Never":
-        spec.backoff_limit = 0
-    elif replica.restart_policy == "ExitCode":
+    if replica.restart_policy == "ExitCode":
         main = replica.container(roles.container).name
         codes = {"containerName": main, "operator": "In", "values": list(range(1, 128))}
         rules.append({"action": "FailJob", "onExitCodes": codes})

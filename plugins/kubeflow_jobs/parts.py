@@ -35,21 +35,29 @@ class Part(Resource, group=JobSet.resource_type.group, version="v1alpha2", kind=
     status: JobSetStatus | None = None
 
 
-def split(whole: JobSet, live: Collection[Part] = ()) -> list[JobSet]:
-    """The JobSets to create for the pods of `whole` that are in none of the `live` parts."""
-    present = {each.name for part in live for each in part.spec.replicated_jobs}
+def split(whole: JobSet, live: Collection[Part] = (), but: Collection[str] = ()) -> list[JobSet]:
+    """The JobSets to create for the pods of `whole` that are in none of the `live` parts.
+
+    The pods that `but` names are left for a later part.
+    """
+    omitted = {each.name for part in live for each in part.spec.replicated_jobs} | set(but)
     # The key is the index of a group's first pod, so that parts made later get unique names too.
     groups: dict[int, list[ReplicatedJob]] = {}
     first = room = 0
     for index, each in enumerate(whole.spec.replicated_jobs):
-        if each.name not in present:
+        if each.name not in omitted:
             if (size := len(as_json(each))) > room:
                 first, room = index, _LARGEST_PART
             groups.setdefault(first, []).append(each)
             room -= size
-    if len(groups) == 1 and not live:
+    if len(groups) == 1 and not omitted:
         return [whole]
     return [_part(whole, first, jobs) for first, jobs in groups.items()]
+
+
+def ready_pods(parts: Sequence[Part]) -> set[str]:
+    counts = (each for part in parts if part.status for each in part.status.replicated_jobs_status)
+    return {each.name for each in counts if each.ready}
 
 
 def belongs_to(part: Part, whole: JobSet) -> bool:

@@ -4,10 +4,23 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar
 
-from trimtab.apis import Resource, Schema
-from trimtab.apis.core.v1 import Container, PodSpec, PodTemplateSpec
+from trimtab.apis import ObjectMeta, Resource, Schema
+from trimtab.apis.core.v1 import (
+    Container,
+    PodSpec,
+    PodTemplateSpec,
+    Service,
+    ServicePort,
+    ServiceSpec,
+)
 from trimtab.apis.jobset.validation import LABEL_RULE, is_label
-from trimtab.apis.kubeflow.v1 import KubeflowJob, ReplicaSpec
+from trimtab.apis.kubeflow.v1 import (
+    DEFAULT_CONTROLLER,
+    LABEL_PREFIX,
+    MULTIKUEUE,
+    KubeflowJob,
+    ReplicaSpec,
+)
 from trimtab.runtimes.containers import open_port
 from trimtab.runtimes.sizes import ALL_CHILDREN
 
@@ -15,6 +28,7 @@ J = TypeVar("J", bound=KubeflowJob)
 S = TypeVar("S", bound=Schema)
 
 WORKER = "Worker"
+ROLE_LABEL, INDEX_LABEL = f"{LABEL_PREFIX}job-role", f"{LABEL_PREFIX}replica-index"
 _MOST_PODS = 1000
 
 
@@ -61,6 +75,8 @@ class Roles(Generic[J]):
     """The container that each pod must have."""
     restart_policy: ClassVar[str] = "Never"
     default_workers: ClassVar[int] = 1
+    controller: ClassVar[str] = DEFAULT_CONTROLLER
+    """How `runPolicy.managedBy` names the operator that trimtab stands in for."""
 
     def __init__(self, job: J) -> None:
         self.job = job
@@ -74,13 +90,39 @@ class Roles(Generic[J]):
     def leader(self) -> str | None:
         return next((role for role in self.leaders if self.counts.get(role)), None)
 
+    @property
+    def operator(self) -> str:
+        return f"{self.job.kind.lower()}-controller"
+
     def host(self, role: str, index: int) -> str:
         return f"{self.job.name}-{replica_name(role, index)}"
+
+    def job_labels(self) -> dict[str, str]:
+        return {
+            f"{LABEL_PREFIX}job-name": self.job.name,
+            f"{LABEL_PREFIX}operator-name": self.operator,
+        }
+
+    def role_labels(self, role: str) -> dict[str, str]:
+        return self.job_labels() | {f"{LABEL_PREFIX}replica-type": role.lower()}
+
+    def pod_labels(self, replica: Replica) -> dict[str, str]:
+        labels = self.role_labels(replica.role) | {INDEX_LABEL: str(replica.index)}
+        if (replica.role, replica.index) == (self.leader or WORKER, 0):
+            labels[ROLE_LABEL] = "master"
+        return labels
+
+    def restart_policy_of(self, role: str) -> str:
+        return self.specs[role].restart_policy or self.restart_policy
+
+    def retries(self, replica: Replica) -> int | None:
+        """How often the pod may fail before the job does. `None` sets no limit."""
+        return 0 if replica.restart_policy == "Never" else self.job.spec.run_policy.backoff_limit
 
     def replicas(self) -> list[Replica]:
         made = []
         for role, count in self.counts.items():
-            restart_policy = self.specs[role].restart_policy or self.restart_policy
+            restart_policy = self.restart_policy_of(role)
             for index in range(count):
                 template = _own_copy(self.specs[role].template)
                 made.append(Replica(role, index, self.host(role, index), restart_policy, template))
@@ -89,12 +131,15 @@ class Roles(Generic[J]):
     def problems(self) -> Iterator[str]:
         """Why the job cannot run. Each problem starts with the path of a field."""
         yield from name_problems(self.job)
+        if self.job.spec.run_policy.managed_by not in (None, self.controller, MULTIKUEUE):
+            yield f"spec.runPolicy.managedBy: must be {self.controller} or {MULTIKUEUE}"
         if len(self.specs) < len(self.job.spec.replica_specs):
             yield f"spec.{self.field}: names a role twice"
         if not any(self.counts.values()):
             yield f"spec.{self.field}: needs at least one pod"
         if sum(self.counts.values()) > _MOST_PODS:
-            yield f"spec.{self.field}: more than {_MOST_PODS} pods need training-operator"
+            operator = self.controller.rpartition("/")[2]
+            yield f"spec.{self.field}: more than {_MOST_PODS} pods need {operator}"
         else:
             what = f"spec.{self.field}: all pods together"
             yield from ALL_CHILDREN.problems(what, self.copies())
@@ -110,12 +155,40 @@ class Roles(Generic[J]):
         """Give the pods what their framework needs. Returns any further objects to create."""
         raise NotImplementedError
 
+    def services(self, replicas: Sequence[Replica]) -> list[Service]:
+        """The Services that give the pods their names."""
+        return [self._service(each) for each in replicas]
+
+    def held_back(self, ready: Collection[str]) -> Collection[str]:
+        """The names of the replicas that must not be made yet, given those that are ready."""
+        return ()
+
+    def runs(self, up: Collection[str]) -> bool:
+        """Whether the job runs, given the replicas that are ready or have succeeded."""
+        return replica_name(self.leader, 0) in up if self.leader else bool(up)
+
     def has_succeeded(self, succeeded: Collection[str]) -> bool:
         """Whether the job has succeeded, given the names of the replicas that have succeeded."""
         if self.leader:
             return replica_name(self.leader, 0) in succeeded
         workers = range(self.counts.get(WORKER, 0))
         return bool(workers) and all(replica_name(WORKER, i) in succeeded for i in workers)
+
+    def _service(self, replica: Replica) -> Service:
+        job, labels = self.job, self.pod_labels(replica)
+        labels.pop(ROLE_LABEL, None)
+        ports = [
+            ServicePort(name=port.name, port=port.container_port)
+            for container in replica.pod.containers
+            for port in container.ports
+            if port.name == f"{job.kind.lower()}-port"
+        ]
+        # A pod must find itself and its peers before any of them is ready.
+        spec = ServiceSpec(
+            cluster_ip="None", selector=labels, ports=ports[:1], publish_not_ready_addresses=True
+        )
+        metadata = ObjectMeta(name=replica.host, namespace=job.metadata.namespace, labels=labels)
+        return Service(metadata=metadata, spec=spec)
 
     def _count(self, role: str, spec: ReplicaSpec) -> int:
         default = self.default_workers if role == WORKER else 1

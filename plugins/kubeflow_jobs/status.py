@@ -6,7 +6,7 @@ from typing import Any
 
 from trimtab.apis.jobset.v1alpha2 import JobSet, ReplicatedJobStatus
 from trimtab.apis.kubeflow.v1 import JobCondition, JobStatus, KubeflowJob, ReplicaStatus
-from trimtab.plugins.kubeflow_jobs.objects import role_labels, roles_of
+from trimtab.plugins.kubeflow_jobs.objects import follows_mpi_operator, roles_of
 from trimtab.plugins.kubeflow_jobs.roles import Roles, replica_name
 
 _Counted = Mapping[str, ReplicatedJobStatus]
@@ -50,6 +50,13 @@ def halt(job: KubeflowJob, type: str, message: str, now: datetime, *, why: str =
         status_of(job).completion_time = now
 
 
+def fail(job: KubeflowJob, message: str, now: datetime, cause: str) -> None:
+    """mpi-operator gives the `cause` as the reason, where training-operator has only one reason."""
+    halt(job, "Failed", message, now)
+    if cause and follows_mpi_operator(job):
+        status_of(job).conditions[-1].reason = cause
+
+
 def update_status(job: KubeflowJob, jobset: JobSet | None, now: datetime) -> None:
     """Count the pods. Unless the job has ended or is suspended, also set its conditions."""
     if job.end and jobset is None:
@@ -64,7 +71,8 @@ def update_status(job: KubeflowJob, jobset: JobSet | None, now: datetime) -> Non
     if roles.has_succeeded([each.name for each in listed if each.succeeded]):
         halt(job, "Succeeded", f"{job.kind} {job.name} has succeeded", now)
     elif jobset and (failed := jobset.condition("Failed")) and failed.status == "True":
-        halt(job, "Failed", failed.message, now)
+        leader = counted.get(replica_name(roles.leader or "", 0))
+        fail(job, failed.message, now, "BackoffLimitExceeded" if leader and leader.failed else "")
     elif not job.spec.run_policy.suspend:
         _note_progress(roles, counted, now, lost_a_pod=_started(job) < before)
 
@@ -76,7 +84,7 @@ def _count(roles: Roles[Any], role: str, counted: _Counted) -> ReplicaStatus:
         active=sum(each.active for each in pods) or None,
         succeeded=sum(each.succeeded for each in pods) or None,
         failed=sum(each.failed for each in pods) or None,
-        selector=",".join(f"{k}={v}" for k, v in role_labels(roles.job, role).items()),
+        selector=",".join(f"{k}={v}" for k, v in roles.role_labels(role).items()),
     )
 
 
@@ -87,7 +95,7 @@ def _started(job: KubeflowJob) -> int:
 
 def _note_progress(roles: Roles[Any], counted: _Counted, now: datetime, lost_a_pod: bool) -> None:
     job, up = roles.job, {name for name, each in counted.items() if each.ready or each.succeeded}
-    runs = replica_name(roles.leader, 0) in up if roles.leader else bool(up)
+    runs = roles.runs(up)
     # An elastic job runs on without waiting for all of its pods.
     is_whole = len(up) == sum(roles.counts.values()) or getattr(job.spec, "elastic_policy", None)
     if holds(job, "Running") and (lost_a_pod or not runs):

@@ -31,21 +31,36 @@ _FILES = [
 ]
 
 
-def new_secret(job: ObjectMeta) -> Secret:
+def new_secret(job: ObjectMeta, suffix: str = _SUFFIX) -> Secret:
     """Each call makes a new key. The Secret is immutable, so only the first key is stored."""
     key = ec.generate_private_key(ec.SECP521R1())
     data = {
         _PRIVATE: key.private_bytes(Encoding.PEM, PrivateFormat.TraditionalOpenSSL, NoEncryption()),
         _PUBLIC: key.public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH) + b"\n",
     }
-    metadata = ObjectMeta(name=f"{job.name}-{_SUFFIX}", namespace=job.namespace)
+    metadata = ObjectMeta(name=f"{job.name}-{suffix}", namespace=job.namespace)
     return Secret(metadata=metadata, type="kubernetes.io/ssh-auth", immutable=True, data=data)
 
 
-def mount_key(job: ObjectMeta, pod: PodSpec, container: Container, path: str) -> None:
-    items = [KeyToPath(path=name, key=key, mode=mode) for name, key, mode in _FILES]
-    source = SecretVolumeSource(secret_name=f"{job.name}-{_SUFFIX}", items=items)
-    mount(pod, container, Volume(name=_SUFFIX, secret=source), path)
+def mount_key(
+    job: ObjectMeta,
+    pod: PodSpec,
+    container: Container,
+    path: str,
+    *,
+    suffix: str = _SUFFIX,
+    volume: str = _SUFFIX,
+    is_for_root: bool = False,
+) -> None:
+    """`suffix` is the one that `new_secret` was given. With `is_for_root`, no other user reads."""
+    items = [
+        KeyToPath(path=name, key=key, mode=0o600 if is_for_root else mode)
+        for name, key, mode in _FILES
+    ]
+    source = SecretVolumeSource(secret_name=f"{job.name}-{suffix}", items=items)
+    mount(pod, container, Volume(name=volume, secret=source), path)
+    if is_for_root:
+        return
     # The files' group is the pod's fsGroup, or else 0. Setting an fsGroup would chown all volumes.
     security = pod.security_context = pod.security_context or PodSecurityContext()
     if security.fs_group is None and 0 not in security.supplemental_groups:

@@ -1,12 +1,13 @@
 """The providers of the kinds that trimtab knows."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from trimtab.apis.batch.v1 import Job
 from trimtab.apis.jobset.v1alpha2 import LABEL_PREFIX, JobSet
 from trimtab.apis.katib.v1beta1 import Trial
 from trimtab.apis.kubeflow import v1 as kubeflow
+from trimtab.apis.kubeflow import v2beta1
 from trimtab.apis.task.v1alpha1 import Task
 from trimtab.apis.trainer.v1alpha1 import TrainJob
 from trimtab.plugins.providers.provider import Additions, JobProvider, Json
@@ -55,15 +56,18 @@ class _TaskProvider(JobProvider):
         additions.add_to(template, main)
 
 
-def _kubeflow(kind: type[kubeflow.KubeflowJob], container: str | None) -> JobProvider:
+def _kubeflow(
+    kind: type[kubeflow.KubeflowJob], container: str | None, master: Mapping[str, str] = _MASTER
+) -> JobProvider:
     suspension = {"spec": {"runPolicy": {"suspend": True}}}
-    return JobProvider(kind, container=container, role_labels=[_MASTER], suspension=suspension)
+    return JobProvider(kind, container=container, role_labels=[master], suspension=suspension)
 
 
 job = JobProvider(Job, succeeded="Complete", suspension=_SUSPEND)
 tfjob = _kubeflow(kubeflow.TFJob, "tensorflow")
 pytorchjob = _kubeflow(kubeflow.PyTorchJob, "pytorch")
 mpijob = _kubeflow(kubeflow.MPIJob, None)
+mpijob_v2beta1 = _kubeflow(v2beta1.MPIJob, None, {f"{kubeflow.LABEL_PREFIX}job-role": "launcher"})
 jobset = JobProvider(
     JobSet,
     succeeded="Completed",

@@ -23,6 +23,7 @@ from trimtab.controller import Controller
 from trimtab.controller.testing import FakeCluster
 from trimtab.controller.testing.server.store import owners_of
 from trimtab.features import Shared
+from trimtab.features.ownership import by_definition
 from trimtab.features.registry import load_features
 
 EDGE = Features("incremental", "federated", "joint-inference")
@@ -40,7 +41,8 @@ def training_parts():
     """The controllers, and their CRDs."""
     features, shared = load_features(TRAINING), Shared(tasks=SETTINGS, stock_runtimes=True)
     parts = [e for each in features for e in each.factory(shared) if isinstance(e, Controller)]
-    return parts, [light_definition(kind) for each in features for kind in each.kinds]
+    kinds = [kind for each in features for kind in each.kinds]
+    return parts, [light_definition(*versions) for versions in by_definition(kinds)]
 
 
 async def start_training(cluster):

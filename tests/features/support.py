@@ -13,7 +13,7 @@ from trimtab.apis.discovery.v1 import EndpointSlice
 from trimtab.controller import Client, Controller
 from trimtab.controller.testing import FakeCluster
 from trimtab.features import Shared
-from trimtab.features.ownership import signed
+from trimtab.features.ownership import by_definition, signed
 from trimtab.features.registry import load_features
 from trimtab.local.addresses import HOST_LOOPBACK
 from trimtab.ops.definitions import apply_definitions
@@ -42,7 +42,7 @@ def install_features(kubeconfig):
 
 
 @cache
-def light_definition(kind):
+def light_definition(*versions):
     """Without the schema of pods, over which the fake would take most of a test's time."""
 
     def trimmed(schema):
@@ -50,12 +50,13 @@ def light_definition(kind):
             return [trimmed(each) for each in schema] if isinstance(schema, list) else schema
         return {k: ANYTHING if k == "template" else trimmed(v) for k, v in schema.items()}
 
-    return signed(CustomResourceDefinition.from_dict(trimmed(crd(kind).to_dict())))
+    return signed(CustomResourceDefinition.from_dict(trimmed(crd(*versions).to_dict())))
 
 
 def training_definitions():
     features = load_features(["trainjob", "jobset", "kubeflow-jobs"])
-    return [light_definition(kind) for feature in features for kind in feature.kinds]
+    kinds = [kind for feature in features for kind in feature.kinds]
+    return [light_definition(*versions) for versions in by_definition(kinds)]
 
 
 def fake_training(*features, webhooks=True, others=()):

@@ -53,7 +53,7 @@ def test_the_generated_files_are_up_to_date():
 )
 def test_kustomize_builds_what_install_applies(directory, options):
     installation = Installation(**options)
-    names = [k.resource_type.crd_name for f in installation.chosen.values() for k in f.kinds]
+    names = {k.resource_type.crd_name for f in installation.chosen.values() for k in f.kinds}
     crds = [{"kind": "CustomResourceDefinition", "metadata": {"name": name}} for name in names]
     wanted = [*crds, *(each.to_dict() for each in installation.objects())]
     assert comparable(built(CONFIG / directory)) == comparable(wanted)

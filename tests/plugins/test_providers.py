@@ -14,6 +14,7 @@ from tests.trials import (
     trial,
 )
 from tests.upstream import upstream_files
+from trimtab.apis.kubeflow import v2beta1
 from trimtab.apis.kubeflow.v1 import MPIJob, PyTorchJob, TFJob
 from trimtab.apis.task.v1alpha1 import Task
 from trimtab.apis.trainer.v1alpha1 import TrainJob
@@ -31,6 +32,7 @@ JOBS = {
     "Job": (job_spec(), "Complete"),
     "JobSet": (run_spec(jobset()), "Completed"),
     "MPIJob": (run_spec(kubeflow_job(MPIJob, {"Launcher": role()})), "Succeeded"),
+    "MPIJob.v2beta1": (run_spec(kubeflow_job(v2beta1.MPIJob, {"Launcher": role()})), "Succeeded"),
     "PyTorchJob": (
         run_spec(kubeflow_job(PyTorchJob, {"Master": role(), "Worker": role()})),
         "Succeeded",
@@ -47,7 +49,9 @@ def job_of(run=None, registry=REGISTRY, **spec):
 
 
 def test_the_registry_lists_its_kinds_and_names_them_for_an_unknown_one():
-    assert [kind.resource_type.kind for kind in REGISTRY.kinds] == list(JOBS)
+    assert [kind.resource_type.kind for kind in REGISTRY.kinds] == [
+        e["kind"] for e, _ in JOBS.values()
+    ]
     assert REGISTRY.role_labels["TFJob.v1.kubeflow.org"] == [
         {"training.kubeflow.org/job-role": "master"}
     ]
