@@ -21,6 +21,7 @@ from trimtab.apis.kubeflow.v1 import MPIJob, PyTorchJob, TFJob
 from trimtab.apis.trainer.v1alpha1 import TrainJob
 from trimtab.controller import Controller
 from trimtab.controller.testing import FakeCluster
+from trimtab.controller.testing.server.schema.decoding import Decoder
 from trimtab.controller.testing.server.store import owners_of
 from trimtab.features import Shared
 from trimtab.features.ownership import by_definition
@@ -112,7 +113,12 @@ class RestoredCluster(FakeCluster):
         owners = {uid: [o["uid"] for o in owners_of(e["object"])] for uid, e in by_uid.items()}
         # Owners come first, or the garbage collector would take their children.
         for uid in TopologicalSorter(owners).static_order():
-            self._server.store.put(by_uid[uid]["resource"], by_uid[uid]["object"])
+            obj = by_uid[uid]["object"]
+            kind = self._server.catalog.named(obj["apiVersion"], obj["kind"])
+            if kind and kind.declared:
+                # A real server adds the defaults of today's CRD to what it reads from etcd.
+                obj = Decoder().decode(obj, kind.schema)
+            self._server.store.put(by_uid[uid]["resource"], obj)
 
 
 def train_once(directory):
