@@ -13,6 +13,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 ENGINES = {
     "pytorch": ["pytorch-cpu 2.*", "scikit-learn", "python 3.12.*"],
     "mpi": ["openmpi 5.*", "openssh", "mpi4py", "python 3.12.*"],
+    "mpich": ["mpich 4.*", "openssh", "mpi4py", "python 3.12.*"],
     "jax": ["jax", "jaxlib * cpu*", "python 3.12.*"],
     "tensorflow": ["tensorflow-cpu 2.*"],
     "ray": ["ray-default 2.*", "python 3.12.*"],
