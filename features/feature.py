@@ -31,7 +31,7 @@ class Feature:
     factory: Callable[[Shared], Sequence[Part]]
     """Makes the feature's controllers, webhooks and services."""
     kinds: Sequence[type[Resource]] = ()
-    """The kinds whose CRDs the feature brings."""
+    """The kinds whose CRDs the feature brings. Of one kind's versions, the first is stored."""
     render: Callable[[Resource, Rendering], Sequence[Resource]] = lambda obj, rendering: ()
     """Returns what an object of one of `kinds` becomes. For an object that cannot run, it raises
     `TerminalError` and names the field.

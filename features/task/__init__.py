@@ -11,6 +11,7 @@ from trimtab.controller import ConfigError, Controller, Key, Uncached, Watch
 from trimtab.controller.manager.settings import Part
 from trimtab.features import Feature, Rendering, Shared, Summary
 from trimtab.features.children import component_watch
+from trimtab.features.failures import LOGS
 from trimtab.features.ownership import DEFINITION_METADATA
 from trimtab.features.refused_children import BLOCKED
 from trimtab.features.refused_pods import JOBS_OF_JOBSETS, REFUSALS
@@ -36,6 +37,7 @@ def _parts(shared: Shared) -> list[Part]:
         owns=[*workloads, component_watch(ConfigMap)],
         reads=[DEFINITION_METADATA, Uncached(Secret), REFUSALS, JOBS_OF_JOBSETS],
         watches=[Watch(Pod, labels=UID, keys=_task_of)],
+        rules=[LOGS],
         **MORE_WORKERS,
     )
     return [controller]

@@ -46,6 +46,9 @@ class Node:
         is_explained = self.why and self.summary.state not in ("Failed", "Pending")
         if is_explained or deepest is None or deepest.why in self.why:
             return self.why
+        if " exited with " in self.why:
+            # The status has the error from the log, which says more than the pod does.
+            return self.why
         return "; ".join(filter(None, [self.why, f"{deepest.title} {deepest.why}"]))
 
     def to_dict(self) -> dict[str, Any]:

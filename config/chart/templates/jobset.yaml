@@ -32,6 +32,12 @@ rules:
   - update
   - watch
 - apiGroups:
+  - ''
+  resources:
+  - pods
+  verbs:
+  - get
+- apiGroups:
   - apiextensions.k8s.io
   resources:
   - customresourcedefinitions
@@ -72,6 +78,12 @@ rules:
   verbs:
   - patch
   - update
+- apiGroups:
+  - ''
+  resources:
+  - pods/log
+  verbs:
+  - get
 - apiGroups:
   - batch
   resources:

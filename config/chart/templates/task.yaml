@@ -149,6 +149,12 @@ rules:
   verbs:
   - patch
   - update
+- apiGroups:
+  - ''
+  resources:
+  - pods/log
+  verbs:
+  - get
 {{- end }}
 {{- if index .Values.features "task" }}
 ---

@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    trimtab.dev/schema-hash: 5ab1fcf99fd09a9bf20cbfbfcc4b2b61ed06597710085b8a6c44de8184960887
+    trimtab.dev/schema-hash: adfa7e1a73ea620262a2d440ce74fadcc00b52c6e93473a7baef429bfdb1c0b9
   name: jobsets.jobset.x-k8s.io
 spec:
   group: jobset.x-k8s.io
@@ -3858,6 +3858,8 @@ spec:
                           - FailJobSet
                           - RestartJobSet
                           - RestartJobSetAndIgnoreMaxRestarts
+                          - RestartJob
+                          - RestartJobAndIgnoreMaxRestarts
                           type: string
                         name:
                           type: string
@@ -4160,6 +4162,16 @@ spec:
                       type: integer
                     suspended:
                       type: integer
+                    jobRestarts:
+                      maxItems: 1024
+                      type: array
+                      items:
+                        type: integer
+                    jobRestartsCountTowardsMax:
+                      maxItems: 1024
+                      type: array
+                      items:
+                        type: integer
                   required:
                   - name
                   - ready

@@ -30,6 +30,12 @@ rules:
   - update
   - watch
 - apiGroups:
+  - ''
+  resources:
+  - pods
+  verbs:
+  - get
+- apiGroups:
   - apiextensions.k8s.io
   resources:
   - customresourcedefinitions
@@ -70,6 +76,12 @@ rules:
   verbs:
   - patch
   - update
+- apiGroups:
+  - ''
+  resources:
+  - pods/log
+  verbs:
+  - get
 - apiGroups:
   - batch
   resources:

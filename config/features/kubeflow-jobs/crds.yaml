@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    trimtab.dev/schema-hash: ceff1590904cc152a33a5f25a4536c70a34a1d0a9dc7aff28842c0aa98a123ce
+    trimtab.dev/schema-hash: 7558b23f39276abe58fa875e4197c6ccaaeac1a8f84c7ab108bd0aaaf767c05b
   name: pytorchjobs.kubeflow.org
 spec:
   group: kubeflow.org
@@ -56,6 +56,7 @@ spec:
                   managedBy:
                     enum:
                     - kubeflow.org/training-operator
+                    - kubeflow.org/mpi-operator
                     - kueue.x-k8s.io/multikueue
                     type: string
                     x-kubernetes-validations:
@@ -4073,7 +4074,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    trimtab.dev/schema-hash: b538fea95f5c0a374594fff7827f3c64f3d7dc07f3eb57cce7cb4db20148e2ba
+    trimtab.dev/schema-hash: d8f55120e4794439f30020ac36ac123dbdfd0663828709a1af9663a6554f1304
   name: tfjobs.kubeflow.org
 spec:
   group: kubeflow.org
@@ -4126,6 +4127,7 @@ spec:
                   managedBy:
                     enum:
                     - kubeflow.org/training-operator
+                    - kubeflow.org/mpi-operator
                     - kueue.x-k8s.io/multikueue
                     type: string
                     x-kubernetes-validations:
@@ -7844,7 +7846,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    trimtab.dev/schema-hash: 136542f1406ffed138d10b4315b378b91808277ac3a7cf66b5c0568d57127876
+    trimtab.dev/schema-hash: 28aff3241d2bedebe208611f7c66d9a9995dcb7d53529db840d61c28dbcb8f73
   name: mpijobs.kubeflow.org
 spec:
   group: kubeflow.org
@@ -7875,6 +7877,7 @@ spec:
           metadata:
             type: object
           spec:
+            description: Has the fields of v1 and of v2beta1, so that either version can hold any job.
             type: object
             properties:
               runPolicy:
@@ -7897,6 +7900,7 @@ spec:
                   managedBy:
                     enum:
                     - kubeflow.org/training-operator
+                    - kubeflow.org/mpi-operator
                     - kueue.x-k8s.io/multikueue
                     type: string
                     x-kubernetes-validations:
@@ -11527,6 +11531,15 @@ spec:
                 maximum: 2147483647
                 minimum: 0
                 type: integer
+              writtenAs:
+                enum:
+                - v1
+                - v2beta1
+                type: string
+                x-kubernetes-validations:
+                - message: a job keeps the version that it was created in
+                  rule: self == oldSelf
+                default: v1
               mainContainer:
                 type: string
               cleanPodPolicy:
@@ -11535,6 +11548,22 @@ spec:
                 - Running
                 - None
                 - ''
+                type: string
+              launcherCreationPolicy:
+                enum:
+                - AtStartup
+                - WaitForWorkersReady
+                - ''
+                type: string
+              mpiImplementation:
+                enum:
+                - OpenMPI
+                - Intel
+                - MPICH
+                type: string
+              runLauncherAsWorker:
+                type: boolean
+              sshAuthMountPath:
                 type: string
             required:
             - mpiReplicaSpecs
@@ -11614,5 +11643,3792 @@ spec:
         - spec
     served: true
     storage: true
+    subresources:
+      status: {}
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[-1:].type
+      name: State
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v2beta1
+    schema:
+      openAPIV3Schema:
+        description: An MPI run with the roles Launcher and Worker.
+        type: object
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            type: object
+            properties:
+              runPolicy:
+                type: object
+                properties:
+                  activeDeadlineSeconds:
+                    minimum: 0
+                    type: integer
+                  backoffLimit:
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
+                  cleanPodPolicy:
+                    enum:
+                    - All
+                    - Running
+                    - None
+                    - ''
+                    type: string
+                  managedBy:
+                    enum:
+                    - kubeflow.org/training-operator
+                    - kubeflow.org/mpi-operator
+                    - kueue.x-k8s.io/multikueue
+                    type: string
+                    x-kubernetes-validations:
+                    - message: field is immutable
+                      rule: self == oldSelf
+                  schedulingPolicy:
+                    type: object
+                    properties:
+                      minAvailable:
+                        type: integer
+                      minResources:
+                        type: object
+                        additionalProperties:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          x-kubernetes-int-or-string: true
+                          pattern: ^([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]{1,3}))?$
+                      priorityClass:
+                        type: string
+                      queue:
+                        type: string
+                        x-kubernetes-validations:
+                        - message: field is immutable
+                          rule: self == oldSelf
+                      scheduleTimeoutSeconds:
+                        type: integer
+                  suspend:
+                    type: boolean
+                    default: false
+                  ttlSecondsAfterFinished:
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
+              mpiReplicaSpecs:
+                type: object
+                additionalProperties:
+                  description: The pods of one role.
+                  type: object
+                  properties:
+                    replicas:
+                      maximum: 2147483647
+                      minimum: 0
+                      type: integer
+                    restartPolicy:
+                      enum:
+                      - Always
+                      - OnFailure
+                      - Never
+                      - ExitCode
+                      - ''
+                      type: string
+                    template:
+                      type: object
+                      properties:
+                        metadata:
+                          type: object
+                          properties:
+                            name:
+                              type: string
+                            generateName:
+                              type: string
+                            namespace:
+                              type: string
+                            labels:
+                              type: object
+                              additionalProperties:
+                                type: string
+                            annotations:
+                              type: object
+                              additionalProperties:
+                                type: string
+                            finalizers:
+                              type: array
+                              x-kubernetes-list-type: set
+                              items:
+                                type: string
+                        spec:
+                          type: object
+                          properties:
+                            activeDeadlineSeconds:
+                              type: integer
+                            affinity:
+                              type: object
+                              properties:
+                                nodeAffinity:
+                                  type: object
+                                  properties:
+                                    preferredDuringSchedulingIgnoredDuringExecution:
+                                      type: array
+                                      items:
+                                        type: object
+                                        properties:
+                                          preference:
+                                            type: object
+                                            x-kubernetes-map-type: atomic
+                                            properties:
+                                              matchExpressions:
+                                                type: array
+                                                items:
+                                                  type: object
+                                                  properties:
+                                                    key:
+                                                      type: string
+                                                    operator:
+                                                      type: string
+                                                    values:
+                                                      type: array
+                                                      items:
+                                                        type: string
+                                                  required:
+                                                  - key
+                                                  - operator
+                                              matchFields:
+                                                type: array
+                                                items:
+                                                  type: object
+                                                  properties:
+                                                    key:
+                                                      type: string
+                                                    operator:
+                                                      type: string
+                                                    values:
+                                                      type: array
+                                                      items:
+                                                        type: string
+                                                  required:
+                                                  - key
+                                                  - operator
+                                          weight:
+                                            type: integer
+                                        required:
+                                        - preference
+                                        - weight
+                                    requiredDuringSchedulingIgnoredDuringExecution:
+                                      type: object
+                                      x-kubernetes-map-type: atomic
+                                      properties:
+                                        nodeSelectorTerms:
+                                          type: array
+                                          items:
+                                            type: object
+                                            x-kubernetes-map-type: atomic
+                                            properties:
+                                              matchExpressions:
+                                                type: array
+                                                items:
+                                                  type: object
+                                                  properties:
+                                                    key:
+                                                      type: string
+                                                    operator:
+                                                      type: string
+                                                    values:
+                                                      type: array
+                                                      items:
+                                                        type: string
+                                                  required:
+                                                  - key
+                                                  - operator
+                                              matchFields:
+                                                type: array
+                                                items:
+                                                  type: object
+                                                  properties:
+                                                    key:
+                                                      type: string
+                                                    operator:
+                                                      type: string
+                                                    values:
+                                                      type: array
+                                                      items:
+                                                        type: string
+                                                  required:
+                                                  - key
+                                                  - operator
+                                      required:
+                                      - nodeSelectorTerms
+                                podAffinity:
+                                  type: object
+                                  properties:
+                                    preferredDuringSchedulingIgnoredDuringExecution:
+                                      type: array
+                                      items:
+                                        type: object
+                                        properties:
+                                          podAffinityTerm:
+                                            type: object
+                                            properties:
+                                              labelSelector:
+                                                type: object
+                                                x-kubernetes-map-type: atomic
+                                                properties:
+                                                  matchExpressions:
+                                                    type: array
+                                                    items:
+                                                      type: object
+                                                      properties:
+                                                        key:
+                                                          type: string
+                                                        operator:
+                                                          type: string
+                                                        values:
+                                                          type: array
+                                                          items:
+                                                            type: string
+                                                      required:
+                                                      - key
+                                                      - operator
+                                                  matchLabels:
+                                                    type: object
+                                                    additionalProperties:
+                                                      type: string
+                                              matchLabelKeys:
+                                                type: array
+                                                items:
+                                                  type: string
+                                              mismatchLabelKeys:
+                                                type: array
+                                                items:
+                                                  type: string
+                                              namespaceSelector:
+                                                type: object
+                                                x-kubernetes-map-type: atomic
+                                                properties:
+                                                  matchExpressions:
+                                                    type: array
+                                                    items:
+                                                      type: object
+                                                      properties:
+                                                        key:
+                                                          type: string
+                                                        operator:
+                                                          type: string
+                                                        values:
+                                                          type: array
+                                                          items:
+                                                            type: string
+                                                      required:
+                                                      - key
+                                                      - operator
+                                                  matchLabels:
+                                                    type: object
+                                                    additionalProperties:
+                                                      type: string
+                                              namespaces:
+                                                type: array
+                                                items:
+                                                  type: string
+                                              topologyKey:
+                                                type: string
+                                            required:
+                                            - topologyKey
+                                          weight:
+                                            type: integer
+                                        required:
+                                        - podAffinityTerm
+                                        - weight
+                                    requiredDuringSchedulingIgnoredDuringExecution:
+                                      type: array
+                                      items:
+                                        type: object
+                                        properties:
+                                          labelSelector:
+                                            type: object
+                                            x-kubernetes-map-type: atomic
+                                            properties:
+                                              matchExpressions:
+                                                type: array
+                                                items:
+                                                  type: object
+                                                  properties:
+                                                    key:
+                                                      type: string
+                                                    operator:
+                                                      type: string
+                                                    values:
+                                                      type: array
+                                                      items:
+                                                        type: string
+                                                  required:
+                                                  - key
+                                                  - operator
+                                              matchLabels:
+                                                type: object
+                                                additionalProperties:
+                                                  type: string
+                                          matchLabelKeys:
+                                            type: array
+                                            items:
+                                              type: string
+                                          mismatchLabelKeys:
+                                            type: array
+                                            items:
+                                              type: string
+                                          namespaceSelector:
+                                            type: object
+                                            x-kubernetes-map-type: atomic
+                                            properties:
+                                              matchExpressions:
+                                                type: array
+                                                items:
+                                                  type: object
+                                                  properties:
+                                                    key:
+                                                      type: string
+                                                    operator:
+                                                      type: string
+                                                    values:
+                                                      type: array
+                                                      items:
+                                                        type: string
+                                                  required:
+                                                  - key
+                                                  - operator
+                                              matchLabels:
+                                                type: object
+                                                additionalProperties:
+                                                  type: string
+                                          namespaces:
+                                            type: array
+                                            items:
+                                              type: string
+                                          topologyKey:
+                                            type: string
+                                        required:
+                                        - topologyKey
+                                podAntiAffinity:
+                                  type: object
+                                  properties:
+                                    preferredDuringSchedulingIgnoredDuringExecution:
+                                      type: array
+                                      items:
+                                        type: object
+                                        properties:
+                                          podAffinityTerm:
+                                            type: object
+                                            properties:
+                                              labelSelector:
+                                                type: object
+                                                x-kubernetes-map-type: atomic
+                                                properties:
+                                                  matchExpressions:
+                                                    type: array
+                                                    items:
+                                                      type: object
+                                                      properties:
+                                                        key:
+                                                          type: string
+                                                        operator:
+                                                          type: string
+                                                        values:
+                                                          type: array
+                                                          items:
+                                                            type: string
+                                                      required:
+                                                      - key
+                                                      - operator
+                                                  matchLabels:
+                                                    type: object
+                                                    additionalProperties:
+                                                      type: string
+                                              matchLabelKeys:
+                                                type: array
+                                                items:
+                                                  type: string
+                                              mismatchLabelKeys:
+                                                type: array
+                                                items:
+                                                  type: string
+                                              namespaceSelector:
+                                                type: object
+                                                x-kubernetes-map-type: atomic
+                                                properties:
+                                                  matchExpressions:
+                                                    type: array
+                                                    items:
+                                                      type: object
+                                                      properties:
+                                                        key:
+                                                          type: string
+                                                        operator:
+                                                          type: string
+                                                        values:
+                                                          type: array
+                                                          items:
+                                                            type: string
+                                                      required:
+                                                      - key
+                                                      - operator
+                                                  matchLabels:
+                                                    type: object
+                                                    additionalProperties:
+                                                      type: string
+                                              namespaces:
+                                                type: array
+                                                items:
+                                                  type: string
+                                              topologyKey:
+                                                type: string
+                                            required:
+                                            - topologyKey
+                                          weight:
+                                            type: integer
+                                        required:
+                                        - podAffinityTerm
+                                        - weight
+                                    requiredDuringSchedulingIgnoredDuringExecution:
+                                      type: array
+                                      items:
+                                        type: object
+                                        properties:
+                                          labelSelector:
+                                            type: object
+                                            x-kubernetes-map-type: atomic
+                                            properties:
+                                              matchExpressions:
+                                                type: array
+                                                items:
+                                                  type: object
+                                                  properties:
+                                                    key:
+                                                      type: string
+                                                    operator:
+                                                      type: string
+                                                    values:
+                                                      type: array
+                                                      items:
+                                                        type: string
+                                                  required:
+                                                  - key
+                                                  - operator
+                                              matchLabels:
+                                                type: object
+                                                additionalProperties:
+                                                  type: string
+                                          matchLabelKeys:
+                                            type: array
+                                            items:
+                                              type: string
+                                          mismatchLabelKeys:
+                                            type: array
+                                            items:
+                                              type: string
+                                          namespaceSelector:
+                                            type: object
+                                            x-kubernetes-map-type: atomic
+                                            properties:
+                                              matchExpressions:
+                                                type: array
+                                                items:
+                                                  type: object
+                                                  properties:
+                                                    key:
+                                                      type: string
+                                                    operator:
+                                                      type: string
+                                                    values:
+                                                      type: array
+                                                      items:
+                                                        type: string
+                                                  required:
+                                                  - key
+                                                  - operator
+                                              matchLabels:
+                                                type: object
+                                                additionalProperties:
+                                                  type: string
+                                          namespaces:
+                                            type: array
+                                            items:
+                                              type: string
+                                          topologyKey:
+                                            type: string
+                                        required:
+                                        - topologyKey
+                            automountServiceAccountToken:
+                              type: boolean
+                            containers:
+                              type: array
+                              x-kubernetes-list-map-keys:
+                              - name
+                              x-kubernetes-list-type: map
+                              items:
+                                type: object
+                                properties:
+                                  args:
+                                    type: array
+                                    items:
+                                      type: string
+                                  command:
+                                    type: array
+                                    items:
+                                      type: string
+                                  env:
+                                    type: array
+                                    x-kubernetes-list-map-keys:
+                                    - name
+                                    x-kubernetes-list-type: map
+                                    items:
+                                      type: object
+                                      properties:
+                                        name:
+                                          type: string
+                                        value:
+                                          type: string
+                                        valueFrom:
+                                          type: object
+                                          properties:
+                                            configMapKeyRef:
+                                              type: object
+                                              x-kubernetes-map-type: atomic
+                                              properties:
+                                                key:
+                                                  type: string
+                                                name:
+                                                  type: string
+                                                  default: ''
+                                                optional:
+                                                  type: boolean
+                                              required:
+                                              - key
+                                            fieldRef:
+                                              type: object
+                                              x-kubernetes-map-type: atomic
+                                              properties:
+                                                apiVersion:
+                                                  type: string
+                                                fieldPath:
+                                                  type: string
+                                              required:
+                                              - fieldPath
+                                            fileKeyRef:
+                                              type: object
+                                              x-kubernetes-map-type: atomic
+                                              properties:
+                                                key:
+                                                  type: string
+                                                optional:
+                                                  type: boolean
+                                                  default: false
+                                                path:
+                                                  type: string
+                                                volumeName:
+                                                  type: string
+                                              required:
+                                              - key
+                                              - path
+                                              - volumeName
+                                            resourceFieldRef:
+                                              type: object
+                                              x-kubernetes-map-type: atomic
+                                              properties:
+                                                containerName:
+                                                  type: string
+                                                divisor:
+                                                  anyOf:
+                                                  - type: integer
+                                                  - type: string
+                                                  x-kubernetes-int-or-string: true
+                                                  pattern: ^([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]{1,3}))?$
+                                                resource:
+                                                  type: string
+                                              required:
+                                              - resource
+                                            secretKeyRef:
+                                              type: object
+                                              x-kubernetes-map-type: atomic
+                                              properties:
+                                                key:
+                                                  type: string
+                                                name:
+                                                  type: string
+                                                  default: ''
+                                                optional:
+                                                  type: boolean
+                                              required:
+                                              - key
+                                      required:
+                                      - name
+                                  envFrom:
+                                    type: array
+                                    items:
+                                      type: object
+                                      properties:
+                                        configMapRef:
+                                          type: object
+                                          properties:
+                                            name:
+                                              type: string
+                                              default: ''
+                                            optional:
+                                              type: boolean
+                                        prefix:
+                                          type: string
+                                        secretRef:
+                                          type: object
+                                          properties:
+                                            name:
+                                              type: string
+                                              default: ''
+                                            optional:
+                                              type: boolean
+                                  image:
+                                    type: string
+                                  imagePullPolicy:
+                                    type: string
+                                  lifecycle:
+                                    type: object
+                                    properties:
+                                      postStart:
+                                        type: object
+                                        properties:
+                                          exec:
+                                            type: object
+                                            properties:
+                                              command:
+                                                type: array
+                                                items:
+                                                  type: string
+                                          httpGet:
+                                            type: object
+                                            properties:
+                                              host:
+                                                type: string
+                                              httpHeaders:
+                                                type: array
+                                                items:
+                                                  type: object
+                                                  properties:
+                                                    name:
+                                                      type: string
+                                                    value:
+                                                      type: string
+                                                  required:
+                                                  - name
+                                                  - value
+                                              path:
+                                                type: string
+                                              port:
+                                                anyOf:
+                                                - type: integer
+                                                - type: string
+                                                x-kubernetes-int-or-string: true
+                                              scheme:
+                                                type: string
+                                            required:
+                                            - port
+                                          sleep:
+                                            type: object
+                                            properties:
+                                              seconds:
+                                                type: integer
+                                            required:
+                                            - seconds
+                                          tcpSocket:
+                                            type: object
+                                            properties:
+                                              host:
+                                                type: string
+                                              port:
+                                                anyOf:
+                                                - type: integer
+                                                - type: string
+                                                x-kubernetes-int-or-string: true
+                                            required:
+                                            - port
+                                      preStop:
+                                        type: object
+                                        properties:
+                                          exec:
+                                            type: object
+                                            properties:
+                                              command:
+                                                type: array
+                                                items:
+                                                  type: string
+                                          httpGet:
+                                            type: object
+                                            properties:
+                                              host:
+                                                type: string
+                                              httpHeaders:
+                                                type: array
+                                                items:
+                                                  type: object
+                                                  properties:
+                                                    name:
+                                                      type: string
+                                                    value:
+                                                      type: string
+                                                  required:
+                                                  - name
+                                                  - value
+                                              path:
+                                                type: string
+                                              port:
+                                                anyOf:
+                                                - type: integer
+                                                - type: string
+                                                x-kubernetes-int-or-string: true
+                                              scheme:
+                                                type: string
+                                            required:
+                                            - port
+                                          sleep:
+                                            type: object
+                                            properties:
+                                              seconds:
+                                                type: integer
+                                            required:
+                                            - seconds
+                                          tcpSocket:
+                                            type: object
+                                            properties:
+                                              host:
+                                                type: string
+                                              port:
+                                                anyOf:
+                                                - type: integer
+                                                - type: string
+                                                x-kubernetes-int-or-string: true
+                                            required:
+                                            - port
+                                      stopSignal:
+                                        type: string
+                                  livenessProbe:
+                                    type: object
+                                    properties:
+                                      exec:
+                                        type: object
+                                        properties:
+                                          command:
+                                            type: array
+                                            items:
+                                              type: string
+                                      failureThreshold:
+                                        type: integer
+                                      grpc:
+                                        type: object
+                                        properties:
+                                          port:
+                                            type: integer
+                                          service:
+                                            type: string
+                                            default: ''
+                                        required:
+                                        - port
+                                      httpGet:
+                                        type: object
+                                        properties:
+                                          host:
+                                            type: string
+                                          httpHeaders:
+                                            type: array
+                                            items:
+                                              type: object
+                                              properties:
+                                                name:
+                                                  type: string
+                                                value:
+                                                  type: string
+                                              required:
+                                              - name
+                                              - value
+                                          path:
+                                            type: string
+                                          port:
+                                            anyOf:
+                                            - type: integer
+                                            - type: string
+                                            x-kubernetes-int-or-string: true
+                                          scheme:
+                                            type: string
+                                        required:
+                                        - port
+                                      initialDelaySeconds:
+                                        type: integer
+                                      periodSeconds:
+                                        type: integer
+                                      successThreshold:
+                                        type: integer
+                                      tcpSocket:
+                                        type: object
+                                        properties:
+                                          host:
+                                            type: string
+                                          port:
+                                            anyOf:
+                                            - type: integer
+                                            - type: string
+                                            x-kubernetes-int-or-string: true
+                                        required:
+                                        - port
+                                      terminationGracePeriodSeconds:
+                                        type: integer
+                                      timeoutSeconds:
+                                        type: integer
+                                  name:
+                                    type: string
+                                  ports:
+                                    type: array
+                                    x-kubernetes-list-map-keys:
+                                    - containerPort
+                                    - protocol
+                                    x-kubernetes-list-type: map
+                                    items:
+                                      type: object
+                                      properties:
+                                        containerPort:
+                                          type: integer
+                                        hostIP:
+                                          type: string
+                                        hostPort:
+                                          type: integer
+                                        name:
+                                          type: string
+                                        protocol:
+                                          type: string
+                                          default: TCP
+                                      required:
+                                      - containerPort
+                                  readinessProbe:
+                                    type: object
+                                    properties:
+                                      exec:
+                                        type: object
+                                        properties:
+                                          command:
+                                            type: array
+                                            items:
+                                              type: string
+                                      failureThreshold:
+                                        type: integer
+                                      grpc:
+                                        type: object
+                                        properties:
+                                          port:
+                                            type: integer
+                                          service:
+                                            type: string
+                                            default: ''
+                                        required:
+                                        - port
+                                      httpGet:
+                                        type: object
+                                        properties:
+                                          host:
+                                            type: string
+                                          httpHeaders:
+                                            type: array
+                                            items:
+                                              type: object
+                                              properties:
+                                                name:
+                                                  type: string
+                                                value:
+                                                  type: string
+                                              required:
+                                              - name
+                                              - value
+                                          path:
+                                            type: string
+                                          port:
+                                            anyOf:
+                                            - type: integer
+                                            - type: string
+                                            x-kubernetes-int-or-string: true
+                                          scheme:
+                                            type: string
+                                        required:
+                                        - port
+                                      initialDelaySeconds:
+                                        type: integer
+                                      periodSeconds:
+                                        type: integer
+                                      successThreshold:
+                                        type: integer
+                                      tcpSocket:
+                                        type: object
+                                        properties:
+                                          host:
+                                            type: string
+                                          port:
+                                            anyOf:
+                                            - type: integer
+                                            - type: string
+                                            x-kubernetes-int-or-string: true
+                                        required:
+                                        - port
+                                      terminationGracePeriodSeconds:
+                                        type: integer
+                                      timeoutSeconds:
+                                        type: integer
+                                  resizePolicy:
+                                    type: array
+                                    items:
+                                      type: object
+                                      properties:
+                                        resourceName:
+                                          type: string
+                                        restartPolicy:
+                                          type: string
+                                      required:
+                                      - resourceName
+                                      - restartPolicy
+                                  resources:
+                                    type: object
+                                    properties:
+                                      claims:
+                                        type: array
+                                        x-kubernetes-list-map-keys:
+                                        - name
+                                        x-kubernetes-list-type: map
+                                        items:
+                                          type: object
+                                          properties:
+                                            name:
+                                              type: string
+                                            request:
+                                              type: string
+                                          required:
+                                          - name
+                                      limits:
+                                        type: object
+                                        additionalProperties:
+                                          anyOf:
+                                          - type: integer
+                                          - type: string
+                                          x-kubernetes-int-or-string: true
+                                          pattern: ^([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]{1,3}))?$
+                                      requests:
+                                        type: object
+                                        additionalProperties:
+                                          anyOf:
+                                          - type: integer
+                                          - type: string
+                                          x-kubernetes-int-or-string: true
+                                          pattern: ^([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]{1,3}))?$
+                                  restartPolicy:
+                                    type: string
+                                  restartPolicyRules:
+                                    type: array
+                                    items:
+                                      type: object
+                                      properties:
+                                        action:
+                                          type: string
+                                        exitCodes:
+                                          type: object
+                                          properties:
+                                            operator:
+                                              type: string
+                                            values:
+                                              type: array
+                                              x-kubernetes-list-type: set
+                                              items:
+                                                type: integer
+                                          required:
+                                          - operator
+                                      required:
+                                      - action
+                                  securityContext:
+                                    type: object
+                                    properties:
+                                      allowPrivilegeEscalation:
+                                        type: boolean
+                                      appArmorProfile:
+                                        type: object
+                                        properties:
+                                          localhostProfile:
+                                            type: string
+                                          type:
+                                            type: string
+                                        required:
+                                        - type
+                                      capabilities:
+                                        type: object
+                                        properties:
+                                          add:
+                                            type: array
+                                            items:
+                                              type: string
+                                          drop:
+                                            type: array
+                                            items:
+                                              type: string
+                                      privileged:
+                                        type: boolean
+                                      procMount:
+                                        type: string
+                                      readOnlyRootFilesystem:
+                                        type: boolean
+                                      runAsGroup:
+                                        type: integer
+                                      runAsNonRoot:
+                                        type: boolean
+                                      runAsUser:
+                                        type: integer
+                                      seLinuxOptions:
+                                        type: object
+                                        properties:
+                                          level:
+                                            type: string
+                                          role:
+                                            type: string
+                                          type:
+                                            type: string
+                                          user:
+                                            type: string
+                                      seccompProfile:
+                                        type: object
+                                        properties:
+                                          localhostProfile:
+                                            type: string
+                                          type:
+                                            type: string
+                                        required:
+                                        - type
+                                      windowsOptions:
+                                        type: object
+                                        properties:
+                                          gmsaCredentialSpec:
+                                            type: string
+                                          gmsaCredentialSpecName:
+                                            type: string
+                                          hostProcess:
+                                            type: boolean
+                                          runAsUserName:
+                                            type: string
+                                  startupProbe:
+                                    type: object
+                                    properties:
+                                      exec:
+                                        type: object
+                                        properties:
+                                          command:
+                                            type: array
+                                            items:
+                                              type: string
+                                      failureThreshold:
+                                        type: integer
+                                      grpc:
+                                        type: object
+                                        properties:
+                                          port:
+                                            type: integer
+                                          service:
+                                            type: string
+                                            default: ''
+                                        required:
+                                        - port
+                                      httpGet:
+                                        type: object
+                                        properties:
+                                          host:
+                                            type: string
+                                          httpHeaders:
+                                            type: array
+                                            items:
+                                              type: object
+                                              properties:
+                                                name:
+                                                  type: string
+                                                value:
+                                                  type: string
+                                              required:
+                                              - name
+                                              - value
+                                          path:
+                                            type: string
+                                          port:
+                                            anyOf:
+                                            - type: integer
+                                            - type: string
+                                            x-kubernetes-int-or-string: true
+                                          scheme:
+                                            type: string
+                                        required:
+                                        - port
+                                      initialDelaySeconds:
+                                        type: integer
+                                      periodSeconds:
+                                        type: integer
+                                      successThreshold:
+                                        type: integer
+                                      tcpSocket:
+                                        type: object
+                                        properties:
+                                          host:
+                                            type: string
+                                          port:
+                                            anyOf:
+                                            - type: integer
+                                            - type: string
+                                            x-kubernetes-int-or-string: true
+                                        required:
+                                        - port
+                                      terminationGracePeriodSeconds:
+                                        type: integer
+                                      timeoutSeconds:
+                                        type: integer
+                                  stdin:
+                                    type: boolean
+                                  stdinOnce:
+                                    type: boolean
+                                  terminationMessagePath:
+                                    type: string
+                                  terminationMessagePolicy:
+                                    type: string
+                                  tty:
+                                    type: boolean
+                                  volumeDevices:
+                                    type: array
+                                    x-kubernetes-list-map-keys:
+                                    - devicePath
+                                    x-kubernetes-list-type: map
+                                    items:
+                                      type: object
+                                      properties:
+                                        devicePath:
+                                          type: string
+                                        name:
+                                          type: string
+                                      required:
+                                      - devicePath
+                                      - name
+                                  volumeMounts:
+                                    type: array
+                                    x-kubernetes-list-map-keys:
+                                    - mountPath
+                                    x-kubernetes-list-type: map
+                                    items:
+                                      type: object
+                                      properties:
+                                        mountPath:
+                                          type: string
+                                        mountPropagation:
+                                          type: string
+                                        name:
+                                          type: string
+                                        readOnly:
+                                          type: boolean
+                                        recursiveReadOnly:
+                                          type: string
+                                        subPath:
+                                          type: string
+                                        subPathExpr:
+                                          type: string
+                                      required:
+                                      - mountPath
+                                      - name
+                                  workingDir:
+                                    type: string
+                                required:
+                                - name
+                            dnsConfig:
+                              type: object
+                              properties:
+                                nameservers:
+                                  type: array
+                                  items:
+                                    type: string
+                                options:
+                                  type: array
+                                  items:
+                                    type: object
+                                    properties:
+                                      name:
+                                        type: string
+                                      value:
+                                        type: string
+                                searches:
+                                  type: array
+                                  items:
+                                    type: string
+                            dnsPolicy:
+                              type: string
+                            enableServiceLinks:
+                              type: boolean
+                            ephemeralContainers:
+                              type: array
+                              x-kubernetes-list-map-keys:
+                              - name
+                              x-kubernetes-list-type: map
+                              items:
+                                type: object
+                                properties:
+                                  args:
+                                    type: array
+                                    items:
+                                      type: string
+                                  command:
+                                    type: array
+                                    items:
+                                      type: string
+                                  env:
+                                    type: array
+                                    x-kubernetes-list-map-keys:
+                                    - name
+                                    x-kubernetes-list-type: map
+                                    items:
+                                      type: object
+                                      properties:
+                                        name:
+                                          type: string
+                                        value:
+                                          type: string
+                                        valueFrom:
+                                          type: object
+                                          properties:
+                                            configMapKeyRef:
+                                              type: object
+                                              x-kubernetes-map-type: atomic
+                                              properties:
+                                                key:
+                                                  type: string
+                                                name:
+                                                  type: string
+                                                  default: ''
+                                                optional:
+                                                  type: boolean
+                                              required:
+                                              - key
+                                            fieldRef:
+                                              type: object
+                                              x-kubernetes-map-type: atomic
+                                              properties:
+                                                apiVersion:
+                                                  type: string
+                                                fieldPath:
+                                                  type: string
+                                              required:
+                                              - fieldPath
+                                            fileKeyRef:
+                                              type: object
+                                              x-kubernetes-map-type: atomic
+                                              properties:
+                                                key:
+                                                  type: string
+                                                optional:
+                                                  type: boolean
+                                                  default: false
+                                                path:
+                                                  type: string
+                                                volumeName:
+                                                  type: string
+                                              required:
+                                              - key
+                                              - path
+                                              - volumeName
+                                            resourceFieldRef:
+                                              type: object
+                                              x-kubernetes-map-type: atomic
+                                              properties:
+                                                containerName:
+                                                  type: string
+                                                divisor:
+                                                  anyOf:
+                                                  - type: integer
+                                                  - type: string
+                                                  x-kubernetes-int-or-string: true
+                                                  pattern: ^([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]{1,3}))?$
+                                                resource:
+                                                  type: string
+                                              required:
+                                              - resource
+                                            secretKeyRef:
+                                              type: object
+                                              x-kubernetes-map-type: atomic
+                                              properties:
+                                                key:
+                                                  type: string
+                                                name:
+                                                  type: string
+                                                  default: ''
+                                                optional:
+                                                  type: boolean
+                                              required:
+                                              - key
+                                      required:
+                                      - name
+                                  envFrom:
+                                    type: array
+                                    items:
+                                      type: object
+                                      properties:
+                                        configMapRef:
+                                          type: object
+                                          properties:
+                                            name:
+                                              type: string
+                                              default: ''
+                                            optional:
+                                              type: boolean
+                                        prefix:
+                                          type: string
+                                        secretRef:
+                                          type: object
+                                          properties:
+                                            name:
+                                              type: string
+                                              default: ''
+                                            optional:
+                                              type: boolean
+                                  image:
+                                    type: string
+                                  imagePullPolicy:
+                                    type: string
+                                  lifecycle:
+                                    type: object
+                                    properties:
+                                      postStart:
+                                        type: object
+                                        properties:
+                                          exec:
+                                            type: object
+                                            properties:
+                                              command:
+                                                type: array
+                                                items:
+                                                  type: string
+                                          httpGet:
+                                            type: object
+                                            properties:
+                                              host:
+                                                type: string
+                                              httpHeaders:
+                                                type: array
+                                                items:
+                                                  type: object
+                                                  properties:
+                                                    name:
+                                                      type: string
+                                                    value:
+                                                      type: string
+                                                  required:
+                                                  - name
+                                                  - value
+                                              path:
+                                                type: string
+                                              port:
+                                                anyOf:
+                                                - type: integer
+                                                - type: string
+                                                x-kubernetes-int-or-string: true
+                                              scheme:
+                                                type: string
+                                            required:
+                                            - port
+                                          sleep:
+                                            type: object
+                                            properties:
+                                              seconds:
+                                                type: integer
+                                            required:
+                                            - seconds
+                                          tcpSocket:
+                                            type: object
+                                            properties:
+                                              host:
+                                                type: string
+                                              port:
+                                                anyOf:
+                                                - type: integer
+                                                - type: string
+                                                x-kubernetes-int-or-string: true
+                                            required:
+                                            - port
+                                      preStop:
+                                        type: object
+                                        properties:
+                                          exec:
+                                            type: object
+                                            properties:
+                                              command:
+                                                type: array
+                                                items:
+                                                  type: string
+                                          httpGet:
+                                            type: object
+                                            properties:
+                                              host:
+                                                type: string
+                                              httpHeaders:
+                                                type: array
+                                                items:
+                                                  type: object
+                                                  properties:
+                                                    name:
+                                                      type: string
+                                                    value:
+                                                      type: string
+                                                  required:
+                                                  - name
+                                                  - value
+                                              path:
+                                                type: string
+                                              port:
+                                                anyOf:
+                                                - type: integer
+                                                - type: string
+                                                x-kubernetes-int-or-string: true
+                                              scheme:
+                                                type: string
+                                            required:
+                                            - port
+                                          sleep:
+                                            type: object
+                                            properties:
+                                              seconds:
+                                                type: integer
+                                            required:
+                                            - seconds
+                                          tcpSocket:
+                                            type: object
+                                            properties:
+                                              host:
+                                                type: string
+                                              port:
+                                                anyOf:
+                                                - type: integer
+                                                - type: string
+                                                x-kubernetes-int-or-string: true
+                                            required:
+                                            - port
+                                      stopSignal:
+                                        type: string
+                                  livenessProbe:
+                                    type: object
+                                    properties:
+                                      exec:
+                                        type: object
+                                        properties:
+                                          command:
+                                            type: array
+                                            items:
+                                              type: string
+                                      failureThreshold:
+                                        type: integer
+                                      grpc:
+                                        type: object
+                                        properties:
+                                          port:
+                                            type: integer
+                                          service:
+                                            type: string
+                                            default: ''
+                                        required:
+                                        - port
+                                      httpGet:
+                                        type: object
+                                        properties:
+                                          host:
+                                            type: string
+                                          httpHeaders:
+                                            type: array
+                                            items:
+                                              type: object
+                                              properties:
+                                                name:
+                                                  type: string
+                                                value:
+                                                  type: string
+                                              required:
+                                              - name
+                                              - value
+                                          path:
+                                            type: string
+                                          port:
+                                            anyOf:
+                                            - type: integer
+                                            - type: string
+                                            x-kubernetes-int-or-string: true
+                                          scheme:
+                                            type: string
+                                        required:
+                                        - port
+                                      initialDelaySeconds:
+                                        type: integer
+                                      periodSeconds:
+                                        type: integer
+                                      successThreshold:
+                                        type: integer
+                                      tcpSocket:
+                                        type: object
+                                        properties:
+                                          host:
+                                            type: string
+                                          port:
+                                            anyOf:
+                                            - type: integer
+                                            - type: string
+                                            x-kubernetes-int-or-string: true
+                                        required:
+                                        - port
+                                      terminationGracePeriodSeconds:
+                                        type: integer
+                                      timeoutSeconds:
+                                        type: integer
+                                  name:
+                                    type: string
+                                  ports:
+                                    type: array
+                                    x-kubernetes-list-map-keys:
+                                    - containerPort
+                                    - protocol
+                                    x-kubernetes-list-type: map
+                                    items:
+                                      type: object
+                                      properties:
+                                        containerPort:
+                                          type: integer
+                                        hostIP:
+                                          type: string
+                                        hostPort:
+                                          type: integer
+                                        name:
+                                          type: string
+                                        protocol:
+                                          type: string
+                                          default: TCP
+                                      required:
+                                      - containerPort
+                                  readinessProbe:
+                                    type: object
+                                    properties:
+                                      exec:
+                                        type: object
+                                        properties:
+                                          command:
+                                            type: array
+                                            items:
+                                              type: string
+                                      failureThreshold:
+                                        type: integer
+                                      grpc:
+                                        type: object
+                                        properties:
+                                          port:
+                                            type: integer
+                                          service:
+                                            type: string
+                                            default: ''
+                                        required:
+                                        - port
+                                      httpGet:
+                                        type: object
+                                        properties:
+                                          host:
+                                            type: string
+                                          httpHeaders:
+                                            type: array
+                                            items:
+                                              type: object
+                                              properties:
+                                                name:
+                                                  type: string
+                                                value:
+                                                  type: string
+                                              required:
+                                              - name
+                                              - value
+                                          path:
+                                            type: string
+                                          port:
+                                            anyOf:
+                                            - type: integer
+                                            - type: string
+                                            x-kubernetes-int-or-string: true
+                                          scheme:
+                                            type: string
+                                        required:
+                                        - port
+                                      initialDelaySeconds:
+                                        type: integer
+                                      periodSeconds:
+                                        type: integer
+                                      successThreshold:
+                                        type: integer
+                                      tcpSocket:
+                                        type: object
+                                        properties:
+                                          host:
+                                            type: string
+                                          port:
+                                            anyOf:
+                                            - type: integer
+                                            - type: string
+                                            x-kubernetes-int-or-string: true
+                                        required:
+                                        - port
+                                      terminationGracePeriodSeconds:
+                                        type: integer
+                                      timeoutSeconds:
+                                        type: integer
+                                  resizePolicy:
+                                    type: array
+                                    items:
+                                      type: object
+                                      properties:
+                                        resourceName:
+                                          type: string
+                                        restartPolicy:
+                                          type: string
+                                      required:
+                                      - resourceName
+                                      - restartPolicy
+                                  resources:
+                                    type: object
+                                    properties:
+                                      claims:
+                                        type: array
+                                        x-kubernetes-list-map-keys:
+                                        - name
+                                        x-kubernetes-list-type: map
+                                        items:
+                                          type: object
+                                          properties:
+                                            name:
+                                              type: string
+                                            request:
+                                              type: string
+                                          required:
+                                          - name
+                                      limits:
+                                        type: object
+                                        additionalProperties:
+                                          anyOf:
+                                          - type: integer
+                                          - type: string
+                                          x-kubernetes-int-or-string: true
+                                          pattern: ^([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]{1,3}))?$
+                                      requests:
+                                        type: object
+                                        additionalProperties:
+                                          anyOf:
+                                          - type: integer
+                                          - type: string
+                                          x-kubernetes-int-or-string: true
+                                          pattern: ^([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]{1,3}))?$
+                                  restartPolicy:
+                                    type: string
+                                  restartPolicyRules:
+                                    type: array
+                                    items:
+                                      type: object
+                                      properties:
+                                        action:
+                                          type: string
+                                        exitCodes:
+                                          type: object
+                                          properties:
+                                            operator:
+                                              type: string
+                                            values:
+                                              type: array
+                                              x-kubernetes-list-type: set
+                                              items:
+                                                type: integer
+                                          required:
+                                          - operator
+                                      required:
+                                      - action
+                                  securityContext:
+                                    type: object
+                                    properties:
+                                      allowPrivilegeEscalation:
+                                        type: boolean
+                                      appArmorProfile:
+                                        type: object
+                                        properties:
+                                          localhostProfile:
+                                            type: string
+                                          type:
+                                            type: string
+                                        required:
+                                        - type
+                                      capabilities:
+                                        type: object
+                                        properties:
+                                          add:
+                                            type: array
+                                            items:
+                                              type: string
+                                          drop:
+                                            type: array
+                                            items:
+                                              type: string
+                                      privileged:
+                                        type: boolean
+                                      procMount:
+                                        type: string
+                                      readOnlyRootFilesystem:
+                                        type: boolean
+                                      runAsGroup:
+                                        type: integer
+                                      runAsNonRoot:
+                                        type: boolean
+                                      runAsUser:
+                                        type: integer
+                                      seLinuxOptions:
+                                        type: object
+                                        properties:
+                                          level:
+                                            type: string
+                                          role:
+                                            type: string
+                                          type:
+                                            type: string
+                                          user:
+                                            type: string
+                                      seccompProfile:
+                                        type: object
+                                        properties:
+                                          localhostProfile:
+                                            type: string
+                                          type:
+                                            type: string
+                                        required:
+                                        - type
+                                      windowsOptions:
+                                        type: object
+                                        properties:
+                                          gmsaCredentialSpec:
+                                            type: string
+                                          gmsaCredentialSpecName:
+                                            type: string
+                                          hostProcess:
+                                            type: boolean
+                                          runAsUserName:
+                                            type: string
+                                  startupProbe:
+                                    type: object
+                                    properties:
+                                      exec:
+                                        type: object
+                                        properties:
+                                          command:
+                                            type: array
+                                            items:
+                                              type: string
+                                      failureThreshold:
+                                        type: integer
+                                      grpc:
+                                        type: object
+                                        properties:
+                                          port:
+                                            type: integer
+                                          service:
+                                            type: string
+                                            default: ''
+                                        required:
+                                        - port
+                                      httpGet:
+                                        type: object
+                                        properties:
+                                          host:
+                                            type: string
+                                          httpHeaders:
+                                            type: array
+                                            items:
+                                              type: object
+                                              properties:
+                                                name:
+                                                  type: string
+                                                value:
+                                                  type: string
+                                              required:
+                                              - name
+                                              - value
+                                          path:
+                                            type: string
+                                          port:
+                                            anyOf:
+                                            - type: integer
+                                            - type: string
+                                            x-kubernetes-int-or-string: true
+                                          scheme:
+                                            type: string
+                                        required:
+                                        - port
+                                      initialDelaySeconds:
+                                        type: integer
+                                      periodSeconds:
+                                        type: integer
+                                      successThreshold:
+                                        type: integer
+                                      tcpSocket:
+                                        type: object
+                                        properties:
+                                          host:
+                                            type: string
+                                          port:
+                                            anyOf:
+                                            - type: integer
+                                            - type: string
+                                            x-kubernetes-int-or-string: true
+                                        required:
+                                        - port
+                                      terminationGracePeriodSeconds:
+                                        type: integer
+                                      timeoutSeconds:
+                                        type: integer
+                                  stdin:
+                                    type: boolean
+                                  stdinOnce:
+                                    type: boolean
+                                  targetContainerName:
+                                    type: string
+                                  terminationMessagePath:
+                                    type: string
+                                  terminationMessagePolicy:
+                                    type: string
+                                  tty:
+                                    type: boolean
+                                  volumeDevices:
+                                    type: array
+                                    x-kubernetes-list-map-keys:
+                                    - devicePath
+                                    x-kubernetes-list-type: map
+                                    items:
+                                      type: object
+                                      properties:
+                                        devicePath:
+                                          type: string
+                                        name:
+                                          type: string
+                                      required:
+                                      - devicePath
+                                      - name
+                                  volumeMounts:
+                                    type: array
+                                    x-kubernetes-list-map-keys:
+                                    - mountPath
+                                    x-kubernetes-list-type: map
+                                    items:
+                                      type: object
+                                      properties:
+                                        mountPath:
+                                          type: string
+                                        mountPropagation:
+                                          type: string
+                                        name:
+                                          type: string
+                                        readOnly:
+                                          type: boolean
+                                        recursiveReadOnly:
+                                          type: string
+                                        subPath:
+                                          type: string
+                                        subPathExpr:
+                                          type: string
+                                      required:
+                                      - mountPath
+                                      - name
+                                  workingDir:
+                                    type: string
+                                required:
+                                - name
+                            hostAliases:
+                              type: array
+                              x-kubernetes-list-map-keys:
+                              - ip
+                              x-kubernetes-list-type: map
+                              items:
+                                type: object
+                                properties:
+                                  hostnames:
+                                    type: array
+                                    items:
+                                      type: string
+                                  ip:
+                                    type: string
+                                required:
+                                - ip
+                            hostIPC:
+                              type: boolean
+                            hostNetwork:
+                              type: boolean
+                            hostPID:
+                              type: boolean
+                            hostUsers:
+                              type: boolean
+                            hostname:
+                              type: string
+                            hostnameOverride:
+                              type: string
+                            imagePullSecrets:
+                              type: array
+                              x-kubernetes-list-map-keys:
+                              - name
+                              x-kubernetes-list-type: map
+                              items:
+                                type: object
+                                x-kubernetes-map-type: atomic
+                                properties:
+                                  name:
+                                    type: string
+                                    default: ''
+                            initContainers:
+                              type: array
+                              x-kubernetes-list-map-keys:
+                              - name
+                              x-kubernetes-list-type: map
+                              items:
+                                type: object
+                                properties:
+                                  args:
+                                    type: array
+                                    items:
+                                      type: string
+                                  command:
+                                    type: array
+                                    items:
+                                      type: string
+                                  env:
+                                    type: array
+                                    x-kubernetes-list-map-keys:
+                                    - name
+                                    x-kubernetes-list-type: map
+                                    items:
+                                      type: object
+                                      properties:
+                                        name:
+                                          type: string
+                                        value:
+                                          type: string
+                                        valueFrom:
+                                          type: object
+                                          properties:
+                                            configMapKeyRef:
+                                              type: object
+                                              x-kubernetes-map-type: atomic
+                                              properties:
+                                                key:
+                                                  type: string
+                                                name:
+                                                  type: string
+                                                  default: ''
+                                                optional:
+                                                  type: boolean
+                                              required:
+                                              - key
+                                            fieldRef:
+                                              type: object
+                                              x-kubernetes-map-type: atomic
+                                              properties:
+                                                apiVersion:
+                                                  type: string
+                                                fieldPath:
+                                                  type: string
+                                              required:
+                                              - fieldPath
+                                            fileKeyRef:
+                                              type: object
+                                              x-kubernetes-map-type: atomic
+                                              properties:
+                                                key:
+                                                  type: string
+                                                optional:
+                                                  type: boolean
+                                                  default: false
+                                                path:
+                                                  type: string
+                                                volumeName:
+                                                  type: string
+                                              required:
+                                              - key
+                                              - path
+                                              - volumeName
+                                            resourceFieldRef:
+                                              type: object
+                                              x-kubernetes-map-type: atomic
+                                              properties:
+                                                containerName:
+                                                  type: string
+                                                divisor:
+                                                  anyOf:
+                                                  - type: integer
+                                                  - type: string
+                                                  x-kubernetes-int-or-string: true
+                                                  pattern: ^([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]{1,3}))?$
+                                                resource:
+                                                  type: string
+                                              required:
+                                              - resource
+                                            secretKeyRef:
+                                              type: object
+                                              x-kubernetes-map-type: atomic
+                                              properties:
+                                                key:
+                                                  type: string
+                                                name:
+                                                  type: string
+                                                  default: ''
+                                                optional:
+                                                  type: boolean
+                                              required:
+                                              - key
+                                      required:
+                                      - name
+                                  envFrom:
+                                    type: array
+                                    items:
+                                      type: object
+                                      properties:
+                                        configMapRef:
+                                          type: object
+                                          properties:
+                                            name:
+                                              type: string
+                                              default: ''
+                                            optional:
+                                              type: boolean
+                                        prefix:
+                                          type: string
+                                        secretRef:
+                                          type: object
+                                          properties:
+                                            name:
+                                              type: string
+                                              default: ''
+                                            optional:
+                                              type: boolean
+                                  image:
+                                    type: string
+                                  imagePullPolicy:
+                                    type: string
+                                  lifecycle:
+                                    type: object
+                                    properties:
+                                      postStart:
+                                        type: object
+                                        properties:
+                                          exec:
+                                            type: object
+                                            properties:
+                                              command:
+                                                type: array
+                                                items:
+                                                  type: string
+                                          httpGet:
+                                            type: object
+                                            properties:
+                                              host:
+                                                type: string
+                                              httpHeaders:
+                                                type: array
+                                                items:
+                                                  type: object
+                                                  properties:
+                                                    name:
+                                                      type: string
+                                                    value:
+                                                      type: string
+                                                  required:
+                                                  - name
+                                                  - value
+                                              path:
+                                                type: string
+                                              port:
+                                                anyOf:
+                                                - type: integer
+                                                - type: string
+                                                x-kubernetes-int-or-string: true
+                                              scheme:
+                                                type: string
+                                            required:
+                                            - port
+                                          sleep:
+                                            type: object
+                                            properties:
+                                              seconds:
+                                                type: integer
+                                            required:
+                                            - seconds
+                                          tcpSocket:
+                                            type: object
+                                            properties:
+                                              host:
+                                                type: string
+                                              port:
+                                                anyOf:
+                                                - type: integer
+                                                - type: string
+                                                x-kubernetes-int-or-string: true
+                                            required:
+                                            - port
+                                      preStop:
+                                        type: object
+                                        properties:
+                                          exec:
+                                            type: object
+                                            properties:
+                                              command:
+                                                type: array
+                                                items:
+                                                  type: string
+                                          httpGet:
+                                            type: object
+                                            properties:
+                                              host:
+                                                type: string
+                                              httpHeaders:
+                                                type: array
+                                                items:
+                                                  type: object
+                                                  properties:
+                                                    name:
+                                                      type: string
+                                                    value:
+                                                      type: string
+                                                  required:
+                                                  - name
+                                                  - value
+                                              path:
+                                                type: string
+                                              port:
+                                                anyOf:
+                                                - type: integer
+                                                - type: string
+                                                x-kubernetes-int-or-string: true
+                                              scheme:
+                                                type: string
+                                            required:
+                                            - port
+                                          sleep:
+                                            type: object
+                                            properties:
+                                              seconds:
+                                                type: integer
+                                            required:
+                                            - seconds
+                                          tcpSocket:
+                                            type: object
+                                            properties:
+                                              host:
+                                                type: string
+                                              port:
+                                                anyOf:
+                                                - type: integer
+                                                - type: string
+                                                x-kubernetes-int-or-string: true
+                                            required:
+                                            - port
+                                      stopSignal:
+                                        type: string
+                                  livenessProbe:
+                                    type: object
+                                    properties:
+                                      exec:
+                                        type: object
+                                        properties:
+                                          command:
+                                            type: array
+                                            items:
+                                              type: string
+                                      failureThreshold:
+                                        type: integer
+                                      grpc:
+                                        type: object
+                                        properties:
+                                          port:
+                                            type: integer
+                                          service:
+                                            type: string
+                                            default: ''
+                                        required:
+                                        - port
+                                      httpGet:
+                                        type: object
+                                        properties:
+                                          host:
+                                            type: string
+                                          httpHeaders:
+                                            type: array
+                                            items:
+                                              type: object
+                                              properties:
+                                                name:
+                                                  type: string
+                                                value:
+                                                  type: string
+                                              required:
+                                              - name
+                                              - value
+                                          path:
+                                            type: string
+                                          port:
+                                            anyOf:
+                                            - type: integer
+                                            - type: string
+                                            x-kubernetes-int-or-string: true
+                                          scheme:
+                                            type: string
+                                        required:
+                                        - port
+                                      initialDelaySeconds:
+                                        type: integer
+                                      periodSeconds:
+                                        type: integer
+                                      successThreshold:
+                                        type: integer
+                                      tcpSocket:
+                                        type: object
+                                        properties:
+                                          host:
+                                            type: string
+                                          port:
+                                            anyOf:
+                                            - type: integer
+                                            - type: string
+                                            x-kubernetes-int-or-string: true
+                                        required:
+                                        - port
+                                      terminationGracePeriodSeconds:
+                                        type: integer
+                                      timeoutSeconds:
+                                        type: integer
+                                  name:
+                                    type: string
+                                  ports:
+                                    type: array
+                                    x-kubernetes-list-map-keys:
+                                    - containerPort
+                                    - protocol
+                                    x-kubernetes-list-type: map
+                                    items:
+                                      type: object
+                                      properties:
+                                        containerPort:
+                                          type: integer
+                                        hostIP:
+                                          type: string
+                                        hostPort:
+                                          type: integer
+                                        name:
+                                          type: string
+                                        protocol:
+                                          type: string
+                                          default: TCP
+                                      required:
+                                      - containerPort
+                                  readinessProbe:
+                                    type: object
+                                    properties:
+                                      exec:
+                                        type: object
+                                        properties:
+                                          command:
+                                            type: array
+                                            items:
+                                              type: string
+                                      failureThreshold:
+                                        type: integer
+                                      grpc:
+                                        type: object
+                                        properties:
+                                          port:
+                                            type: integer
+                                          service:
+                                            type: string
+                                            default: ''
+                                        required:
+                                        - port
+                                      httpGet:
+                                        type: object
+                                        properties:
+                                          host:
+                                            type: string
+                                          httpHeaders:
+                                            type: array
+                                            items:
+                                              type: object
+                                              properties:
+                                                name:
+                                                  type: string
+                                                value:
+                                                  type: string
+                                              required:
+                                              - name
+                                              - value
+                                          path:
+                                            type: string
+                                          port:
+                                            anyOf:
+                                            - type: integer
+                                            - type: string
+                                            x-kubernetes-int-or-string: true
+                                          scheme:
+                                            type: string
+                                        required:
+                                        - port
+                                      initialDelaySeconds:
+                                        type: integer
+                                      periodSeconds:
+                                        type: integer
+                                      successThreshold:
+                                        type: integer
+                                      tcpSocket:
+                                        type: object
+                                        properties:
+                                          host:
+                                            type: string
+                                          port:
+                                            anyOf:
+                                            - type: integer
+                                            - type: string
+                                            x-kubernetes-int-or-string: true
+                                        required:
+                                        - port
+                                      terminationGracePeriodSeconds:
+                                        type: integer
+                                      timeoutSeconds:
+                                        type: integer
+                                  resizePolicy:
+                                    type: array
+                                    items:
+                                      type: object
+                                      properties:
+                                        resourceName:
+                                          type: string
+                                        restartPolicy:
+                                          type: string
+                                      required:
+                                      - resourceName
+                                      - restartPolicy
+                                  resources:
+                                    type: object
+                                    properties:
+                                      claims:
+                                        type: array
+                                        x-kubernetes-list-map-keys:
+                                        - name
+                                        x-kubernetes-list-type: map
+                                        items:
+                                          type: object
+                                          properties:
+                                            name:
+                                              type: string
+                                            request:
+                                              type: string
+                                          required:
+                                          - name
+                                      limits:
+                                        type: object
+                                        additionalProperties:
+                                          anyOf:
+                                          - type: integer
+                                          - type: string
+                                          x-kubernetes-int-or-string: true
+                                          pattern: ^([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]{1,3}))?$
+                                      requests:
+                                        type: object
+                                        additionalProperties:
+                                          anyOf:
+                                          - type: integer
+                                          - type: string
+                                          x-kubernetes-int-or-string: true
+                                          pattern: ^([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]{1,3}))?$
+                                  restartPolicy:
+                                    type: string
+                                  restartPolicyRules:
+                                    type: array
+                                    items:
+                                      type: object
+                                      properties:
+                                        action:
+                                          type: string
+                                        exitCodes:
+                                          type: object
+                                          properties:
+                                            operator:
+                                              type: string
+                                            values:
+                                              type: array
+                                              x-kubernetes-list-type: set
+                                              items:
+                                                type: integer
+                                          required:
+                                          - operator
+                                      required:
+                                      - action
+                                  securityContext:
+                                    type: object
+                                    properties:
+                                      allowPrivilegeEscalation:
+                                        type: boolean
+                                      appArmorProfile:
+                                        type: object
+                                        properties:
+                                          localhostProfile:
+                                            type: string
+                                          type:
+                                            type: string
+                                        required:
+                                        - type
+                                      capabilities:
+                                        type: object
+                                        properties:
+                                          add:
+                                            type: array
+                                            items:
+                                              type: string
+                                          drop:
+                                            type: array
+                                            items:
+                                              type: string
+                                      privileged:
+                                        type: boolean
+                                      procMount:
+                                        type: string
+                                      readOnlyRootFilesystem:
+                                        type: boolean
+                                      runAsGroup:
+                                        type: integer
+                                      runAsNonRoot:
+                                        type: boolean
+                                      runAsUser:
+                                        type: integer
+                                      seLinuxOptions:
+                                        type: object
+                                        properties:
+                                          level:
+                                            type: string
+                                          role:
+                                            type: string
+                                          type:
+                                            type: string
+                                          user:
+                                            type: string
+                                      seccompProfile:
+                                        type: object
+                                        properties:
+                                          localhostProfile:
+                                            type: string
+                                          type:
+                                            type: string
+                                        required:
+                                        - type
+                                      windowsOptions:
+                                        type: object
+                                        properties:
+                                          gmsaCredentialSpec:
+                                            type: string
+                                          gmsaCredentialSpecName:
+                                            type: string
+                                          hostProcess:
+                                            type: boolean
+                                          runAsUserName:
+                                            type: string
+                                  startupProbe:
+                                    type: object
+                                    properties:
+                                      exec:
+                                        type: object
+                                        properties:
+                                          command:
+                                            type: array
+                                            items:
+                                              type: string
+                                      failureThreshold:
+                                        type: integer
+                                      grpc:
+                                        type: object
+                                        properties:
+                                          port:
+                                            type: integer
+                                          service:
+                                            type: string
+                                            default: ''
+                                        required:
+                                        - port
+                                      httpGet:
+                                        type: object
+                                        properties:
+                                          host:
+                                            type: string
+                                          httpHeaders:
+                                            type: array
+                                            items:
+                                              type: object
+                                              properties:
+                                                name:
+                                                  type: string
+                                                value:
+                                                  type: string
+                                              required:
+                                              - name
+                                              - value
+                                          path:
+                                            type: string
+                                          port:
+                                            anyOf:
+                                            - type: integer
+                                            - type: string
+                                            x-kubernetes-int-or-string: true
+                                          scheme:
+                                            type: string
+                                        required:
+                                        - port
+                                      initialDelaySeconds:
+                                        type: integer
+                                      periodSeconds:
+                                        type: integer
+                                      successThreshold:
+                                        type: integer
+                                      tcpSocket:
+                                        type: object
+                                        properties:
+                                          host:
+                                            type: string
+                                          port:
+                                            anyOf:
+                                            - type: integer
+                                            - type: string
+                                            x-kubernetes-int-or-string: true
+                                        required:
+                                        - port
+                                      terminationGracePeriodSeconds:
+                                        type: integer
+                                      timeoutSeconds:
+                                        type: integer
+                                  stdin:
+                                    type: boolean
+                                  stdinOnce:
+                                    type: boolean
+                                  terminationMessagePath:
+                                    type: string
+                                  terminationMessagePolicy:
+                                    type: string
+                                  tty:
+                                    type: boolean
+                                  volumeDevices:
+                                    type: array
+                                    x-kubernetes-list-map-keys:
+                                    - devicePath
+                                    x-kubernetes-list-type: map
+                                    items:
+                                      type: object
+                                      properties:
+                                        devicePath:
+                                          type: string
+                                        name:
+                                          type: string
+                                      required:
+                                      - devicePath
+                                      - name
+                                  volumeMounts:
+                                    type: array
+                                    x-kubernetes-list-map-keys:
+                                    - mountPath
+                                    x-kubernetes-list-type: map
+                                    items:
+                                      type: object
+                                      properties:
+                                        mountPath:
+                                          type: string
+                                        mountPropagation:
+                                          type: string
+                                        name:
+                                          type: string
+                                        readOnly:
+                                          type: boolean
+                                        recursiveReadOnly:
+                                          type: string
+                                        subPath:
+                                          type: string
+                                        subPathExpr:
+                                          type: string
+                                      required:
+                                      - mountPath
+                                      - name
+                                  workingDir:
+                                    type: string
+                                required:
+                                - name
+                            nodeName:
+                              type: string
+                            nodeSelector:
+                              type: object
+                              x-kubernetes-map-type: atomic
+                              additionalProperties:
+                                type: string
+                            os:
+                              type: object
+                              properties:
+                                name:
+                                  type: string
+                              required:
+                              - name
+                            overhead:
+                              type: object
+                              additionalProperties:
+                                anyOf:
+                                - type: integer
+                                - type: string
+                                x-kubernetes-int-or-string: true
+                                pattern: ^([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]{1,3}))?$
+                            preemptionPolicy:
+                              type: string
+                            priority:
+                              type: integer
+                            priorityClassName:
+                              type: string
+                            readinessGates:
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  conditionType:
+                                    type: string
+                                required:
+                                - conditionType
+                            resourceClaims:
+                              type: array
+                              x-kubernetes-list-map-keys:
+                              - name
+                              x-kubernetes-list-type: map
+                              items:
+                                type: object
+                                properties:
+                                  name:
+                                    type: string
+                                  resourceClaimName:
+                                    type: string
+                                  resourceClaimTemplateName:
+                                    type: string
+                                required:
+                                - name
+                            resources:
+                              type: object
+                              properties:
+                                claims:
+                                  type: array
+                                  x-kubernetes-list-map-keys:
+                                  - name
+                                  x-kubernetes-list-type: map
+                                  items:
+                                    type: object
+                                    properties:
+                                      name:
+                                        type: string
+                                      request:
+                                        type: string
+                                    required:
+                                    - name
+                                limits:
+                                  type: object
+                                  additionalProperties:
+                                    anyOf:
+                                    - type: integer
+                                    - type: string
+                                    x-kubernetes-int-or-string: true
+                                    pattern: ^([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]{1,3}))?$
+                                requests:
+                                  type: object
+                                  additionalProperties:
+                                    anyOf:
+                                    - type: integer
+                                    - type: string
+                                    x-kubernetes-int-or-string: true
+                                    pattern: ^([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]{1,3}))?$
+                            restartPolicy:
+                              type: string
+                            runtimeClassName:
+                              type: string
+                            schedulerName:
+                              type: string
+                            schedulingGates:
+                              type: array
+                              x-kubernetes-list-map-keys:
+                              - name
+                              x-kubernetes-list-type: map
+                              items:
+                                type: object
+                                properties:
+                                  name:
+                                    type: string
+                                required:
+                                - name
+                            securityContext:
+                              type: object
+                              properties:
+                                appArmorProfile:
+                                  type: object
+                                  properties:
+                                    localhostProfile:
+                                      type: string
+                                    type:
+                                      type: string
+                                  required:
+                                  - type
+                                fsGroup:
+                                  type: integer
+                                fsGroupChangePolicy:
+                                  type: string
+                                runAsGroup:
+                                  type: integer
+                                runAsNonRoot:
+                                  type: boolean
+                                runAsUser:
+                                  type: integer
+                                seLinuxChangePolicy:
+                                  type: string
+                                seLinuxOptions:
+                                  type: object
+                                  properties:
+                                    level:
+                                      type: string
+                                    role:
+                                      type: string
+                                    type:
+                                      type: string
+                                    user:
+                                      type: string
+                                seccompProfile:
+                                  type: object
+                                  properties:
+                                    localhostProfile:
+                                      type: string
+                                    type:
+                                      type: string
+                                  required:
+                                  - type
+                                supplementalGroups:
+                                  type: array
+                                  items:
+                                    type: integer
+                                supplementalGroupsPolicy:
+                                  type: string
+                                sysctls:
+                                  type: array
+                                  items:
+                                    type: object
+                                    properties:
+                                      name:
+                                        type: string
+                                      value:
+                                        type: string
+                                    required:
+                                    - name
+                                    - value
+                                windowsOptions:
+                                  type: object
+                                  properties:
+                                    gmsaCredentialSpec:
+                                      type: string
+                                    gmsaCredentialSpecName:
+                                      type: string
+                                    hostProcess:
+                                      type: boolean
+                                    runAsUserName:
+                                      type: string
+                            serviceAccount:
+                              type: string
+                            serviceAccountName:
+                              type: string
+                            setHostnameAsFQDN:
+                              type: boolean
+                            shareProcessNamespace:
+                              type: boolean
+                            subdomain:
+                              type: string
+                            terminationGracePeriodSeconds:
+                              type: integer
+                            tolerations:
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  effect:
+                                    type: string
+                                  key:
+                                    type: string
+                                  operator:
+                                    type: string
+                                  tolerationSeconds:
+                                    type: integer
+                                  value:
+                                    type: string
+                            topologySpreadConstraints:
+                              type: array
+                              x-kubernetes-list-map-keys:
+                              - topologyKey
+                              - whenUnsatisfiable
+                              x-kubernetes-list-type: map
+                              items:
+                                type: object
+                                properties:
+                                  labelSelector:
+                                    type: object
+                                    x-kubernetes-map-type: atomic
+                                    properties:
+                                      matchExpressions:
+                                        type: array
+                                        items:
+                                          type: object
+                                          properties:
+                                            key:
+                                              type: string
+                                            operator:
+                                              type: string
+                                            values:
+                                              type: array
+                                              items:
+                                                type: string
+                                          required:
+                                          - key
+                                          - operator
+                                      matchLabels:
+                                        type: object
+                                        additionalProperties:
+                                          type: string
+                                  matchLabelKeys:
+                                    type: array
+                                    items:
+                                      type: string
+                                  maxSkew:
+                                    type: integer
+                                  minDomains:
+                                    type: integer
+                                  nodeAffinityPolicy:
+                                    type: string
+                                  nodeTaintsPolicy:
+                                    type: string
+                                  topologyKey:
+                                    type: string
+                                  whenUnsatisfiable:
+                                    type: string
+                                required:
+                                - maxSkew
+                                - topologyKey
+                                - whenUnsatisfiable
+                            volumes:
+                              type: array
+                              x-kubernetes-list-map-keys:
+                              - name
+                              x-kubernetes-list-type: map
+                              items:
+                                type: object
+                                properties:
+                                  awsElasticBlockStore:
+                                    type: object
+                                    properties:
+                                      fsType:
+                                        type: string
+                                      partition:
+                                        type: integer
+                                      readOnly:
+                                        type: boolean
+                                      volumeID:
+                                        type: string
+                                    required:
+                                    - volumeID
+                                  azureDisk:
+                                    type: object
+                                    properties:
+                                      cachingMode:
+                                        type: string
+                                        default: ReadWrite
+                                      diskName:
+                                        type: string
+                                      diskURI:
+                                        type: string
+                                      fsType:
+                                        type: string
+                                        default: ext4
+                                      kind:
+                                        type: string
+                                        default: Shared
+                                      readOnly:
+                                        type: boolean
+                                        default: false
+                                    required:
+                                    - diskName
+                                    - diskURI
+                                  azureFile:
+                                    type: object
+                                    properties:
+                                      readOnly:
+                                        type: boolean
+                                      secretName:
+                                        type: string
+                                      shareName:
+                                        type: string
+                                    required:
+                                    - secretName
+                                    - shareName
+                                  cephfs:
+                                    type: object
+                                    properties:
+                                      monitors:
+                                        type: array
+                                        items:
+                                          type: string
+                                      path:
+                                        type: string
+                                      readOnly:
+                                        type: boolean
+                                      secretFile:
+                                        type: string
+                                      secretRef:
+                                        type: object
+                                        x-kubernetes-map-type: atomic
+                                        properties:
+                                          name:
+                                            type: string
+                                            default: ''
+                                      user:
+                                        type: string
+                                    required:
+                                    - monitors
+                                  cinder:
+                                    type: object
+                                    properties:
+                                      fsType:
+                                        type: string
+                                      readOnly:
+                                        type: boolean
+                                      secretRef:
+                                        type: object
+                                        x-kubernetes-map-type: atomic
+                                        properties:
+                                          name:
+                                            type: string
+                                            default: ''
+                                      volumeID:
+                                        type: string
+                                    required:
+                                    - volumeID
+                                  configMap:
+                                    type: object
+                                    properties:
+                                      defaultMode:
+                                        type: integer
+                                      items:
+                                        type: array
+                                        items:
+                                          type: object
+                                          properties:
+                                            key:
+                                              type: string
+                                            mode:
+                                              type: integer
+                                            path:
+                                              type: string
+                                          required:
+                                          - key
+                                          - path
+                                      name:
+                                        type: string
+                                        default: ''
+                                      optional:
+                                        type: boolean
+                                  csi:
+                                    type: object
+                                    properties:
+                                      driver:
+                                        type: string
+                                      fsType:
+                                        type: string
+                                      nodePublishSecretRef:
+                                        type: object
+                                        x-kubernetes-map-type: atomic
+                                        properties:
+                                          name:
+                                            type: string
+                                            default: ''
+                                      readOnly:
+                                        type: boolean
+                                      volumeAttributes:
+                                        type: object
+                                        additionalProperties:
+                                          type: string
+                                    required:
+                                    - driver
+                                  downwardAPI:
+                                    type: object
+                                    properties:
+                                      defaultMode:
+                                        type: integer
+                                      items:
+                                        type: array
+                                        items:
+                                          type: object
+                                          properties:
+                                            fieldRef:
+                                              type: object
+                                              x-kubernetes-map-type: atomic
+                                              properties:
+                                                apiVersion:
+                                                  type: string
+                                                fieldPath:
+                                                  type: string
+                                              required:
+                                              - fieldPath
+                                            mode:
+                                              type: integer
+                                            path:
+                                              type: string
+                                            resourceFieldRef:
+                                              type: object
+                                              x-kubernetes-map-type: atomic
+                                              properties:
+                                                containerName:
+                                                  type: string
+                                                divisor:
+                                                  anyOf:
+                                                  - type: integer
+                                                  - type: string
+                                                  x-kubernetes-int-or-string: true
+                                                  pattern: ^([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]{1,3}))?$
+                                                resource:
+                                                  type: string
+                                              required:
+                                              - resource
+                                          required:
+                                          - path
+                                  emptyDir:
+                                    type: object
+                                    properties:
+                                      medium:
+                                        type: string
+                                      sizeLimit:
+                                        anyOf:
+                                        - type: integer
+                                        - type: string
+                                        x-kubernetes-int-or-string: true
+                                        pattern: ^([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]{1,3}))?$
+                                  ephemeral:
+                                    type: object
+                                    properties:
+                                      volumeClaimTemplate:
+                                        type: object
+                                        properties:
+                                          metadata:
+                                            type: object
+                                            properties:
+                                              name:
+                                                type: string
+                                              generateName:
+                                                type: string
+                                              namespace:
+                                                type: string
+                                              labels:
+                                                type: object
+                                                additionalProperties:
+                                                  type: string
+                                              annotations:
+                                                type: object
+                                                additionalProperties:
+                                                  type: string
+                                              finalizers:
+                                                type: array
+                                                x-kubernetes-list-type: set
+                                                items:
+                                                  type: string
+                                          spec:
+                                            type: object
+                                            properties:
+                                              accessModes:
+                                                type: array
+                                                items:
+                                                  type: string
+                                              dataSource:
+                                                type: object
+                                                x-kubernetes-map-type: atomic
+                                                properties:
+                                                  apiGroup:
+                                                    type: string
+                                                  kind:
+                                                    type: string
+                                                  name:
+                                                    type: string
+                                                required:
+                                                - kind
+                                                - name
+                                              dataSourceRef:
+                                                type: object
+                                                properties:
+                                                  apiGroup:
+                                                    type: string
+                                                  kind:
+                                                    type: string
+                                                  name:
+                                                    type: string
+                                                  namespace:
+                                                    type: string
+                                                required:
+                                                - kind
+                                                - name
+                                              resources:
+                                                type: object
+                                                properties:
+                                                  limits:
+                                                    type: object
+                                                    additionalProperties:
+                                                      anyOf:
+                                                      - type: integer
+                                                      - type: string
+                                                      x-kubernetes-int-or-string: true
+                                                      pattern: ^([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]{1,3}))?$
+                                                  requests:
+                                                    type: object
+                                                    additionalProperties:
+                                                      anyOf:
+                                                      - type: integer
+                                                      - type: string
+                                                      x-kubernetes-int-or-string: true
+                                                      pattern: ^([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]{1,3}))?$
+                                              selector:
+                                                type: object
+                                                x-kubernetes-map-type: atomic
+                                                properties:
+                                                  matchExpressions:
+                                                    type: array
+                                                    items:
+                                                      type: object
+                                                      properties:
+                                                        key:
+                                                          type: string
+                                                        operator:
+                                                          type: string
+                                                        values:
+                                                          type: array
+                                                          items:
+                                                            type: string
+                                                      required:
+                                                      - key
+                                                      - operator
+                                                  matchLabels:
+                                                    type: object
+                                                    additionalProperties:
+                                                      type: string
+                                              storageClassName:
+                                                type: string
+                                              volumeAttributesClassName:
+                                                type: string
+                                              volumeMode:
+                                                type: string
+                                              volumeName:
+                                                type: string
+                                        required:
+                                        - spec
+                                  fc:
+                                    type: object
+                                    properties:
+                                      fsType:
+                                        type: string
+                                      lun:
+                                        type: integer
+                                      readOnly:
+                                        type: boolean
+                                      targetWWNs:
+                                        type: array
+                                        items:
+                                          type: string
+                                      wwids:
+                                        type: array
+                                        items:
+                                          type: string
+                                  flexVolume:
+                                    type: object
+                                    properties:
+                                      driver:
+                                        type: string
+                                      fsType:
+                                        type: string
+                                      options:
+                                        type: object
+                                        additionalProperties:
+                                          type: string
+                                      readOnly:
+                                        type: boolean
+                                      secretRef:
+                                        type: object
+                                        x-kubernetes-map-type: atomic
+                                        properties:
+                                          name:
+                                            type: string
+                                            default: ''
+                                    required:
+                                    - driver
+                                  flocker:
+                                    type: object
+                                    properties:
+                                      datasetName:
+                                        type: string
+                                      datasetUUID:
+                                        type: string
+                                  gcePersistentDisk:
+                                    type: object
+                                    properties:
+                                      fsType:
+                                        type: string
+                                      partition:
+                                        type: integer
+                                      pdName:
+                                        type: string
+                                      readOnly:
+                                        type: boolean
+                                    required:
+                                    - pdName
+                                  gitRepo:
+                                    type: object
+                                    properties:
+                                      directory:
+                                        type: string
+                                      repository:
+                                        type: string
+                                      revision:
+                                        type: string
+                                    required:
+                                    - repository
+                                  glusterfs:
+                                    type: object
+                                    properties:
+                                      endpoints:
+                                        type: string
+                                      path:
+                                        type: string
+                                      readOnly:
+                                        type: boolean
+                                    required:
+                                    - endpoints
+                                    - path
+                                  hostPath:
+                                    type: object
+                                    properties:
+                                      path:
+                                        type: string
+                                      type:
+                                        type: string
+                                    required:
+                                    - path
+                                  image:
+                                    type: object
+                                    properties:
+                                      pullPolicy:
+                                        type: string
+                                      reference:
+                                        type: string
+                                  iscsi:
+                                    type: object
+                                    properties:
+                                      chapAuthDiscovery:
+                                        type: boolean
+                                      chapAuthSession:
+                                        type: boolean
+                                      fsType:
+                                        type: string
+                                      initiatorName:
+                                        type: string
+                                      iqn:
+                                        type: string
+                                      iscsiInterface:
+                                        type: string
+                                        default: default
+                                      lun:
+                                        type: integer
+                                      portals:
+                                        type: array
+                                        items:
+                                          type: string
+                                      readOnly:
+                                        type: boolean
+                                      secretRef:
+                                        type: object
+                                        x-kubernetes-map-type: atomic
+                                        properties:
+                                          name:
+                                            type: string
+                                            default: ''
+                                      targetPortal:
+                                        type: string
+                                    required:
+                                    - iqn
+                                    - lun
+                                    - targetPortal
+                                  name:
+                                    type: string
+                                  nfs:
+                                    type: object
+                                    properties:
+                                      path:
+                                        type: string
+                                      readOnly:
+                                        type: boolean
+                                      server:
+                                        type: string
+                                    required:
+                                    - path
+                                    - server
+                                  persistentVolumeClaim:
+                                    type: object
+                                    properties:
+                                      claimName:
+                                        type: string
+                                      readOnly:
+                                        type: boolean
+                                    required:
+                                    - claimName
+                                  photonPersistentDisk:
+                                    type: object
+                                    properties:
+                                      fsType:
+                                        type: string
+                                      pdID:
+                                        type: string
+                                    required:
+                                    - pdID
+                                  portworxVolume:
+                                    type: object
+                                    properties:
+                                      fsType:
+                                        type: string
+                                      readOnly:
+                                        type: boolean
+                                      volumeID:
+                                        type: string
+                                    required:
+                                    - volumeID
+                                  projected:
+                                    type: object
+                                    properties:
+                                      defaultMode:
+                                        type: integer
+                                      sources:
+                                        type: array
+                                        items:
+                                          type: object
+                                          properties:
+                                            clusterTrustBundle:
+                                              type: object
+                                              properties:
+                                                labelSelector:
+                                                  type: object
+                                                  x-kubernetes-map-type: atomic
+                                                  properties:
+                                                    matchExpressions:
+                                                      type: array
+                                                      items:
+                                                        type: object
+                                                        properties:
+                                                          key:
+                                                            type: string
+                                                          operator:
+                                                            type: string
+                                                          values:
+                                                            type: array
+                                                            items:
+                                                              type: string
+                                                        required:
+                                                        - key
+                                                        - operator
+                                                    matchLabels:
+                                                      type: object
+                                                      additionalProperties:
+                                                        type: string
+                                                name:
+                                                  type: string
+                                                optional:
+                                                  type: boolean
+                                                path:
+                                                  type: string
+                                                signerName:
+                                                  type: string
+                                              required:
+                                              - path
+                                            configMap:
+                                              type: object
+                                              properties:
+                                                items:
+                                                  type: array
+                                                  items:
+                                                    type: object
+                                                    properties:
+                                                      key:
+                                                        type: string
+                                                      mode:
+                                                        type: integer
+                                                      path:
+                                                        type: string
+                                                    required:
+                                                    - key
+                                                    - path
+                                                name:
+                                                  type: string
+                                                  default: ''
+                                                optional:
+                                                  type: boolean
+                                            downwardAPI:
+                                              type: object
+                                              properties:
+                                                items:
+                                                  type: array
+                                                  items:
+                                                    type: object
+                                                    properties:
+                                                      fieldRef:
+                                                        type: object
+                                                        x-kubernetes-map-type: atomic
+                                                        properties:
+                                                          apiVersion:
+                                                            type: string
+                                                          fieldPath:
+                                                            type: string
+                                                        required:
+                                                        - fieldPath
+                                                      mode:
+                                                        type: integer
+                                                      path:
+                                                        type: string
+                                                      resourceFieldRef:
+                                                        type: object
+                                                        x-kubernetes-map-type: atomic
+                                                        properties:
+                                                          containerName:
+                                                            type: string
+                                                          divisor:
+                                                            anyOf:
+                                                            - type: integer
+                                                            - type: string
+                                                            x-kubernetes-int-or-string: true
+                                                            pattern: ^([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?[0-9]{1,3}))?$
+                                                          resource:
+                                                            type: string
+                                                        required:
+                                                        - resource
+                                                    required:
+                                                    - path
+                                            podCertificate:
+                                              type: object
+                                              properties:
+                                                certificateChainPath:
+                                                  type: string
+                                                credentialBundlePath:
+                                                  type: string
+                                                keyPath:
+                                                  type: string
+                                                keyType:
+                                                  type: string
+                                                maxExpirationSeconds:
+                                                  type: integer
+                                                signerName:
+                                                  type: string
+                                              required:
+                                              - keyType
+                                              - signerName
+                                            secret:
+                                              type: object
+                                              properties:
+                                                items:
+                                                  type: array
+                                                  items:
+                                                    type: object
+                                                    properties:
+                                                      key:
+                                                        type: string
+                                                      mode:
+                                                        type: integer
+                                                      path:
+                                                        type: string
+                                                    required:
+                                                    - key
+                                                    - path
+                                                name:
+                                                  type: string
+                                                  default: ''
+                                                optional:
+                                                  type: boolean
+                                            serviceAccountToken:
+                                              type: object
+                                              properties:
+                                                audience:
+                                                  type: string
+                                                expirationSeconds:
+                                                  type: integer
+                                                path:
+                                                  type: string
+                                              required:
+                                              - path
+                                  quobyte:
+                                    type: object
+                                    properties:
+                                      group:
+                                        type: string
+                                      readOnly:
+                                        type: boolean
+                                      registry:
+                                        type: string
+                                      tenant:
+                                        type: string
+                                      user:
+                                        type: string
+                                      volume:
+                                        type: string
+                                    required:
+                                    - registry
+                                    - volume
+                                  rbd:
+                                    type: object
+                                    properties:
+                                      fsType:
+                                        type: string
+                                      image:
+                                        type: string
+                                      keyring:
+                                        type: string
+                                        default: /etc/ceph/keyring
+                                      monitors:
+                                        type: array
+                                        items:
+                                          type: string
+                                      pool:
+                                        type: string
+                                        default: rbd
+                                      readOnly:
+                                        type: boolean
+                                      secretRef:
+                                        type: object
+                                        x-kubernetes-map-type: atomic
+                                        properties:
+                                          name:
+                                            type: string
+                                            default: ''
+                                      user:
+                                        type: string
+                                        default: admin
+                                    required:
+                                    - image
+                                    - monitors
+                                  scaleIO:
+                                    type: object
+                                    properties:
+                                      fsType:
+                                        type: string
+                                        default: xfs
+                                      gateway:
+                                        type: string
+                                      protectionDomain:
+                                        type: string
+                                      readOnly:
+                                        type: boolean
+                                      secretRef:
+                                        type: object
+                                        x-kubernetes-map-type: atomic
+                                        properties:
+                                          name:
+                                            type: string
+                                            default: ''
+                                      sslEnabled:
+                                        type: boolean
+                                      storageMode:
+                                        type: string
+                                        default: ThinProvisioned
+                                      storagePool:
+                                        type: string
+                                      system:
+                                        type: string
+                                      volumeName:
+                                        type: string
+                                    required:
+                                    - gateway
+                                    - secretRef
+                                    - system
+                                  secret:
+                                    type: object
+                                    properties:
+                                      defaultMode:
+                                        type: integer
+                                      items:
+                                        type: array
+                                        items:
+                                          type: object
+                                          properties:
+                                            key:
+                                              type: string
+                                            mode:
+                                              type: integer
+                                            path:
+                                              type: string
+                                          required:
+                                          - key
+                                          - path
+                                      optional:
+                                        type: boolean
+                                      secretName:
+                                        type: string
+                                  storageos:
+                                    type: object
+                                    properties:
+                                      fsType:
+                                        type: string
+                                      readOnly:
+                                        type: boolean
+                                      secretRef:
+                                        type: object
+                                        x-kubernetes-map-type: atomic
+                                        properties:
+                                          name:
+                                            type: string
+                                            default: ''
+                                      volumeName:
+                                        type: string
+                                      volumeNamespace:
+                                        type: string
+                                  vsphereVolume:
+                                    type: object
+                                    properties:
+                                      fsType:
+                                        type: string
+                                      storagePolicyID:
+                                        type: string
+                                      storagePolicyName:
+                                        type: string
+                                      volumePath:
+                                        type: string
+                                    required:
+                                    - volumePath
+                                required:
+                                - name
+                          required:
+                          - containers
+              slotsPerWorker:
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+              writtenAs:
+                enum:
+                - v1
+                - v2beta1
+                type: string
+                x-kubernetes-validations:
+                - message: a job keeps the version that it was created in
+                  rule: self == oldSelf
+                default: v2beta1
+              mainContainer:
+                type: string
+              cleanPodPolicy:
+                enum:
+                - All
+                - Running
+                - None
+                - ''
+                type: string
+              launcherCreationPolicy:
+                enum:
+                - AtStartup
+                - WaitForWorkersReady
+                - ''
+                type: string
+              mpiImplementation:
+                enum:
+                - OpenMPI
+                - Intel
+                - MPICH
+                type: string
+              runLauncherAsWorker:
+                type: boolean
+              sshAuthMountPath:
+                type: string
+            required:
+            - mpiReplicaSpecs
+          status:
+            type: object
+            properties:
+              conditions:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    lastTransitionTime:
+                      type: string
+                      format: date-time
+                    lastUpdateTime:
+                      type: string
+                      format: date-time
+                  required:
+                  - type
+                  - status
+              replicaStatuses:
+                type: object
+                additionalProperties:
+                  description: Counts of pods.
+                  type: object
+                  properties:
+                    active:
+                      type: integer
+                    succeeded:
+                      type: integer
+                    failed:
+                      type: integer
+                    selector:
+                      type: string
+                    labelSelector:
+                      type: object
+                      x-kubernetes-map-type: atomic
+                      properties:
+                        matchExpressions:
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              key:
+                                type: string
+                              operator:
+                                type: string
+                              values:
+                                type: array
+                                items:
+                                  type: string
+                            required:
+                            - key
+                            - operator
+                        matchLabels:
+                          type: object
+                          additionalProperties:
+                            type: string
+              startTime:
+                type: string
+                format: date-time
+              completionTime:
+                type: string
+                format: date-time
+              lastReconcileTime:
+                type: string
+                format: date-time
+        required:
+        - spec
+    served: true
+    storage: false
     subresources:
       status: {}

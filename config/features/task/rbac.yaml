@@ -147,6 +147,12 @@ rules:
   verbs:
   - patch
   - update
+- apiGroups:
+  - ''
+  resources:
+  - pods/log
+  verbs:
+  - get
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

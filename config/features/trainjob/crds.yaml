@@ -2379,7 +2379,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    trimtab.dev/schema-hash: f2ababe465f09107762bbe9c52f297933eca2405b25e6436aeb817fe66426156
+    trimtab.dev/schema-hash: 201de49626dfe4c47b2ec7d18df700a8497c85b6e0a7079f56a61a3bd527e7bf
   name: trainingruntimes.trainer.kubeflow.org
 spec:
   group: trainer.kubeflow.org
@@ -6331,6 +6331,8 @@ spec:
                                   - FailJobSet
                                   - RestartJobSet
                                   - RestartJobSetAndIgnoreMaxRestarts
+                                  - RestartJob
+                                  - RestartJobAndIgnoreMaxRestarts
                                   type: string
                                 name:
                                   type: string
@@ -6585,7 +6587,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    trimtab.dev/schema-hash: 12d1b987d15027628d5f98bd96a92315849d8386cd81e648f57dfe9973b42e45
+    trimtab.dev/schema-hash: 69d6952405d2f6450072c9795d18346d5e1bb9fdd726409050a83b62bfdc6141
   name: clustertrainingruntimes.trainer.kubeflow.org
 spec:
   group: trainer.kubeflow.org
@@ -10537,6 +10539,8 @@ spec:
                                   - FailJobSet
                                   - RestartJobSet
                                   - RestartJobSetAndIgnoreMaxRestarts
+                                  - RestartJob
+                                  - RestartJobAndIgnoreMaxRestarts
                                   type: string
                                 name:
                                   type: string

@@ -492,6 +492,12 @@ rules:
   - update
   - watch
 - apiGroups:
+  - ''
+  resources:
+  - pods
+  verbs:
+  - get
+- apiGroups:
   - batch
   resources:
   - jobs
@@ -524,6 +530,12 @@ rules:
   verbs:
   - patch
   - update
+- apiGroups:
+  - ''
+  resources:
+  - pods/log
+  verbs:
+  - get
 - apiGroups:
   - batch
   resources:
@@ -1085,6 +1097,12 @@ rules:
   verbs:
   - patch
   - update
+- apiGroups:
+  - ''
+  resources:
+  - pods/log
+  verbs:
+  - get
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
