@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from trimtab.apis import Resource
 from trimtab.apis.batch.v1 import Job
-from trimtab.apis.core.v1 import PersistentVolumeClaim, Pod, Service
+from trimtab.apis.core.v1 import PersistentVolumeClaim, Service
 from trimtab.apis.jobset.v1alpha2 import JobSet
 from trimtab.apis.rbac.v1 import PolicyRule
-from trimtab.controller import Controller, Uncached
+from trimtab.controller import Controller
 from trimtab.controller.manager.settings import Part
 from trimtab.features import Feature, Rendering, Shared
 from trimtab.features.failures import LOGS
@@ -25,9 +25,11 @@ def _parts(_: Shared) -> list[Part]:
         StandIn(reconcile),
         owns=[Job, Service, PersistentVolumeClaim],
         # A Service is shared by all JobSets with one subdomain, so another JobSet may own it.
-        reads=[DEFINITION_METADATA, Service, REFUSALS, Uncached(Pod)],
+        reads=[DEFINITION_METADATA, Service, REFUSALS],
         rules=[
             LOGS,
+            # Pods are listed only when a Job has failed, so they are not cached.
+            PolicyRule(api_groups=[""], resources=["pods"], verbs=["list"]),
             PolicyRule(api_groups=["batch"], resources=["jobs/status"], verbs=["patch"]),
             PolicyRule(api_groups=["jobset.x-k8s.io"], resources=["jobsets"], verbs=["delete"]),
         ],

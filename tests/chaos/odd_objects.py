@@ -7,6 +7,7 @@ import json
 from functools import cache
 
 from tests.features.edge import objects as edge
+from tests.features.edge.lifelong_cycle import lifelong
 from tests.kubeflow_jobs import kubeflow_job, role
 from tests.tasks import SMALLEST, task, workload
 from tests.training import jobset, pod_patch, replicated, runtime, train_job
@@ -75,6 +76,7 @@ def valid_objects():
             for group in (sedna, neptune)
             for made in (edge.dataset, edge.incremental, edge.federated, edge.joint)
         ),
+        lifelong(),
         *(edge.model("model", group) for group in (sedna, neptune)),
         *(workload(task(each), each) for each in ("ray", "dask", "spark")),
         *(each.PodGroup.from_dict({"spec": {"minMember": 1}}) for each in (coscheduling, volcano)),

@@ -32,12 +32,6 @@ rules:
   - update
   - watch
 - apiGroups:
-  - ''
-  resources:
-  - pods
-  verbs:
-  - get
-- apiGroups:
   - apiextensions.k8s.io
   resources:
   - customresourcedefinitions
@@ -84,6 +78,12 @@ rules:
   - pods/log
   verbs:
   - get
+- apiGroups:
+  - ''
+  resources:
+  - pods
+  verbs:
+  - list
 - apiGroups:
   - batch
   resources:

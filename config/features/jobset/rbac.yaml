@@ -30,12 +30,6 @@ rules:
   - update
   - watch
 - apiGroups:
-  - ''
-  resources:
-  - pods
-  verbs:
-  - get
-- apiGroups:
   - apiextensions.k8s.io
   resources:
   - customresourcedefinitions
@@ -82,6 +76,12 @@ rules:
   - pods/log
   verbs:
   - get
+- apiGroups:
+  - ''
+  resources:
+  - pods
+  verbs:
+  - list
 - apiGroups:
   - batch
   resources:

@@ -492,12 +492,6 @@ rules:
   - update
   - watch
 - apiGroups:
-  - ''
-  resources:
-  - pods
-  verbs:
-  - get
-- apiGroups:
   - batch
   resources:
   - jobs
@@ -536,6 +530,12 @@ rules:
   - pods/log
   verbs:
   - get
+- apiGroups:
+  - ''
+  resources:
+  - pods
+  verbs:
+  - list
 - apiGroups:
   - batch
   resources:
