@@ -54,7 +54,7 @@ async def run(faults, directory, *, size, seconds, seed, shards=0):
         async with (
             Client(plane.kubeconfig) as client,
             World(plane, client, directory, shards).running() as world,
-            Learners(Random(seed)).running(world, directory, size // 100 or 1) as learners,
+            Learners(Random(seed)).running(world, directory, size // 100) as learners,
             Fleet(client, Random(seed), learners).watching() as fleet,
         ):
             for fault in faults:

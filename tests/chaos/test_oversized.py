@@ -32,6 +32,7 @@ def workers(count, variables):
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.slow
 async def test_one_namespace_cannot_hurt_another(tmp_path, record_measurement):
     async with besieged(tmp_path) as siege:
         client = siege.client

@@ -176,6 +176,7 @@ PYTORCH = ("kubeflow-jobs", "PyTorchJob.kubeflow.org")
 TF = ("kubeflow-jobs", "TFJob.kubeflow.org")
 
 
+@pytest.mark.slow
 async def test_others_kinds_are_left_and_a_missing_one_is_served_when_it_comes(
     plane, client, manager, probes, logs
 ):

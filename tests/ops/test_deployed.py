@@ -221,6 +221,7 @@ async def test_status_follows_a_job_to_its_end(cluster, client):
         await process.wait()
 
 
+@pytest.mark.slow
 async def test_install_upgrades_in_place_and_uninstall_leaves_nothing_stuck(
     cluster, client, trimtab
 ):

@@ -285,6 +285,7 @@ async def test_what_is_not_done_is_a_condition_and_one_event(cluster):
     assert sorted(await warnings_of(cluster)) == ["Retrying", "SpecWarning"]
 
 
+@pytest.mark.slow
 async def test_no_fault_repeats_an_attempt_or_loses_an_outcome_that_a_ttl_deletes():
     async def scenario(cluster):
         client = cluster.client

@@ -385,9 +385,8 @@ async def test_a_template_is_waited_for_in_the_experiments_own_namespace(cluster
     assert (job.spec.parallelism, job.spec.template.spec.containers[0].args) == (2, ["2"])
 
 
-@pytest.mark.parametrize(
-    ("budget", "parallel"), [(1, 2), pytest.param(3, 2, marks=pytest.mark.slow)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize(("budget", "parallel"), [(1, 2), (3, 2)])
 async def test_no_fault_overshoots_the_budget_or_loses_a_result(logs, budget, parallel):
     async def scenario(cluster):
         client, seen, ended = cluster.client, set(), []
