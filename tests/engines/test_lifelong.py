@@ -105,9 +105,11 @@ class Server(BaseHTTPRequestHandler):
         keep = lambda sample, folder: None
         sample = source("test", [site])
         answers, is_unseen, _ = job.inference(sample, unseen_sample_postprocess=keep)
+        body = json.dumps({"result": "unseen" if is_unseen else answers[0]}).encode()
         self.send_response(200)
+        self.send_header("Content-Length", str(len(body)))
         self.end_headers()
-        self.wfile.write(json.dumps({"result": "unseen" if is_unseen else answers[0]}).encode())
+        self.wfile.write(body)
 
 if BaseConfig.train_dataset_url:
     job.train(read("train", BaseConfig.train_dataset_url))
