@@ -5,6 +5,7 @@ import os
 import resource
 import shutil
 import sys
+import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -54,10 +55,21 @@ def build_all(work, say, *, released):
         run("git", "-C", PROJECT, "archive", "-o", work / "released.tar", RELEASE)
         run("tar", "-C", source, "-xf", work / "released.tar")
         builder.build(source, RELEASED)
+        _declare_entry_points(source)
         (own := work / "own").mkdir()
         (own / "Dockerfile").write_text(f"FROM {SLIM}\nUSER root\n")
         builder.build(own, AS_ROOT)
     (work / "sizes.json").write_text(json.dumps(sizes))
+
+
+def _declare_entry_points(source):
+    """Otherwise the release's command would load this checkout's features too."""
+    groups = tomllib.loads((source / "pyproject.toml").read_text())["project"]["entry-points"]
+    (info := source.with_name("trimtab-0.1.0.dist-info")).mkdir()
+    (info / "METADATA").write_text("Name: trimtab\nVersion: 0.1.0\n")
+    with (info / "entry_points.txt").open("w") as file:
+        for group, entries in groups.items():
+            print(f"[{group}]", *map(" = ".join, entries.items()), sep="\n", file=file)
 
 
 class Builder:
