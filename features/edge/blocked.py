@@ -7,7 +7,7 @@ from trimtab.apis import Condition, Resource
 from trimtab.apis.kinds import R
 from trimtab.controller import Context, Result
 from trimtab.controller.errors import TerminalError, TrimtabError
-from trimtab.features.refused_children import CHILD_REFUSED, is_refused
+from trimtab.features.causes.refused_children import CHILD_REFUSED, is_refused
 
 BLOCKED, DEGRADED = "Blocked", "Degraded"
 # The reasons for `Blocked` that an object's link to the nodes sets and removes.

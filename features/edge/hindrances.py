@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from trimtab.apis.batch.v1 import Job
 from trimtab.apis.core.v1 import Event, Pod
 from trimtab.controller import Context, Watch
-from trimtab.features.refused_pods import REFUSALS, refusal
+from trimtab.features.causes.refused_pods import REFUSALS, refusal
 
 _INDEX = "pod"
 # Declare `MOUNT_FAILURES` in `reads=` to call `unmounted`, and `HINDRANCES` to call `hindrance`.

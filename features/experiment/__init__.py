@@ -7,10 +7,10 @@ from trimtab.apis.katib.v1beta1 import Experiment, Trial
 from trimtab.controller import Controller, Uncached, Watch
 from trimtab.controller.manager.settings import Part
 from trimtab.features import Feature, Rendering, Shared, Summary, trial
+from trimtab.features.causes.refused_children import BLOCKED
+from trimtab.features.causes.refused_pods import reported_refusal
 from trimtab.features.experiment.reconciler import NO_TEMPLATE, ExperimentReconciler
 from trimtab.features.ownership import DEFINITION_METADATA, StandIn, stand_in_validator
-from trimtab.features.refused_children import BLOCKED
-from trimtab.features.refused_pods import reported_refusal
 from trimtab.features.sharing import WORKERS
 from trimtab.features.summary import from_conditions
 from trimtab.features.trial.settings import Settings

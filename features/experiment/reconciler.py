@@ -7,10 +7,10 @@ from typing import Any
 from trimtab.apis.core.v1 import ConfigMap
 from trimtab.apis.katib.v1beta1 import EXPERIMENT_LABEL, Experiment, ExperimentStatus, Trial
 from trimtab.controller import Context, Result, TerminalError
+from trimtab.features.causes.refused_children import showing_refusals
+from trimtab.features.causes.refused_pods import report_refusal, reported_refusal
 from trimtab.features.children import remove
 from trimtab.features.naming import find_named
-from trimtab.features.refused_children import showing_refusals
-from trimtab.features.refused_pods import report_refusal, reported_refusal
 from trimtab.features.shared import FULL_IMAGE
 from trimtab.features.trial.conditions import begin, finish, mark
 from trimtab.features.trial.reconciler import KILL

@@ -10,11 +10,11 @@ from trimtab.apis.rbac.v1 import PolicyRule
 from trimtab.controller import Controller
 from trimtab.controller.manager.settings import Part
 from trimtab.features import Feature, Rendering, Shared
-from trimtab.features.failures import LOGS
+from trimtab.features.causes.failures import LOGS
+from trimtab.features.causes.refused_pods import REFUSALS
 from trimtab.features.jobset import children, limits
 from trimtab.features.jobset.reconciler import reconcile
 from trimtab.features.ownership import DEFINITION_METADATA, StandIn, stand_in_validator
-from trimtab.features.refused_pods import REFUSALS
 from trimtab.features.sharing import WORKERS
 from trimtab.features.summary import Summary, from_conditions
 

@@ -15,14 +15,14 @@ from trimtab.apis.core.v1 import PersistentVolumeClaim, Pod, Service
 from trimtab.apis.jobset.v1alpha2 import DEFAULT_CONTROLLER, JobSet, JobSetStatus
 from trimtab.controller import Context, Result
 from trimtab.controller.errors import Forbidden, Invalid, NotOwned
+from trimtab.features.causes.failures import first_failure
+from trimtab.features.causes.refused_children import BLOCKED, showing_refusals
+from trimtab.features.causes.refused_pods import refusal, report_refusal
 from trimtab.features.children import expire, remove_all, soonest
-from trimtab.features.failures import first_failure
 from trimtab.features.jobset import children, limits
 from trimtab.features.jobset.attempt import Attempt, index_of, replicated_job_of
 from trimtab.features.jobset.children import LiveJob
 from trimtab.features.jobset.policies import End, Restart, verdict
-from trimtab.features.refused_children import BLOCKED, showing_refusals
-from trimtab.features.refused_pods import refusal, report_refusal
 
 
 async def reconcile(jobset: JobSet, ctx: Context) -> Result | None:

@@ -7,10 +7,10 @@ from trimtab.apis.rbac.v1 import PolicyRule
 from trimtab.controller import Controller, Watch
 from trimtab.controller.manager.settings import Part
 from trimtab.features import Feature, Rendering, Shared, Summary
+from trimtab.features.causes.refused_pods import JOBS_OF_JOBSETS, REFUSALS
 from trimtab.features.children import component_watch
 from trimtab.features.kubeflow_jobs.reconciler import COMPONENTS, is_in_own_version, reconcile
 from trimtab.features.ownership import DEFINITION_METADATA, StandIn, stand_in_validator
-from trimtab.features.refused_pods import JOBS_OF_JOBSETS, REFUSALS
 from trimtab.features.sharing import WORKERS
 from trimtab.features.summary import from_conditions
 from trimtab.plugins.kubeflow_jobs.objects import check, new_objects, roles_of

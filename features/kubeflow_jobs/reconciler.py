@@ -14,9 +14,9 @@ from trimtab.apis.kubeflow import v2beta1
 from trimtab.apis.kubeflow.v1 import MULTIKUEUE, KubeflowJob, MPIJob, PyTorchJob, TFJob
 from trimtab.controller import Context, Result, TerminalError
 from trimtab.controller.errors import Invalid
+from trimtab.features.causes.refused_children import showing_refusals
+from trimtab.features.causes.refused_pods import refusal, report_refusal
 from trimtab.features.children import apply_components, expire, remove_all, seconds_left, soonest
-from trimtab.features.refused_children import showing_refusals
-from trimtab.features.refused_pods import refusal, report_refusal
 from trimtab.plugins.kubeflow_jobs.objects import follows_mpi_operator, new_objects, roles_of
 from trimtab.plugins.kubeflow_jobs.parts import Part, belongs_to, joined, ready_pods, split
 from trimtab.plugins.kubeflow_jobs.status import fail, halt, holds, note, status_of, update_status

@@ -10,11 +10,11 @@ from trimtab.apis.task.v1alpha1 import Task
 from trimtab.controller import ConfigError, Controller, Key, Uncached, Watch
 from trimtab.controller.manager.settings import Part
 from trimtab.features import Feature, Rendering, Shared, Summary
+from trimtab.features.causes.failures import LOGS
+from trimtab.features.causes.refused_children import BLOCKED
+from trimtab.features.causes.refused_pods import JOBS_OF_JOBSETS, REFUSALS
 from trimtab.features.children import component_watch
-from trimtab.features.failures import LOGS
 from trimtab.features.ownership import DEFINITION_METADATA
-from trimtab.features.refused_children import BLOCKED
-from trimtab.features.refused_pods import JOBS_OF_JOBSETS, REFUSALS
 from trimtab.features.sharing import MORE_WORKERS
 from trimtab.features.summary import trouble
 from trimtab.features.task.in_cluster import FINALIZER

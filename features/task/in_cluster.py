@@ -11,12 +11,12 @@ from trimtab.apis.kubeflow.v1 import KubeflowJob
 from trimtab.apis.task.v1alpha1 import Task, Workload
 from trimtab.controller import Context
 from trimtab.controller.errors import ApiError, Forbidden, Invalid, KindNotServed, TerminalError
+from trimtab.features.causes.failures import first_failure
+from trimtab.features.causes.refused_children import is_refused_for_good
+from trimtab.features.causes.refused_pods import refusal
 from trimtab.features.children import apply_components, remove, seconds_left
-from trimtab.features.failures import first_failure
 from trimtab.features.finalizers import set_finalizer
 from trimtab.features.ownership import DEFINITION_METADATA
-from trimtab.features.refused_children import is_refused_for_good
-from trimtab.features.refused_pods import refusal
 from trimtab.features.task.status import status_of
 from trimtab.plugins.evictions import DISRUPTED
 from trimtab.plugins.tasks import Attempt, Plan, diagnosis, states

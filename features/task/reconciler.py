@@ -12,8 +12,8 @@ from dataclasses import replace
 from trimtab.apis.task.v1alpha1 import DatabricksRun, Task, Workload
 from trimtab.controller import Context, Result, TerminalError
 from trimtab.controller.errors import TrimtabError
+from trimtab.features.causes.refused_children import BLOCKED, is_refused
 from trimtab.features.children import seconds_left, soonest
-from trimtab.features.refused_children import BLOCKED, is_refused
 from trimtab.features.task import in_cluster
 from trimtab.features.task.databricks import Databricks, NoAccess, Refused, Unavailable, check_sdk
 from trimtab.features.task.status import end_attempt, note_progress, note_warnings, status_of

@@ -2,8 +2,8 @@
 
 from trimtab.apis.task.v1alpha1 import Failure, Task, TaskStatus, Workload
 from trimtab.controller import Context
-from trimtab.features.refused_children import BLOCKED
-from trimtab.features.refused_pods import report_refusal
+from trimtab.features.causes.refused_children import BLOCKED
+from trimtab.features.causes.refused_pods import report_refusal
 from trimtab.plugins.tasks.states import LONGEST_MESSAGE, State
 
 _SYSTEM_RETRIES = 3

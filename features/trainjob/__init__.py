@@ -8,8 +8,8 @@ from trimtab.apis.trainer.v1alpha1 import GROUP, ClusterTrainingRuntime, Trainin
 from trimtab.controller import Controller, Watch
 from trimtab.controller.manager.settings import Part
 from trimtab.features import Feature, Shared, token_review
+from trimtab.features.causes.refused_pods import JOBS_OF_JOBSETS, REFUSALS
 from trimtab.features.children import component_watch
-from trimtab.features.refused_pods import JOBS_OF_JOBSETS, REFUSALS
 from trimtab.features.sharing import WORKERS
 from trimtab.features.trainjob import progress, runtime_finalizer, stock
 from trimtab.features.trainjob.admission import webhooks

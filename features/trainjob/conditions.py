@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from trimtab.apis import Resource
 from trimtab.apis.trainer.v1alpha1 import TrainJob
 from trimtab.controller import Context
-from trimtab.features.refused_children import BLOCKED
+from trimtab.features.causes.refused_children import BLOCKED
 
 DEADLINE_EXCEEDED = "DeadlineExceeded"
 _SUSPENDED = "Suspended"

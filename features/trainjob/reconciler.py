@@ -3,10 +3,10 @@
 from trimtab.apis.trainer.v1alpha1 import DEFAULT_CONTROLLER, TrainJob
 from trimtab.controller import Context, Result
 from trimtab.controller.errors import Invalid, TrimtabError
+from trimtab.features.causes.refused_children import BLOCKED, is_refused
+from trimtab.features.causes.refused_pods import refusal, report_refusal
 from trimtab.features.children import apply_components, expire, seconds_left, soonest
 from trimtab.features.naming import find_named
-from trimtab.features.refused_children import BLOCKED, is_refused
-from trimtab.features.refused_pods import refusal, report_refusal
 from trimtab.features.trainjob import building, conditions, progress, snapshot
 from trimtab.features.trainjob.conditions import block, fail, has_timed_out
 from trimtab.features.trainjob.workload import Workload, apply_workload

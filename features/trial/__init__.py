@@ -9,10 +9,10 @@ from trimtab.apis.katib.v1beta1 import TRIAL_LABEL, Trial
 from trimtab.controller import ConfigError, Controller, Key, Watch
 from trimtab.controller.manager.settings import Part
 from trimtab.features import Feature, Rendering, Shared, Summary
-from trimtab.features.failures import LOGS
+from trimtab.features.causes.failures import LOGS
+from trimtab.features.causes.refused_children import BLOCKED
+from trimtab.features.causes.refused_pods import JOBS_OF_JOBSETS, REFUSALS, reported_refusal
 from trimtab.features.ownership import DEFINITION_METADATA, StandIn
-from trimtab.features.refused_children import BLOCKED
-from trimtab.features.refused_pods import JOBS_OF_JOBSETS, REFUSALS, reported_refusal
 from trimtab.features.sharing import MORE_WORKERS
 from trimtab.features.summary import trouble
 from trimtab.features.trial.reconciler import KILL, TrialReconciler

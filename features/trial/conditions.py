@@ -4,7 +4,7 @@ from datetime import datetime
 
 from trimtab.apis.katib.v1beta1 import Status
 from trimtab.apis.kubeflow.v1 import JobCondition
-from trimtab.features.refused_children import BLOCKED
+from trimtab.features.causes.refused_children import BLOCKED
 
 _LONGEST_MESSAGE = 2048
 

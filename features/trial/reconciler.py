@@ -7,10 +7,10 @@ from trimtab.apis.core.v1 import Pod
 from trimtab.apis.katib.v1beta1 import Trial, TrialStatus
 from trimtab.controller import Context, Result
 from trimtab.controller.errors import ApiError, Invalid
+from trimtab.features.causes.failures import first_failure
+from trimtab.features.causes.refused_children import is_refused_for_good, showing_refusals
+from trimtab.features.causes.refused_pods import refusal, report_refusal
 from trimtab.features.children import remove, seconds_left, soonest
-from trimtab.features.failures import first_failure
-from trimtab.features.refused_children import is_refused_for_good, showing_refusals
-from trimtab.features.refused_pods import refusal, report_refusal
 from trimtab.features.trial.conditions import begin, finish, mark
 from trimtab.features.trial.reading import Reading, read_metrics
 from trimtab.plugins.pod_problems import pod_problems

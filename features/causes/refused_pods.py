@@ -16,7 +16,7 @@ from trimtab.apis.conditions import first_true
 from trimtab.apis.core.v1 import Event
 from trimtab.apis.jobset.v1alpha2 import NAME_LABEL, JobSet
 from trimtab.controller import Context, Watch
-from trimtab.features.refused_children import BLOCKED, CHILD_REFUSED
+from trimtab.features.causes.refused_children import BLOCKED, CHILD_REFUSED
 
 PODS_REFUSED = "PodsRefused"
 # The reasons of `Blocked` that mean a refusal. A TrainJob uses the last for a refused child.

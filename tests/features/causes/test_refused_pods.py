@@ -9,7 +9,7 @@ from trimtab.apis.batch.v1 import Job
 from trimtab.apis.core.v1 import Event
 from trimtab.apis.jobset.v1alpha2 import JobSet
 from trimtab.apis.trainer.v1alpha1 import TrainJob
-from trimtab.features.refused_pods import refusal
+from trimtab.features.causes.refused_pods import refusal
 
 QUOTA = "exceeded quota: team, requested: pods=1, used: pods=1, limited: pods=1"
 REFUSED = f"a pod of Job job-node-0 is refused: {QUOTA}"

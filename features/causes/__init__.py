@@ -1,0 +1,1 @@
+"""Finds why a job waits or has failed, for its status."""
