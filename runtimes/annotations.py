@@ -10,8 +10,6 @@ START_SSHD = f"{PREFIX}start-sshd"
 MIN_NODES = f"{PREFIX}min-nodes"
 MAX_NODES = f"{PREFIX}max-nodes"
 TTL = f"{PREFIX}ttl-seconds-after-finished"
-# It marks the runtime of a job that began with version 1 of the snapshot, and is never stored.
-FIRST_RULES = f"{PREFIX}first-rules"
 
 _LEAST = {MIN_NODES: 1, MAX_NODES: 1, TTL: 0}
 

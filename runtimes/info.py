@@ -13,7 +13,6 @@ from trimtab.apis.trainer.v1alpha1 import (
     Trainer,
     TrainJob,
 )
-from trimtab.runtimes.annotations import FIRST_RULES
 from trimtab.runtimes.merging import merged_resources
 
 TRAINER = "trainer"
@@ -71,6 +70,10 @@ class Info:
     """
     jobset: JobSet
     pod_sets: list[PodSet]
+    has_first_rules: bool = False
+    """Whether the job began under the first release, which replaced a runtime's resources and
+    variables. Such a job resumes as it began.
+    """
 
     @property
     def ml_policy(self) -> MLPolicy:
@@ -86,11 +89,6 @@ class Info:
         frameworks = [f"mlPolicy.{name}" for name in self.ml_policy.frameworks]
         gangs = [name for name, policy in self.pod_group_policy if policy is not None]
         return frameworks + [f"podGroupPolicy.{name}" for name in gangs]
-
-    @property
-    def has_first_rules(self) -> bool:
-        """Whether the job began before resources were merged. It resumes as it began."""
-        return FIRST_RULES in self.runtime.metadata.annotations
 
     def annotation(self, key: str) -> str | None:
         """The job's annotation, or else the runtime's."""

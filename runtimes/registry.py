@@ -33,11 +33,14 @@ class Runtime:
         yield from self.framework.target_problems(runtime)
         yield from _role_problems(runtime)
 
-    def new_objects(self, job: TrainJob, runtime: AnyRuntime) -> list[Resource]:
+    def new_objects(
+        self, job: TrainJob, runtime: AnyRuntime, *, has_first_rules: bool = False
+    ) -> list[Resource]:
         """What the job becomes, with its workload last. Raises `InvalidTrainJob`."""
         refuse(in_runtime(job, problem) for problem in self.problems(runtime))
         refuse(chain(job_problems(job), patches.problems(runtime.spec.template, job)))
         info = _info(job.model_copy(deep=True), runtime.model_copy(deep=True))
+        info.has_first_rules = has_first_rules
         refuse(overrides.problems(info))
         refuse(self.framework.validate(info))
         return self.framework.build(info)

@@ -52,13 +52,13 @@ def pod_patch(spec, *, job="node", manager="example.com/test"):
     }
 
 
-def build(job, template):
+def build(job, template, **rules):
     """The workload that the installed plugins make."""
-    return build_all(job, template)[-1]
+    return build_all(job, template, **rules)[-1]
 
 
-def build_all(job, template):
-    return registry().find(job.spec.runtime_ref).new_objects(job, template)
+def build_all(job, template, **rules):
+    return registry().find(job.spec.runtime_ref).new_objects(job, template, **rules)
 
 
 def pod_of(built, index=0):

@@ -22,21 +22,23 @@ async def build(
     job: TrainJob, kind: Runtime, workload: Resource | None, client: Client
 ) -> tuple[AnyRuntime, list[Resource]]:
     """The runtime in use, and the objects. Raises `Missing` or `InvalidTrainJob`."""
-    runtime, reference = snapshot.load(workload) if workload else None, job.spec.runtime_ref
-    if runtime:
+    kept, reference = snapshot.load(workload) if workload else None, job.spec.runtime_ref
+    if kept:
         job = snapshot.as_it_began(job)
-    elif (runtime := await find_named(client, kind.kind, reference.name)) is None:
+    elif runtime := await find_named(client, kind.kind, reference.name):
+        kept = snapshot.Snapshot(runtime)
+    else:
         message = f"spec.runtimeRef: no {reference.kind} {reference.name!r}; it must be created"
         raise Missing("RuntimeNotFound", message)
-    objects = kind.new_objects(job, runtime)
-    snapshot.store(objects[-1], job, runtime)
+    objects = kind.new_objects(job, kept.runtime, has_first_rules=kept.has_first_rules)
+    snapshot.store(objects[-1], job, kept)
     for each in objects:
         # If the class is missing, Volcano schedules the group with no priority, and says nothing.
         name = each.spec.priority_class_name if isinstance(each, PodGroup) and each.spec else None
         if name and not await find_named(client, PriorityClass, name):
             message = f'spec.runtimeRef: PriorityClass "{name}" doesn\'t exist'
             raise Missing("PriorityClassNotFound", message)
-    return runtime, objects
+    return kept.runtime, objects
 
 
 def unsupported(job: TrainJob) -> str:

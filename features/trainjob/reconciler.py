@@ -94,8 +94,8 @@ async def _release(job: TrainJob, workload: Workload | None, ctx: Context) -> fl
     if workload is None or job.end is None:
         return None
     if not has_timed_out(job):
-        runtime = snapshot.load(workload.live)
-        ttl = runtime.spec.template.spec.ttl_seconds_after_finished if runtime else None
+        kept = snapshot.load(workload.live)
+        ttl = kept.runtime.spec.template.spec.ttl_seconds_after_finished if kept else None
         return await expire(workload.live, job.end.last_transition_time, ttl, ctx)
     for counts in job.status.jobs_status if job.status else ():
         counts.active = counts.ready = 0

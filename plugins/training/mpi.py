@@ -24,12 +24,9 @@ class MPI:
     owns = (Secret, ConfigMap)
 
     def validate(self, info: Info) -> Iterator[str]:
-        if (policy := info.ml_policy.mpi) is None:
+        if (policy := info.ml_policy.mpi) is None or _starts_mpi_itself(info):
             return
         launcher, workers = _roles(info)
-        if not (info.pod_set(TRAINER) or workers):
-            # Such a runtime starts MPI by its own means.
-            return
         is_alone = policy.run_launcher_as_node and (_asked_nodes(info) or 1) == 1
         if not (launcher and workers) and not (is_alone and (launcher or workers)):
             needs = f"needs the replicated jobs {_LAUNCHER!r} and {NODE!r}"
@@ -76,10 +73,13 @@ class MPI:
         return [keys.new_secret(info.job.metadata), config]
 
 
+def _starts_mpi_itself(info: Info) -> bool:
+    """A runtime with neither a trainer nor a job `node` has its own means, and is left as it is."""
+    return not info.pod_set(TRAINER) and all(each.name != NODE for each in info.pod_sets)
+
+
 def _roles(info: Info) -> tuple[PodSet | None, PodSet | None]:
-    by_name = {each.name: each for each in info.pod_sets}
-    if NODE not in by_name and not info.pod_set(TRAINER):
-        return None, None
+    by_name = {} if _starts_mpi_itself(info) else {each.name: each for each in info.pod_sets}
     return by_name.get(_LAUNCHER), by_name.get(NODE)
 
 

@@ -20,29 +20,31 @@ def annotated(text):
 
 def test_version_1_opens_whole_and_can_be_stored_again():
     stored = snapshot.load(annotated(VERSION_1))
-    spec = stored.spec
+    spec = stored.runtime.spec
     [trainer] = spec.template.spec.replicated_jobs
     assert spec.ml_policy.num_nodes == 2
     assert spec.ml_policy.torch is not None
     assert trainer.template.spec.template.spec.containers[0].image == "trainer"
     snapshot.store(again := jobset(), train_job(), stored)
-    assert snapshot.load(again).spec == spec
+    assert snapshot.load(again).runtime.spec == spec
 
 
 def test_version_1_may_hold_the_annotations_that_shaped_the_job():
     text = VERSION_1.replace('{"spec"', '{"annotations":{"trimtab.dev/min-nodes":"1"},"spec"', 1)
-    assert snapshot.load(annotated(text)).metadata.annotations["trimtab.dev/min-nodes"] == "1"
+    stored = snapshot.load(annotated(text)).runtime
+    assert stored.metadata.annotations["trimtab.dev/min-nodes"] == "1"
 
 
 @pytest.mark.parametrize(("version", "limits"), [(1, {"cpu"}), (2, {"cpu", "memory"})])
 def test_a_job_resumes_with_its_resources_merged_only_if_it_began_so(version, limits):
     job = train_job(trainer={"resourcesPerNode": {"limits": {"cpu": 1}}})
     given = runtime(node(container={"resources": {"limits": {"memory": 1}}}))
-    snapshot.store(first := jobset(), job, given)
+    snapshot.store(first := jobset(), job, snapshot.Snapshot(given))
     text = first.metadata.annotations[snapshot.ANNOTATION]
     text = text.replace('"version":2', f'"version":{version}')
     stored = snapshot.load(annotated(text))
-    assert pod_of(build(job, stored)).containers[0].resources.limits.keys() == limits
+    built = build(job, stored.runtime, has_first_rules=stored.has_first_rules)
+    assert pod_of(built).containers[0].resources.limits.keys() == limits
     snapshot.store(again := jobset(), job, stored)
     assert again.metadata.annotations[snapshot.ANNOTATION] == text
 
