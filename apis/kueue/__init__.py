@@ -1,0 +1,1 @@
+"""Kueue's API, as far as trimtab reads it."""
