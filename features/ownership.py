@@ -70,7 +70,11 @@ class StandIn(Generic[T, R]):
         return await self._reconcile(obj, ctx) if verdicts[version] else None
 
 
-def stand_in_validator(kind: type[R], check: Callable[[R], object]) -> Validator[R]:
+def stand_in_validator(
+    kind: type[R],
+    check: Callable[[R], object],
+    warnings: Callable[[R], Iterable[str]] = lambda obj: (),
+) -> Validator[R]:
     """Refuses an object for which `check` raises `TerminalError`, while its CRD is ours.
 
     It fails open: the controller checks again, and the kind's own operator may have taken over.
@@ -83,6 +87,8 @@ def stand_in_validator(kind: type[R], check: Callable[[R], object]) -> Validator
             check(obj)
         except TerminalError as error:
             raise Denied(str(error)) from None
+        for warning in warnings(obj):
+            admission.warn(warning)
 
     return _StandInValidator(kind, validate, fail_open=True)
 
@@ -91,8 +97,10 @@ class _StandInValidator(Validator[R]):
     async def answer(self, review: Json, client: Client) -> Json:
         """Admits every object of another operator's CRD, even one that does not fit our model."""
         answer = await super().answer(review, client)
-        if not answer["response"]["allowed"] and not await self._is_ours(client):
-            answer["response"] = {"uid": answer["response"]["uid"], "allowed": True}
+        response = answer["response"]
+        objects = not response["allowed"] or response.get("warnings")
+        if objects and not await self._is_ours(client):
+            answer["response"] = {"uid": response["uid"], "allowed": True}
         return answer
 
     async def _is_ours(self, client: Client) -> bool:

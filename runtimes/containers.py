@@ -57,6 +57,12 @@ def env_value(container: Container, name: str) -> str | None:
     return next((each.value for each in container.env if each.name == name), None)
 
 
+def fixed_env(container: Container) -> dict[str, str]:
+    """The variables that have the same value in every pod, as they refer to nothing."""
+    plain = (each for each in container.env if not each.value_from)
+    return {each.name: each.value or "" for each in plain if "$(" not in (each.value or "")}
+
+
 def open_port(container: Container, number: int, name: str | None = None) -> None:
     if all(port.container_port != number for port in container.ports):
         container.ports.append(ContainerPort(container_port=number, name=name))

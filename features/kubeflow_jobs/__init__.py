@@ -13,14 +13,14 @@ from trimtab.features.kubeflow_jobs.reconciler import COMPONENTS, is_in_own_vers
 from trimtab.features.ownership import DEFINITION_METADATA, StandIn, stand_in_validator
 from trimtab.features.sharing import WORKERS
 from trimtab.features.summary import from_conditions
-from trimtab.plugins.kubeflow_jobs.objects import check, new_objects, roles_of
+from trimtab.plugins.kubeflow_jobs.objects import check, new_objects, roles_of, warnings
 from trimtab.plugins.kubeflow_jobs.parts import split
 
 
 def _parts(_: Shared) -> list[Part]:
     # The server also sends a webhook the requests that are made in its kind's other versions.
     stored = [kind for kind in COMPONENTS if kind.resource_type.version == "v1"]
-    validators = [stand_in_validator(kind, check) for kind in stored]
+    validators = [stand_in_validator(kind, check, warnings) for kind in stored]
     return [*map(_controller, COMPONENTS), *validators]
 
 
@@ -41,6 +41,7 @@ def _controller(kind: type[KubeflowJob]) -> Part:
 def _render(job: Resource, rendering: Rendering) -> list[Resource]:
     assert isinstance(job, KubeflowJob)
     components, jobset = new_objects(job)
+    rendering.notes.extend(warnings(job))
     if not (held := roles_of(job).held_back(())):
         return [*components, *split(jobset)]
     rendering.notes.append("the last JobSet is made once the pods of the others are ready")

@@ -1,6 +1,7 @@
 """What training-operator gives the pods of an MPIJob, but with SSH in place of `kubectl exec`."""
 
 from collections.abc import Iterator, Sequence
+from posixpath import normpath
 from typing import ClassVar
 
 from trimtab.apis import ObjectMeta, Resource
@@ -43,6 +44,17 @@ class MPIRoles(Roles[MPIJob]):
         old, new = self.job.spec.clean_pod_policy, self.job.spec.run_policy.clean_pod_policy
         if old and new and old != new:
             yield "spec.cleanPodPolicy: differs from spec.runPolicy.cleanPodPolicy"
+
+    def conflicts(self) -> Iterator[str]:
+        for role in self.counts:
+            path, main = self.main(role)
+            for each in main.volume_mounts:
+                if what := self.mounted(role).get(normpath(each.mount_path)):
+                    yield f"{path}.volumeMounts: {each.mount_path} holds {what}; mount it elsewhere"
+
+    def mounted(self, role: str) -> dict[str, str]:
+        """What the job mounts in the role's pods, by path."""
+        return {hosts.DIRECTORY: "the job's hostfile", remote_shell.KEYS: "the job's key"}
 
     def set_up(self, replicas: Sequence[Replica]) -> list[Resource]:
         job, (launcher, *workers) = self.job, replicas

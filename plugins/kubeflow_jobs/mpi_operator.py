@@ -22,7 +22,7 @@ from trimtab.plugins.kubeflow_jobs.roles import (
     replica_name,
 )
 from trimtab.plugins.mpi import hosts, keys
-from trimtab.runtimes.containers import helper, mount, set_env, set_missing_env, stoppable_shell
+from trimtab.runtimes.containers import helper, mount, set_missing_env, stoppable_shell
 
 # Users' own init containers mount the two volumes by these names.
 _CONFIG_VOLUME, _KEY_VOLUME = "mpi-job-config", "ssh-auth"
@@ -55,6 +55,19 @@ class MPIOperatorRoles(MPIRoles):
                 yield f"spec.{self.field}.{role}.restartPolicy: must be Never or OnFailure"
         if self._key_path == hosts.DIRECTORY:
             yield f"spec.sshAuthMountPath: {hosts.DIRECTORY} holds the hostfile"
+
+    def mounted(self, role: str) -> dict[str, str]:
+        key = {self._key_path: "the job's key, as spec.sshAuthMountPath says"}
+        return key | ({hosts.DIRECTORY: "the job's hostfile"} if role == LAUNCHER else {})
+
+    def ignored(self) -> Iterator[str]:
+        yield from super().ignored()
+        for role in self.counts:
+            pod, path = self.specs[role].template.spec, f"spec.{self.field}.{role}.template.spec"
+            for field in filter(lambda name: getattr(pod, name), ("hostname", "subdomain")):
+                yield f"{path}.{field}: the pods get the names that the hostfile lists"
+            for name in sorted({each.name for each in pod.volumes} & {_KEY_VOLUME, _CONFIG_VOLUME}):
+                yield f"{path}.volumes: the job's own volume {name!r} takes its place"
 
     def restart_policy_of(self, role: str) -> str:
         return self.specs[role].restart_policy or ("OnFailure" if role == LAUNCHER else "Never")
@@ -139,7 +152,7 @@ class MPIOperatorRoles(MPIRoles):
         pod.hostname, pod.subdomain = replica.host, job.name
         pod.dns_config = (pod.dns_config or PodDNSConfig()).model_copy(deep=True)
         pod.dns_config.searches.append(f"{job.name}.{self._domain}.cluster.local")
-        set_env(main, {"K_MPI_JOB_ROLE": replica.role.lower()})
+        set_missing_env(main, {"K_MPI_JOB_ROLE": replica.role.lower()})
         keys.mount_key(
             job.metadata,
             pod,

@@ -39,8 +39,16 @@ def roles_of(job: KubeflowJob) -> Roles[Any]:
 
 def check(job: KubeflowJob) -> None:
     """Raises `TerminalError`, naming each wrong field."""
-    if problems := listed(roles_of(job).problems()):
+    roles = roles_of(job)
+    if problems := listed(roles.problems()) or listed(() if roles.has_begun else roles.conflicts()):
         raise TerminalError(problems)
+
+
+def warnings(job: KubeflowJob) -> list[str]:
+    """What a job that passes `check` sets in vain."""
+    roles = roles_of(job)
+    replaced = (f"{each} (the job has begun, so it is replaced)" for each in roles.conflicts())
+    return [*roles.ignored(), *replaced]
 
 
 def new_objects(job: KubeflowJob) -> tuple[list[Resource], JobSet]:

@@ -11,11 +11,16 @@ from trimtab.apis.autoscaling.v2 import (
 )
 from trimtab.apis.kubeflow.v1 import ElasticPolicy, PyTorchJob
 from trimtab.plugins.kubeflow_jobs.roles import WORKER, Replica, Roles
-from trimtab.runtimes.containers import set_env, set_missing_env, wait_for_host
+from trimtab.runtimes.annotations import number
+from trimtab.runtimes.containers import fixed_env, wait_for_host
 
 CONTAINER = "pytorch"
 _MASTER = "Master"
 PORT_NAME, _PORT = "pytorchjob-port", 23456
+_RANKS = ("RANK", "PET_NODE_RANK")
+# The pods meet only if all of them have the same values of these.
+_AGREED = ("MASTER_PORT", "PET_MASTER_PORT", "WORLD_SIZE", "PET_NNODES")
+_OWN_HOST = ("localhost", "127.0.0.1", "0.0.0.0", "::1")
 
 
 class PyTorchRoles(Roles[PyTorchJob]):
@@ -37,6 +42,44 @@ class PyTorchRoles(Roles[PyTorchJob]):
         if elastic.n_proc_per_node is not None and self.job.spec.nproc_per_node is not None:
             yield "spec.elasticPolicy.nProcPerNode: must not be set with spec.nprocPerNode"
 
+    def conflicts(self) -> Iterator[str]:
+        roles = [role for role, count in self.counts.items() if count]
+        ports = self.main(roles[0])[1].ports
+        port = next((each.container_port for each in ports if each.name == PORT_NAME), _PORT)
+        ours = {name: str(value) for name, value in self._shared_env(port, port).items()}
+        values = {role: ours | fixed_env(self.main(role)[1]) for role in roles}
+        for role in roles:
+            path, main = self.main(role)
+            for name in (each.name for each in main.env):
+                is_shared = name in ours and name in fixed_env(main)
+                if name in _RANKS and self.leader:
+                    why = self._rank_conflict(role, values[role].get(name))
+                else:
+                    why = self._shared_conflict(role, name, values) if is_shared else None
+                if why:
+                    yield f"{path}.env: {name} {why}; remove it"
+
+    def _rank_conflict(self, role: str, own: str | None) -> str | None:
+        if self.counts[role] > 1:
+            return "differs from pod to pod, so the job sets it"
+        rank = int(role == WORKER)
+        return f"must be {rank}" if own != str(rank) and self.counts.get(WORKER) else None
+
+    def _shared_conflict(
+        self, role: str, name: str, values: dict[str, dict[str, str]]
+    ) -> str | None:
+        """`values` has the variables that each role would get."""
+        own, nodes = values[role][name], sum(self.counts.values())
+        if name in _AGREED and any(each[name] != own for each in values.values()):
+            return "must be the same for the Master and the Workers"
+        if name.endswith("MASTER_ADDR") and role == WORKER and own in _OWN_HOST:
+            return "names the worker itself, and not the Master"
+        if (size := number(own)) is None or self.job.spec.elastic_policy:
+            return None
+        if (name == "PET_NNODES" and size != nodes) or (name == "WORLD_SIZE" and size % nodes):
+            return f"is {size}, which does not fit the job's {nodes} pods"
+        return None
+
     def copies(self) -> Iterator[tuple[Any, int]]:
         yield from super().copies()
         variables = [{"name": k, "value": v} for k, v in self._shared_env(_PORT, _PORT).items()]
@@ -47,17 +90,10 @@ class PyTorchRoles(Roles[PyTorchJob]):
         elastic = self.job.spec.elastic_policy
         ports = [each.named_port(CONTAINER, PORT_NAME, _PORT) for each in replicas]
         shared = self._shared_env(ports[0], ports[-1])
-        # These follow from no field of the job, so a container's own values stand.
-        defaults = {"PYTHONUNBUFFERED"}
-        if shared["PET_NPROC_PER_NODE"] == "auto":
-            defaults.add("PET_NPROC_PER_NODE")
-        if elastic and not elastic.rdzv_backend:
-            defaults.add("PET_RDZV_BACKEND")
         for rank, replica in enumerate(replicas):
-            own = {"RANK": rank, "PET_NODE_RANK": rank} if self.leader else {}
+            own = dict.fromkeys(_RANKS, rank) if self.leader else {}
             for container in replica.pod.containers:
-                set_missing_env(container, shared)
-                set_env(container, {name: shared[name] for name in shared.keys() - defaults} | own)
+                self.add_env(container, {**shared, **own})
             if self.leader and rank:
                 main = replica.container(CONTAINER)
                 wait_for_host(replica.pod, main, "init-pytorch", replicas[0].host)

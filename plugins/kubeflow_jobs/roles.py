@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar, Generic, TypeVar
 
 from trimtab.apis import ObjectMeta, Resource, Schema
@@ -18,10 +19,11 @@ from trimtab.apis.kubeflow.v1 import (
     DEFAULT_CONTROLLER,
     LABEL_PREFIX,
     MULTIKUEUE,
+    JobStatus,
     KubeflowJob,
     ReplicaSpec,
 )
-from trimtab.runtimes.containers import open_port
+from trimtab.runtimes.containers import Env, open_port, set_env, set_missing_env
 from trimtab.runtimes.sizes import ALL_CHILDREN
 
 J = TypeVar("J", bound=KubeflowJob)
@@ -52,7 +54,7 @@ class Replica:
 
     def container(self, name: str | None) -> Container:
         """The container with this name, or else the pod's first container."""
-        return next((e for e in self.pod.containers if e.name == name), self.pod.containers[0])
+        return _container(self.pod, name)
 
     def named_port(self, container: str, name: str, default: int) -> int:
         """The number of the port `name`. If the container has no such port, `default` is opened."""
@@ -147,6 +149,48 @@ class Roles(Generic[J]):
             for problem in self._role_problems(role, spec):
                 yield f"spec.{self.field}.{role}{problem}"
 
+    def conflicts(self) -> Iterator[str]:
+        """What a container sets, that cannot stand beside what the job gives its pods.
+
+        Call this only for a job that has no `problems`.
+        """
+        return iter(())
+
+    def ignored(self) -> Iterator[str]:
+        """The settings that have no effect, although they are valid."""
+        if self.job.spec.run_policy.scheduling_policy:
+            yield (
+                "spec.runPolicy.schedulingPolicy: no PodGroup is made, so a gang scheduler will "
+                "not see it; only a queue such as Kueue reads it"
+            )
+        for role in self.counts:
+            own, used = self.specs[role].template.spec.restart_policy, self.restart_policy_of(role)
+            if own not in (None, used):
+                path = f"spec.{self.field}.{role}"
+                yield f"{path}.template.spec.restartPolicy: {path}.restartPolicy, {used}, decides"
+
+    @property
+    def has_begun(self) -> bool:
+        """Whether the job has or has had pods. No conflict may stop such a job."""
+        status = self.job.status or JobStatus()
+        has_run = any(each.type in ("Running", "Restarting") for each in status.conditions)
+        return has_run or any(each.active for each in status.replica_statuses.values())
+
+    def main(self, role: str) -> tuple[str, Container]:
+        """The path and the template of the container that does the role's work."""
+        pod = self.specs[role].template.spec
+        main = _container(pod, self.container)
+        index = [each.name for each in pod.containers].index(main.name)
+        return f"spec.{self.field}.{role}.template.spec.containers[{index}]", main
+
+    def add_env(self, container: Container, env: Env) -> None:
+        """The container's own values stand, unless the job began with values that conflict."""
+        (set_env if self._has_conflicts else set_missing_env)(container, env)
+
+    @cached_property
+    def _has_conflicts(self) -> bool:
+        return any(self.conflicts())
+
     def copies(self) -> Iterator[tuple[Any, int]]:
         """Each value that is copied into many pods or containers, and the number of its copies."""
         return ((self.specs[role].template, count) for role, count in self.counts.items())
@@ -207,6 +251,10 @@ class Roles(Generic[J]):
         for index, container in enumerate(containers):
             if not container.image:
                 yield f".template.spec.containers[{index}].image: must be set"
+
+
+def _container(pod: PodSpec, name: str | None) -> Container:
+    return next((each for each in pod.containers if each.name == name), pod.containers[0])
 
 
 def _own_copy(template: PodTemplateSpec) -> PodTemplateSpec:

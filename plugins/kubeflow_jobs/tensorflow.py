@@ -7,7 +7,6 @@ from typing import Any
 from trimtab.apis import Resource
 from trimtab.apis.kubeflow.v1 import TFJob
 from trimtab.plugins.kubeflow_jobs.roles import WORKER, Replica, Roles, replica_name
-from trimtab.runtimes.containers import set_env
 
 CONTAINER = "tensorflow"
 _PORT_NAME, _PORT = "tfjob-port", 2222
@@ -26,6 +25,16 @@ class TensorFlowRoles(Roles[TFJob]):
         if not (self.leader or self.counts.get(WORKER)):
             yield f"spec.{self.field}: needs a Chief or a Worker, or it could never end"
 
+    def conflicts(self) -> Iterator[str]:
+        for role, count in self.counts.items() if sum(self.counts.values()) > 1 else ():
+            path, main = self.main(role)
+            own = next((each for each in main.env if each.name == "TF_CONFIG"), None)
+            # A value that refers to other variables can be made to differ for each pod.
+            if own is None or "$(" in (own.value or ""):
+                continue
+            if count > 1 or not (own.value or own.value_from):
+                yield f"{path}.env: TF_CONFIG must tell each pod its own task; remove it"
+
     def copies(self) -> Iterator[tuple[Any, int]]:
         yield from super().copies()
         pods, is_sparse = sum(self.counts.values()), self.job.spec.enable_dynamic_worker
@@ -41,7 +50,7 @@ class TensorFlowRoles(Roles[TFJob]):
             cluster.setdefault(each.role.lower(), []).append(self._address(each.host, port))
         for each in replicas if len(replicas) > 1 else ():
             config = json.dumps(self._config(cluster, each), separators=(",", ":"))
-            set_env(each.container(CONTAINER), {"TF_CONFIG": config})
+            self.add_env(each.container(CONTAINER), {"TF_CONFIG": config})
         return []
 
     def has_succeeded(self, succeeded: Collection[str]) -> bool:

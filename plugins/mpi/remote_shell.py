@@ -11,7 +11,7 @@ from trimtab.runtimes.containers import helper, mount, set_missing_env, stoppabl
 
 # The name under which training-operator's MPIJobs know their remote shell.
 _CLIENT, _SERVER = "kubexec.sh", "sshd.sh"
-_KEYS = "/etc/mpi-ssh"
+KEYS = "/etc/mpi-ssh"
 _WAIT = f'for host; do until {DIRECTORY}/{_CLIENT} "$host" true; do sleep 1; done; done'
 
 
@@ -52,4 +52,4 @@ def connect(
 def _mount(job: ObjectMeta, config_map: str, pod: PodSpec, container: Container) -> None:
     source = ConfigMapVolumeSource(name=config_map, default_mode=0o555)
     mount(pod, container, Volume(name="mpi-hostfile", config_map=source), DIRECTORY)
-    mount_key(job, pod, container, _KEYS)
+    mount_key(job, pod, container, KEYS)

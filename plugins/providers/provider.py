@@ -39,8 +39,11 @@ class Additions:
                 add_sidecar(template["spec"], main, self.source, self.image)
 
     def set_env(self, holder: Json) -> None:
-        own = [each for each in holder.get("env") or () if each.get("name") not in self.env]
-        holder["env"] = [*({"name": k, "value": v} for k, v in self.env.items()), *own]
+        """Add the variables that the holder lacks, first, so that its own can refer to them."""
+        own = holder.get("env") or ()
+        names = {each.get("name") for each in own}
+        added = [{"name": k, "value": v} for k, v in self.env.items() if k not in names]
+        holder["env"] = [*added, *own]
 
 
 class Provider(Protocol):

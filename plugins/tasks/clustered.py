@@ -13,6 +13,7 @@ from trimtab.apis.jobset.v1alpha2 import (
     FailurePolicyRule,
     JobSet,
 )
+from trimtab.controller.errors import TerminalError
 from trimtab.plugins.evictions import on_eviction
 from trimtab.plugins.tasks import jobsets
 from trimtab.plugins.tasks.attempt import EXPENDABLE, TASK, Attempt
@@ -23,6 +24,7 @@ from trimtab.plugins.training import elastic, nodes
 from trimtab.runtimes import set_env
 from trimtab.runtimes.annotations import MIN_NODES, number, path
 from trimtab.runtimes.containers import Env, open_port, pod_field, set_missing_env, wait_for_host
+from trimtab.runtimes.errors import listed
 from trimtab.runtimes.security import effective
 
 # Flyte's launcher works out rank 0's address from this name.
@@ -87,8 +89,6 @@ def _set_variables(
 ) -> None:
     torchrun, port = _torchrun(spec), nodes.RENDEZVOUS_PORT
     backend, own = torchrun.rdzv_backend.lower(), main.env
-    # trimtab's variables come first, so that the user's variables can refer to them.
-    main.env = []
     env: Env = {
         "NNODES": spec.replicas,
         "NPROC_PER_NODE": spec.nproc_per_node,
@@ -108,9 +108,12 @@ def _set_variables(
         "PET_RDZV_ID": "$(JOBSET_NAME)-$(JOBSET_RESTART_ATTEMPT)",
         elastic.MAX_RESTARTS: torchrun.max_restarts,
     }
-    set_env(main, env)
-    ours = {each.name for each in main.env}
-    main.env += [each for each in own if each.name not in ours]
+    if conflicts := listed(nodes.env_conflicts(main, env, spec.replicas)):
+        raise TerminalError(f"spec.template.spec.containers[0].env: {conflicts}")
+    # trimtab's variables come first, so that the user's variables can refer to them.
+    main.env, names = [], {each.name for each in own}
+    set_env(main, {name: value for name, value in env.items() if name not in names})
+    main.env += own
 
 
 def _connect(pod: PodSpec, main: Container, device: str) -> None:

@@ -7,7 +7,7 @@ from trimtab.plugins.tasks import jobsets
 from trimtab.plugins.tasks.attempt import Attempt
 from trimtab.plugins.tasks.plugin import Plan, TaskPlugin
 from trimtab.plugins.tasks.pods import override, primary, repurpose
-from trimtab.runtimes.containers import open_port, pod_field, rename, set_env, set_missing_env
+from trimtab.runtimes.containers import open_port, pod_field, rename, set_missing_env
 
 _PORT, _DASHBOARD = 8786, 8787
 _PORTS = {"tcp-comm": _PORT, "dashboard": _DASHBOARD}
@@ -30,7 +30,7 @@ def _build(task: DaskTask, attempt: Attempt) -> Plan:
         return Plan(dask.DaskJob(metadata=attempt.metadata(), spec=spec))
     for pod in (worker, runner):
         address = f"tcp://{jobsets.address(attempt, 'scheduler')}:{_PORT}"
-        set_env(primary(pod), {"DASK_SCHEDULER_ADDRESS": address})
+        set_missing_env(primary(pod), {"DASK_SCHEDULER_ADDRESS": address})
     set_missing_env(primary(worker), {"DASK_WORKER_NAME": pod_field("metadata.name")})
     for main in (primary(scheduler), primary(worker)):
         main.command, main.args = main.args[:2], main.args[2:]

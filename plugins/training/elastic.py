@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from trimtab.apis.batch.v1 import JobSpec, SuccessPolicy, SuccessPolicyRule
 from trimtab.apis.jobset.v1alpha2 import Network
 from trimtab.plugins.training import nodes, torchtune
-from trimtab.runtimes import Info, PodSet, set_env
+from trimtab.runtimes import Info, PodSet
 from trimtab.runtimes.annotations import MAX_NODES, MIN_NODES, number, path
 from trimtab.runtimes.containers import Env, env_value, wait_for_host
 from trimtab.runtimes.framework import target_name
@@ -40,7 +40,8 @@ def problems(info: Info) -> Iterator[str]:
     yield from nodes.reserved_env_problems(info, RESERVED)
 
 
-def set_up(info: Info, trainer: PodSet) -> None:
+def set_up(info: Info, trainer: PodSet) -> Env:
+    """Size the trainer, and return the variables that make torchrun elastic."""
     least, most = bounds(info)
     trainer.count, trainer.least = info.trainer.num_nodes or most, least
     container = trainer.container
@@ -52,7 +53,6 @@ def set_up(info: Info, trainer: PodSet) -> None:
         # By default torchrun gives up at the first lost peer.
         MAX_RESTARTS: env_value(container, MAX_RESTARTS) or 3,
     }
-    set_env(container, env)
     network = info.jobset.spec.network or Network()
     is_named_early = False not in (
         network.enable_dns_hostnames,
@@ -63,6 +63,7 @@ def set_up(info: Info, trainer: PodSet) -> None:
         head = nodes.head_address(info, trainer)
         wait_for_host(trainer.template.spec, container, "wait-for-rendezvous", head)
     outlast_lost_pods(trainer.replicated_job.template.spec)
+    return env
 
 
 def outlast_lost_pods(job: JobSpec) -> None:

@@ -1,7 +1,7 @@
 """Gives each pod what `jax.distributed.initialize` needs."""
 
 from trimtab.plugins.training import nodes
-from trimtab.runtimes import Info, set_env
+from trimtab.runtimes import Info
 from trimtab.runtimes.containers import Env, open_port
 
 
@@ -17,5 +17,5 @@ class JAX:
             "JAX_PROCESS_ID": nodes.rank(),
             "JAX_COORDINATOR_ADDRESS": coordinator,
         }
-        set_env(trainer.container, env)
+        nodes.add_env(info, trainer, trainer.container, env)
         open_port(trainer.container, nodes.RENDEZVOUS_PORT)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from trimtab.apis import Resource
 from trimtab.apis.core.v1 import ConfigMap, Volume
 from trimtab.apis.trainer.v1alpha1 import GROUP
-from trimtab.runtimes import Info, set_env
-from trimtab.runtimes.containers import mount
+from trimtab.runtimes import Info
+from trimtab.runtimes.containers import mount, set_missing_env
 from trimtab.runtimes.info import TRAINER
 
 _DIRECTORY = "/var/run/secrets/kubeflow/trainer"
@@ -48,5 +48,5 @@ class Progress:
                 "KUBEFLOW_TRAINER_SERVER_CA_CERT": f"{_DIRECTORY}/ca.crt",
                 "KUBEFLOW_TRAINER_SERVER_TOKEN": f"{_DIRECTORY}/token",
             }
-            set_env(container, env)
+            set_missing_env(container, env)
         return [trusted]

@@ -17,6 +17,7 @@ RESERVED = (
     "PET_MASTER_ADDR",
     "PET_MASTER_PORT",
 )
+_PROCESSES = "PET_NPROC_PER_NODE"
 
 
 class Torch:
@@ -40,23 +41,27 @@ class Torch:
         container, head = trainer.container, nodes.head_address(info, trainer)
         # Add the job's variables early, so that `elastic.set_up` finds the job's PET_MAX_RESTARTS.
         upsert_env(container, info.trainer.env)
-        processes = _processes(info, trainer)
-        set_env(container, {"PET_NNODES": trainer.count, "PET_NPROC_PER_NODE": processes})
         open_port(container, nodes.RENDEZVOUS_PORT)
+        env: Env = {"PET_NNODES": trainer.count, _PROCESSES: _processes(info, trainer)}
         master: Env = {"PET_MASTER_ADDR": head, "PET_MASTER_PORT": nodes.RENDEZVOUS_PORT}
         if elastic.is_asked_for(info):
-            elastic.set_up(info, trainer)
+            env = {**env, **elastic.set_up(info, trainer)}
         elif torchtune.is_asked_for(info):
-            set_env(container, {"PET_NODE_RANK": nodes.rank()})
+            env = {**env, "PET_NODE_RANK": nodes.rank()}
             info.trainer.command = torchtune.command(info, trainer, _shape(info, trainer))
         else:
-            set_env(container, {"PET_NODE_RANK": nodes.rank(), **master})
+            env = {**env, "PET_NODE_RANK": nodes.rank(), **master}
+        nodes.add_env(info, trainer, container, env)
+        if info.trainer.num_proc_per_node:
+            # As with any other setting, the job's wins over the runtime's.
+            set_env(container, {_PROCESSES: info.trainer.num_proc_per_node})
+        given = {each.name: each.value_from or each.value or "" for each in container.env}
+        shared = {**env, **master}
+        shared = {name: given.get(name, shared[name]) for name in shared}
+        shared.pop(elastic.MAX_RESTARTS, None)
         for _, _, other in _injected(info):
             if other and other is not container:
-                upsert_env(
-                    other, (e for e in container.env if e.name in RESERVED + elastic.RESERVED)
-                )
-                set_env(other, master)
+                nodes.add_env(info, trainer, other, shared)
 
 
 def _injected(info: Info) -> Iterator[tuple[str, str, Container | None]]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from trimtab.plugins.resources import gpus
 from trimtab.plugins.training import nodes
-from trimtab.runtimes import Info, set_env
+from trimtab.runtimes import Info
 from trimtab.runtimes.containers import Env, open_port
 
 _RESERVED = ("DMLC_TRACKER_URI", "DMLC_TRACKER_PORT", "DMLC_TASK_ID", "DMLC_NUM_WORKER")
@@ -27,5 +27,5 @@ class XGBoost:
             "DMLC_TASK_ID": nodes.rank(),
             "DMLC_NUM_WORKER": trainer.count * workers_per_node,
         }
-        set_env(trainer.container, env)
+        nodes.add_env(info, trainer, trainer.container, env)
         open_port(trainer.container, nodes.RENDEZVOUS_PORT)

@@ -9,7 +9,9 @@ from trimtab.apis.apiextensions.v1 import CustomResourceDefinition
 from trimtab.apis.kubeflow.v1 import PyTorchJob
 from trimtab.apis.trainer.v1alpha1 import TrainJob
 from trimtab.controller import Forbidden, Validator
+from trimtab.features.ownership import stand_in_validator
 from trimtab.features.trainjob.admission import webhooks
+from trimtab.plugins.kubeflow_jobs.objects import check, warnings
 from trimtab.runtimes import RuntimeRegistry
 
 HERE, THERE = (pod_patch({"nodeSelector": {"zone": zone}}) for zone in "ab")
@@ -46,6 +48,12 @@ async def test_a_stand_in_refuses_nothing_once_the_operator_has_come(client):
     definition = await client.get(CustomResourceDefinition, "jobsets.jobset.x-k8s.io")
     await client.patch(definition, {"metadata": {"annotations": None}})
     assert await client.create(EXCLUSIVE)
+
+
+async def test_what_a_job_sets_in_vain_is_named_in_a_warning():
+    job = kubeflow_job(PyTorchJob, {"Master": role(pod={"restartPolicy": "Never"})})
+    [warning] = await stand_in_validator(PyTorchJob, check, warnings)(job)
+    assert warning.startswith("spec.pytorchReplicaSpecs.Master.template.spec.restartPolicy: ")
 
 
 async def test_patches_change_only_around_a_suspension(client):

@@ -17,7 +17,7 @@ from tests.training import (
 )
 from trimtab.apis import Quantity
 from trimtab.apis.core.v1 import PodSpec, ResourceRequirements
-from trimtab.apis.kubeflow.v1 import MPIJob, PyTorchJob
+from trimtab.apis.kubeflow.v1 import MPIJob
 from trimtab.controller import TerminalError
 from trimtab.features.jobset import children
 from trimtab.plugins.kubeflow_jobs.objects import new_objects
@@ -139,17 +139,6 @@ def test_an_elastic_jobs_pods_start_once_the_rendezvous_has_its_name():
     built = build(job, runtime(policy=TORCH))
     [waiter] = pod_of(built).init_containers
     assert env_of(built)["PET_RDZV_ENDPOINT"] == f"{waiter.command[-1]}:29500"
-
-
-def test_a_users_settings_keep_their_values_and_a_pods_rank_does_not():
-    own = variables(PYTHONUNBUFFERED="0", PET_NPROC_PER_NODE="2", RANK="7")
-    job = kubeflow_job(PyTorchJob, {"Master": role(container=own)})
-    assert list(env_of(new_objects(job)[1]).values())[:3] == ["0", "2", "0"]
-    job.spec.nproc_per_node = "4"
-    assert env_of(new_objects(job)[1])["PET_NPROC_PER_NODE"] == "4"
-    own = variables(OMPI_MCA_plm_rsh_args="-p 2222", NVIDIA_VISIBLE_DEVICES="all")
-    job = kubeflow_job(MPIJob, {"Launcher": role(container=own)})
-    assert list(env_of(new_objects(job)[1]).values())[:2] == ["-p 2222", "all"]
 
 
 def on_the_host(pod):

@@ -10,7 +10,7 @@ from trimtab.apis.flyte.ray import HeadGroupSpec, RayCluster, WorkerGroupSpec
 from trimtab.apis.scalars import INT32_MAX
 from trimtab.plugins.tasks.attempt import Attempt
 from trimtab.plugins.tasks.pods import extend, lay_over, primary, repurpose
-from trimtab.runtimes.containers import pod_field, set_env, set_missing_env
+from trimtab.runtimes.containers import pod_field, set_missing_env
 
 CLUSTER = "spec.custom.rayCluster"
 SUBMITTER_RESOURCES = {
@@ -69,7 +69,7 @@ def _pod(
     repurpose(pod, container, [])
     lay_over(attempt, pod, spec.k8s_pod, f"{path}.k8sPod")
     extend(attempt, pod, spec.extended_resources, f"{path}.extendedResources")
-    set_env(primary(pod), {"MY_POD_IP": pod_field("status.podIP")})
+    set_missing_env(primary(pod), {"MY_POD_IP": pod_field("status.podIP")})
     set_missing_env(primary(pod), {"RAY_COLOR_PREFIX": 0, "RAY_DATA_DISABLE_PROGRESS_BARS": 1})
     return pod
 
