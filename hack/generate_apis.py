@@ -50,6 +50,8 @@ ALIASES = {
 SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool"}
 SECRET_FIELDS = {("Secret", "data"), ("Secret", "stringData"), ("TokenRequestStatus", "token")}
 SECRET_FIELDS |= {("TokenReviewSpec", "token")}
+# The OpenAPI of Kubernetes 1.34 requires these fields, although the server fills them in.
+DEFAULTED = {("PodFailurePolicyOnPodConditionsPattern", "status")}
 # A Resource has these already, and the last is an attribute of every pydantic model.
 INHERITED, RESERVED = {"apiVersion", "kind", "metadata"}, {"schema"}
 HEADER = '''\
@@ -170,7 +172,8 @@ class Generator:
             default = repr(schema["default"])
         else:
             kind, default = f"{kind} | None", "None"
-        notes = list(self.markers(schema)) + ["Required()"] * required
+        is_required = required and (model, wire_name) not in DEFAULTED
+        notes = list(self.markers(schema)) + ["Required()"] * is_required
         if re.sub(r"_(.?)", lambda word: word[1].upper(), name) != wire_name:
             notes.append(f"Field(alias={wire_name!r})")
         if (model, wire_name) in SECRET_FIELDS:

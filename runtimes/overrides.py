@@ -1,9 +1,16 @@
 """Lays a TrainJob's `trainer` and `initializer` over its runtime's containers."""
 
+import re
 from collections.abc import Iterator
 
 from trimtab.apis.core.v1 import Container, EnvFromSource, SecretEnvSource
-from trimtab.apis.trainer.v1alpha1 import ANCESTOR_LABEL, Initializer, InitializerSource
+from trimtab.apis.trainer.v1alpha1 import (
+    ANCESTOR_LABEL,
+    URI,
+    URI_RULE,
+    Initializer,
+    InitializerSource,
+)
 from trimtab.runtimes.containers import set_env, upsert_env
 from trimtab.runtimes.errors import in_runtime
 from trimtab.runtimes.info import (
@@ -34,6 +41,9 @@ def problems(info: Info) -> Iterator[str]:
     for field, ancestor in needed:
         if not info.pod_set(ancestor):
             yield f"spec.{field}: the runtime has no job labelled {ANCESTOR_LABEL}: {ancestor}"
+    for field, _, source in _initializers(info):
+        if not (re.match(URI, source.storage_uri or "") or info.has_first_rules):
+            yield f"spec.initializer.{field}.storageUri: {URI_RULE.message}"
     yield from size_problems(info)
 
 

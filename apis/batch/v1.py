@@ -19,7 +19,7 @@ class PodFailurePolicyOnExitCodesRequirement(Schema):
 
 
 class PodFailurePolicyOnPodConditionsPattern(Schema):
-    status: Annotated[str, Required()] = ""
+    status: str = ""
     type: Annotated[str, Required()] = ""
 
 

@@ -147,8 +147,13 @@ class Trainer(Schema):
     resources_per_node: core.ResourceRequirements | None = None
 
 
+URI = "^([A-Za-z][-A-Za-z0-9+.]*://.+)?$"
+# A rule and not a pattern, because the models must still read jobs that were stored without it.
+URI_RULE = Rule(f"self.matches('{URI}')", message="must be empty or a URI, such as hf://owner/name")
+
+
 class InitializerSource(Schema):
-    storage_uri: str | None = Field(default=None, max_length=2048)
+    storage_uri: Annotated[str | None, Field(max_length=2048), URI_RULE] = None
     env: _Env = []
     secret_ref: core.LocalObjectReference | None = None
 
@@ -179,6 +184,7 @@ class PodSpecPatch(Schema):
     volumes: Annotated[list[core.Volume], _BY_NAME, Field(max_length=128), FIXED] = []
     image_pull_secrets: Annotated[list[core.LocalObjectReference], Field(max_length=64), FIXED] = []
     security_context: Annotated[core.PodSecurityContext | None, FIXED] = None
+    termination_grace_period_seconds: Annotated[int | None, Field(ge=0), FIXED] = None
     containers: _ContainerPatches = []
     init_containers: _ContainerPatches = []
 

@@ -1,7 +1,6 @@
 import json
 
 import pytest
-import yaml
 
 from tests.training import jobset, replicated
 from tests.upstream import upstream_files
@@ -14,37 +13,11 @@ from trimtab.controller.documents import read_documents
 
 TRAINER = (TrainJob, TrainingRuntime, ClusterTrainingRuntime)
 KINDS = {k.__name__: k for k in (JobSet, *TRAINER, PyTorchJob, TFJob, MPIJob)}
-# Upstream embeds the pod of a later Kubernetes than the one our types were generated from.
-NEWER_POD_FIELDS = (".workloadRef", ".schedulingGroup", ".podCertificate.userAnnotations")
-
-
-def fields_of(schema, path=""):
-    yield path, schema.get("type")
-    for name, field in schema.get("properties", {}).items():
-        yield from fields_of(field, f"{path}.{name}")
-    for key in ("items", "additionalProperties"):
-        if key in schema:
-            yield from fields_of(schema[key], f"{path}[]")
-
-
-def schema_of(definition):
-    return definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
 
 
 @pytest.mark.parametrize("kind", KINDS.values())
 def test_a_definition_fits_the_annotation_that_kubectl_apply_writes(kind):
     assert len(json.dumps(crd(kind).to_dict())) < 256 * 1024
-
-
-@pytest.mark.parametrize("kind", KINDS.values())
-def test_every_field_of_upstream_is_here_with_its_type(kind):
-    ours = crd(kind).to_dict()
-    [file] = upstream_files(f"[jt]*/**/*_{ours['spec']['names']['plural']}.yaml")
-    theirs = yaml.load(file.read_bytes(), yaml.CSafeLoader)
-    missing = set(fields_of(schema_of(theirs))) - set(fields_of(schema_of(ours)))
-    assert [path for path, _ in missing if not any(new in path for new in NEWER_POD_FIELDS)] == []
-    for key in ("group", "names", "scope"):
-        assert ours["spec"][key] == theirs["spec"][key]
 
 
 def test_upstream_manifests_read_strictly_and_come_back_unchanged():

@@ -7,17 +7,19 @@ from kubeflow_trainer_api import models
 
 from tests.features.support import fake_training, install_definitions, names
 from tests.kubeflow_jobs import kubeflow_job, role
-from tests.training import build_all, node, pod_patch, runtime, train_job
+from tests.training import build_all, jobset, node, pod_patch, replicated, runtime, train_job
 from tests.upstream import upstream_files
 from trimtab.apis import Unstructured, yaml_text
 from trimtab.apis.batch.v1 import Job
 from trimtab.apis.jobset.v1alpha2 import JobSet
 from trimtab.apis.kubeflow.v1 import MPIJob, PyTorchJob, TFJob
 from trimtab.apis.trainer.v1alpha1 import ClusterTrainingRuntime, TrainJob
-from trimtab.controller import Client
+from trimtab.controller import Client, TrimtabError
 from trimtab.controller.documents import read_documents
 from trimtab.controller.testing import ControlPlane
+from trimtab.features.jobset import children
 from trimtab.ops.manager import build_manager
+from trimtab.ops.refusals import refusals
 from trimtab.plugins.kubeflow_jobs.objects import new_objects
 from trimtab.runtimes.stock import stock_runtimes
 
@@ -26,6 +28,7 @@ MANIFESTS = (
     "trainer/examples/**/*.yaml",
     "jobset/examples/**/*.yaml",
 )
+NEVER = {"restartPolicy": "Never"}
 ELASTIC = {"trimtab.dev/min-nodes": "1"}
 AS_PYTORCHJOB = {"trimtab.dev/target": "PyTorchJob"}
 
@@ -58,8 +61,8 @@ def everything_built(runtimes):
         kubeflow_job(TFJob, {"Worker": role(2, name="tensorflow")}),
         kubeflow_job(MPIJob, {"Launcher": role(), "Worker": role(2)}),
     ):
-        components, jobset = new_objects(job)
-        objects += [*components, jobset]
+        components, workload = new_objects(job)
+        objects += [*components, workload]
     return objects
 
 
@@ -78,6 +81,26 @@ def test_upstream_manifests_apply_unchanged(control_plane, manager_kubeconfig):
     flags = [f"--filename={file}" for file in files(*MANIFESTS)]
     output = control_plane.kubectl("apply", "--dry-run=server", "--validate=strict", *flags)
     assert output.count("(server dry run)") == len(flags)
+
+
+def test_a_pod_condition_needs_no_status_and_a_storage_uri_needs_a_scheme(
+    control_plane, manager_kubeconfig
+):
+    def create(obj):
+        text = yaml_text.dump([obj.to_dict()])
+        return control_plane.kubectl("create", "--dry-run=server", "-f-", stdin=text)
+
+    rules = [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}]
+    spared = jobset(replicated("a", pod=NEVER, job={"podFailurePolicy": {"rules": rules}}))
+    assert list(refusals(spared, spared.to_dict())) == []
+    for each in (spared, children.job(spared, spared.spec.replicated_jobs[0], 0)):
+        assert "created" in create(each)
+    good, bad = (train_job(initializer={"model": {"storageUri": e}}) for e in ("hf://a/b", "a/b"))
+    assert "created" in create(good)
+    template = runtime(replicated("model-initializer", ancestor="model-initializer"))
+    for attempt in (create, lambda job: build_all(job, template)):
+        with pytest.raises(TrimtabError, match=r"model.storageUri: .*must be empty or a URI"):
+            attempt(bad)
 
 
 async def test_upstream_manifests_pass_the_webhooks_and_start():

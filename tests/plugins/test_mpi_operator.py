@@ -1,9 +1,8 @@
 """What an MPIJob of v2beta1 becomes."""
 
 import pytest
-import yaml
 
-from tests.apis.test_training_types import NEWER_POD_FIELDS, fields_of, schema_of
+from tests.apis.test_upstream_definitions import schema_of, upstream_definition
 from tests.kubeflow_jobs import kubeflow_job, role
 from tests.upstream import upstream_files
 from trimtab.apis import crd, yaml_text
@@ -32,16 +31,8 @@ def labels_of(jobs, name):
     return [each.template.metadata.labels.get(f"training.kubeflow.org/{name}") for each in jobs]
 
 
-def test_every_field_of_mpi_operator_is_here_and_ours_are_known():
-    [file] = upstream_files("mpi-operator/manifests/base/*_mpijobs.yaml")
-    theirs, ours = yaml.load(file.read_bytes(), yaml.CSafeLoader), crd(MPIJob).to_dict()
-    their_fields, our_fields = (set(fields_of(schema_of(each))) for each in (theirs, ours))
-    missing = [path for path, _ in their_fields - our_fields]
-    assert [path for path in missing if not any(new in path for new in NEWER_POD_FIELDS)] == []
-    added = {path for path, _ in our_fields - their_fields if ".template." not in path}
-    assert added == {".spec.writtenAs", ".spec.mainContainer", ".spec.cleanPodPolicy"}
-    for key in ("group", "names", "scope"):
-        assert ours["spec"][key] == theirs["spec"][key]
+def test_a_job_with_no_settings_has_mpi_operators_defaults():
+    theirs = upstream_definition(MPIJob)
     fields = schema_of(theirs)["properties"]["spec"]["properties"]
     defaults = {name: each["default"] for name, each in fields.items() if "default" in each}
     (plain, plain_jobs), (explicit, explicit_jobs) = built(), built(**defaults)

@@ -160,7 +160,7 @@ def test_literal_text_survives_the_kubelet(text):
 
 
 def test_a_clustered_task_serves_flytes_launcher_and_plain_torchrun():
-    own = [{"name": "SIZE", "value": "$(NNODES)"}, {"name": "RDZV_BACKEND", "value": "static"}]
+    own = [{"name": "RDZV_BACKEND", "value": "static"}, {"name": "SIZE", "value": "$(NNODES)"}]
     made = workload(task(custom={"ttlSecondsAfterFinished": 0}, container={"env": own}))
     [replicated], variables = made.spec.replicated_jobs, env_of(made)
     job = replicated.template.spec

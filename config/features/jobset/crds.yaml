@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    trimtab.dev/schema-hash: adfa7e1a73ea620262a2d440ce74fadcc00b52c6e93473a7baef429bfdb1c0b9
+    trimtab.dev/schema-hash: d72e6eb04c59caddc7a67e864256f3d446b7845971f61bf9ffb09ac51d5ad9b8
   name: jobsets.jobset.x-k8s.io
 spec:
   group: jobset.x-k8s.io
@@ -151,10 +151,10 @@ spec:
                                           properties:
                                             status:
                                               type: string
+                                              default: ''
                                             type:
                                               type: string
                                           required:
-                                          - status
                                           - type
                                     required:
                                     - action

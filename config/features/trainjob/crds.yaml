@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    trimtab.dev/schema-hash: 01d201892728090446d6df09795bbfe65587b087afd0d813804b5e25f332b826
+    trimtab.dev/schema-hash: 98092f7e7d4081ae8d075c0d05389cf7641cb031a4ed35168816152641b8cf5b
   name: trainjobs.trainer.kubeflow.org
 spec:
   group: trainer.kubeflow.org
@@ -222,6 +222,9 @@ spec:
                       storageUri:
                         maxLength: 2048
                         type: string
+                        x-kubernetes-validations:
+                        - message: must be empty or a URI, such as hf://owner/name
+                          rule: self.matches('^([A-Za-z][-A-Za-z0-9+.]*://.+)?$')
                       env:
                         maxItems: 128
                         type: array
@@ -322,6 +325,9 @@ spec:
                       storageUri:
                         maxLength: 2048
                         type: string
+                        x-kubernetes-validations:
+                        - message: must be empty or a URI, such as hf://owner/name
+                          rule: self.matches('^([A-Za-z][-A-Za-z0-9+.]*://.+)?$')
                       env:
                         maxItems: 128
                         type: array
@@ -1847,6 +1853,12 @@ spec:
                                                                 type: boolean
                                                               runAsUserName:
                                                                 type: string
+                                                      terminationGracePeriodSeconds:
+                                                        minimum: 0
+                                                        type: integer
+                                                        x-kubernetes-validations:
+                                                        - message: field is immutable
+                                                          rule: self == oldSelf
                                                       containers:
                                                         maxItems: 64
                                                         type: array
@@ -2379,7 +2391,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    trimtab.dev/schema-hash: 201de49626dfe4c47b2ec7d18df700a8497c85b6e0a7079f56a61a3bd527e7bf
+    trimtab.dev/schema-hash: 4a644dea817703f31e48d3339f42fe41607fd91a9ff2eabc45c78fe0f87c4ecf
   name: trainingruntimes.trainer.kubeflow.org
 spec:
   group: trainer.kubeflow.org
@@ -2624,10 +2636,10 @@ spec:
                                                   properties:
                                                     status:
                                                       type: string
+                                                      default: ''
                                                     type:
                                                       type: string
                                                   required:
-                                                  - status
                                                   - type
                                             required:
                                             - action
@@ -6587,7 +6599,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    trimtab.dev/schema-hash: 69d6952405d2f6450072c9795d18346d5e1bb9fdd726409050a83b62bfdc6141
+    trimtab.dev/schema-hash: e52ce5568410b98d6e9c88295d53541248db6efebebc4037b81f8f88248bde69
   name: clustertrainingruntimes.trainer.kubeflow.org
 spec:
   group: trainer.kubeflow.org
@@ -6832,10 +6844,10 @@ spec:
                                                   properties:
                                                     status:
                                                       type: string
+                                                      default: ''
                                                     type:
                                                       type: string
                                                   required:
-                                                  - status
                                                   - type
                                             required:
                                             - action
