@@ -19,6 +19,7 @@ from trimtab.apis.jobset.v1alpha2 import (
     ReplicatedJobStatus,
 )
 from trimtab.features.template_hash import TEMPLATE_HASH, template_hash
+from trimtab.plugins.exclusive_placement import place_exclusively
 from trimtab.runtimes.containers import use_cluster_dns
 
 # The server lets a suspended Job change only these fields, and its pods' labels and annotations.
@@ -75,6 +76,7 @@ def job(jobset: JobSet, replicated: ReplicatedJob, index: int) -> Job:
         use_cluster_dns(pod.spec)
     _add_claimed_volumes(jobset, pod.spec)
     built = Job(metadata=metadata, spec=spec)
+    place_exclusively(jobset.metadata, built)
     built.metadata.annotations[TEMPLATE_HASH] = _hash_of_fixed_part(built)
     return built
 
