@@ -15,7 +15,6 @@ from optuna.trial import TrialState
 from trimtab.apis.katib.v1beta1 import ExperimentSpec
 from trimtab.plugins.trials import hyperband
 from trimtab.plugins.trials.observation import badness
-from trimtab.plugins.trials.restarts import RestartingCmaSampler
 from trimtab.plugins.trials.space import Axis
 from trimtab.runtimes.annotations import number
 
@@ -89,7 +88,10 @@ def _sampled(
 
 
 def _sampler(spec: ExperimentSpec, lasting: int, fresh: int) -> samplers.BaseSampler:
-    """A sampler is made anew for each point, so most would repeat a point with a `lasting` seed."""
+    """A sampler is made anew for each point, so most would repeat a point with a `lasting` seed.
+
+    Our own samplers are imported on use, because both load SciPy, which takes 65 MiB.
+    """
     others: dict[str, Any] = {"independent_sampler": samplers.RandomSampler(fresh)}
     name, settings = spec.algorithm.algorithm_name, spec.algorithm.settings
     match name:
@@ -103,6 +105,8 @@ def _sampler(spec: ExperimentSpec, lasting: int, fresh: int) -> samplers.BaseSam
                 constant_liar=True,
             )
         case "cmaes" if (strategy := settings.get("restart_strategy", "none").lower()) != "none":
+            from trimtab.plugins.trials.restarts import RestartingCmaSampler
+
             return RestartingCmaSampler(strategy, lasting, fresh, spec.parallel_trial_count)
         case "cmaes":
             return samplers.CmaEsSampler(seed=lasting, warn_independent_sampling=False, **others)

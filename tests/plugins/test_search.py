@@ -1,5 +1,8 @@
 import statistics
+import subprocess
+import sys
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -142,3 +145,19 @@ def test_a_random_state_takes_the_place_of_the_experiments_own():
     )
     assert next_point(fixed, [], "a") == next_point(fixed, [], "b")
     assert next_point(free, [], "a") != next_point(free, [], "b")
+
+
+def test_the_common_algorithms_do_not_load_scipy():
+    """The manager would keep its memory for good."""
+    program = """
+import sys
+from tests.trials import algorithm, experiment
+from trimtab.plugins.trials.search import Past, next_point
+for name in ("random", "tpe", "multivariate-tpe"):
+    spec, past = experiment(algorithm=algorithm(name)).spec, []
+    for _ in range(12):
+        past.append(Past(point := next_point(spec, past, "seed"), point["x"]))
+print("scipy" in sys.modules)
+"""
+    root = Path(__file__).parents[2]
+    assert subprocess.check_output([sys.executable, "-c", program], cwd=root) == b"False\n"
