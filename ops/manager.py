@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from trimtab.apis.core.v1 import PodSpec
 from trimtab.controller import ConfigError, Controller, Converter, Manager, Mutator, Validator
 from trimtab.controller.addresses import is_on
 from trimtab.controller.manager.dependencies import Dependency, Replacement
@@ -31,6 +32,8 @@ def build_manager(
     shared, chosen = Shared(namespaces=namespaces, **given or {}), try_features(features)
     # A wrong setting stops the manager at once. Unlike a missing CRD, it will not mend itself.
     check_settings(shared.flags)
+    # Most kinds hold a PodSpec. Once its validator is built, they share it and need no copy.
+    PodSpec.model_rebuild()
     members: dict[str, Member] = {}
     for name, feature in chosen.items():
         members[name] = _member(feature, shared, members)
