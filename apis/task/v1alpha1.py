@@ -20,7 +20,9 @@ class TaskSpec(Schema):
     template: PodTemplateSpec | None = None
     retries: Count = Field(default=0, description="Further attempts after the user's failures.")
     timeout_seconds: Count | None = Field(
-        default=None, description="For all attempts, from the start or the last resume. 0 is none."
+        default=None,
+        description="For all attempts, from the start or the last resume, less the time in a queue."
+        " 0 is none.",
     )
     suspend: bool = False
 
@@ -70,6 +72,8 @@ class TaskStatus(Schema):
     failure: Failure | None = None
     workload: Workload | None = None
     start_time: Time | None = None
+    held_since: Time | None = Field(default=None, description="Set while a queue holds the Task.")
+    held_seconds: int | None = Field(default=None, description="Of earlier waits since startTime.")
     completion_time: Time | None = None
     conditions: list[Condition] = []
 

@@ -172,6 +172,7 @@ def _note_suspension(task: Task, ctx: Context) -> None:
     status = status_of(task)
     if task.spec.suspend:
         status.phase, status.message, status.start_time = "Queued", "spec.suspend is set", None
+        status.held_since = status.held_seconds = None
         task.remove_condition(BLOCKED)
         task.set_condition("Suspended", True, "Suspended", "spec.suspend is set", now=ctx.now())
     elif status.start_time is None:
@@ -181,7 +182,11 @@ def _note_suspension(task: Task, ctx: Context) -> None:
 
 
 def _time_left(task: Task, ctx: Context) -> float | None:
-    return seconds_left(status_of(task).start_time, task.spec.timeout_seconds or None, ctx)
+    """The clock stands still while a queue holds the workload."""
+    status, limit = status_of(task), task.spec.timeout_seconds
+    if not limit or status.held_since:
+        return None
+    return seconds_left(status.start_time, limit + (status.held_seconds or 0), ctx)
 
 
 def _is_late(task: Task, ctx: Context) -> bool:

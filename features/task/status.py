@@ -20,7 +20,18 @@ def note_progress(task: Task, state: State, ctx: Context) -> None:
     if status.phase != "Running" or state.is_held:
         status.phase = state.phase
     status.message = state.message[:LONGEST_MESSAGE] or None
+    _note_hold(task, ctx, is_held=state.is_held)
     report_refusal(task, state.message if state.is_refused else "", ctx)
+
+
+def _note_hold(task: Task, ctx: Context, *, is_held: bool) -> None:
+    """Keep count of the time for which a queue has held the Task's workloads."""
+    status = status_of(task)
+    if is_held:
+        status.held_since = status.held_since or ctx.now()
+    elif status.held_since:
+        waited = round((ctx.now() - status.held_since).total_seconds())
+        status.held_since, status.held_seconds = None, (status.held_seconds or 0) + waited
 
 
 def note_warnings(task: Task, warnings: list[str], ctx: Context) -> None:
@@ -49,6 +60,7 @@ async def end_attempt(task: Task, state: State, ctx: Context, *, has_stopped: bo
     """Record the attempt's outcome and store it at once, as the workload may be removed next."""
     status, failure = status_of(task), state.failure
     task.remove_condition(BLOCKED)
+    _note_hold(task, ctx, is_held=False)
     is_last = failure is None or spends_last_retry(task, status.workload, failure)
     if status.workload:
         # The last attempt's workload is kept for its logs, unless some part of it still runs.

@@ -15,6 +15,7 @@ from trimtab.features.causes.refused_pods import JOBS_OF_JOBSETS, REFUSALS, repo
 from trimtab.features.ownership import DEFINITION_METADATA, StandIn
 from trimtab.features.sharing import MORE_WORKERS
 from trimtab.features.summary import trouble
+from trimtab.features.trial.queue import WORKLOADS
 from trimtab.features.trial.reconciler import KILL, TrialReconciler
 from trimtab.features.trial.settings import Settings
 from trimtab.plugins.metrics.lines import is_number
@@ -38,7 +39,7 @@ def _parts(shared: Shared) -> list[Part]:
         owns=[Watch(untyped(kind), labels=UID_LABEL, optional=True) for kind in registry.kinds],
         reads=[DEFINITION_METADATA, REFUSALS, JOBS_OF_JOBSETS],
         watches=[Watch(Pod, labels=UID_LABEL, keys=_trial_of)],
-        rules=[LOGS],
+        rules=[LOGS, WORKLOADS],
         **MORE_WORKERS,
         timeout=_TIMEOUT_SECONDS,
     )

@@ -12,10 +12,11 @@ from trimtab.features.causes.refused_children import is_refused_for_good, showin
 from trimtab.features.causes.refused_pods import refusal, report_refusal
 from trimtab.features.children import remove, seconds_left, soonest
 from trimtab.features.trial.conditions import begin, finish, mark
+from trimtab.features.trial.queue import withdraw
 from trimtab.features.trial.reading import Reading, read_metrics
 from trimtab.plugins.pod_problems import pod_problems
 from trimtab.plugins.providers import JobState, ProviderRegistry
-from trimtab.plugins.providers.provider import RUNNING
+from trimtab.plugins.providers.provider import RUNNING, Json
 from trimtab.plugins.trials.halving import PRUNE
 from trimtab.plugins.trials.job import UID_LABEL, InvalidTrial, TrialJob
 from trimtab.plugins.trials.observation import FIRST_RUNG, ambiguities, should_stop, value_of
@@ -26,6 +27,7 @@ KILL = "trimtab.dev/kill"
 _POLL_SECONDS, _WITH_RULES_SECONDS = 30, 2
 # How long to wait, once a job has succeeded, for its pods to end and their logs to be read.
 _METRICS_SECONDS = 60
+_HELD = "a queue or a user has suspended its job"
 
 
 class TrialReconciler:
@@ -60,12 +62,9 @@ class TrialReconciler:
         pods = await ctx.client.list(Pod, labels={UID_LABEL: trial.metadata.uid or ""})
         trouble = next((f"pod {p.name} {why}" for p in pods for why in pod_problems(p)), "")
         if state.type == "Failed":
-            # The job's own message may have it, if that job is one of trimtab's.
-            cause = (
-                ""
-                if " exited with " in state.message
-                else await first_failure(pods, ctx) or trouble
-            )
+            # A job of trimtab's own has named the pod that failed, with its error.
+            is_told = any(f"pod {pod.name} " in state.message for pod in pods)
+            cause = "" if is_told else await first_failure(pods, ctx) or trouble
             why = "; ".join(filter(None, [state.message or "the job has failed", cause]))
             await _end(trial, "Failed", _reason("TrialFailed", state), why, ctx)
             return None
@@ -78,7 +77,8 @@ class TrialReconciler:
         elif stop and not (reading.is_whole or reading.has_more):
             await _end(trial, "EarlyStopped", "TrialEarlyStopped", stop, ctx)
         else:
-            _note_running(trial, trouble or reading.trouble, ctx)
+            held = _HELD if live and _has(live, job.provider.suspension) else ""
+            _note_running(trial, held or trouble or reading.trouble, ctx)
             report_refusal(trial, await refusal(live, ctx) if live else "", ctx)
             may_stop = trial.spec.early_stopping_rules or FIRST_RUNG in trial.metadata.annotations
             usual = _WITH_RULES_SECONDS if may_stop else _POLL_SECONDS
@@ -164,13 +164,20 @@ async def _end(trial: Trial, type: str, reason: str, message: str, ctx: Context)
     ctx.event(f"Trial{type}", message, warning=type in ("Failed", "MetricsUnavailable"))
 
 
+def _has(live: Resource, patch: Json | None) -> bool:
+    return patch is not None and overlaid(body := live.to_dict(), patch) == body
+
+
 async def _tidy(job: TrialJob, live: Resource, ctx: Context) -> None:
     """Delete the job, or keep it with no pod running."""
     runs = _state(job, live).type == "Running"
     patch = job.provider.suspension if runs else job.clean_up()
     if not job.trial.spec.retain_run or patch is None:
         await remove(live, ctx)
-    elif overlaid(body := live.to_dict(), patch) != body:
+        return
+    if runs:
+        await withdraw(live, ctx)
+    if not _has(live, patch):
         # The job's kind may treat the patched fields as immutable.
         with suppress(Invalid):
             await ctx.client.patch(live, patch)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from trimtab.apis import ObjectMeta
 from trimtab.apis.core.v1 import Container, PodTemplateSpec
+from trimtab.apis.kueue.v1beta2 import without_queue_labels
 from trimtab.apis.task.v1alpha1 import Task
 from trimtab.controller.errors import TerminalError
 from trimtab.plugins.tasks.settings import TaskSettings
@@ -67,7 +68,9 @@ class Attempt:
         pod.spec.restart_policy = "Never"
         use_cluster_dns(pod.spec)
         own = self.labels | {ROLE: role} | ({EXPENDABLE: "true"} if expendable else {})
-        pod.metadata.labels = self.task.metadata.labels | pod.metadata.labels | own
+        pod.metadata.labels = (
+            without_queue_labels(self.task.metadata.labels) | pod.metadata.labels | own
+        )
         pod.metadata.annotations[TASK] = self.task.name
         main = pod.spec.containers[0]
         main.termination_message_policy = main.termination_message_policy or "FallbackToLogsOnError"

@@ -7,7 +7,9 @@ from importlib.metadata import entry_points
 from typing import Any, Generic, TypeVar
 
 from trimtab.apis import Resource
+from trimtab.apis.dask.v1 import DaskJob
 from trimtab.apis.flyte.message import Message
+from trimtab.apis.kueue.v1beta2 import QUEUE_LABEL
 from trimtab.controller.errors import TerminalError
 from trimtab.plugins.tasks.attempt import Attempt
 from trimtab.runtimes.errors import listed
@@ -79,8 +81,19 @@ def plan(attempt: Attempt) -> Plan:
             " never exits an init container with restartPolicy Always"
         )
     made = plugin.build(spec, attempt)
+    attempt.warnings += _unqueued(attempt, made)
     attempt.warnings = list(dict.fromkeys(attempt.warnings))
     return made
+
+
+def _unqueued(attempt: Attempt, made: Plan) -> Iterator[str]:
+    labels, template = attempt.task.metadata.labels, attempt.task.spec.template
+    if QUEUE_LABEL in labels and isinstance(made.workload, DaskJob | Submission):
+        what = "a DaskJob" if isinstance(made.workload, DaskJob) else "a Databricks run"
+        yield f"metadata.labels[{QUEUE_LABEL}]: Kueue cannot queue {what}, so it starts at once"
+    elif QUEUE_LABEL not in labels and template and QUEUE_LABEL in template.metadata.labels:
+        problem = "the pods do not wait as a whole; put the label on the Task"
+        yield f"spec.template.metadata.labels[{QUEUE_LABEL}]: {problem}"
 
 
 @cache

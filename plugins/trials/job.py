@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from trimtab.apis import Resource, Unstructured
 from trimtab.apis.katib.v1beta1 import TRIAL_LABEL, Trial
+from trimtab.apis.kueue.v1beta2 import queue_labels, without_queue_labels
 from trimtab.apis.schema import problems_of
 from trimtab.controller.errors import TerminalError
 from trimtab.plugins.metrics import collectors
@@ -75,11 +76,11 @@ class TrialJob:
         job["metadata"] = {
             "name": trial.name,
             "namespace": trial.metadata.namespace,
-            "labels": given.get("labels", {}) | own,
+            "labels": queue_labels(trial.metadata.labels) | given.get("labels", {}) | own,
             "annotations": given.get("annotations"),
         }
         _hold_back_clean_up(job.get("spec"))
-        labels = trial.metadata.labels | trial.spec.labels | own
+        labels = without_queue_labels(trial.metadata.labels) | trial.spec.labels | own
         env = {"KATIB_TRIAL_NAME": trial.name}
         pods = as_json(job).count(b'"containers":')
         what, added = "spec.runSpec: the labels and collectors of all pods", (labels, self.source)

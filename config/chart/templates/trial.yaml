@@ -123,6 +123,13 @@ rules:
   - pods/log
   verbs:
   - get
+- apiGroups:
+  - kueue.x-k8s.io
+  resources:
+  - workloads
+  verbs:
+  - list
+  - patch
 {{- end }}
 {{- if index .Values.features "trial" }}
 ---

@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    trimtab.dev/schema-hash: 52a633e1a5ef1663050a46932a644e42f734501388e17ac7149f3ac59205bbf1
+    trimtab.dev/schema-hash: 018c0be202da2872504970745583ad7c821a10c50352a3d04af67dc7afa18af2
   name: tasks.trimtab.dev
 spec:
   group: trimtab.dev
@@ -3652,7 +3652,7 @@ spec:
                 maximum: 2147483647
                 minimum: 0
                 type: integer
-                description: For all attempts, from the start or the last resume. 0 is none.
+                description: For all attempts, from the start or the last resume, less the time in a queue. 0 is none.
               suspend:
                 type: boolean
                 default: false
@@ -3751,6 +3751,13 @@ spec:
               startTime:
                 type: string
                 format: date-time
+              heldSince:
+                type: string
+                description: Set while a queue holds the Task.
+                format: date-time
+              heldSeconds:
+                type: integer
+                description: Of earlier waits since startTime.
               completionTime:
                 type: string
                 format: date-time

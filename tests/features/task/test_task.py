@@ -228,6 +228,20 @@ async def test_a_job_that_a_queue_holds_waits_but_one_with_no_operator_does_not(
     )
 
 
+async def test_the_time_in_a_queue_is_left_out_of_the_timeout(cluster):
+    await cluster.client.create(task(timeoutSeconds=100))
+    live = await cluster.client.wait_for(JobSet, "task-0")
+    for is_held, seconds in ((True, 3600), (False, 60), (True, 3600), (False, 30)):
+        await cluster.client.patch(live, {"spec": {"suspend": is_held}})
+        await cluster.advance(seconds)
+        assert (await status(cluster)).failure is None
+    await cluster.advance(20)
+    assert ((found := await status(cluster)).failure.reason, found.held_seconds) == (
+        "TimedOut",
+        7200,
+    )
+
+
 async def test_servers_and_stragglers_are_stopped_a_while_after_the_end(cluster):
     """Pitfalls 10 and 13."""
     await cluster.client.create(task("tensorflow", {"psReplicas": 1}))
