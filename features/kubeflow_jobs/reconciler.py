@@ -12,6 +12,7 @@ from trimtab.apis.autoscaling.v2 import HorizontalPodAutoscaler
 from trimtab.apis.core.v1 import ConfigMap, Secret, Service
 from trimtab.apis.kubeflow import v2beta1
 from trimtab.apis.kubeflow.v1 import MULTIKUEUE, KubeflowJob, MPIJob, PyTorchJob, TFJob
+from trimtab.apis.kueue.v1beta2 import QUEUE_LABEL
 from trimtab.controller import Context, Result, TerminalError
 from trimtab.controller.errors import Invalid
 from trimtab.features.causes.refused_children import showing_refusals
@@ -33,7 +34,9 @@ _STRAGGLER_SECONDS = 30
 
 def is_in_own_version(job: KubeflowJob) -> bool:
     """The server shows each MPIJob in both versions, and only one of the two copies counts."""
-    return job.written_as == job.resource_type.version
+    # Kueue knows only v2beta1, and would count a JobSet again whose owner is named as v1.
+    is_queued = job.kind == "MPIJob" and QUEUE_LABEL in job.metadata.labels
+    return job.resource_type.version == ("v2beta1" if is_queued else job.written_as)
 
 
 async def reconcile(job: KubeflowJob, ctx: Context) -> Result | None:
@@ -94,7 +97,7 @@ async def _advance(job: KubeflowJob, parts: list[Part], ctx: Context) -> float |
 async def _run(job: KubeflowJob, parts: list[Part], ctx: Context) -> None:
     # Build in a thread, because a thousand pods take long enough to hold up the other jobs.
     components, whole = await asyncio.to_thread(new_objects, job)
-    if not all(belongs_to(each, whole) for each in parts):
+    if any(_was_preempted(job, each) or not belongs_to(each, whole) for each in parts):
         await remove_all(parts, ctx)
     elif not any(each.metadata.deletion_timestamp for each in parts):
         await apply_components(components, ctx)
@@ -102,6 +105,15 @@ async def _run(job: KubeflowJob, parts: list[Part], ctx: Context) -> None:
         for lacking in await asyncio.to_thread(split, whole, parts, held):
             await ctx.apply(lacking, create_only=True)
         await ctx.prune(*COMPONENTS[type(job)])
+
+
+def _was_preempted(job: KubeflowJob, part: Part) -> bool:
+    """Kueue suspends a JobSet itself if it takes the job's room back before this controller acts.
+
+    A JobSet that was suspended as it was made is waiting in a queue in its own right.
+    """
+    is_changed = (part.metadata.generation or 0) > 1
+    return QUEUE_LABEL in job.metadata.labels and bool(part.spec.suspend) and is_changed
 
 
 async def _expire(job: KubeflowJob, ctx: Context) -> float | None:

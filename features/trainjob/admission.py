@@ -11,6 +11,7 @@ from trimtab.apis.trainer.v1alpha1 import AnyRuntime, RuntimePatch, TrainJob
 from trimtab.controller import Admission, Client, Denied, KindNotServed, Mutator, Validator
 from trimtab.controller.manager.settings import Part
 from trimtab.features.trainjob.building import Missing, build, deprecation, unsupported
+from trimtab.features.trainjob.queue import queue_warnings
 from trimtab.runtimes import InvalidTrainJob, Runtime, RuntimeRegistry
 from trimtab.runtimes.errors import listed
 from trimtab.runtimes.registry import job_problems
@@ -76,7 +77,7 @@ async def _validate_job(
         runtime, _ = await build(job, kind, workload, admission.client)
     except (Missing, InvalidTrainJob) as error:
         raise Denied(str(error)) from None
-    if warning := deprecation(runtime):
+    for warning in filter(None, [deprecation(runtime), *queue_warnings(job, runtime)]):
         admission.warn(warning)
 
 

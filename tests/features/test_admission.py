@@ -7,6 +7,7 @@ from tests.kubeflow_jobs import kubeflow_job, role
 from tests.training import jobset, node, pod_patch, runtime, train_job
 from trimtab.apis.apiextensions.v1 import CustomResourceDefinition
 from trimtab.apis.kubeflow.v1 import PyTorchJob
+from trimtab.apis.kueue.v1beta2 import QUEUE_LABEL
 from trimtab.apis.trainer.v1alpha1 import TrainJob
 from trimtab.controller import Forbidden, Validator
 from trimtab.features.ownership import stand_in_validator
@@ -102,3 +103,18 @@ async def test_a_deprecated_runtime_warns_its_author_and_its_users(client):
     for obj in (stored, train_job()):
         [warning] = await hooks[type(obj)](obj, client=client)
         assert warning.startswith("TrainingRuntime runtime is deprecated")
+
+
+async def test_a_job_that_kueue_would_miscount_is_warned_of(client):
+    gpu = node(container={"resources": {"limits": {"cpu": 1, "nvidia.com/gpu": 1}}})
+    template = {"metadata": {"labels": {QUEUE_LABEL: "team"}}, "spec": {"replicatedJobs": [gpu]}}
+    await client.patch(runtime(), {"spec": {"template": template}})
+    [hook] = [
+        h for h in webhooks(RuntimeRegistry()) if isinstance(h, Validator) and h.kind is TrainJob
+    ]
+    job = train_job(trainer={"resourcesPerNode": {"requests": {"cpu": 1}}})
+    [warning] = await hook(job, client=client)
+    assert "belongs on the TrainJob" in warning
+    job.metadata.labels[QUEUE_LABEL] = "team"
+    [warning] = await hook(job, client=client)
+    assert "Kueue does not count the runtime's nvidia.com/gpu unless" in warning
