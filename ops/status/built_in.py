@@ -1,14 +1,15 @@
-"""How Kubernetes' own workloads fare."""
+"""How the kinds that no feature brings fare: Kubernetes' own, and Kueue's Workload."""
 
 from trimtab.apis import Resource
 from trimtab.apis.apps.v1 import Deployment, ReplicaSet
 from trimtab.apis.batch.v1 import Job
 from trimtab.apis.conditions import first_true
 from trimtab.apis.core.v1 import PersistentVolumeClaim, Pod
+from trimtab.apis.kueue.v1beta2 import Workload
 from trimtab.features.summary import Summary, trouble
 from trimtab.plugins.pod_problems import pod_problems
 
-KINDS: list[type[Resource]] = [Job, Deployment, ReplicaSet, PersistentVolumeClaim, Pod]
+KINDS: list[type[Resource]] = [Job, Deployment, ReplicaSet, PersistentVolumeClaim, Pod, Workload]
 
 
 def summarize(obj: Resource) -> Summary | None:
@@ -16,6 +17,8 @@ def summarize(obj: Resource) -> Summary | None:
         return _pod(obj)
     if isinstance(obj, Job):
         return _job(obj)
+    if isinstance(obj, Workload):
+        return _workload(obj)
     if isinstance(obj, Deployment | ReplicaSet):
         ready, wanted = obj.status.ready_replicas or 0, obj.spec.replicas or 0
         if isinstance(obj, ReplicaSet) and not (wanted or obj.status.replicas):
@@ -32,6 +35,13 @@ def _job(job: Job) -> Summary:
     state = end.type if end else "Running" if status.ready else "Pending"
     progress = f"{status.succeeded or 0} of {wanted} done"
     return Summary(state=state, progress=progress, why=trouble(job))
+
+
+def _workload(workload: Workload) -> Summary:
+    """It has no `why`, because the reason for a wait is told on its job."""
+    state, spec = first_true(workload, "Finished", "Evicted", "Admitted"), workload.spec
+    progress = f"queue {spec.queue_name}, priority {spec.priority or 0}"
+    return Summary(state=state.type if state else "Queued", progress=progress)
 
 
 def _pod(pod: Pod) -> Summary:

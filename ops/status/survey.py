@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from trimtab.apis import Resource
 from trimtab.apis.core.v1 import Event, Pod
+from trimtab.apis.kueue.v1beta2 import Workload
 from trimtab.controller import Client, Informer, TrimtabError
 from trimtab.controller.cache.informer import shared_informer_of
 from trimtab.controller.cache.shared_informer import SharedInformer
@@ -14,6 +15,7 @@ from trimtab.controller.documents import shown
 from trimtab.controller.errors import ApiError, Forbidden, KindNotServed, ModelMismatch
 from trimtab.features.report import Lack, read_lacks
 from trimtab.ops.status import built_in
+from trimtab.ops.status.queues import Sight, explain_queues
 from trimtab.ops.status.tree import Node, jobs_among, nodes_of, summarizers
 from trimtab.plugins.pod_problems import container_statuses
 from trimtab.plugins.url_tokens import without_tokens
@@ -50,16 +52,22 @@ class Survey:
                 raise TrimtabError(f"there are no jobs to show: {problem}")
             for informer in informers:
                 informer.listeners.append(lambda _: changed.set())
-            is_first = True
+            is_first, sight = True, self._sight_of_workloads(informers)
             while True:
                 changed.clear()
                 self.warnings = []
                 await self._read_report()
                 nodes = nodes_of(self._objects(informers), self._kinds)
+                explain_queues(jobs_among(nodes), sight)
                 yield await self._explained(self._chosen(nodes, must_exist=is_first))
                 is_first = False
                 await changed.wait()
                 await asyncio.sleep(_REDRAW_SECONDS)
+
+    def _sight_of_workloads(self, informers: list[SharedInformer]) -> Sight:
+        if any(each.scope.kind is Workload for each in informers):
+            return "listed"
+        return "hidden" if Workload.resource_type.plural in self.hidden else "absent"
 
     def _objects(self, informers: list[SharedInformer]) -> Iterator[Resource]:
         """Skip, with a warning, objects that do not fit our model, as under another's CRD."""

@@ -46,7 +46,9 @@ class Node:
         is_explained = self.why and self.summary.state not in ("Failed", "Pending")
         if is_explained or deepest is None or deepest.why in self.why:
             return self.why
-        if " exited with " in self.why:
+        # A pod's name begins with its Job's, so the pod need not exist any more.
+        names_a_pod = any(f"pod {node.obj.name}" in self.why for node in below)
+        if names_a_pod and self.summary.state == "Failed":
             # The status has the error from the log, which says more than the pod does.
             return self.why
         return "; ".join(filter(None, [self.why, f"{deepest.title} {deepest.why}"]))
