@@ -89,7 +89,8 @@ class Proxy:
         if self.intercept and (response := await self.intercept(request)) is not None:
             return response
         async with await self._send(request) as reply:
-            headers = {k: v for k, v in reply.headers.items() if k in ("Retry-After", "Warning")}
+            passed = ("Content-Type", "Retry-After", "Warning")
+            headers = {k: v for k, v in reply.headers.items() if k in passed}
             response = web.StreamResponse(status=reply.status, headers=headers)
             transport = request.transport
             try:

@@ -13,8 +13,9 @@ from trimtab.local.directory import ClusterDirectory
 from trimtab.runtimes.annotations import TARGET
 
 # A pod saves a checkpoint when it is told to stop, and otherwise runs until the test ends its job.
+# The first pod to save exits with 0 and the other with 1, and neither may count as the job's end.
 SCRIPT = """
-trap 'touch /work/$JOB.checkpoint; exit 143' TERM
+trap 'mkdir /work/$JOB.checkpoint; exit $?' TERM
 if [ -e /work/$JOB.checkpoint ]; then echo $JOB resumed; else echo $JOB began; fi >> /work/log
 until [ -e /work/$JOB.done ]; do sleep 0.2; done
 echo loss=1
@@ -65,17 +66,17 @@ def main(name):
     }
 
 
-def training_runtime():
+def training_runtime(target="JobSet"):
     """One failed pod would fail a job, so a job that succeeds has spent no retry."""
     container = {"volumeMounts": main("")["volumeMounts"]}
     pods = node(container=container, pod=NEVER, job={"backoffLimit": 0})
-    return runtime(pods, policy={"numNodes": 2, "torch": {}})
+    return runtime(pods, policy={"numNodes": 2, "torch": {}}, annotations={TARGET: target})
 
 
-def _train_job(name, annotations=None):
+def _train_job(name):
     own = main(name)
     trainer = {"command": own["command"], "env": own["env"], "resourcesPerNode": own["resources"]}
-    return train_job(name, annotations=annotations, trainer=trainer)
+    return train_job(name, trainer=trainer)
 
 
 def _jobset(name):
@@ -92,10 +93,10 @@ def _kubeflow_job(kind, leader, container):
     return make
 
 
-def _task(type, custom=None):
+def _task(type, custom=None, **spec):
     def make(name):
         container = main(name) | {"args": []}
-        return task(type, custom, container=container, pod=POD, metadata={"name": name})
+        return task(type, custom, container=container, pod=POD, metadata={"name": name}, **spec)
 
     return make
 
@@ -114,7 +115,6 @@ def _experiment(name):
 
 KINDS = {
     "TrainJob": _train_job,
-    "TrainJob-as-PyTorchJob": lambda name: _train_job(name, {TARGET: "PyTorchJob"}),
     "JobSet": _jobset,
     "PyTorchJob": _kubeflow_job(PyTorchJob, "Master", "pytorch"),
     "TFJob": _kubeflow_job(TFJob, "Chief", "tensorflow"),
@@ -122,6 +122,7 @@ KINDS = {
     "MPIJob-v1": _kubeflow_job(MPIJob, "Launcher", "mpi"),
     "Task": _task("clustered-task"),
     "Task-pytorch": _task("pytorch"),
+    "Task-mpi": _task("mpi", {"workerReplicas": {"replicas": 1, "command": ["a"]}}, typeVersion=1),
     "Trial": lambda name: trial(_batch_job(name), name),
     "Experiment": _experiment,
 }
