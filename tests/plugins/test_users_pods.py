@@ -100,6 +100,14 @@ def test_a_jobs_resources_are_merged_into_what_the_server_takes(given, asked, me
     assert pod_of(built).containers[0].resources.to_dict() == merged
 
 
+def test_a_job_that_asks_only_for_memory_has_its_runtimes_gpus_in_its_processes_and_its_gang():
+    given = node(container={"resources": {"limits": {GPU: 4}}})
+    job = train_job(trainer={"numNodes": 2, "resourcesPerNode": {"limits": {"memory": "1Gi"}}})
+    gang, made = build_all(job, runtime(given, policy=TORCH, gang={"coscheduling": {}}))
+    assert env_of(made)["PET_NPROC_PER_NODE"] == "auto"
+    assert gang.spec.min_resources == {GPU: Quantity(8), "memory": Quantity("2Gi")}
+
+
 def test_the_named_containers_get_torchs_variables():
     def injecting(name):
         policy = {
