@@ -28,7 +28,12 @@ def generated() -> Files:
     files = _manager(whole)
     for name in whole.chosen:
         files |= _feature(name)
-    helpers = [name for name in whole.included if name not in whole.chosen]
+    # A shared part that brings no objects needs no component.
+    helpers = [
+        e
+        for e in whole.included
+        if e not in whole.chosen and whole.included[e].manifests(whole.shared)
+    ]
     for name in helpers:
         objects, flags = whole.feature_objects(name), whole.feature_flags(name)
         files |= _directory(name, _COMPONENT, {f"{name}.yaml": objects}, patches=[_adding(flags)])

@@ -3,6 +3,8 @@
 from typing import Any, Literal
 
 DISRUPTED = "DisruptionTarget"
+# This label marks a pod that its job can go on without.
+EXPENDABLE = "trimtab.dev/expendable"
 
 
 def on_eviction(action: Literal["Ignore", "FailJob"]) -> dict[str, Any]:

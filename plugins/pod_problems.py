@@ -1,19 +1,15 @@
-"""Says what is wrong with a pod, and whether a Deployment has all its pods."""
+"""Says what is wrong with a pod, which pod failed first, and whether a Deployment is whole."""
 
-import re
 from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime, timedelta
 
 from trimtab.apis.apps.v1 import Deployment
-from trimtab.apis.core.v1 import ContainerStatus, Pod
-from trimtab.plugins.url_tokens import without_tokens
+from trimtab.apis.core.v1 import ContainerStateTerminated, ContainerStatus, Pod
+from trimtab.plugins.crash_logs import error_in
+from trimtab.plugins.evictions import EXPENDABLE
 
 _PASSING = ("ContainerCreating", "PodInitializing", "CrashLoopBackOff")
-_EXCEPTION = re.compile(r"([\w<>]+\.)*\w*(Error|Exception|Exit|Interrupt)(: |$)")
-# What PyTorch puts before each line of a rank's traceback.
-_RANK = re.compile(r"^\[rank([0-9]+)\]: ?")
-_OF_TORCHRUN = re.compile(r"[IWE][0-9]{4} .*torch/distributed/")
-_ROOT_CAUSE = re.compile(r"Root Cause(?:.*\n){1,5}?\s*rank\s*: ([0-9]+)")
-_IN_FULL_IMAGE = re.compile(r"No module named '(joblib|numpy|safetensors|scipy|sklearn|xgboost)'")
+_LATEST = datetime.max.replace(tzinfo=UTC)
 
 
 def container_statuses(pod: Pod) -> list[ContainerStatus]:
@@ -23,7 +19,9 @@ def container_statuses(pod: Pod) -> list[ContainerStatus]:
 
 def pod_problems(pod: Pod) -> Iterator[str]:
     status = pod.status
-    if (scheduled := pod.condition("PodScheduled")) and scheduled.status == "False":
+    if gates := ", ".join(each.name for each in pod.spec.scheduling_gates):
+        yield f"is held by the scheduling gate {gates}"
+    elif (scheduled := pod.condition("PodScheduled")) and scheduled.status == "False":
         yield f"cannot be scheduled: {scheduled.message}"
     for container in container_statuses(pod):
         waiting = container.state.waiting
@@ -31,38 +29,53 @@ def pod_problems(pod: Pod) -> Iterator[str]:
             yield f"waits with {waiting.reason}: {waiting.message}"
         end = container.state.terminated or container.last_state.terminated
         if end and end.exit_code:
-            yield f"exited with {end.exit_code}: {_last_words(end.message or '') or end.reason}"
+            yield f"exited with {end.exit_code}: {error_in(end.message or '')[0] or end.reason}"
     told = [each.state.waiting.message for each in container_statuses(pod) if each.state.waiting]
     if status.reason and status.message and status.message not in told:
         yield f"has {status.reason}: {status.message}"
 
 
-def _last_words(log: str) -> str:
-    """The error of the last traceback, or else the last line.
-
-    Output that a program had buffered comes after its traceback, and a runtime may mix the two.
-    """
-    lines, rank = _of_the_script(without_tokens(log))
-    # A log is cut to its end, so the traceback's first line may be gone.
-    frames = [number for number, line in enumerate(lines) if line.startswith('  File "')]
-    after = lines[frames[-1] :] if frames else []
-    words = next(filter(_EXCEPTION.match, after), lines[-1]).strip()
-    if _IN_FULL_IMAGE.search(words):
-        words += " (of trimtab's images, only the full one has it)"
-    return f"rank {rank}: {words}" if rank else words
+def story(pod: Pod) -> str:
+    return f"pod {pod.name} {'; '.join(pod_problems(pod)) or 'failed'}"
 
 
-def _of_the_script(log: str) -> tuple[list[str], str | None]:
-    """The lines of the rank that failed first, without torchrun's own, and that rank."""
-    cause = _ROOT_CAUSE.search(log)
-    lines = [each for each in log.splitlines() if each.strip()] or [""]
-    if not cause:
-        return [_RANK.sub("", each, count=1) for each in lines], None
-    # torchrun's summary is the last traceback. In a log that is cut, nothing else may be left.
-    before = log[: cause.start()].rpartition("Traceback (most recent call last):")[0].splitlines()
-    lines = [each for each in before if each.strip() and not _OF_TORCHRUN.match(each)]
-    own = [each for each in lines if (mark := _RANK.match(each)) and mark[1] == cause[1]]
-    return [_RANK.sub("", each, count=1) for each in own or lines] or ["see its log"], cause[1]
+def crashed(pods: Iterable[Pod]) -> list[Pod]:
+    """The pods that have failed by themselves. The first one best explains the others' failures."""
+
+    def rank(pod: Pod) -> tuple[bool, bool, datetime]:
+        ended = min((end.finished_at or _LATEST for _, end in crashes(pod)), default=_LATEST)
+        return not ran_out_of_memory(pod), EXPENDABLE in pod.metadata.labels, ended
+
+    def has_crashed(pod: Pod) -> bool:
+        return any(crashes(pod)) or (pod.status.phase == "Failed" and not deleted_at(pod))
+
+    return sorted(filter(has_crashed, pods), key=rank)
+
+
+def crashes(pod: Pod) -> Iterator[tuple[ContainerStatus, ContainerStateTerminated]]:
+    """The earliest known crash of each container. A container that was stopped has not crashed."""
+    if pod.status.phase == "Succeeded":
+        return
+    sidecars = [each.name for each in pod.spec.init_containers if each.restart_policy == "Always"]
+    deleted = deleted_at(pod)
+    for each in container_statuses(pod):
+        earlier, end = each.last_state.terminated, each.state.terminated
+        was_stopped = each.name in sidecars and pod.status.phase == "Failed"
+        was_stopped |= bool(end and deleted and deleted <= (end.finished_at or _LATEST))
+        if earlier and earlier.exit_code:
+            yield each, earlier
+        elif end and end.exit_code and not was_stopped:
+            yield each, end
+
+
+def ran_out_of_memory(pod: Pod) -> bool:
+    return any(end.reason == "OOMKilled" for _, end in crashes(pod))
+
+
+def deleted_at(pod: Pod) -> datetime | None:
+    """When deletion was asked for. A pod's `deletionTimestamp` is the end of its grace period."""
+    due, grace = pod.metadata.deletion_timestamp, pod.metadata.deletion_grace_period_seconds
+    return due and due - timedelta(seconds=grace or 0)
 
 
 def first_problem(pods: Iterable[Pod]) -> str | None:

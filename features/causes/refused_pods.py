@@ -116,13 +116,13 @@ async def _still_holds(event: Event, job: Job, ctx: Context) -> bool:
     """An Event is renewed while its cause lasts, but also stays for an hour after that."""
     time, started = event.last_timestamp or _NEVER, job.status.start_time
     # A Job that is resumed gets a new start time.
-    if not (_lacks_pods(job) and started and started <= time):
+    if not (lacks_pods(job) and started and started <= time):
         return False
     # A Job also lacks a pod while it waits to replace one that has failed.
     return not (job.status.failed and time < await _last_pod_made(job, ctx))
 
 
-def _lacks_pods(job: Job) -> bool:
+def lacks_pods(job: Job) -> bool:
     spec, status = job.spec, job.status
     is_ending = first_true(job, "Complete", "Failed", "SuccessCriteriaMet", "FailureTarget")
     if is_ending or spec.suspend or job.metadata.deletion_timestamp:

@@ -10,7 +10,7 @@ from trimtab.apis.rbac.v1 import PolicyRule
 from trimtab.controller import Controller
 from trimtab.controller.manager.settings import Part
 from trimtab.features import Feature, Rendering, Shared
-from trimtab.features.causes.failures import LOGS
+from trimtab.features.causes.failures import RULES
 from trimtab.features.causes.refused_pods import REFUSALS
 from trimtab.features.jobset import children, limits
 from trimtab.features.jobset.reconciler import reconcile
@@ -27,11 +27,11 @@ def _parts(_: Shared) -> list[Part]:
         # A Service is shared by all JobSets with one subdomain, so another JobSet may own it.
         reads=[DEFINITION_METADATA, Service, REFUSALS],
         rules=[
-            LOGS,
-            # Pods are listed only when a Job has failed, so they are not cached.
-            PolicyRule(api_groups=[""], resources=["pods"], verbs=["list"]),
+            *RULES,
             PolicyRule(api_groups=["batch"], resources=["jobs/status"], verbs=["patch"]),
-            PolicyRule(api_groups=["jobset.x-k8s.io"], resources=["jobsets"], verbs=["delete"]),
+            PolicyRule(
+                api_groups=["jobset.x-k8s.io"], resources=["jobsets"], verbs=["delete", "patch"]
+            ),
         ],
         **WORKERS,
     )
@@ -62,4 +62,6 @@ def _summarize(jobset: Resource) -> Summary | None:
     return replace(summary, state="Running" if runs else summary.state, progress=progress)
 
 
-feature = Feature(factory=_parts, kinds=[JobSet], render=_render, summarize=_summarize)
+feature = Feature(
+    factory=_parts, kinds=[JobSet], render=_render, summarize=_summarize, requires=["causes"]
+)

@@ -9,7 +9,14 @@ from trimtab.apis import Condition
 from trimtab.apis.conditions import first_true
 from trimtab.apis.jobset import v1alpha2 as api
 from trimtab.apis.jobset.v1alpha2 import JobSet, ReplicatedJob, ReplicatedJobStatus
-from trimtab.features.jobset.children import LiveJob, counts_of, is_outdated, job_restarts, restarts
+from trimtab.features.jobset.children import (
+    LiveJob,
+    counts_of,
+    index_of,
+    is_outdated,
+    job_restarts,
+    restarts,
+)
 
 
 @dataclass(frozen=True)
@@ -97,11 +104,6 @@ class Attempt:
 
 def replicated_job_of(job: LiveJob) -> str:
     return job.metadata.labels.get(f"{api.LABEL_PREFIX}replicatedjob-name", "")
-
-
-def index_of(job: LiveJob) -> int:
-    index = job.name.rpartition("-")[2]
-    return int(index) if index.isdecimal() else 0
 
 
 def _is_ready(job: LiveJob) -> bool:

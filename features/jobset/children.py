@@ -1,6 +1,7 @@
 """The Jobs, Service and claims that a JobSet becomes."""
 
 import hashlib
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -56,6 +57,12 @@ def job_restarts(jobset: JobSet, replicated_job: str, index: int) -> int:
     return counts.job_restarts[index] if counts and index < len(counts.job_restarts) else 0
 
 
+def index_of(live: LiveJob) -> int:
+    """A Job whose name ends in no index gets one that no replicated job has."""
+    index = live.name.rpartition("-")[2]
+    return int(index) if index.isdecimal() else sys.maxsize
+
+
 def job(jobset: JobSet, replicated: ReplicatedJob, index: int) -> Job:
     template = replicated.template.model_copy(deep=True)
     metadata = _metadata(jobset, jobset.job_name(replicated.name, index), template.metadata)
@@ -83,13 +90,12 @@ def job(jobset: JobSet, replicated: ReplicatedJob, index: int) -> Job:
 
 def is_outdated(jobset: JobSet, replicated: ReplicatedJob, live: LiveJob) -> bool:
     """Whether an edit of the suspended JobSet dropped this Job, or asks what no patch can give."""
-    index = live.name.rpartition("-")[2]
-    if not index.isdecimal() or int(index) >= replicated.replicas:
+    if (index := index_of(live)) >= replicated.replicas:
         return True
     made_from = live.metadata.annotations.get(TEMPLATE_HASH)
     if not (made_from and live.spec.suspend):
         return False
-    return made_from != job(jobset, replicated, int(index)).metadata.annotations[TEMPLATE_HASH]
+    return made_from != job(jobset, replicated, index).metadata.annotations[TEMPLATE_HASH]
 
 
 def service(jobset: JobSet) -> Service | None:

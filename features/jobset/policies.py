@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from trimtab.apis.conditions import first_true
 from trimtab.apis.jobset.v1alpha2 import (
     FailurePolicy,
     FailurePolicyRule,
@@ -35,6 +36,13 @@ class Restart:
 
 def verdict(jobset: JobSet, attempt: Attempt) -> End | Restart | None:
     """A failure beats a success that is seen at the same time."""
+    if attempt.failures and jobset.spec.suspend:
+        # Jobs are suspended one after another, so a pod may fail for the loss of its peers.
+        return None
+    if attempt.failures and first_true(jobset, "Suspended"):
+        first = attempt.failures[0]
+        message = _blame("restarting every Job, as one failed during the suspension", first)
+        return Restart(False, "FailedWhileSuspended", message, first.job, is_alone=False)
     if attempt.failures:
         return _after_failure(jobset, attempt.failures)
     if attempt.succeeded and _has_succeeded(jobset, attempt):

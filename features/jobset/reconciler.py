@@ -11,17 +11,17 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from trimtab.apis.batch.v1 import Job
-from trimtab.apis.core.v1 import PersistentVolumeClaim, Pod, Service
-from trimtab.apis.jobset.v1alpha2 import DEFAULT_CONTROLLER, JobSet, JobSetStatus
+from trimtab.apis.core.v1 import PersistentVolumeClaim, Service
+from trimtab.apis.jobset.v1alpha2 import DEFAULT_CONTROLLER, RESTART_LABEL, JobSet, JobSetStatus
 from trimtab.controller import Context, Result
 from trimtab.controller.errors import Forbidden, Invalid, NotOwned
-from trimtab.features.causes.failures import first_failure
+from trimtab.features.causes.failures import failure_of, first_among, keep_if_first, parted, pods_of
 from trimtab.features.causes.refused_children import BLOCKED, showing_refusals
 from trimtab.features.causes.refused_pods import refusal, report_refusal
 from trimtab.features.children import expire, remove_all, soonest
 from trimtab.features.jobset import children, limits
-from trimtab.features.jobset.attempt import Attempt, index_of, replicated_job_of
-from trimtab.features.jobset.children import LiveJob
+from trimtab.features.jobset.attempt import Attempt, replicated_job_of
+from trimtab.features.jobset.children import LiveJob, index_of
 from trimtab.features.jobset.policies import End, Restart, verdict
 
 
@@ -33,7 +33,7 @@ async def reconcile(jobset: JobSet, ctx: Context) -> Result | None:
     attempt = await _recount(jobset, jobs, is_valid=not problems)
     if not _status(jobset).terminal_state:
         outcome = End("Failed", "InvalidJobSet", problems) if problems else verdict(jobset, attempt)
-        if outcome and outcome.culprit and (cause := await _cause(outcome.culprit, ctx)):
+        if outcome and outcome.culprit and (cause := await _cause(jobset, outcome, ctx)):
             outcome = replace(outcome, message=f"{outcome.message}: {cause}")
         if isinstance(outcome, Restart):
             attempt = await _restart(jobset, jobs, outcome, ctx)
@@ -54,9 +54,16 @@ def _status(jobset: JobSet) -> JobSetStatus:
     return jobset.status
 
 
-async def _cause(job: LiveJob, ctx: Context) -> str:
-    labels = {"batch.kubernetes.io/controller-uid": job.metadata.uid or ""}
-    return await first_failure(await ctx.client.list(Pod, labels=labels), ctx)
+async def _cause(jobset: JobSet, outcome: End | Restart, ctx: Context) -> str:
+    pods = await pods_of(jobset, ctx.client)
+    attempt = str(children.restarts(jobset))
+    pods = [pod for pod in pods if pod.metadata.labels.get(RESTART_LABEL) == attempt]
+    if isinstance(outcome, End):
+        return await failure_of(jobset, pods, ctx.client)
+    # The restart deletes the pods, so each restart's Event tells of its own cause.
+    failure = await first_among(pods, ctx.client)
+    await keep_if_first(jobset, failure, ctx.client)
+    return parted(failure)[0]
 
 
 async def _recount(jobset: JobSet, jobs: list[LiveJob], *, is_valid: bool = True) -> Attempt:
@@ -155,6 +162,7 @@ async def _create_jobs(jobset: JobSet, attempt: Attempt, ctx: Context) -> None:
     if attempt.previous and policy and policy.restart_strategy == "BlockingRecreate":
         return
     taken = {job.name for job in (*attempt.previous, *attempt.succeeded, *attempt.unfinished)}
+    taken |= {each.job.name for each in attempt.failures}
     for replicated in attempt.startable():
         for index in range(replicated.replicas):
             if jobset.job_name(replicated.name, index) not in taken:

@@ -7,6 +7,7 @@ from trimtab.apis.rbac.v1 import PolicyRule
 from trimtab.controller import Controller, Watch
 from trimtab.controller.manager.settings import Part
 from trimtab.features import Feature, Rendering, Shared, Summary
+from trimtab.features.causes.failures import RULES
 from trimtab.features.causes.refused_pods import JOBS_OF_JOBSETS, REFUSALS
 from trimtab.features.children import component_watch
 from trimtab.features.kubeflow_jobs.reconciler import COMPONENTS, is_in_own_version, reconcile
@@ -33,7 +34,7 @@ def _controller(kind: type[KubeflowJob]) -> Part:
         name=f"{own.kind.lower()}-{own.version}".removesuffix("-v1"),
         owns=[Watch(JobSet, optional=True), *map(component_watch, COMPONENTS[kind])],
         reads=[DEFINITION_METADATA, REFUSALS, JOBS_OF_JOBSETS],
-        rules=[PolicyRule(api_groups=[GROUP], resources=[own.plural], verbs=["delete"])],
+        rules=[PolicyRule(api_groups=[GROUP], resources=[own.plural], verbs=["delete"]), *RULES],
         **WORKERS,
     )
 
@@ -54,4 +55,10 @@ def _summarize(job: Resource) -> Summary | None:
     return from_conditions(job) if is_in_own_version(job) else None
 
 
-feature = Feature(factory=_parts, kinds=list(COMPONENTS), render=_render, summarize=_summarize)
+feature = Feature(
+    factory=_parts,
+    kinds=list(COMPONENTS),
+    render=_render,
+    summarize=_summarize,
+    requires=["causes"],
+)

@@ -15,6 +15,7 @@ from trimtab.apis.kubeflow.v1 import MULTIKUEUE, KubeflowJob, MPIJob, PyTorchJob
 from trimtab.apis.kueue.v1beta2 import QUEUE_LABEL
 from trimtab.controller import Context, Result, TerminalError
 from trimtab.controller.errors import Invalid
+from trimtab.features.causes.failures import add_failure
 from trimtab.features.causes.refused_children import showing_refusals
 from trimtab.features.causes.refused_pods import refusal, report_refusal
 from trimtab.features.children import apply_components, expire, remove_all, seconds_left, soonest
@@ -61,6 +62,7 @@ async def reconcile(job: KubeflowJob, ctx: Context) -> Result | None:
     report_refusal(job, next(filter(None, refusals), ""), ctx)
     if not (end := job.end):
         return soonest(left)
+    await add_failure(job, parts, ctx.client)
     await ctx.save_status()
     if not had_ended:
         ctx.event(end.reason, end.message, warning=end.type == "Failed")

@@ -10,7 +10,7 @@ from trimtab.apis.task.v1alpha1 import Task
 from trimtab.controller import ConfigError, Controller, Key, Uncached, Watch
 from trimtab.controller.manager.settings import Part
 from trimtab.features import Feature, Rendering, Shared, Summary
-from trimtab.features.causes.failures import LOGS
+from trimtab.features.causes.failures import RULES
 from trimtab.features.causes.refused_children import BLOCKED
 from trimtab.features.causes.refused_pods import JOBS_OF_JOBSETS, REFUSALS
 from trimtab.features.children import component_watch
@@ -37,7 +37,7 @@ def _parts(shared: Shared) -> list[Part]:
         owns=[*workloads, component_watch(ConfigMap)],
         reads=[DEFINITION_METADATA, Uncached(Secret), REFUSALS, JOBS_OF_JOBSETS],
         watches=[Watch(Pod, labels=UID, keys=_task_of)],
-        rules=[LOGS],
+        rules=RULES,
         **MORE_WORKERS,
     )
     return [controller]

@@ -11,14 +11,15 @@ from trimtab.apis.kubeflow.v1 import KubeflowJob
 from trimtab.apis.task.v1alpha1 import Task, Workload
 from trimtab.controller import Context
 from trimtab.controller.errors import ApiError, Forbidden, Invalid, KindNotServed, TerminalError
-from trimtab.features.causes.failures import first_failure
+from trimtab.features.causes.failures import failure_in, failure_of, keep_first_failure
 from trimtab.features.causes.refused_children import is_refused_for_good
 from trimtab.features.causes.refused_pods import refusal
 from trimtab.features.children import apply_components, remove, seconds_left
 from trimtab.features.finalizers import set_finalizer
 from trimtab.features.ownership import DEFINITION_METADATA
 from trimtab.features.task.status import status_of
-from trimtab.plugins.evictions import DISRUPTED
+from trimtab.plugins.evictions import DISRUPTED, EXPENDABLE
+from trimtab.plugins.pod_problems import crashed
 from trimtab.plugins.tasks import Attempt, Plan, diagnosis, states
 from trimtab.plugins.tasks.attempt import NUMBER, ROLE, UID
 from trimtab.plugins.tasks.states import State, state_of, systems_fault, users_fault
@@ -88,10 +89,12 @@ async def observe(workload: Workload, live: Resource, ctx: Context) -> tuple[Sta
     restart = ((live.status and live.status.restarts) or 0) if isinstance(live, JobSet) else 0
     pods = await _pods(live, restart, ctx)
     if state.failure:
-        return await _explained(state, workload, pods, restart, ctx), None
+        return await _explained(state, workload, live, pods, restart, ctx), None
     if live.metadata.deletion_timestamp:
         return systems_fault("WorkloadDeleted", f"{live.kind} {live.name} was deleted"), None
     _note_interruption(workload, pods, restart, ctx)
+    vital = [pod for pod in pods if EXPENDABLE not in pod.metadata.labels]
+    await keep_first_failure(live, vital, ctx.client)
     left, later = diagnosis.stuck(pods, ctx.now()) or (None, None)
     if state is states.UNNOTICED and isinstance(live, KubeflowJob):
         left = seconds_left(live.metadata.creation_timestamp, _OPERATOR_SECONDS, ctx)
@@ -119,7 +122,7 @@ def _note_interruption(workload: Workload, pods: list[Pod], restart: int, ctx: C
 
 
 async def _explained(
-    state: State, workload: Workload, pods: list[Pod], restart: int, ctx: Context
+    state: State, workload: Workload, live: Resource, pods: list[Pod], restart: int, ctx: Context
 ) -> State:
     assert state.failure
     if state.failure.permanent:
@@ -129,11 +132,10 @@ async def _explained(
     _note_interruption(workload, telling, restart, ctx)
     if known := workload.interruption:
         return systems_fault(known.reason, known.message)
-    if pod := diagnosis.first_crashed(pods, ctx.now()):
-        reason, story = diagnosis.reason_of(pod), await first_failure([pod], ctx)
+    if story := failure_in(state.message) or await failure_of(live, pods, ctx.client):
         if state.failure.kind == "System":
             return systems_fault(state.failure.reason, story)
-        return users_fault(reason, story)
+        return users_fault(next(map(diagnosis.reason_of, crashed(pods)), "Error"), story)
     return state
 
 

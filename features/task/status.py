@@ -2,6 +2,7 @@
 
 from trimtab.apis.task.v1alpha1 import Failure, Task, TaskStatus, Workload
 from trimtab.controller import Context
+from trimtab.features.causes.failures import after_earlier_attempts
 from trimtab.features.causes.refused_children import BLOCKED
 from trimtab.features.causes.refused_pods import report_refusal
 from trimtab.plugins.tasks.states import LONGEST_MESSAGE, State
@@ -66,6 +67,8 @@ async def end_attempt(task: Task, state: State, ctx: Context, *, has_stopped: bo
         # The last attempt's workload is kept for its logs, unless some part of it still runs.
         status.workload.stopping = not (is_last and has_stopped)
         status.workload.interruption = None
+    if failure:
+        failure.message = after_earlier_attempts(task, failure.message, ctx.now(), is_last=is_last)
     reason, message = (failure.reason, failure.message) if failure else ("Succeeded", "")
     if is_last:
         status.phase, status.failure, status.completion_time = state.phase, failure, ctx.now()

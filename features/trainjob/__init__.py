@@ -8,6 +8,7 @@ from trimtab.apis.trainer.v1alpha1 import GROUP, ClusterTrainingRuntime, Trainin
 from trimtab.controller import Controller, Watch
 from trimtab.controller.manager.settings import Part
 from trimtab.features import Feature, Shared, token_review
+from trimtab.features.causes.failures import RULES
 from trimtab.features.causes.refused_pods import JOBS_OF_JOBSETS, REFUSALS
 from trimtab.features.children import component_watch
 from trimtab.features.sharing import WORKERS
@@ -47,7 +48,7 @@ def _parts(shared: Shared) -> list[Part]:
             JOBS_OF_JOBSETS,
             *([progress.WEBHOOKS] if reports else []),
         ],
-        rules=[expiry, *([token_review.RULE] if reports else [])],
+        rules=[expiry, *RULES, *([token_review.RULE] if reports else [])],
     )
     return [
         jobs,
@@ -64,6 +65,7 @@ feature = Feature(
     render=render,
     summarize=summarize,
     settings=Settings,
+    requires=["causes"],
     presets=lambda shared: {"stock-runtimes": True, "trainjob-progress": shared.is_local},
     manifests=lambda shared: version_objects(),
     keeps=lambda shared: stock_runtimes() if shared.settings(Settings).stock_runtimes else [],

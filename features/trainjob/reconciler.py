@@ -3,6 +3,7 @@
 from trimtab.apis.trainer.v1alpha1 import DEFAULT_CONTROLLER, TrainJob
 from trimtab.controller import Context, Result
 from trimtab.controller.errors import Invalid, TrimtabError
+from trimtab.features.causes.failures import add_failure
 from trimtab.features.causes.refused_children import BLOCKED, is_refused
 from trimtab.features.causes.refused_pods import refusal, report_refusal
 from trimtab.features.children import apply_components, expire, seconds_left, soonest
@@ -40,6 +41,7 @@ class TrainJobReconciler:
             conditions.hide_resumption(job, live)
             return soonest(left)
         job.remove_condition(BLOCKED)
+        await add_failure(job, [live] if live else [], ctx.client)
         return soonest(await _release(job, workload, ctx), await _expire(job, kind, ctx))
 
     async def _run(self, job: TrainJob, workload: Workload | None, ctx: Context) -> None:

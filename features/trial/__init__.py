@@ -9,7 +9,7 @@ from trimtab.apis.katib.v1beta1 import TRIAL_LABEL, Trial
 from trimtab.controller import ConfigError, Controller, Key, Watch
 from trimtab.controller.manager.settings import Part
 from trimtab.features import Feature, Rendering, Shared, Summary
-from trimtab.features.causes.failures import LOGS
+from trimtab.features.causes.failures import RULES
 from trimtab.features.causes.refused_children import BLOCKED
 from trimtab.features.causes.refused_pods import JOBS_OF_JOBSETS, REFUSALS, reported_refusal
 from trimtab.features.ownership import DEFINITION_METADATA, StandIn
@@ -39,7 +39,7 @@ def _parts(shared: Shared) -> list[Part]:
         owns=[Watch(untyped(kind), labels=UID_LABEL, optional=True) for kind in registry.kinds],
         reads=[DEFINITION_METADATA, REFUSALS, JOBS_OF_JOBSETS],
         watches=[Watch(Pod, labels=UID_LABEL, keys=_trial_of)],
-        rules=[LOGS, WORKLOADS],
+        rules=[*RULES, WORKLOADS],
         **MORE_WORKERS,
         timeout=_TIMEOUT_SECONDS,
     )

@@ -7,7 +7,7 @@ from trimtab.apis.core.v1 import Pod
 from trimtab.apis.katib.v1beta1 import Trial, TrialStatus
 from trimtab.controller import Context, Result
 from trimtab.controller.errors import ApiError, Invalid
-from trimtab.features.causes.failures import first_failure
+from trimtab.features.causes.failures import failure_in, failure_of, keep_first_failure
 from trimtab.features.causes.refused_children import is_refused_for_good, showing_refusals
 from trimtab.features.causes.refused_pods import refusal, report_refusal
 from trimtab.features.children import remove, seconds_left, soonest
@@ -61,13 +61,15 @@ class TrialReconciler:
         state = _state(job, live) if live else RUNNING
         pods = await ctx.client.list(Pod, labels={UID_LABEL: trial.metadata.uid or ""})
         trouble = next((f"pod {p.name} {why}" for p in pods for why in pod_problems(p)), "")
-        if state.type == "Failed":
-            # A job of trimtab's own has named the pod that failed, with its error.
-            is_told = any(f"pod {pod.name} " in state.message for pod in pods)
-            cause = "" if is_told else await first_failure(pods, ctx) or trouble
+        if live and state.type == "Failed":
+            # The job's own message tells of its pod, if that job is one of trimtab's.
+            is_told = failure_in(state.message)
+            cause = "" if is_told else await failure_of(live, pods, ctx.client) or trouble
             why = "; ".join(filter(None, [state.message or "the job has failed", cause]))
             await _end(trial, "Failed", _reason("TrialFailed", state), why, ctx)
             return None
+        if live and state.type == "Running":
+            await keep_first_failure(live, pods, ctx.client)
         reading = await read_metrics(job, _masters(job, pods), ctx)
         if state.type == "Succeeded":
             return await _conclude(trial, state, reading, ctx)

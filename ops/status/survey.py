@@ -13,8 +13,9 @@ from trimtab.controller.cache.informer import shared_informer_of
 from trimtab.controller.cache.shared_informer import SharedInformer
 from trimtab.controller.documents import shown
 from trimtab.controller.errors import ApiError, Forbidden, KindNotServed, ModelMismatch
+from trimtab.features.causes.failures import parted
 from trimtab.features.report import Lack, read_lacks
-from trimtab.ops.status import built_in
+from trimtab.ops.status import built_in, waits
 from trimtab.ops.status.queues import Sight, explain_queues
 from trimtab.ops.status.tree import Node, jobs_among, nodes_of, summarizers
 from trimtab.plugins.pod_problems import container_statuses
@@ -59,7 +60,7 @@ class Survey:
                 await self._read_report()
                 nodes = nodes_of(self._objects(informers), self._kinds)
                 explain_queues(jobs_among(nodes), sight)
-                yield await self._explained(self._chosen(nodes, must_exist=is_first))
+                yield await self._explained(self._chosen(nodes, must_exist=is_first), nodes)
                 is_first = False
                 await changed.wait()
                 await asyncio.sleep(_REDRAW_SECONDS)
@@ -125,11 +126,16 @@ class Survey:
             raise TrimtabError(f"{own.kind} {shown(name)} {problem} in {where}")
         return found
 
-    async def _explained(self, roots: list[Node]) -> list[Node]:
+    async def _explained(self, roots: list[Node], everything: list[Node]) -> list[Node]:
+        waits.adopt_strays(everything)
         nodes = [node for root in roots for node in root.walk()]
-        await self._add_events([e for e in nodes if e.summary.state == "Pending" and not e.why])
+        events = await self._events() if any(map(waits.needs_events, nodes)) else []
+        waits.explain(roots, everything, events)
         for node in nodes:
             self._add_history(node)
+            node.why, lines = parted(node.why)
+            # The objects below a job repeat its failure, so the lines are shown only once.
+            node.last_lines = lines if any(node is root for root in roots) else []
         crashed = [(node, found) for node in nodes if (found := _crashed_container(node))]
         for node, (container, is_restarted) in crashed[:_MOST_LOGS] if self._subject else ():
             log = self._client.logs(
@@ -145,21 +151,18 @@ class Survey:
                     node.last_lines = [*node.last_lines, *parts][-_LAST_LINES:]
         return roots
 
-    async def _add_events(self, waiting: list[Node]) -> None:
-        """Only Events tell of a missing volume, or of a quota that keeps a Job from making pods."""
-        by_uid = {node.obj.metadata.uid: node for node in waiting if not node.children}
-        if not by_uid:
-            return
-        with suppress(Forbidden):
-            events = await self._client.list(
-                Event,
-                namespace=self._namespace,
-                all_namespaces=self._namespace is None,
-                fields={"type": "Warning"},
-            )
-            for event in sorted(events, key=lambda each: str(each.last_timestamp)):
-                if node := by_uid.get(event.involved_object.uid):
-                    node.why = event.message or ""
+    async def _events(self) -> list[Event]:
+        """Only Events tell of a missing volume, or of an image that takes long to pull."""
+        found = []
+        for fields in ("type=Warning", "reason=Pulling", "reason=Pulled"):
+            with suppress(Forbidden):
+                found += await self._client.list(
+                    Event,
+                    namespace=self._namespace,
+                    all_namespaces=self._namespace is None,
+                    fields=fields,
+                )
+        return found
 
     def _add_history(self, node: Node) -> None:
         """Where a status has only the latest value, the values seen so far make the series."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from trimtab.apis import Resource
+from trimtab.features.causes.failures import failure_in
 from trimtab.features.feature import Feature
 from trimtab.features.registry import try_features
 from trimtab.features.summary import Summary
@@ -40,16 +41,17 @@ class Node:
             return ""
         if self.summary.state == "Suspended":
             return self.why or "it is suspended, by a user or a queue"
-        below = [node for node in self.walk() if node.why and node is not self]
-        deepest = next((node for node in below if node.obj.kind == "Pod"), None)
-        deepest = deepest or (below[-1] if below else None)
-        is_explained = self.why and self.summary.state not in ("Failed", "Pending")
-        if is_explained or deepest is None or deepest.why in self.why:
+        has_failed = self.summary.state == "Failed"
+        if failure_in(self.why) or (
+            self.why and not has_failed and self.summary.state != "Pending"
+        ):
             return self.why
-        # A pod's name begins with its Job's, so the pod need not exist any more.
-        names_a_pod = any(f"pod {node.obj.name}" in self.why for node in below)
-        if names_a_pod and self.summary.state == "Failed":
-            # The status has the error from the log, which says more than the pod does.
+        below = [node for node in self.walk() if node.why and node is not self]
+        pods = [node for node in below if node.obj.kind == "Pod"]
+        # A pod that failed earlier does not explain why its job waits now, nor the other way round.
+        pods.sort(key=lambda each: (each.summary.state == "Failed") != has_failed)
+        deepest = next(iter(pods or below[-1:]), None)
+        if deepest is None or deepest.why in self.why:
             return self.why
         return "; ".join(filter(None, [self.why, f"{deepest.title} {deepest.why}"]))
 

@@ -10,6 +10,7 @@ from trimtab.apis.core.v1 import Container, PodTemplateSpec
 from trimtab.apis.kueue.v1beta2 import without_queue_labels
 from trimtab.apis.task.v1alpha1 import Task
 from trimtab.controller.errors import TerminalError
+from trimtab.plugins.evictions import EXPENDABLE
 from trimtab.plugins.tasks.settings import TaskSettings
 from trimtab.runtimes.containers import use_cluster_dns
 from trimtab.runtimes.sizes import ONE_OBJECT
@@ -17,7 +18,7 @@ from trimtab.runtimes.sizes import ONE_OBJECT
 # Labels of every object of an attempt. TASK also annotates pods, with the Task's unshortened name.
 TASK, UID, NUMBER = "trimtab.dev/task", "trimtab.dev/task-uid", "trimtab.dev/attempt"
 # Labels of an attempt's pods. The engine goes on when it loses an expendable pod.
-ROLE, EXPENDABLE = "trimtab.dev/role", "trimtab.dev/expendable"
+ROLE = "trimtab.dev/role"
 
 # With `-workers-0-99999-xxxxx` after it, a pod's name fills 63 characters.
 _LONGEST_NAME = 41

@@ -14,16 +14,16 @@ from trimtab.apis.jobset.v1alpha2 import (
     JobSet,
 )
 from trimtab.controller.errors import TerminalError
-from trimtab.plugins.evictions import on_eviction
+from trimtab.plugins.evictions import EXPENDABLE, on_eviction
 from trimtab.plugins.tasks import jobsets
-from trimtab.plugins.tasks.attempt import EXPENDABLE, TASK, Attempt
+from trimtab.plugins.tasks.attempt import TASK, Attempt
 from trimtab.plugins.tasks.diagnosis import EVICTED, PREEMPTED
 from trimtab.plugins.tasks.plugin import Plan, TaskPlugin, needs_a_container
 from trimtab.plugins.tasks.pods import primary
 from trimtab.plugins.training import elastic, nodes
 from trimtab.runtimes import set_env
 from trimtab.runtimes.annotations import MIN_NODES, number, path
-from trimtab.runtimes.containers import Env, open_port, pod_field, set_missing_env, wait_for_host
+from trimtab.runtimes.containers import Env, open_port, pod_field, set_missing_env
 from trimtab.runtimes.errors import listed
 from trimtab.runtimes.security import effective
 
@@ -64,8 +64,7 @@ def _build(spec: ClusteredTaskSpec, attempt: Attempt) -> Plan:
     _set_variables(main, spec, policy, head, least)
     open_port(main, nodes.RENDEZVOUS_PORT)
     if _torchrun(spec).rdzv_backend == "C10D":
-        # Rank 0 waits too: it knows that it is the host only once the name resolves to itself.
-        wait_for_host(pod.spec, main, "wait-for-rank-0", head)
+        elastic.wait_for_pod_0(pod.spec, main, "wait-for-rank-0", head)
         set_missing_env(main, {"PET_RDZV_CONF": _PATIENCE})
     if spec.interconnect != "TCP":
         _connect(pod.spec, main, attempt.settings.devices[spec.interconnect.lower()])

@@ -1,14 +1,20 @@
 """Works out from an attempt's pods why the attempt waits, and whose fault a failure is."""
 
-from collections.abc import Iterator, Sequence
-from datetime import datetime, timedelta
+from collections.abc import Sequence
+from datetime import datetime
 
 from trimtab.apis.conditions import first_true
-from trimtab.apis.core.v1 import ContainerStateTerminated, Pod
+from trimtab.apis.core.v1 import Pod
 from trimtab.apis.task.v1alpha1 import Interruption
-from trimtab.plugins.evictions import DISRUPTED
-from trimtab.plugins.pod_problems import container_statuses, pod_problems
-from trimtab.plugins.tasks.attempt import EXPENDABLE
+from trimtab.plugins.evictions import DISRUPTED, EXPENDABLE
+from trimtab.plugins.pod_problems import (
+    container_statuses,
+    crashes,
+    deleted_at,
+    pod_problems,
+    ran_out_of_memory,
+    story,
+)
 from trimtab.plugins.tasks.states import State, users_fault
 
 EVICTED, PREEMPTED, INTERRUPTED = "Evicted", "Preempted", "Interrupted"
@@ -20,8 +26,15 @@ _STUCK = {
     "CreateContainerError": (180, True),
     "ErrImagePull": (180, False),
     "ImagePullBackOff": (180, False),
+    # Another attempt may get a node that has the image, or whose container runtime works.
+    "ErrImageNeverPull": (180, False),
+    "ImageInspectError": (180, False),
+    "RegistryUnavailable": (180, False),
+    "SignatureValidationFailed": (180, False),
 }
 _NODE_TROUBLES = ("Shutdown", "Terminated", "NodeShutdown", "NodeAffinity", "NodeLost")
+# How the reasons begin with which a kubelet turns away a pod that the scheduler gave it.
+_TURNED_AWAY = ("OutOf", "UnexpectedAdmissionError")
 _SIGKILL = 137
 
 
@@ -32,10 +45,17 @@ def stuck(pods: Sequence[Pod], now: datetime) -> tuple[float, State] | None:
         for waiting in (each.state.waiting for each in container_statuses(pod)):
             if waiting and waiting.reason in _STUCK and not pod.metadata.deletion_timestamp:
                 patience, permanent = _STUCK[waiting.reason]
-                since = pod.status.start_time or pod.metadata.creation_timestamp or now
-                left = patience and patience - (now - since).total_seconds()
-                found.append((left, users_fault(waiting.reason, _story(pod), permanent=permanent)))
+                left = patience and patience - (now - (_waits_since(pod) or now)).total_seconds()
+                found.append((left, users_fault(waiting.reason, story(pod), permanent=permanent)))
     return min(found, key=lambda each: each[0], default=None)
+
+
+def _waits_since(pod: Pod) -> datetime | None:
+    """The time that init containers took, or that a container ran before, is no waiting."""
+    states = (e for each in container_statuses(pod) for e in (each.state, each.last_state))
+    ends = [each.terminated.finished_at for each in states if each.terminated]
+    began = pod.status.start_time or pod.metadata.creation_timestamp
+    return max(filter(None, [began, *ends]), default=None)
 
 
 def not_started(pods: Sequence[Pod]) -> State | None:
@@ -48,7 +68,7 @@ def not_started(pods: Sequence[Pod]) -> State | None:
 
 def why_waiting(pods: Sequence[Pod]) -> str:
     waiting = [pod for pod in pods if pod.status.phase == "Pending" and any(pod_problems(pod))]
-    return _story(waiting[0]) if waiting else ""
+    return story(waiting[0]) if waiting else ""
 
 
 def interruption(pods: Sequence[Pod], restart: int, now: datetime) -> Interruption | None:
@@ -60,30 +80,17 @@ def interruption(pods: Sequence[Pod], restart: int, now: datetime) -> Interrupti
             message = f"pod {pod.name} {text}"
             return Interruption(reason=reason, message=message, time=now, restart=restart)
     # Once a pod has failed, the other pods are deleted as a matter of course.
-    crashes = (end.finished_at or now for pod in pods for end in _crashes(pod))
-    first_crash = min(crashes, default=None)
+    ends = (end.finished_at or now for pod in pods for _, end in crashes(pod))
+    first_crash = min(ends, default=None)
     for pod in vital:
-        if (deleted := _deleted_at(pod)) and (first_crash is None or deleted < first_crash):
+        if (deleted := deleted_at(pod)) and (first_crash is None or deleted < first_crash):
             message = f"pod {pod.name} was deleted"
             return Interruption(reason=INTERRUPTED, message=message, time=now, restart=restart)
     return None
 
 
 def reason_of(crashed: Pod) -> str:
-    return "OOMKilled" if _ran_out_of_memory(crashed) else crashed.status.reason or "Error"
-
-
-def first_crashed(pods: Sequence[Pod], now: datetime) -> Pod | None:
-    """The pod whose failure best explains those of the others."""
-
-    def rank(pod: Pod) -> tuple[bool, bool, datetime]:
-        ended = min((end.finished_at or now for end in _crashes(pod)), default=now)
-        return not _ran_out_of_memory(pod), EXPENDABLE in pod.metadata.labels, ended
-
-    failed = [pod for pod in pods if any(_crashes(pod)) or pod.status.phase == "Failed"]
-    # Deletion makes a pod fail, so a deleted pod counts only if it had been restarted before.
-    own = [pod for pod in failed if not _deleted_at(pod) or _was_restarted(pod)]
-    return min(own, key=rank, default=None)
+    return "OOMKilled" if ran_out_of_memory(crashed) else crashed.status.reason or "Error"
 
 
 def _taken_away(pod: Pod) -> tuple[str, str] | None:
@@ -92,34 +99,12 @@ def _taken_away(pod: Pod) -> tuple[str, str] | None:
         return reason, f"was {reason.lower()}: {disrupted.message or disrupted.reason}"
     if pod.status.reason in _NODE_TROUBLES:
         return INTERRUPTED, f"lost its node: {pod.status.message or pod.status.reason}"
+    if (pod.status.reason or "").startswith(_TURNED_AWAY):
+        return INTERRUPTED, f"was turned away by its node: {pod.status.message}"
     statuses = pod.status.container_statuses
     own = [each for each in statuses if each.name == pod.spec.containers[0].name]
     end = own[0].state.terminated if own else None
-    is_explained = _ran_out_of_memory(pod) or _deleted_at(pod) or pod.status.reason
+    is_explained = ran_out_of_memory(pod) or deleted_at(pod) or pod.status.reason
     if end and end.exit_code == _SIGKILL and not is_explained:
         return INTERRUPTED, "was killed"
     return None
-
-
-def _crashes(pod: Pod) -> Iterator[ContainerStateTerminated]:
-    for each in container_statuses(pod):
-        if (end := each.state.terminated or each.last_state.terminated) and end.exit_code:
-            yield end
-
-
-def _ran_out_of_memory(pod: Pod) -> bool:
-    return any(end.reason == "OOMKilled" for end in _crashes(pod))
-
-
-def _was_restarted(pod: Pod) -> bool:
-    return any(each.last_state.terminated for each in container_statuses(pod))
-
-
-def _deleted_at(pod: Pod) -> datetime | None:
-    """When deletion was asked for. A pod's `deletionTimestamp` is the end of its grace period."""
-    due, grace = pod.metadata.deletion_timestamp, pod.metadata.deletion_grace_period_seconds
-    return due and due - timedelta(seconds=grace or 0)
-
-
-def _story(pod: Pod) -> str:
-    return f"pod {pod.name} {'; '.join(pod_problems(pod)) or 'failed'}"

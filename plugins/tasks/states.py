@@ -50,6 +50,11 @@ def systems_fault(reason: str, message: str, *, permanent: bool = False) -> Stat
 
 
 _HELD = State("Queued", "a queue or a user has suspended the workload", is_held=True)
+# With these reasons, KubeRay has lost track of its submitter or of the Ray cluster.
+_RAYS_OWN_FAULTS = (
+    "JobDeploymentStatusTransitionGracePeriodExceeded",
+    "JobStatusCheckTimeoutExceeded",
+)
 UNNOTICED = State("Queued", "no operator has looked at the workload yet")
 
 
@@ -61,6 +66,11 @@ def state_of(workload: Resource) -> State:
 def _failed(end: Condition, *, is_invalid: bool = False) -> State:
     reason = INVALID if is_invalid else end.reason or "Failed"
     return users_fault(reason, end.message or reason, permanent=is_invalid)
+
+
+def _unknown(source: str, stage: object) -> State:
+    """A state that is not known neither ends an attempt nor shows that it runs."""
+    return State("Initializing", f"{source} reports the state {stage}")
 
 
 @state_of.register
@@ -112,7 +122,7 @@ def _ray_job(job: RayJob) -> State:
             # KubeRay before 1.1 calls every end Complete. Later versions do so for a stopped job.
             is_bad = status.job_status in ("FAILED", "STOPPED")
             return users_fault("AppFailed", message) if is_bad else State("Succeeded")
-        case "Failed" if status.reason == "JobDeploymentStatusTransitionGracePeriodExceeded":
+        case "Failed" if status.reason in _RAYS_OWN_FAULTS:
             return systems_fault(status.reason, message)
         case "Failed":
             return users_fault(status.reason or "AppFailed", message)
@@ -124,19 +134,25 @@ def _ray_job(job: RayJob) -> State:
             return _HELD if job.spec.suspend else UNNOTICED
         case "Initializing" | "Waiting" | "Retrying":
             return State("Initializing")
-    return State("Running")
+        case "Running" if status.job_status == "PENDING":
+            return State("Initializing", status.message or "")
+        case "Running":
+            return State("Running")
+    return _unknown("KubeRay", status.job_deployment_status)
 
 
 @state_of.register
 def _dask_job(job: DaskJob) -> State:
-    match job.status.job_status if job.status else "":
+    match stage := job.status.job_status if job.status else "":
         case "" | "JobCreated" | "ClusterCreated":
             return State("Initializing")
         case "Successful":
             return State("Succeeded")
         case "Failed":
             return users_fault("Failed", "the Dask job's runner failed")
-    return State("Running")
+        case "Running":
+            return State("Running")
+    return _unknown("the Dask operator", stage)
 
 
 @state_of.register
@@ -145,7 +161,7 @@ def _spark_application(application: SparkApplication) -> State:
     match given.state:
         case "":
             return UNNOTICED
-        case "SUBMITTED" | "PENDING_SUBMISSION" | "RESUMING":
+        case "SUBMITTED" | "PENDING_SUBMISSION" | "RESUMING" | "INVALIDATING":
             return State("Initializing")
         case "SUSPENDING" | "SUSPENDED":
             return _HELD
@@ -156,7 +172,9 @@ def _spark_application(application: SparkApplication) -> State:
             return State("Initializing", (given.error_message or "")[:LONGEST_MESSAGE])
         case "FAILED":
             return users_fault("Failed", given.error_message or "the application is FAILED")
-    return State("Running")
+        case "RUNNING" | "SUCCEEDING" | "FAILING":
+            return State("Running")
+    return _unknown("the Spark operator", given.state)
 
 
 def state_of_run(state: Mapping[str, Any]) -> State:
@@ -165,10 +183,13 @@ def state_of_run(state: Mapping[str, Any]) -> State:
     message = str(state.get("state_message") or "")
     why = message or f"the run ended as {result or stage}"
     match stage:
-        case "QUEUED" | None:
-            return State("Queued", message)
-        case "PENDING":
+        case "QUEUED" | "BLOCKED" | None:
+            return State("Queued", str(state.get("queue_reason") or message))
+        case "PENDING" | "WAITING_FOR_RETRY":
             return State("Initializing", message)
+        # The run was skipped only because others were active, which may be over by the next try.
+        case "SKIPPED" | "TERMINATED" if result == "MAXIMUM_CONCURRENT_RUNS_REACHED":
+            return systems_fault("RunSkipped", why)
         case "SKIPPED":
             return users_fault("RunSkipped", why, permanent=True)
         # A run ends in INTERNAL_ERROR also when a task of it has failed.
@@ -180,4 +201,6 @@ def state_of_run(state: Mapping[str, Any]) -> State:
             return State("Succeeded")
         case "TERMINATED":
             return users_fault("RunTerminated", why, permanent=True)
-    return State("Running", message)
+        case "RUNNING" | "TERMINATING":
+            return State("Running", message)
+    return _unknown("Databricks", stage)

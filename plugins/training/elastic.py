@@ -3,16 +3,23 @@
 from collections.abc import Iterator
 
 from trimtab.apis.batch.v1 import JobSpec, SuccessPolicy, SuccessPolicyRule
+from trimtab.apis.core.v1 import Container, PodSpec
 from trimtab.apis.jobset.v1alpha2 import Network
 from trimtab.plugins.training import nodes, torchtune
-from trimtab.runtimes import Info, PodSet
+from trimtab.runtimes import Info, PodSet, set_env
 from trimtab.runtimes.annotations import MAX_NODES, MIN_NODES, number, path
-from trimtab.runtimes.containers import Env, env_value, wait_for_host
+from trimtab.runtimes.containers import Env, env_value, helper, pod_field, stoppable_shell
 from trimtab.runtimes.framework import target_name
 from trimtab.runtimes.overrides import MOST_PODS
 
 RESERVED = ("PET_RDZV_BACKEND", "PET_RDZV_ENDPOINT", "PET_RDZV_ID")
 MAX_RESTARTS = "PET_MAX_RESTARTS"
+# After a restart, DNS may still give the address of the earlier pod 0, so pod 0 waits for its own.
+_WAIT = (
+    'command -v getent >/dev/null || exit 0; until found=$(getent hosts "$1") && '
+    'case "$JOB_COMPLETION_INDEX,$POD_IPS," in 0*",${found%% *},"*) ;; 0*) false ;; esac; '
+    "do sleep 1; done"
+)
 
 
 def is_asked_for(info: Info) -> bool:
@@ -45,10 +52,11 @@ def set_up(info: Info, trainer: PodSet) -> Env:
     least, most = bounds(info)
     trainer.count, trainer.least = info.trainer.num_nodes or most, least
     container = trainer.container
+    head = nodes.head_address(info, trainer)
     env: Env = {
         "PET_NNODES": f"{least}:{most}",
         "PET_RDZV_BACKEND": "c10d",
-        "PET_RDZV_ENDPOINT": f"{nodes.head_address(info, trainer)}:{nodes.RENDEZVOUS_PORT}",
+        "PET_RDZV_ENDPOINT": f"{head}:{nodes.RENDEZVOUS_PORT}",
         "PET_RDZV_ID": info.job.name,
         # By default torchrun gives up at the first lost peer.
         MAX_RESTARTS: env_value(container, MAX_RESTARTS) or 3,
@@ -59,11 +67,16 @@ def set_up(info: Info, trainer: PodSet) -> Env:
         network.publish_not_ready_addresses,
     )
     if target_name(info.runtime) == "JobSet" and is_named_early and not info.has_first_rules:
-        # Node 0 hosts the rendezvous only if that name resolves to it when torchrun starts.
-        head = nodes.head_address(info, trainer)
-        wait_for_host(trainer.template.spec, container, "wait-for-rendezvous", head)
+        wait_for_pod_0(trainer.template.spec, container, "wait-for-rendezvous", head)
     outlast_lost_pods(trainer.replicated_job.template.spec)
     return env
+
+
+def wait_for_pod_0(pod: PodSpec, main: Container, name: str, host: str) -> None:
+    """Pod 0 hosts the rendezvous only if `host` resolves to that pod when torchrun starts."""
+    waiter = helper(main, name, stoppable_shell(_WAIT, host))
+    set_env(waiter, {"POD_IPS": pod_field("status.podIPs")})
+    pod.init_containers.append(waiter)
 
 
 def outlast_lost_pods(job: JobSpec) -> None:

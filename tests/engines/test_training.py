@@ -5,7 +5,10 @@ import pytest
 
 from tests.engines.support import assert_one_model, example, finish, pods_when, run
 from tests.kubeflow_jobs import kubeflow_job, role
-from tests.training import node, pod_patch, replicated, runtime, train_job
+from tests.training import build, node, pod_of, pod_patch, replicated, runtime, train_job
+from trimtab.apis.core.v1 import Pod, Service
+from trimtab.apis.discovery.v1 import EndpointSlice
+from trimtab.apis.jobset.v1alpha2 import JobSet
 from trimtab.apis.kubeflow.v1 import MPIJob, PyTorchJob, TFJob
 from trimtab.apis.trainer.v1alpha1 import ClusterTrainingRuntime, TrainingRuntime, TrainJob
 
@@ -19,6 +22,14 @@ print("world of", dist.get_world_size(), flush=True)
 while dist.get_world_size() == 2:
     dist.all_reduce(torch.ones(1))
     time.sleep(0.2)
+"""
+CRASHING = """
+import torch, torch.distributed as dist
+dist.init_process_group("gloo")
+dist.barrier()
+if dist.get_rank() == 3:
+    raise ValueError("no rows")
+dist.all_reduce(torch.ones(1))
 """
 
 
@@ -78,6 +89,73 @@ async def test_an_elastic_job_goes_on_without_a_lost_pod(client, use, kind):
     await client.delete(second, grace_seconds=1)
     [log] = await finish(client, job)
     assert re.findall(r"^world of (\d)", log, re.MULTILINE) == ["2", "1"]
+
+
+async def test_the_rank_that_failed_is_named_and_not_those_that_lost_it(client, use):
+    use("pytorch")
+    stock = await client.get(ClusterTrainingRuntime, "torch-distributed")
+    stock.spec.template.spec.failure_policy.max_restarts = 0
+    await client.create(TrainingRuntime(metadata=runtime().metadata, spec=stock.spec))
+    command = ["torchrun", "--no-python", "python", "-c", CRASHING]
+    await client.create(train_job(trainer={"numNodes": 2, "numProcPerNode": 2, "command": command}))
+    job = await client.wait_for(TrainJob, "job", "Failed", timeout=600)
+    headline, *lines = job.end.message.splitlines()
+    assert re.search(r"pod job-node-0-1-\w+ exited with 1: rank 3: ValueError: no rows$", headline)
+    assert lines[-1] == "> ValueError: no rows"
+
+
+def elastic_jobset():
+    """A JobSet of one elastic node, which gives up on the rendezvous after 10 seconds."""
+    command = ["torchrun", "--rdzv-conf=read_timeout=10", "--no-python", "echo", "trained"]
+    job = train_job(annotations={"trimtab.dev/max-nodes": "1"}, trainer={"command": command})
+    built = build(job, runtime(node(pod={"restartPolicy": "Never"}), policy={"torch": {}}))
+    built.spec.replicated_jobs[0].template.spec.backoff_limit = 0
+    built.metadata.owner_references = []
+    return built
+
+
+@pytest.mark.parametrize("waits", [False, True])
+@pytest.mark.parametrize("record", ["missing", "stale"])
+async def test_the_first_node_hosts_the_rendezvous_only_if_it_waits_for_dns(
+    client, use, record, waits
+):
+    """The Service has no selector, so that the test says when pod 0 gets its name."""
+    use("pytorch")
+    await client.create(
+        Service.from_dict({"metadata": {"name": "job"}, "spec": {"clusterIP": "None"}})
+    )
+
+    async def publish(address):
+        body = {"metadata": {"name": "job", "labels": {"kubernetes.io/service-name": "job"}}}
+        body["endpoints"] = [{"addresses": [address], "hostname": "job-node-0-0"}]
+        await client.apply(EndpointSlice.from_dict(body | {"addressType": "IPv4"}))
+
+    if record == "stale":
+        # This pod stands for an earlier pod 0, at whose address nothing listens any more.
+        idle = {"containers": [{"name": "a", "image": "any", "command": ["sleep", "infinity"]}]}
+        await client.create(Pod.from_dict({"metadata": {"name": "earlier"}, "spec": idle}))
+        earlier = await client.wait_for(Pod, "earlier", lambda pod: pod.status.pod_ip)
+        await publish(earlier.status.pod_ip)
+    built = elastic_jobset()
+    [waiter] = pod_of(built).init_containers
+    # Tracing shows each round of the wait.
+    waiter.command.insert(1, "-x")
+    pod_of(built).init_containers = [waiter] if waits else []
+    await client.create(built)
+
+    def has_begun(pod):
+        first = [*pod.status.init_container_statuses, *pod.status.container_statuses][:1]
+        return pod.name != "earlier" and any(each.state.running for each in first)
+
+    [pod] = await pods_when(client, has_begun, 1)
+    container, sign = (waiter.name, "+ sleep 1") if waits else ("node", "[c10d]")
+    async with aclosing(client.logs(pod.name, container=container, follow=True)) as lines:
+        while sign not in await anext(lines):
+            pass
+    await publish(pod.status.pod_ip)
+    ended = await client.wait_for(JobSet, "job", lambda e: e.status.terminal_state, timeout=600)
+    assert ended.status.terminal_state == ("Completed" if waits else "Failed")
+    assert waits or "RendezvousConnectionError" in ended.condition("Failed").message
 
 
 async def test_open_mpi_reaches_the_other_pod_over_ssh(client, use):

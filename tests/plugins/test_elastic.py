@@ -1,6 +1,9 @@
+import os
+import subprocess
+
 import pytest
 
-from tests.training import build, env_of, node, runtime, train_job
+from tests.training import build, env_of, node, pod_of, runtime, train_job
 from trimtab.runtimes import InvalidTrainJob
 
 TORCH = {"torch": {}}
@@ -24,6 +27,21 @@ def test_an_elastic_job_meets_at_its_first_pod_and_ends_with_it():
     job = built.spec.replicated_jobs[0].template.spec
     assert (job.parallelism, job.backoff_limit) == (4, None)
     assert job.success_policy.to_dict() == {"rules": [{"succeededIndexes": "0"}]}
+
+
+@pytest.mark.parametrize(("index", "lookups"), [("0", 3), ("1", 2), ("10", 2)])
+def test_only_pod_0_waits_until_its_name_has_its_own_address(tmp_path, index, lookups):
+    """DNS first knows no such name, then gives a stale address, and then the right one."""
+    answers = "1) exit 2;; 2) echo 10.0.0.1 name;; *) echo 10.0.0.12 name;;"
+    programs = {"getent": f"echo >>asked; case $(wc -l <asked) in {answers} esac", "sleep": ""}
+    for name, script in programs.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+    built = build(train_job(annotations=nodes(max="2")), runtime(policy=TORCH))
+    env = {"PATH": f"{tmp_path}:{os.defpath}", "JOB_COMPLETION_INDEX": index}
+    env["POD_IPS"] = "10.0.0.12,fd00::12"
+    subprocess.run(pod_of(built).init_containers[0].command, env=env, cwd=tmp_path, check=True)
+    assert (tmp_path / "asked").read_text().count("\n") == lookups
 
 
 def test_the_job_overrides_its_runtimes_bounds():

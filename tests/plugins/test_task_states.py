@@ -62,6 +62,12 @@ STATES = [
     ("ray", ray("Complete", jobStatus="STOPPED"), "User"),
     ("ray", ray("Failed", reason="AppFailed"), "User"),
     ("ray", ray("Failed", reason="JobDeploymentStatusTransitionGracePeriodExceeded"), "System"),
+    ("ray", ray("Failed", reason="JobStatusCheckTimeoutExceeded"), "System"),
+    *(
+        ("ray", ray("Failed", reason=each), "User")
+        for each in ("SubmissionFailed", "DeadlineExceeded", "PreRunningDeadlineExceeded")
+    ),
+    ("ray", ray("Running", jobStatus="PENDING"), "Initializing"),
     ("ray", ray("ValidationFailed"), "User, permanent"),
     *(("dask", {"jobStatus": e}, "Initializing") for e in ("", "JobCreated", "ClusterCreated")),
     ("dask", {"jobStatus": "Running"}, "Running"),
@@ -69,7 +75,8 @@ STATES = [
     ("dask", {"jobStatus": "Failed"}, "User"),
     *(("spark", spark(each), "Queued") for each in ("", "SUSPENDED")),
     *(("spark", spark(each), "Initializing") for each in ("SUBMITTED", "PENDING_SUBMISSION")),
-    *(("spark", spark(e), "Running") for e in ("RUNNING", "SUCCEEDING", "FAILING", "UNKNOWN")),
+    *(("spark", spark(e), "Running") for e in ("RUNNING", "SUCCEEDING", "FAILING")),
+    *(("spark", spark(e), "Initializing") for e in ("INVALIDATING", "RESUMING", "UNKNOWN")),
     ("spark", spark("COMPLETED"), "Succeeded"),
     *(("spark", spark(each), "Initializing") for each in ("SUBMISSION_FAILED", "PENDING_RERUN")),
     ("spark", spark("FAILED"), "User"),
@@ -91,9 +98,10 @@ def test_a_workloads_status(type, status, outcome):
 @pytest.mark.parametrize(
     ("stage", "result", "outcome"),
     [
-        ("QUEUED", None, "Queued"),
-        ("PENDING", None, "Initializing"),
-        *((e, None, "Running") for e in ("RUNNING", "BLOCKED", "WAITING_FOR_RETRY", "TERMINATING")),
+        *((each, None, "Queued") for each in ("QUEUED", "BLOCKED")),
+        *((each, None, "Initializing") for each in ("PENDING", "WAITING_FOR_RETRY", "NEW_STAGE")),
+        *((each, None, "Running") for each in ("RUNNING", "TERMINATING")),
+        ("SKIPPED", "MAXIMUM_CONCURRENT_RUNS_REACHED", "System"),
         *(("TERMINATED", each, "Succeeded") for each in ("SUCCESS", "SUCCESS_WITH_FAILURES")),
         ("TERMINATED", "FAILED", "User"),
         *(("TERMINATED", each, "User, permanent") for each in ("CANCELED", "TIMEDOUT", None)),
@@ -106,3 +114,20 @@ def test_a_databricks_runs_state(stage, result, outcome):
     """Pitfall 8."""
     state = {"life_cycle_state": stage} | ({"result_state": result} if result else {})
     assert outcome_of(state_of_run(state)) == outcome
+
+
+@pytest.mark.parametrize(
+    ("type", "status"),
+    [("ray", ray("Novel")), ("dask", {"jobStatus": "Novel"}), ("spark", spark("Novel"))],
+)
+def test_an_unknown_state_is_named_and_not_taken_for_running(type, status):
+    made = workload(task(type), type)
+    state = state_of(made.from_dict(made.to_dict() | {"status": status}))
+    assert (state.phase, state.message.endswith("reports the state Novel")) == (
+        "Initializing",
+        True,
+    )
+
+
+def test_a_queued_databricks_run_says_why():
+    assert state_of_run({"life_cycle_state": "QUEUED", "queue_reason": "full"}).message == "full"

@@ -75,15 +75,16 @@ rules:
 - apiGroups:
   - ''
   resources:
-  - pods/log
-  verbs:
-  - get
-- apiGroups:
-  - ''
-  resources:
   - pods
   verbs:
   - list
+  - watch
+- apiGroups:
+  - ''
+  resources:
+  - pods/log
+  verbs:
+  - get
 - apiGroups:
   - batch
   resources:
@@ -96,6 +97,7 @@ rules:
   - jobsets
   verbs:
   - delete
+  - patch
 {{- end }}
 {{- if index .Values.features "jobset" }}
 ---

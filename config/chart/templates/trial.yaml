@@ -120,6 +120,13 @@ rules:
 - apiGroups:
   - ''
   resources:
+  - pods
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ''
+  resources:
   - pods/log
   verbs:
   - get

@@ -73,15 +73,16 @@ rules:
 - apiGroups:
   - ''
   resources:
-  - pods/log
-  verbs:
-  - get
-- apiGroups:
-  - ''
-  resources:
   - pods
   verbs:
   - list
+  - watch
+- apiGroups:
+  - ''
+  resources:
+  - pods/log
+  verbs:
+  - get
 - apiGroups:
   - batch
   resources:
@@ -94,6 +95,7 @@ rules:
   - jobsets
   verbs:
   - delete
+  - patch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

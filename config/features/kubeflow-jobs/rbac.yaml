@@ -104,6 +104,19 @@ rules:
   verbs:
   - delete
 - apiGroups:
+  - ''
+  resources:
+  - pods
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ''
+  resources:
+  - pods/log
+  verbs:
+  - get
+- apiGroups:
   - kubeflow.org
   resources:
   - tfjobs

@@ -150,6 +150,13 @@ rules:
 - apiGroups:
   - ''
   resources:
+  - pods
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ''
+  resources:
   - pods/log
   verbs:
   - get

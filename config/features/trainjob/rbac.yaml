@@ -179,6 +179,19 @@ rules:
   verbs:
   - delete
 - apiGroups:
+  - ''
+  resources:
+  - pods
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ''
+  resources:
+  - pods/log
+  verbs:
+  - get
+- apiGroups:
   - trainer.kubeflow.org
   resourceNames:
   - deepspeed-distributed

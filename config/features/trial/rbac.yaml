@@ -118,6 +118,13 @@ rules:
 - apiGroups:
   - ''
   resources:
+  - pods
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ''
+  resources:
   - pods/log
   verbs:
   - get

@@ -527,15 +527,16 @@ rules:
 - apiGroups:
   - ''
   resources:
-  - pods/log
-  verbs:
-  - get
-- apiGroups:
-  - ''
-  resources:
   - pods
   verbs:
   - list
+  - watch
+- apiGroups:
+  - ''
+  resources:
+  - pods/log
+  verbs:
+  - get
 - apiGroups:
   - batch
   resources:
@@ -548,6 +549,7 @@ rules:
   - jobsets
   verbs:
   - delete
+  - patch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -810,6 +812,19 @@ rules:
   - pytorchjobs
   verbs:
   - delete
+- apiGroups:
+  - ''
+  resources:
+  - pods
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ''
+  resources:
+  - pods/log
+  verbs:
+  - get
 - apiGroups:
   - kubeflow.org
   resources:
@@ -1100,6 +1115,13 @@ rules:
 - apiGroups:
   - ''
   resources:
+  - pods
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ''
+  resources:
   - pods/log
   verbs:
   - get
@@ -1244,6 +1266,19 @@ rules:
   - trainjobs
   verbs:
   - delete
+- apiGroups:
+  - ''
+  resources:
+  - pods
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ''
+  resources:
+  - pods/log
+  verbs:
+  - get
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -1369,6 +1404,13 @@ rules:
   - list
   - patch
   - update
+  - watch
+- apiGroups:
+  - ''
+  resources:
+  - pods
+  verbs:
+  - list
   - watch
 - apiGroups:
   - ''

@@ -1,5 +1,6 @@
 """The Task controller, on the fake. The tests play the operators and the pods."""
 
+from datetime import timedelta
 from functools import partial
 
 import pytest
@@ -121,6 +122,7 @@ async def test_a_bad_spec_fails_for_good_and_makes_nothing(cluster):
             "Interrupted",
             "lost its node",
         ),
+        ([{"phase": "Failed", "reason": "OutOfcpu"}], "System", "Interrupted", "was turned away"),
         ([exited(1), evicted()], "System", "Evicted", "pod b was evicted"),
     ],
 )
@@ -193,7 +195,13 @@ async def test_a_worker_that_an_engine_can_spare_excuses_nothing(cluster):
 
 @pytest.mark.parametrize(
     ("reason", "seconds", "attempts"),
-    [("InvalidImageName", 0, 1), ("CreateContainerError", 180, 1), ("ImagePullBackOff", 180, 2)],
+    [
+        ("InvalidImageName", 0, 1),
+        ("CreateContainerError", 180, 1),
+        ("CreateContainerConfigError", 180, 1),
+        ("ImagePullBackOff", 180, 2),
+        ("ErrImageNeverPull", 180, 2),
+    ],
 )
 async def test_a_container_that_cannot_start_ends_the_attempt(cluster, reason, seconds, attempts):
     await cluster.client.create(task(retries=1))
@@ -206,6 +214,33 @@ async def test_a_container_that_cannot_start_ends_the_attempt(cluster, reason, s
     found = await status(cluster)
     assert (found.failure.reason, found.attempts) == (reason, attempts)
     assert "task-0" not in await names(cluster.client, JobSet)
+
+
+async def test_the_time_that_an_init_container_took_is_no_waiting(cluster):
+    await cluster.client.create(task())
+    pod = await add_pod(cluster, "a", {"phase": "Pending"})
+    await cluster.advance(600)
+    ended = (pod.metadata.creation_timestamp + timedelta(seconds=600)).isoformat()
+    [done] = container("", terminated={"exitCode": 0, "finishedAt": ended})["containerStatuses"]
+    waits = container("Pending", waiting={"reason": "ErrImagePull"})
+    waits["initContainerStatuses"] = [done | {"name": "download"}]
+    await cluster.client.patch(pod, {"status": waits}, subresource="status")
+    assert (await status(cluster)).failure is None
+    await cluster.advance(185)
+    assert (await status(cluster)).failure.reason == "ErrImagePull"
+
+
+async def test_the_first_attempts_crash_is_told_before_the_last(cluster):
+    await cluster.client.create(task(retries=2))
+    for name, code in zip("abc", (1, 2, 3), strict=True):
+        await add_pod(cluster, name, exited(code))
+        found = await report(cluster, conditions("Failed"))
+    assert found.message == found.failure.message
+    assert found.message.splitlines() == [
+        "pod a exited with 1: last; at last, pod c exited with 3: last",
+        "> a",
+        "> last",
+    ]
 
 
 async def test_a_job_that_a_queue_holds_waits_but_one_with_no_operator_does_not(cluster):

@@ -8,11 +8,15 @@ import pytest
 
 from tests.features.restricted import run_the_examples, see_refusals_come_and_go
 from tests.features.support import install_features, names, new_namespace
+from tests.kubeflow_jobs import kubeflow_job, role
 from tests.local.support import trimtab_command
-from tests.training import DIGITS, node, pod_patch, runtime, train_job
+from tests.tasks import task
+from tests.training import DIGITS, jobset, node, pod_patch, replicated, runtime, train_job
+from tests.trials import job_spec, trial
 from trimtab.apis.batch.v1 import Job
 from trimtab.apis.core.v1 import Pod, Service
 from trimtab.apis.jobset.v1alpha2 import LABEL_PREFIX, JobSet
+from trimtab.apis.kubeflow.v1 import PyTorchJob
 from trimtab.apis.trainer.v1alpha1 import TrainJob
 from trimtab.controller.controlplane.processes import Process
 from trimtab.controller.documents import read_documents
@@ -169,4 +173,36 @@ async def test_a_crashed_jobs_status_keeps_its_error(client, manager):
     message = (await client.wait_for(TrainJob, "job", "Failed")).end.message
     [pod] = await client.list(Pod)
     error = "ModuleNotFoundError: No module named 'no_such_module'"
-    assert message.endswith(f"pod {pod.name} exited with 1: {error}")
+    headline, *lines = message.splitlines()
+    assert headline.endswith(f"pod {pod.name} exited with 1: {error}")
+    assert lines[-2:] == ['>   File "<string>", line 1, in <module>', f"> {error}"]
+
+
+@pytest.mark.slow
+async def test_each_kind_keeps_the_error_of_a_container_that_restarted_in_place(client, manager):
+    """Kubernetes deletes these pods before it says that their Jobs have failed."""
+    crash = {"command": ["python", "-c", "import no_such_module"]}
+    in_place, once = {"restartPolicy": "OnFailure"}, {"backoffLimit": 1}
+    await client.create(runtime(node(job=once)))
+    jobs = [
+        train_job(trainer=crash),
+        jobset(replicated("a", container=crash, job=once)),
+        kubeflow_job(PyTorchJob, {"Master": role(container=crash)}, name="torch", runPolicy=once),
+        trial(job_spec(*crash["command"], pod=in_place, **once)),
+        task("pytorch", {"runPolicy": once}, container=crash | {"args": []}),
+    ]
+    for job in [await client.create(each) for each in jobs]:
+        failed = await client.wait_for(type(job), job.name, "Failed", timeout=180)
+        assert "exited with 1: ModuleNotFoundError" in failed.condition("Failed").message, job.kind
+
+
+@pytest.mark.slow
+async def test_the_first_attempts_error_outlasts_the_restarts(client, manager):
+    attempt = {"fieldPath": f"metadata.labels['{LABEL_PREFIX}restart-attempt']"}
+    main = {"command": ["sh", "-c", "echo error $ATTEMPT; exit 3"]}
+    main["env"] = [{"name": "ATTEMPT", "valueFrom": {"fieldRef": attempt}}]
+    one = node(container=main, job={"backoffLimit": 0}, pod={"restartPolicy": "Never"})
+    await client.create(runtime(one, failurePolicy={"maxRestarts": 2}))
+    await client.create(train_job())
+    message = (await client.wait_for(TrainJob, "job", "Failed", timeout=180)).end.message
+    assert re.search(r"with 3: error 0; at last, pod \S+ exited with 3: error 2$", message)
