@@ -37,6 +37,13 @@ def problem_in(source: Duty | str, report: Report) -> str | None:
     return shortened(str(report.details[PROBLEM])) if PROBLEM in report.details else None
 
 
+def degradation(mining: HardExampleMining | None, error: str | None) -> tuple[str, str] | None:
+    """The reason and the message of the condition `Degraded`, while examples cannot be kept."""
+    if mining and mining.keep and error:
+        return "ExamplesNotKept", f"cannot keep hard examples: {error}"
+    return None
+
+
 def _folder(field: str, mining: HardExampleMining, references: References) -> Source:
     assert mining.keep
     field = f"{field}.hardExampleMining.keep.url"

@@ -19,7 +19,7 @@ from trimtab.features.edge.references import KEYS, References, Source
 from trimtab.features.edge.settings import EdgeSettings
 from trimtab.features.edge.tokens import Tokens
 from trimtab.jobtools.storage import urls
-from trimtab.runtimes.containers import pod_field
+from trimtab.runtimes.containers import pod_field, use_cluster_dns
 from trimtab.runtimes.sizes import ONE_OBJECT
 
 _HOST_PREFIX, _DOWNLOADS, _CODE = "/home/data", "/downloads", "/home/work"
@@ -155,8 +155,7 @@ class WorkerPod:
         template.metadata.labels |= names.labels(tokens.owner, worker_type) | {names.ROLE: role}
         # A pod keeps the token that it started with, so a new token needs new pods.
         template.metadata.annotations["trimtab.dev/token"] = tokens.hash_of(role)[:16]
-        if spec.host_network and spec.dns_policy in (None, "ClusterFirst"):
-            spec.dns_policy = "ClusterFirstWithHostNet"
+        use_cluster_dns(spec)
         if self._awaits_library and tokens.is_legacy:
             readiness.probe_port(spec.containers[0], readiness.READY_PORT)
         elif self._awaits_library:

@@ -80,9 +80,7 @@ class Plan(RoundPlan):
     @property
     def degradation(self) -> tuple[str, str] | None:
         mining = self.job.spec.deploy_spec.hard_example_mining
-        if mining and mining.keep and (error := self.status.keep_error):
-            return "ExamplesNotKept", f"cannot keep hard examples: {error}"
-        return None
+        return hard_examples.degradation(mining, self.status.keep_error)
 
     @property
     def server_duties(self) -> list[Duty]:

@@ -67,8 +67,8 @@ async def _observe(
     latest = {each.name.partition(" ")[0]: each.cloud_error for each in status.workers}
     error = next(filter(None, (latest.get(pod.name) for pod in pods)), None)
     problem = error and f"hard inputs get the edge's answer, as the cloud worker fails: {error}"
-    if not problem and service.spec.edge_worker.hard_example_mining.keep and status.keep_error:
-        problem = f"cannot keep hard examples: {status.keep_error}"
-        show(service, DEGRADED, "ExamplesNotKept", problem, ctx)
+    mining = service.spec.edge_worker.hard_example_mining
+    if not problem and (not_kept := hard_examples.degradation(mining, status.keep_error)):
+        show(service, DEGRADED, *not_kept, ctx)
     else:
         show(service, DEGRADED, "CloudFailing", problem, ctx)
