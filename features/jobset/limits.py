@@ -9,7 +9,6 @@ from trimtab.controller import TerminalError
 from trimtab.runtimes.errors import listed
 from trimtab.runtimes.sizes import ALL_CHILDREN
 
-_EXCLUSIVE = "alpha.jobset.sigs.k8s.io/exclusive-topology"
 MOST_JOBS = 2000
 _OPERATOR = "the JobSet operator (https://jobset.sigs.k8s.io)"
 
@@ -35,6 +34,3 @@ def _beyond_us(jobset: JobSet) -> Iterator[str]:
     else:
         copies = ((each.template, each.replicas) for each in replicated)
         yield from ALL_CHILDREN.problems("spec.replicatedJobs: all Jobs together", copies)
-    holders = [jobset.metadata, *(each.template.metadata for each in replicated)]
-    if any(_EXCLUSIVE in metadata.annotations for metadata in holders):
-        yield f"metadata.annotations: {_EXCLUSIVE} needs {_OPERATOR}"

@@ -16,8 +16,7 @@ from trimtab.plugins.kubeflow_jobs.objects import check, warnings
 from trimtab.runtimes import RuntimeRegistry
 
 HERE, THERE = (pod_patch({"nodeSelector": {"zone": zone}}) for zone in "ab")
-EXCLUSIVE = jobset()
-EXCLUSIVE.metadata.annotations["alpha.jobset.sigs.k8s.io/exclusive-topology"] = "zone"
+IN_PLACE = jobset(failurePolicy={"restartStrategy": "InPlaceRestart"})
 
 
 @pytest.fixture
@@ -38,7 +37,7 @@ async def test_what_cannot_run_is_refused_at_once(client):
         (train_job(runtimePatches=[pod_patch({}, job="a")]), "no replicated job 'a'"),
         (train_job(annotations={"trimtab.dev/ttl-seconds-after-finished": "-1"}), "whole number"),
         (twice, "replicas: must be 1"),
-        (EXCLUSIVE, r"needs the JobSet operator \(https://jobset.sigs.k8s.io\)"),
+        (IN_PLACE, r"needs the JobSet operator \(https://jobset.sigs.k8s.io\)"),
         (kubeflow_job(PyTorchJob, {"Master": role(2)}), "replicas: must be 1"),
     ]:
         with pytest.raises(Forbidden, match=message):
@@ -48,7 +47,7 @@ async def test_what_cannot_run_is_refused_at_once(client):
 async def test_a_stand_in_refuses_nothing_once_the_operator_has_come(client):
     definition = await client.get(CustomResourceDefinition, "jobsets.jobset.x-k8s.io")
     await client.patch(definition, {"metadata": {"annotations": None}})
-    assert await client.create(EXCLUSIVE)
+    assert await client.create(IN_PLACE)
 
 
 async def test_what_a_job_sets_in_vain_is_named_in_a_warning():
