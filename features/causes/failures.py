@@ -39,7 +39,7 @@ POD_LABELS = {"JobSet": NAME_LABEL, "PyTorchJob": f"{LABEL_PREFIX}job-name"}
 MOST_READ = 8
 _CRASHED = "FirstFailure"
 _QUOTE = "\n> "
-_FAILURE = re.compile(r"\bpod \S+ (exited with -?[0-9]+|has \w+):.*", re.DOTALL)
+_FAILURE = re.compile(r"\bpod \S+ (exited with -?[0-9]+:|has \S+:|failed\b).*", re.DOTALL)
 # torchrun's own summary follows a script's error, and takes some 20 lines for each rank.
 _LINES_READ, _LONGEST_READ = 300, 1000
 # Together with a later failure and a job's own words, these fit the 2,048 characters of a status.
@@ -126,7 +126,8 @@ async def add_failure(job: Resource, workloads: Sequence[Resource], client: Clie
     for each in workloads:
         if end and not failure_in(end.message or ""):
             found = kept_failure(each) or await first_among(await pods_of(each, client), client)
-            end.message = ": ".join(filter(None, [end.message, found]))
+            if found not in (end.message or ""):
+                end.message = ": ".join(filter(None, [end.message, found]))
 
 
 async def pods_of(workload: Resource, client: Client) -> list[Pod]:

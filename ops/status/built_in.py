@@ -52,4 +52,6 @@ def _pod(pod: Pod) -> Summary:
     is_well = is_going or pod.status.phase == "Succeeded" or pod.has_condition("Ready")
     why = "" if is_well else "; ".join(pod_problems(pod))
     state = "Terminating" if is_going else pod.status.phase or "Pending"
+    if state == "Running" and any(each.state.waiting for each in pod.status.container_statuses):
+        state = "Restarting"
     return Summary(state=state, progress=", ".join(facts), why=why)

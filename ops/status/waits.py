@@ -14,7 +14,15 @@ from trimtab.plugins.pod_problems import container_statuses
 
 # How the coscheduling plugin and Volcano name a pod's gang, in a label or an annotation.
 _GANGS = ("scheduling.x-k8s.io/pod-group", "scheduling.k8s.io/group-name")
-_ENDED = ("Failed", "Complete", "Completed", "Succeeded", "Killed", "EarlyStopped")
+_ENDED = (
+    "Failed",
+    "Complete",
+    "Completed",
+    "Succeeded",
+    "Killed",
+    "EarlyStopped",
+    "MetricsUnavailable",
+)
 _NEVER = datetime.min.replace(tzinfo=UTC)
 
 
@@ -116,17 +124,11 @@ def _lower_state(node: Node) -> None:
     if node.summary.state != "Running" or isinstance(node.obj, Pod):
         return
     below = list(node.walk())
-    pods = [(e.summary.state, _is_down(e.obj)) for e in below if isinstance(e.obj, Pod)]
+    pods = {each.summary.state for each in below if isinstance(each.obj, Pod)}
     lacks = any(isinstance(each.obj, Job) and each.why and lacks_pods(each.obj) for each in below)
-    if lacks or any(state == "Pending" or is_down for state, is_down in pods):
-        state = "PartlyRunning" if ("Running", False) in pods else "Pending"
+    if lacks or pods & {"Pending", "Restarting"}:
+        state = "PartlyRunning" if "Running" in pods else "Pending"
         node.summary = replace(node.summary, state=state)
-
-
-def _is_down(pod: Pod) -> bool:
-    return pod.status.phase == "Running" and any(
-        each.state.waiting for each in pod.status.container_statuses
-    )
 
 
 def _add_first_failure(node: Node) -> None:

@@ -42,6 +42,8 @@ def unscheduled(reason, message):
 
 CREATING = waiting("ContainerCreating")
 RUNS = container("Running", running={}) | {"conditions": READY}
+CRASH_LOOP = waiting("CrashLoopBackOff", phase="Running")
+CRASH_LOOP["containerStatuses"][0]["lastState"] = {"terminated": {"exitCode": 2, "reason": "Error"}}
 NO_ROOM = "0/3 nodes are available: 3 Insufficient nvidia.com/gpu."
 NO_VOLUME = 'MountVolume.SetUp failed for volume "keys" : secret "keys" not found'
 NO_CLASS = 'storageclass.storage.k8s.io "fast" not found'
@@ -73,6 +75,7 @@ WAYS = {
         'waits for its image: Pulling image "a"',
     ),
     "node": (PLACED, CREATING, [("FailedScheduling", NO_ROOM)], "waits for the node n1"),
+    "crashes": (PLACED, CRASH_LOOP, [("BackOff", "Back-off restarting")], "exited with 2"),
     "init container": (
         PLACED,
         waiting("PodInitializing") | container(field="initContainerStatuses", running={}),

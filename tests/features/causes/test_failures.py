@@ -144,6 +144,16 @@ async def test_a_deadline_tells_of_the_crashes_that_used_up_the_time():
     assert len(message) < 600
 
 
+@pytest.mark.parametrize("kept", ["pod a has OutOfnvidia.com/gpu: no room", "edited by hand"])
+async def test_a_failure_is_added_to_a_message_only_once(kept):
+    async with running("kubeflow-jobs") as cluster:
+        await cluster.client.create(kubeflow_job(PyTorchJob, {"Master": role()}))
+        live = await cluster.client.wait_for(JobSet, "job")
+        await cluster.client.patch(live, {"metadata": {"annotations": {FIRST_FAILURE: kept}}})
+        await cluster.client.patch(live, {"status": conditions("Failed")}, subresource="status")
+        assert await failure(cluster, PyTorchJob, "job") == f"m: {kept}"
+
+
 async def test_anothers_jobset_is_left_alone():
     async with running("trainjob") as cluster:
         await cluster.client.create(jobset())
