@@ -29,7 +29,8 @@ SEARCHES: Mapping[str, _Settings] = {
         **_SEED,
         "n_initial_points": _COUNT,
         "base_estimator": ("GP", "GP"),
-        "acq_func": ("EI", "EI"),
+        "acq_func": ("EI|PI|LCB|gp_hedge", "EI, PI, LCB or gp_hedge"),
+        "acq_optimizer": ("auto|sampling", "auto or sampling"),
     },
     "hyperband": {
         **_TPE,

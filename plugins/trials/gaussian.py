@@ -16,15 +16,18 @@ from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 # A fit takes cubic time.
 _MOST_POINTS = 300
 _CANDIDATES = 2000
+# The lower confidence bound lies this many standard deviations under the mean.
+_CONFIDENCE = 1.96
 
 warnings.filterwarnings("ignore", category=ConvergenceWarning, module="sklearn.gaussian_process")
 
 
 class GaussianProcessSampler(RandomSampler):
-    """Samples at random for `startup` results, then by the greatest expected improvement."""
+    """Samples at random for `startup` results, then where the acquisition function is best."""
 
-    def __init__(self, seed: int, startup: int) -> None:
+    def __init__(self, seed: int, startup: int, acquisition: str) -> None:
         super().__init__(seed)
+        self._acquisition = acquisition
         self._chance, self._startup = np.random.default_rng(seed), max(startup, 2)
 
     def infer_relative_search_space(
@@ -53,7 +56,15 @@ class GaussianProcessSampler(RandomSampler):
         candidates = {name: self._draw(each) for name, each in search_space.items()}
         mean, spread = model.predict(_features(candidates, search_space), return_std=True)
         gain = (values[0] - mean) / np.maximum(spread, 1e-12)
-        best = np.argmax(spread * (gain * norm.cdf(gain) + norm.pdf(gain)))
+        scores = {
+            "EI": spread * (gain * norm.cdf(gain) + norm.pdf(gain)),
+            "PI": gain,
+            "LCB": _CONFIDENCE * spread - mean,
+        }
+        # The search keeps no state in which to learn weights, so `gp_hedge` draws with equal ones.
+        is_drawn = self._acquisition == "gp_hedge"
+        function = self._chance.choice(list(scores)) if is_drawn else self._acquisition
+        best = np.argmax(scores[function])
         return {name: column[best].item() for name, column in candidates.items()}
 
     def _draw(self, distribution: BaseDistribution) -> Any:

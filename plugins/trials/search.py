@@ -115,7 +115,8 @@ def _sampler(spec: ExperimentSpec, lasting: int, fresh: int) -> samplers.BaseSam
         case "bayesianoptimization":
             from trimtab.plugins.trials.gaussian import GaussianProcessSampler
 
-            return GaussianProcessSampler(fresh, int(settings.get("n_initial_points", 10)))
+            startup = int(settings.get("n_initial_points", 10))
+            return GaussianProcessSampler(fresh, startup, settings.get("acq_func", "EI"))
     # Random sampling also covers a grid, since no point is taken twice.
     return samplers.RandomSampler(fresh)
 

@@ -86,6 +86,7 @@ def test_no_point_is_repeated_while_another_is_left(name, score):
         ("cmaes", {}, 60),
         ("cmaes", {"restart_strategy": "ipop"}, 60),
         ("bayesianoptimization", {"n_initial_points": 5}, 14),
+        ("bayesianoptimization", {"n_initial_points": 5, "acq_func": "gp_hedge"}, 14),
     ],
 )
 def test_a_search_that_is_rebuilt_each_time_still_closes_in(name, own, count):
