@@ -177,9 +177,8 @@ async def _tidy(job: TrialJob, live: Resource, ctx: Context) -> None:
     if not job.trial.spec.retain_run or patch is None:
         await remove(live, ctx)
         return
-    if runs:
-        await withdraw(live, ctx)
-    if not _has(live, patch):
+    is_left_to_kueue = runs and await withdraw(live, ctx)
+    if not (is_left_to_kueue or _has(live, patch)):
         # The job's kind may treat the patched fields as immutable.
         with suppress(Invalid):
             await ctx.client.patch(live, patch)

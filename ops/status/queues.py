@@ -55,11 +55,10 @@ def _why_waiting(workload: Workload, titles: dict[str, str]) -> str:
     if not workload.spec.active:
         why = f": {evicted.message}" if evicted else ""
         return f"is held in {queue} until spec.active of its Workload is set{why}"
-    lack = _lack(workload)
+    lack, waits = _lack(workload), f"waits in {queue}"
     # Until Kueue looks for room again, it repeats the eviction's message as the lack.
-    waits = f"waits in {queue}" + (
-        f": {lack}" if lack not in ("", evicted and evicted.message) else ""
-    )
+    if lack and not (evicted and evicted.message == lack):
+        waits += f": {lack}"
     if evicted is None:
         return waits
     if evicted.reason != "Preempted":

@@ -159,6 +159,19 @@ async def test_status_names_a_missing_queue_a_missing_class_and_too_little_room(
     await shown_as(client, "large", "Queued", "insufficient quota for cpu .* maximum capacity")
 
 
+async def test_status_names_the_queue_to_a_user_who_may_not_list_workloads(cluster, client, work):
+    await make_queue(client, {"cpu": 1})
+    await submit(client, "JobSet", "large")
+    await shown_as(client, "large", "Queued", "insufficient quota")
+    rights = "--verb=get,list,watch", "--resource=jobsets,jobs,pods"
+    cluster.kubectl("create", "role", "reader", *rights, "-n", client.namespace)
+    binding = "reader", "--role=reader", "--user=reader"
+    cluster.kubectl("create", "rolebinding", *binding, "-n", client.namespace)
+    kubeconfig = cluster.control_plane.kubeconfig_for("reader")
+    listed = output_of("status", "--kubeconfig", kubeconfig, "-n", client.namespace)
+    assert re.search("JobSet/large +Queued .* waits in the queue team; you may not list", listed)
+
+
 async def test_the_kept_job_of_a_stopped_trial_gives_up_its_room(client, work):
     await make_queue(client, ROOM)
     kept = queued(KINDS["Trial"]("kept"))
