@@ -22,7 +22,7 @@ from trimtab.plugins.pod_problems import container_statuses
 from trimtab.plugins.url_tokens import without_tokens
 
 _LAST_LINES, _MOST_LOGS, _MOST_VALUES = 5, 3, 60
-_LONGEST_LINE, _REDRAW_SECONDS = 4096, 0.2
+_LONGEST_LINE, _REDRAW_SECONDS, _EVENT_SECONDS = 4096, 0.2, 10
 
 
 class Survey:
@@ -60,9 +60,13 @@ class Survey:
                 await self._read_report()
                 nodes = nodes_of(self._objects(informers), self._kinds)
                 explain_queues(jobs_among(nodes), sight)
-                yield await self._explained(self._chosen(nodes, must_exist=is_first), nodes)
+                roots = self._chosen(nodes, must_exist=is_first)
+                # Events are not watched, and a reason for a wait may come in an Event alone.
+                polls = any(waits.needs_events(node) for root in roots for node in root.walk())
+                yield await self._explained(roots, nodes)
                 is_first = False
-                await changed.wait()
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(changed.wait(), _EVENT_SECONDS if polls else None)
                 await asyncio.sleep(_REDRAW_SECONDS)
 
     def _sight_of_workloads(self, informers: list[SharedInformer]) -> Sight:
