@@ -12,6 +12,7 @@ from trimtab.controller.documents import read_documents
 EXAMPLES = Path(__file__).parents[2] / "examples"
 ENGINES = {
     "pytorch": ["pytorch-cpu 2.*", "scikit-learn", "python 3.12.*"],
+    "transformers": ["pytorch-cpu 2.*", "transformers", "python 3.12.*"],
     "mpi": ["openmpi 5.*", "openssh", "mpi4py", "python 3.12.*"],
     "mpich": ["mpich 4.*", "openssh", "mpi4py", "python 3.12.*"],
     "jax": ["jax", "jaxlib * cpu*", "python 3.12.*"],
