@@ -12,6 +12,7 @@ from trimtab.controller import Admission, Client, Denied, KindNotServed, Mutator
 from trimtab.controller.manager.settings import Part
 from trimtab.features.trainjob.building import Missing, build, deprecation, unsupported
 from trimtab.features.trainjob.queue import queue_warnings
+from trimtab.plugins.training.nodes import variable_warnings
 from trimtab.runtimes import InvalidTrainJob, Runtime, RuntimeRegistry
 from trimtab.runtimes.errors import listed
 from trimtab.runtimes.registry import job_problems
@@ -56,6 +57,8 @@ async def _validate_runtime(
     known = set(kind.problems(admission.old)) if admission.old else set()
     _deny(each for each in kind.problems(runtime) if each not in known)
     if admission.operation == "CREATE" and (warning := deprecation(runtime)):
+        admission.warn(warning)
+    for warning in variable_warnings(runtime):
         admission.warn(warning)
 
 

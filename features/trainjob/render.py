@@ -7,6 +7,7 @@ from trimtab.apis.trainer.v1alpha1 import ClusterTrainingRuntime, TrainingRuntim
 from trimtab.controller import TerminalError
 from trimtab.features import Rendering
 from trimtab.features.trainjob.building import unsupported
+from trimtab.plugins.training.nodes import variable_warnings
 from trimtab.runtimes import RuntimeRegistry
 from trimtab.runtimes.stock import stock_runtimes
 
@@ -18,6 +19,7 @@ def render(obj: Resource, rendering: Rendering) -> list[Resource]:
     kind = next(each for each in RuntimeRegistry().runtimes if isinstance(obj, each.kind))
     if problems := "; ".join(kind.problems(obj)):
         raise TerminalError(problems)
+    rendering.notes.extend(variable_warnings(obj))
     return []
 
 

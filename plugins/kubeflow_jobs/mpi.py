@@ -50,7 +50,7 @@ class MPIRoles(Roles[MPIJob]):
             path, main = self.main(role)
             for each in main.volume_mounts:
                 if what := self.mounted(role).get(normpath(each.mount_path)):
-                    yield f"{path}.volumeMounts: {each.mount_path} holds {what}; mount it elsewhere"
+                    yield f"{path}.volumeMounts: {each.mount_path} holds {what}"
 
     def mounted(self, role: str) -> dict[str, str]:
         """What the job mounts in the role's pods, by path."""

@@ -39,15 +39,14 @@ def roles_of(job: KubeflowJob) -> Roles[Any]:
 
 def check(job: KubeflowJob) -> None:
     """Raises `TerminalError`, naming each wrong field."""
-    roles = roles_of(job)
-    if problems := listed(roles.problems()) or listed(() if roles.has_begun else roles.conflicts()):
+    if problems := listed(roles_of(job).problems()):
         raise TerminalError(problems)
 
 
 def warnings(job: KubeflowJob) -> list[str]:
     """What a job that passes `check` sets in vain."""
     roles = roles_of(job)
-    replaced = (f"{each} (the job has begun, so it is replaced)" for each in roles.conflicts())
+    replaced = (f"{each}, so it is replaced" for each in roles.conflicts())
     return [*roles.ignored(), *replaced]
 
 

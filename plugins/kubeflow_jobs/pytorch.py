@@ -12,7 +12,7 @@ from trimtab.apis.autoscaling.v2 import (
 from trimtab.apis.kubeflow.v1 import ElasticPolicy, PyTorchJob
 from trimtab.plugins.kubeflow_jobs.roles import WORKER, Replica, Roles
 from trimtab.runtimes.annotations import number
-from trimtab.runtimes.containers import fixed_env, wait_for_host
+from trimtab.runtimes.containers import fixed_env, set_env, set_missing_env, wait_for_host
 
 CONTAINER = "pytorch"
 _MASTER = "Master"
@@ -20,6 +20,7 @@ PORT_NAME, _PORT = "pytorchjob-port", 23456
 _RANKS = ("RANK", "PET_NODE_RANK")
 # The pods meet only if all of them have the same values of these.
 _AGREED = ("MASTER_PORT", "PET_MASTER_PORT", "WORLD_SIZE", "PET_NNODES")
+_MEETING = (*_RANKS, *_AGREED, "MASTER_ADDR", "PET_MASTER_ADDR")
 _OWN_HOST = ("localhost", "127.0.0.1", "0.0.0.0", "::1")
 
 
@@ -57,11 +58,11 @@ class PyTorchRoles(Roles[PyTorchJob]):
                 else:
                     why = self._shared_conflict(role, name, values) if is_shared else None
                 if why:
-                    yield f"{path}.env: {name} {why}; remove it"
+                    yield f"{path}.env: {name} {why}"
 
     def _rank_conflict(self, role: str, own: str | None) -> str | None:
         if self.counts[role] > 1:
-            return "differs from pod to pod, so the job sets it"
+            return "must differ from pod to pod"
         rank = int(role == WORKER)
         return f"must be {rank}" if own != str(rank) and self.counts.get(WORKER) else None
 
@@ -91,9 +92,12 @@ class PyTorchRoles(Roles[PyTorchJob]):
         ports = [each.named_port(CONTAINER, PORT_NAME, _PORT) for each in replicas]
         shared = self._shared_env(ports[0], ports[-1])
         for rank, replica in enumerate(replicas):
-            own = dict.fromkeys(_RANKS, rank) if self.leader else {}
+            env = shared | dict.fromkeys(_RANKS if self.leader else (), rank)
             for container in replica.pod.containers:
-                self.add_env(container, {**shared, **own})
+                set_missing_env(container, env)
+                if self.has_conflicts:
+                    # These are replaced together, since each must fit the others.
+                    set_env(container, {name: env[name] for name in _MEETING if name in env})
             if self.leader and rank:
                 main = replica.container(CONTAINER)
                 wait_for_host(replica.pod, main, "init-pytorch", replicas[0].host)

@@ -19,11 +19,10 @@ from trimtab.apis.kubeflow.v1 import (
     DEFAULT_CONTROLLER,
     LABEL_PREFIX,
     MULTIKUEUE,
-    JobStatus,
     KubeflowJob,
     ReplicaSpec,
 )
-from trimtab.runtimes.containers import Env, open_port, set_env, set_missing_env
+from trimtab.runtimes.containers import open_port
 from trimtab.runtimes.sizes import ALL_CHILDREN
 
 J = TypeVar("J", bound=KubeflowJob)
@@ -169,13 +168,6 @@ class Roles(Generic[J]):
                 path = f"spec.{self.field}.{role}"
                 yield f"{path}.template.spec.restartPolicy: {path}.restartPolicy, {used}, decides"
 
-    @property
-    def has_begun(self) -> bool:
-        """Whether the job has or has had pods. No conflict may stop such a job."""
-        status = self.job.status or JobStatus()
-        has_run = any(each.type in ("Running", "Restarting") for each in status.conditions)
-        return has_run or any(each.active for each in status.replica_statuses.values())
-
     def main(self, role: str) -> tuple[str, Container]:
         """The path and the template of the container that does the role's work."""
         pod = self.specs[role].template.spec
@@ -183,12 +175,8 @@ class Roles(Generic[J]):
         index = [each.name for each in pod.containers].index(main.name)
         return f"spec.{self.field}.{role}.template.spec.containers[{index}]", main
 
-    def add_env(self, container: Container, env: Env) -> None:
-        """The container's own values stand, unless the job began with values that conflict."""
-        (set_env if self._has_conflicts else set_missing_env)(container, env)
-
     @cached_property
-    def _has_conflicts(self) -> bool:
+    def has_conflicts(self) -> bool:
         return any(self.conflicts())
 
     def copies(self) -> Iterator[tuple[Any, int]]:

@@ -7,6 +7,7 @@ from typing import Any
 from trimtab.apis import Resource
 from trimtab.apis.kubeflow.v1 import TFJob
 from trimtab.plugins.kubeflow_jobs.roles import WORKER, Replica, Roles, replica_name
+from trimtab.runtimes.containers import set_env, set_missing_env
 
 CONTAINER = "tensorflow"
 _PORT_NAME, _PORT = "tfjob-port", 2222
@@ -33,7 +34,7 @@ class TensorFlowRoles(Roles[TFJob]):
             if own is None or "$(" in (own.value or ""):
                 continue
             if count > 1 or not (own.value or own.value_from):
-                yield f"{path}.env: TF_CONFIG must tell each pod its own task; remove it"
+                yield f"{path}.env: TF_CONFIG must tell each pod its own task"
 
     def copies(self) -> Iterator[tuple[Any, int]]:
         yield from super().copies()
@@ -50,7 +51,8 @@ class TensorFlowRoles(Roles[TFJob]):
             cluster.setdefault(each.role.lower(), []).append(self._address(each.host, port))
         for each in replicas if len(replicas) > 1 else ():
             config = json.dumps(self._config(cluster, each), separators=(",", ":"))
-            self.add_env(each.container(CONTAINER), {"TF_CONFIG": config})
+            add = set_env if self.has_conflicts else set_missing_env
+            add(each.container(CONTAINER), {"TF_CONFIG": config})
         return []
 
     def has_succeeded(self, succeeded: Collection[str]) -> bool:

@@ -13,7 +13,6 @@ from trimtab.apis.jobset.v1alpha2 import (
     FailurePolicyRule,
     JobSet,
 )
-from trimtab.controller.errors import TerminalError
 from trimtab.plugins.evictions import EXPENDABLE, on_eviction
 from trimtab.plugins.tasks import jobsets
 from trimtab.plugins.tasks.attempt import TASK, Attempt
@@ -24,7 +23,6 @@ from trimtab.plugins.training import elastic, nodes
 from trimtab.runtimes import set_env
 from trimtab.runtimes.annotations import MIN_NODES, number, path
 from trimtab.runtimes.containers import Env, open_port, pod_field, set_missing_env
-from trimtab.runtimes.errors import listed
 from trimtab.runtimes.security import effective
 
 # Flyte's launcher works out rank 0's address from this name.
@@ -87,7 +85,7 @@ def _set_variables(
     main: Container, spec: ClusteredTaskSpec, policy: ClusterFailurePolicy, head: str, least: int
 ) -> None:
     torchrun, port = _torchrun(spec), nodes.RENDEZVOUS_PORT
-    backend, own = torchrun.rdzv_backend.lower(), main.env
+    backend = torchrun.rdzv_backend.lower()
     env: Env = {
         "NNODES": spec.replicas,
         "NPROC_PER_NODE": spec.nproc_per_node,
@@ -107,8 +105,8 @@ def _set_variables(
         "PET_RDZV_ID": "$(JOBSET_NAME)-$(JOBSET_RESTART_ATTEMPT)",
         elastic.MAX_RESTARTS: torchrun.max_restarts,
     }
-    if conflicts := listed(nodes.env_conflicts(main, env, spec.replicas)):
-        raise TerminalError(f"spec.template.spec.containers[0].env: {conflicts}")
+    replaced = set(nodes.conflicting(main, env, spec.replicas))
+    own = [each for each in main.env if each.name not in replaced]
     # trimtab's variables come first, so that the user's variables can refer to them.
     main.env, names = [], {each.name for each in own}
     set_env(main, {name: value for name, value in env.items() if name not in names})

@@ -3,14 +3,15 @@
 from collections.abc import Collection, Iterator
 
 from trimtab.apis.core.v1 import Container, EnvVarSource
+from trimtab.apis.trainer.v1alpha1 import ANCESTOR_LABEL, AnyRuntime
 from trimtab.runtimes import Info, PodSet
 from trimtab.runtimes.containers import Env, fixed_env, pod_field, set_env, set_missing_env
-from trimtab.runtimes.errors import in_runtime, refuse
 from trimtab.runtimes.info import TRAINER
 
 RENDEZVOUS_PORT = 29500
 # The variables that count a job's nodes.
-_SIZES = ("PET_NNODES", "NNODES", "JAX_NUM_PROCESSES")
+_SIZES = ("PET_NNODES", "JAX_NUM_PROCESSES")
+_RANKS = ("PET_NODE_RANK", "JAX_PROCESS_ID", "DMLC_TASK_ID")
 _COMPLETION_INDEX = "metadata.annotations['batch.kubernetes.io/job-completion-index']"
 
 
@@ -31,22 +32,28 @@ def rank() -> EnvVarSource:
 
 
 def add_env(info: Info, nodes: PodSet, container: Container, env: Env) -> None:
-    """Add a framework's variables. The container's own values stand, or else refuse the job."""
-    if info.has_first_rules:
-        set_env(container, env)
-        return
-    for problem in env_conflicts(container, env, nodes.count):
-        refuse([in_runtime(info.job, f"the container {container.name!r}: env: {problem}")])
+    """Add a framework's variables. The container's own values stand, if its pods can still meet."""
+    replaced = env if info.has_first_rules else conflicting(container, env, nodes.count)
+    set_env(container, {name: env[name] for name in replaced})
     set_missing_env(container, env)
 
 
-def env_conflicts(container: Container, env: Env, pods: int) -> Iterator[str]:
-    """Why the container's own values, in place of `env`, would keep its pods from meeting."""
+def conflicting(container: Container, env: Env, pods: int) -> Iterator[str]:
+    """The variables in which the container gives all pods one rank, or miscounts them."""
     for name, own in fixed_env(container).items():
-        if env.get(name) == rank() and pods > 1:
-            yield f"{name} would give all {pods} pods the same rank; remove it"
-        elif name in _SIZES and name in env and own != str(env[name]):
-            yield f"{name} is {own!r}, but the job's nodes make it {env[name]}; remove it"
+        is_miscounted = name in (*_SIZES, "NNODES") and name in env and own != str(env[name])
+        if is_miscounted or (env.get(name) == rank() and pods > 1):
+            yield name
+
+
+def variable_warnings(runtime: AnyRuntime) -> Iterator[str]:
+    """Names the variables of a runtime that may be `conflicting` in a job."""
+    for index, job in enumerate(runtime.spec.template.spec.replicated_jobs):
+        if job.template.metadata.labels.get(ANCESTOR_LABEL) == TRAINER:
+            for container in job.template.spec.template.spec.containers:
+                for name in sorted(fixed_env(container).keys() & {*_SIZES, *_RANKS}):
+                    path = f"spec.template.spec.replicatedJobs[{index}]"
+                    yield f"{path}: {name} is replaced in each job whose nodes it does not fit"
 
 
 def reserved_env_problems(info: Info, reserved: Collection[str]) -> Iterator[str]:

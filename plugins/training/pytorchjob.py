@@ -108,12 +108,6 @@ def _inexpressible(info: Info) -> Iterator[str]:
     for index, pods in enumerate(info.pod_sets):
         if pods.ancestor not in MAIN_CONTAINERS:
             yield f"{path}.replicatedJobs[{index}]: a PyTorchJob has only trainer and initializers"
-    trainer = None if info.has_first_rules else info.pod_set(TRAINER)
-    for variable in trainer.container.env if trainer else ():
-        # The number of processes becomes a field of the PyTorchJob.
-        is_field = variable.name == "PET_NPROC_PER_NODE" and variable.value
-        if variable.name in _OPERATORS_ENV and not is_field:
-            yield f"the container {NODE!r}: env: a PyTorchJob sets {variable.name}; remove it"
     given = {
         "volumeClaimPolicies": spec.volume_claim_policies,
         "coordinator": spec.coordinator,

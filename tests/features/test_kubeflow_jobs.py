@@ -226,7 +226,7 @@ async def test_a_large_job_that_began_as_one_jobset_keeps_it(cluster, monkeypatc
     assert [each for each in cluster.requests("manager")[count:] if each.is_write] == []
 
 
-async def test_a_rank_that_cannot_stand_fails_a_new_job_and_leaves_a_running_one_alone(cluster):
+async def test_a_rank_that_cannot_stand_leaves_a_running_one_alone(cluster):
     client, ranked = cluster.client, role(container={"env": [{"name": "RANK", "value": "0"}]})
     job = await start(cluster, PyTorchJob, TORCH)
     assert await state(cluster, job) == "Running"
@@ -234,5 +234,3 @@ async def test_a_rank_that_cannot_stand_fails_a_new_job_and_leaves_a_running_one
     await client.patch(job, {"spec": {"pytorchReplicaSpecs": {"Worker": ranked}}})
     assert await state(cluster, job) == "Running"
     assert (await client.get(JobSet, "job")).metadata.uid == before.metadata.uid
-    await client.create(kubeflow_job(PyTorchJob, TORCH | {"Worker": ranked}, name="new"))
-    assert "RANK must be 1" in (await client.wait_for(PyTorchJob, "new", "Failed")).end.message

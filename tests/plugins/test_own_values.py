@@ -1,14 +1,18 @@
-"""What a user set keeps its value, or else the job is refused or warned of it by name."""
+"""What a user set keeps its value, unless the pods could not meet with it."""
+
+import json
+import re
 
 import pytest
 
 from tests.kubeflow_jobs import kubeflow_job, role
-from tests.plugins.test_users_pods import AS_PYTORCHJOB, TORCH, pods_in, variables
+from tests.plugins.test_users_pods import TORCH, pods_in, variables
 from tests.tasks import task, workload
 from tests.training import build, env_of, node, pod_of, runtime, train_job
 from trimtab.apis.kubeflow import v2beta1
-from trimtab.apis.kubeflow.v1 import JobStatus, MPIJob, PyTorchJob, TFJob
-from trimtab.controller import TerminalError
+from trimtab.apis.kubeflow.v1 import MPIJob, PyTorchJob, TFJob
+from trimtab.features import Rendering
+from trimtab.features.trainjob.render import render
 from trimtab.plugins.kubeflow_jobs.objects import new_objects, warnings
 from trimtab.plugins.metrics.collectors import Source
 from trimtab.plugins.providers import Additions
@@ -59,7 +63,7 @@ def test_ranks_that_are_right_stand_and_so_does_a_sidecars():
     [
         (
             pytorch(worker=variables(RANK="1")),
-            r"Worker.*containers\[0\].env: RANK differs",
+            r"Worker.*containers\[0\].env: RANK must differ",
         ),
         (pytorch(worker=RANK_BY_INDEX, workers=1), "RANK must be 1"),
         (pytorch(variables(PET_NODE_RANK="3")), "Master.*PET_NODE_RANK must be 0"),
@@ -69,25 +73,18 @@ def test_ranks_that_are_right_stand_and_so_does_a_sidecars():
         (pytorch(*[variables(PET_NNODES="6")] * 2), "PET_NNODES is 6"),
     ],
 )
-def test_a_variable_with_which_the_pods_could_not_meet_is_refused(job, why):
-    with pytest.raises(TerminalError, match=why):
-        new_objects(job)
+def test_a_variable_with_which_the_pods_could_not_meet_is_replaced_with_a_warning(job, why):
+    assert re.search(f"{why}.*, so it is replaced", warnings(job)[0])
+    _, made = new_objects(job)
+    _, plain = new_objects(pytorch(workers=job.spec.replica_specs["Worker"].replicas))
+    for name in ("RANK", "PET_NODE_RANK", "MASTER_ADDR", "MASTER_PORT", "WORLD_SIZE", "PET_NNODES"):
+        assert values(made, name) == values(plain, name)
 
 
-@pytest.mark.parametrize(
-    "status",
-    [
-        {"replicaStatuses": {"Worker": {"active": 1}}},
-        {"conditions": [{"type": "Running", "status": "False"}]},
-    ],
-)
-def test_a_job_that_began_with_such_a_variable_goes_on_as_it_began(status):
-    job = pytorch(worker=variables(RANK="0", MASTER_ADDR="elsewhere"))
-    job.status = JobStatus.from_dict(status)
-    assert values(new_objects(job)[1], "RANK") == ["0", "1", "2"]
-    assert values(new_objects(job)[1], "MASTER_ADDR") == ["job-master-0"] * 3
-    [warning] = warnings(job)
-    assert "RANK differs from pod to pod" in warning
+def test_a_conflict_replaces_only_the_variables_by_which_pods_meet():
+    made = new_objects(pytorch(worker=variables(RANK="0", PYTHONUNBUFFERED="0")))[1]
+    assert values(made, "RANK") == ["0", "1", "2"]
+    assert values(made, "PYTHONUNBUFFERED") == ["1", "0", "0"]
 
 
 def test_tf_config_stands_if_it_can_tell_each_pod_its_task():
@@ -99,19 +96,18 @@ def test_tf_config_stands_if_it_can_tell_each_pod_its_task():
     assert config("{}", 1) == ["{}"]
     assert config("$(MINE)", 2) == ["$(MINE)"] * 2
     for text, workers in (("{}", 2), ("", 1)):
-        with pytest.raises(TerminalError, match="TF_CONFIG must tell each pod its own task"):
-            config(text, workers)
+        assert [json.loads(e)["task"]["index"] for e in config(text, workers)] == [*range(workers)]
 
 
 @pytest.mark.parametrize("kind", [MPIJob, v2beta1.MPIJob])
-def test_a_launchers_variables_stand_and_its_mounts_are_not_covered(kind):
+def test_a_launchers_variables_stand_and_a_mount_that_is_covered_is_named(kind):
     own = {"OMPI_MCA_plm_rsh_args": "-p 2", "NVIDIA_VISIBLE_DEVICES": "all", "K_MPI_JOB_ROLE": "x"}
     job = kubeflow_job(kind, {"Launcher": role(container=variables(**own))})
     assert own.items() <= env_of(new_objects(job)[1]).items()
     for path in ("/etc/mpi/", "/etc/mpi-ssh" if kind is MPIJob else "/root/.ssh"):
         mounts = {"volumeMounts": [{"name": "mine", "mountPath": path}]}
-        with pytest.raises(TerminalError, match=f"volumeMounts: {path} holds the job's"):
-            new_objects(kubeflow_job(kind, {"Launcher": role(container=mounts)}))
+        [warning] = warnings(kubeflow_job(kind, {"Launcher": role(container=mounts)}))
+        assert f"volumeMounts: {path} holds the job's" in warning
 
 
 def test_what_has_no_effect_is_named():
@@ -150,20 +146,22 @@ def test_the_jobs_number_of_processes_wins_over_the_runtimes_variable():
 
 
 @pytest.mark.parametrize(
-    ("policy", "name", "annotations", "why"),
+    ("policy", "name", "annotations"),
     [
-        (TORCH, "PET_NODE_RANK", None, "would give all 2 pods the same rank"),
-        (TORCH, "PET_NNODES", None, "is '1', but the job's nodes make it 2"),
-        (TORCH, "PET_NNODES", {"trimtab.dev/min-nodes": "1"}, "make it 1:2"),
-        (TORCH, "PET_MASTER_PORT", AS_PYTORCHJOB, "a PyTorchJob sets PET_MASTER_PORT"),
-        ({"jax": {}}, "JAX_PROCESS_ID", None, "the same rank"),
-        ({"xgboost": {}}, "DMLC_TASK_ID", None, "the same rank"),
+        (TORCH, "PET_NODE_RANK", None),
+        (TORCH, "PET_NNODES", None),
+        (TORCH, "PET_NNODES", {"trimtab.dev/min-nodes": "1"}),
+        ({"jax": {}}, "JAX_PROCESS_ID", None),
+        ({"xgboost": {}}, "DMLC_TASK_ID", None),
     ],
 )
-def test_a_runtimes_variable_that_cannot_stand_is_refused(policy, name, annotations, why):
-    with pytest.raises(TerminalError, match=f"runtime: the container 'node': env: .*{why}"):
-        trained(policy, {name: "1"}, annotations=annotations)
-    assert trained(policy, {name: "1"}, annotations=annotations, has_first_rules=True)
+def test_a_runtimes_variable_that_cannot_stand_is_replaced_and_named(policy, name, annotations):
+    own, plain = (trained(policy, each, annotations=annotations) for each in ({name: "1"}, {}))
+    assert env_of(own) == env_of(plain)
+    rendering = Rendering()
+    render(runtime(node(container=variables(**{name: "1"})), policy=policy), rendering)
+    [note] = rendering.notes
+    assert f"{name} is replaced" in note
 
 
 @pytest.mark.parametrize(
@@ -174,9 +172,9 @@ def test_a_tasks_variable_keeps_its_value(type, name):
     assert set(values(workload(task(type, container=variables(**{name: "1"}))), name)) == {"1"}
 
 
-def test_a_clustered_task_whose_pods_could_not_meet_is_refused():
-    with pytest.raises(TerminalError, match=r"containers\[0\].env: NNODES is '1'.*; PET_NODE_RANK"):
-        workload(task(container=variables(NNODES="1", PET_NODE_RANK="0")))
+def test_a_clustered_tasks_variables_are_replaced_if_its_pods_could_not_meet():
+    own = workload(task(container=variables(NNODES="1", PET_NODE_RANK="0")))
+    assert env_of(own) == env_of(workload(task()))
 
 
 def test_a_trial_adds_only_the_variables_that_the_container_lacks():
