@@ -18,7 +18,7 @@ PROJECT = Path(__file__).parents[2]
 RELEASE = "e0fe5c1"
 # None is `latest`, which a kubelet would try to pull.
 FULL, SLIM = "localhost/trimtab:full", "localhost/trimtab:slim"
-BACKUPS = "localhost/backups:1"
+BACKUPS, MPI = "localhost/backups:1", "localhost/mpi:1"
 AS_ROOT, RELEASED = "localhost/trimtab:root", f"localhost/trimtab:{RELEASE}"
 _PATH = "/usr/local/bin:/usr/local/sbin:/usr/sbin:/usr/bin:/sbin:/bin"
 
@@ -59,6 +59,7 @@ def build_all(work, say, *, released):
         (own := work / "own").mkdir()
         (own / "Dockerfile").write_text(f"FROM {SLIM}\nUSER root\n")
         builder.build(own, AS_ROOT)
+        builder.build(Path(__file__).with_name("mpi"), MPI)
     (work / "sizes.json").write_text(json.dumps(sizes))
 
 

@@ -57,4 +57,6 @@ async def test_a_crashed_trial_keeps_its_error_when_its_pod_has_gone(local_clust
         async with build_manager(["trial"], **where):
             await client.create(trial(job))
             live = await client.wait_for(Trial, "trial", "Failed")
-    assert live.end.message.endswith("1: ModuleNotFoundError: No module named 'no_such_module'")
+    headline, *quoted = live.end.message.split("\n> ")
+    assert headline.endswith("1: ModuleNotFoundError: No module named 'no_such_module'")
+    assert quoted[0] == "Traceback (most recent call last):"
