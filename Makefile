@@ -15,6 +15,9 @@ PARSERS := http_replies yaml gjson selectors quantities metric_lines event_files
 demo: .venv/installed
 	$(BIN)/trimtab demo
 
+# The API servers spend a third of their CPU on collecting garbage, unless they may use more memory.
+test test-slow: export GOGC = 200
+
 test: .venv/installed
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 

@@ -19,7 +19,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from tests.controller.support import eventually, fetch, free_address
-from tests.features.conftest import client, manager_kubeconfig  # noqa: F401 (fixtures)
+from tests.features.conftest import client  # noqa: F401 (a fixture)
 from tests.tasks import task
 from tests.trials import experiment
 from trimtab.apis.katib.v1beta1 import Experiment

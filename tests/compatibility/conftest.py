@@ -1,4 +1,3 @@
 from tests.edge.conftest import agent, setenv
-from tests.features.conftest import manager_kubeconfig
 
-__all__ = ["agent", "manager_kubeconfig", "setenv"]
+__all__ = ["agent", "setenv"]

@@ -105,7 +105,8 @@ def _object(kind, name, **fields):
 
 def _apply(cluster, objects):
     listed = json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})
-    cluster.kubectl("apply", "--server-side", "-f", "-", stdin=listed)
+    # To validate a List, kubectl would have the server build all its OpenAPI, which takes long.
+    cluster.kubectl("apply", "--server-side", "--validate=false", "-f", "-", stdin=listed)
 
 
 def _service_to_host(port):

@@ -2,22 +2,10 @@ import uuid
 
 import pytest
 
-from tests.features.support import MANAGER_USER, install_features
-from trimtab.apis import ObjectMeta, yaml_text
+from trimtab.apis import ObjectMeta
 from trimtab.apis.core.v1 import Namespace
 from trimtab.controller import Client
-from trimtab.ops.installation import Installation
 from trimtab.ops.manager import build_manager
-
-
-@pytest.fixture(scope="session")
-def manager_kubeconfig(control_plane):
-    """May do only what `trimtab manifests` grants, so every test also checks that RBAC."""
-    install_features(control_plane.kubeconfig)
-    # No pod runs here that could answer for the webhooks.
-    others = [each.to_dict() for each in Installation().objects() if "Webhook" not in each.kind]
-    control_plane.kubectl("apply", "-f", "-", stdin=yaml_text.dump(others))
-    return control_plane.kubeconfig_for(MANAGER_USER)
 
 
 @pytest.fixture

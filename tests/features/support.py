@@ -20,23 +20,24 @@ from trimtab.ops.definitions import apply_definitions
 from trimtab.ops.installation import Installation
 from trimtab.runtimes.stock import stock_runtimes
 
+TRAINING = ["trainjob", "jobset", "kubeflow-jobs"]
 MANAGER_USER = "system:serviceaccount:trimtab-system:trimtab"
 ANYTHING = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
 THEN = "2026-01-01T00:00:00Z"
 
 
-async def install_definitions(client):
-    """The CRDs of all features, and the stock runtimes, for tests that run no installed manager."""
-    await apply_definitions(client, Installation().definitions())
+async def install_definitions(client, features=()):
+    """The CRDs of these features or of all, and the stock runtimes. Each CRD takes a second."""
+    await apply_definitions(client, Installation(features=features).definitions())
     for runtime in stock_runtimes():
         if not await client.find(type(runtime), runtime.name):
             await client.create(runtime)
 
 
-def install_features(kubeconfig):
+def install_features(kubeconfig, features=()):
     async def install():
         async with Client(kubeconfig) as client:
-            await install_definitions(client)
+            await install_definitions(client, features)
 
     asyncio.run(install())
 
@@ -54,7 +55,7 @@ def light_definition(*versions):
 
 
 def training_definitions():
-    features = load_features(["trainjob", "jobset", "kubeflow-jobs"])
+    features = load_features(TRAINING)
     kinds = [kind for feature in features for kind in feature.kinds]
     return [light_definition(*versions) for versions in by_definition(kinds)]
 

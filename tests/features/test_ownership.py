@@ -22,7 +22,7 @@ async def test_jobsets_are_served_only_while_the_schema_is_ours(client, manager)
     # Its labels and annotations stay, as when an operator's installer is applied over ours.
     theirs = await describe("the operator's")
     try:
-        await install_definitions(client)
+        await install_definitions(client, ["trainjob", "jobset"])
         assert await client.get(CustomResourceDefinition, ours.name) == theirs
         async with manager():
             await client.create(jobset())

@@ -5,7 +5,7 @@ from itertools import product
 import pytest
 from kubeflow_trainer_api import models
 
-from tests.features.support import fake_training, install_definitions, names
+from tests.features.support import TRAINING, fake_training, install_definitions, names
 from tests.kubeflow_jobs import kubeflow_job, role
 from tests.training import build_all, jobset, node, pod_patch, replicated, runtime, train_job
 from tests.upstream import upstream_files
@@ -156,11 +156,9 @@ def leaves(value, path=""):
 
 async def test_jobs_run_on_upstreams_definitions_and_leave_their_workloads_to_the_operators(plane):
     async with Client(plane.kubeconfig) as client:
-        await install_definitions(client)
+        await install_definitions(client, TRAINING)
         await client.create(runtime(policy={"torch": {}}, annotations=AS_PYTORCHJOB))
-        async with build_manager(
-            ["trainjob", "jobset", "kubeflow-jobs"], kubeconfig=plane.kubeconfig
-        ):
+        async with build_manager(TRAINING, kubeconfig=plane.kubeconfig):
             stock = {"name": "torch-distributed"}
             job = await client.create(train_job(runtimeRef=stock, suspend=True))
             await client.wait_for(TrainJob, "job", "Suspended")

@@ -37,6 +37,8 @@ from trimtab.ops.demo.scene import Scene
 from trimtab.ops.installation import Installation
 from trimtab.ops.rollout import prove_webhooks
 
+pytestmark = pytest.mark.slow
+
 HOME = "trimtab-system"
 STOCK = {"name": "torch-distributed"}
 OURS = "deploy,ds,pdb,svc,sa,cm,secret,lease,role,rolebinding,clusterrole,clusterrolebinding,"
@@ -221,7 +223,6 @@ async def test_status_follows_a_job_to_its_end(cluster, client):
         await process.wait()
 
 
-@pytest.mark.slow
 async def test_install_upgrades_in_place_and_uninstall_leaves_nothing_stuck(
     cluster, client, trimtab
 ):
@@ -267,7 +268,6 @@ async def test_install_upgrades_in_place_and_uninstall_leaves_nothing_stuck(
     assert trimtab("uninstall") == "trimtab is not installed in this cluster.\n"
 
 
-@pytest.mark.slow
 async def test_shards_run_in_pods_and_an_installation_that_moves_leaves_nothing(tmp_path):
     def trimtab(*arguments):
         return output_of(*arguments, "--kubeconfig", cluster.kubeconfig)

@@ -20,6 +20,8 @@ from trimtab.features.shared import DEFAULT_NAMESPACE as SYSTEM
 from trimtab.jobtools.storage import place_at
 from trimtab.ops.demo import federated, joint_inference
 
+pytestmark = pytest.mark.slow
+
 # A model is the list of samples that it has seen. Each worker waits at a gate, for the test.
 LEDGER = """
 import os, pathlib, time
@@ -114,7 +116,6 @@ async def test_a_missing_model_is_waited_for_and_a_broken_one_is_taken_back(scen
     assert await scene.ask(await scene.client.get(IncrementalLearningJob, "job"), "inference") == []
 
 
-@pytest.mark.slow
 async def test_no_sample_is_lost_or_repeated_whatever_happens_in_whichever_stage(scene):
     client, code, status = scene.client, scene.path("edge-0", "code"), partial(status_when, scene)
     await start_ledger(scene, "initial/m.pb", "served/m.pb")
@@ -164,7 +165,6 @@ federate.federated.train(fit, initial=federate.INITIAL)
 """
 
 
-@pytest.mark.slow
 async def test_a_federated_job_outlives_a_killed_trainer_and_aggregator(scene, record_measurement):
     client, pause = scene.client, scene.path("edge-1", "pause")
     federated.prepare(scene)
@@ -193,7 +193,6 @@ async def test_a_federated_job_outlives_a_killed_trainer_and_aggregator(scene, r
     assert (accuracy.key, float(accuracy.value) > 0.94) == ("accuracy", True)
 
 
-@pytest.mark.slow
 async def test_without_the_cloud_worker_the_edge_answers_until_it_is_back(scene):
     client, name = scene.client, joint_inference.NAME
     small, _ = joint_inference.prepare(scene)
@@ -222,7 +221,6 @@ async def test_without_the_cloud_worker_the_edge_answers_until_it_is_back(scene)
     await eventually(is_as_good_as_before)
 
 
-@pytest.mark.slow
 async def test_the_edge_learns_from_the_clouds_answers(scene, record_measurement):
     kept = place_at(str(scene.path("edge-0", "loop/hard")))
     record_measurement(f"closed loop: {await closed_loop.run(scene, kept)}")

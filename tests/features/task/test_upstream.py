@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.features.support import install_features
+from tests.features.support import TRAINING, install_features
 from tests.plugins.test_task_states import STATES, outcome_of
 from tests.tasks import SMALLEST, planned, task
 from tests.upstream import upstream_files
@@ -81,7 +81,7 @@ def plane():
     with ControlPlane() as plane:
         plane.kubectl("apply", "--server-side", *flags)
         plane.kubectl("wait", "--for=condition=Established", *flags)
-        install_features(plane.kubeconfig)
+        install_features(plane.kubeconfig, [*TRAINING, "task"])
         yield plane
 
 
