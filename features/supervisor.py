@@ -257,7 +257,9 @@ class FeatureSupervisor:
             await service(client)
         except Exception as error:
             if failed.get(service) != Why.of(error):
-                log.exception("a feature's service failed; will restart it", feature=name)
+                # A lacking right is no fault in the code, so a traceback would explain nothing.
+                cause = {"why": str(error)} if isinstance(error, Forbidden) else {"exc_info": error}
+                log.error("a feature's service failed; will restart it", feature=name, **cause)
             failed[service] = Why.of(error)
             raise
         finally:

@@ -348,6 +348,18 @@ async def test_a_service_fails_alone_and_holds_up_only_what_requires_it(
         assert await is_ready(probes)
 
 
+async def test_a_service_that_lacks_a_right_is_reported_with_no_traceback(client, manager, provide):
+    async def service(client):
+        await client.list(Widget)
+
+    provide(base=Feature(factory=lambda shared: [service]))
+    with structlog.testing.capture_logs() as logs:
+        async with manager("base", webhooks=False):
+            await reported(client, ("base", "Forbidden"))
+    [line] = logged(logs, "service failed")
+    assert "forbidden" in line["why"] and "exc_info" not in line
+
+
 async def test_a_feature_waits_for_a_kind_that_it_requires_and_does_not_watch(
     client, manager, provide
 ):
