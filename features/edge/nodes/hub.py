@@ -213,13 +213,15 @@ class _Link(Generic[R]):
     async def _apply(self, obj: R, assignment: Assignment, report: Report, ctx: Context) -> None:
         sources: dict[str, Duty | str] = {role: role for role in assignment.workers}
         sources |= {duty.id: duty for duty in assignment.duties}
-        if report.source not in sources:
-            ctx.log.debug("passing over a report of an earlier step", source=report.source)
-            return
         before = obj.to_dict().get("status")
         try:
-            await self.receive(obj, sources[report.source], report, ctx)
-            if obj.to_dict().get("status") != before:
+            if report.source in sources:
+                await self.receive(obj, sources[report.source], report, ctx)
+            else:
+                ctx.log.debug("passing over a report of an earlier step", source=report.source)
+            # A result is sent only once, and another replica may have begun its step unseen by
+            # this cache. So even an unchanged status is written: a conflict keeps the report.
+            if report.outcome in ("completed", "failed") or obj.to_dict().get("status") != before:
                 await ctx.client.update_status(obj)
         except (ValidationError, ApiError) as error:
             if isinstance(error, ApiError) and error.code not in _UNSTORABLE:

@@ -292,3 +292,23 @@ async def test_a_failing_server_and_a_name_that_is_taken_are_shown(world):
     job = await world.until(IncrementalLearningJob, "job")
     assert [each.type for each in job.status.conditions] == ["Degraded", "Waiting"]
     assert job.status.conditions[0].message.endswith("there is no model")
+
+
+async def test_a_result_waits_for_a_cache_that_has_not_seen_its_stage_begin(world):
+    """With shards, one replica may begin the stage while another, the leader, takes the report."""
+    cycle = await started(world)
+    cycle.feed()
+    await cycle.train(1)
+    await cycle.at(1, "Eval", "Starting")
+    job = await world.client.get(IncrementalLearningJob, "job")
+    await world.client.patch(job, {"status": {"state": "Waiting"}}, subresource="status")
+    await world.settle()
+    watches = [e for e in world.cluster._server.watches if "incremental" in str(e.kind.resource)]
+    for each in watches:
+        each.hold()
+    await world.client.patch(job, {"status": {"state": "Starting"}}, subresource="status")
+    await cycle.evaluate(1)
+    for each in watches:
+        each.release()
+    await world.advance(10)
+    await cycle.at(1, "Deploy", "Starting")
