@@ -60,7 +60,8 @@ async def run_plugin(
         problem = f"cannot run the credential plugin {command!r}: {error.strerror}"
         raise ConfigError(f"{problem}\n{plugin.get('installHint', '')}".strip()) from None
     try:
-        output, _ = await asyncio.wait_for(process.communicate(), _TIMEOUT_SECONDS)
+        async with asyncio.timeout(_TIMEOUT_SECONDS):
+            output, _ = await process.communicate()
     except TimeoutError:
         raise ConfigError(f"the credential plugin {command} did not finish") from None
     finally:

@@ -114,8 +114,10 @@ class Duties:
                     post_progress(self._database, uid, duty, report)
                     self._on_report()
                 continue
+            # Python 3.11's `wait_for` loses a cancellation that comes together with its result.
             with suppress(TimeoutError):
-                await asyncio.wait_for(changed.wait(), due - time.monotonic() if duty else None)
+                async with asyncio.timeout(due - time.monotonic() if duty else None):
+                    await changed.wait()
         try:
             site.hot_updates.remove()
         except OSError as error:

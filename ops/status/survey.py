@@ -66,7 +66,8 @@ class Survey:
                 yield await self._explained(roots, nodes)
                 is_first = False
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(changed.wait(), _EVENT_SECONDS if polls else None)
+                    async with asyncio.timeout(_EVENT_SECONDS if polls else None):
+                        await changed.wait()
                 await asyncio.sleep(_REDRAW_SECONDS)
 
     def _sight_of_workloads(self, informers: list[SharedInformer]) -> Sight:
