@@ -136,11 +136,12 @@ class Survey:
         nodes = [node for root in roots for node in root.walk()]
         events = await self._events() if any(map(waits.needs_events, nodes)) else []
         waits.explain(roots, everything, events)
+        root_ids = set(map(id, roots))
         for node in nodes:
             self._add_history(node)
             node.why, lines = parted(node.why)
             # The objects below a job repeat its failure, so the lines are shown only once.
-            node.last_lines = lines if any(node is root for root in roots) else []
+            node.last_lines = lines if id(node) in root_ids else []
         crashed = [(node, found) for node in nodes if (found := _crashed_container(node))]
         for node, (container, is_restarted) in crashed[:_MOST_LOGS] if self._subject else ():
             log = self._client.logs(

@@ -48,11 +48,12 @@ class PyTorchRoles(Roles[PyTorchJob]):
         ports = self.main(roles[0])[1].ports
         port = next((each.container_port for each in ports if each.name == PORT_NAME), _PORT)
         ours = {name: str(value) for name, value in self._shared_env(port, port).items()}
-        values = {role: ours | fixed_env(self.main(role)[1]) for role in roles}
+        fixed = {role: fixed_env(self.main(role)[1]) for role in roles}
+        values = {role: ours | fixed[role] for role in roles}
         for role in roles:
             path, main = self.main(role)
             for name in (each.name for each in main.env):
-                is_shared = name in ours and name in fixed_env(main)
+                is_shared = name in ours and name in fixed[role]
                 if name in _RANKS and self.leader:
                     why = self._rank_conflict(role, values[role].get(name))
                 else:

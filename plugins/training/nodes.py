@@ -40,9 +40,10 @@ def add_env(info: Info, nodes: PodSet, container: Container, env: Env) -> None:
 
 def conflicting(container: Container, env: Env, pods: int) -> Iterator[str]:
     """The variables in which the container gives all pods one rank, or miscounts them."""
+    by_pod = rank()
     for name, own in fixed_env(container).items():
         is_miscounted = name in (*_SIZES, "NNODES") and name in env and own != str(env[name])
-        if is_miscounted or (env.get(name) == rank() and pods > 1):
+        if is_miscounted or (env.get(name) == by_pod and pods > 1):
             yield name
 
 
