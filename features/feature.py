@@ -1,15 +1,16 @@
 """What a feature declares. The commands and the manager know nothing else of it."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pydantic import BaseModel
 
 from trimtab.apis import Resource
+from trimtab.controller import Client
 from trimtab.controller.flags import Given
 from trimtab.controller.manager.settings import Part
 from trimtab.features.shared import Shared
-from trimtab.features.summary import Summary, from_conditions
+from trimtab.features.summary import Summary, Table, from_conditions
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +39,12 @@ class Feature:
     """
     summarize: Callable[[Resource], Summary | None] = from_conditions
     """Returns how an object of one of `kinds` fares, or `None` if the object is not a job."""
+    pages: Mapping[str, Callable[[Client], Awaitable[Sequence[Table]]]] = field(
+        default_factory=dict
+    )
+    """Further pages of `trimtab ui`, by title. Each shows the tables that its function reads, and
+    the jobs of this feature and of the features that require it.
+    """
     settings: type[BaseModel] | None = None
     """Each field becomes a flag, a variable, a key of the settings file and a name for `--set`.
     Each needs a default. Read the values with `shared.settings(model)`.

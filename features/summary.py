@@ -1,7 +1,7 @@
-"""How an object fares, in the few words that `trimtab status` shows."""
+"""How an object fares, as `trimtab status` and `trimtab ui` show it."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from trimtab.apis import Resource
@@ -9,6 +9,13 @@ from trimtab.apis.conditions import first_true
 
 _TROUBLES = ("Failed", "Blocked", "Degraded")
 _STATES = ("Failed", "Complete", "Completed", "Succeeded", "Blocked", "Suspended", "Restarting")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Table:
+    title: str
+    rows: Sequence[Mapping[str, str | float | bool | None]]
+    """The keys are the columns' headings."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +28,16 @@ class Summary:
     """Each metric's values, oldest first."""
     rank: float | None = None
     """An owner's children that have a rank are numbered by it, lowest first."""
+    done: float | None = None
+    """The share of the work that is done, from 0 to 1, if that is known."""
+    history: Mapping[str, Sequence[tuple[float, float]]] = field(default_factory=dict)
+    """Each metric's curve, as pairs of a place on `axis` and a value, oldest first."""
+    axis: str = "step"
+    """What the first number of each pair in `history` counts."""
+    parameters: Mapping[str, str] = field(default_factory=dict)
+    """The values by which the object differs from its owner's other children."""
+    tables: Sequence[Table] = ()
+    """Further facts, for the object's page."""
 
 
 def from_conditions(obj: Resource) -> Summary | None:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from trimtab.apis import Resource
@@ -66,6 +66,13 @@ class Node:
             "progress": summary.progress,
             "why": self.cause,
             "metrics": dict(summary.metrics),
+            "history": [
+                {"metric": name, summary.axis: place, "value": value}
+                for name, points in summary.history.items()
+                for place, value in points
+            ],
+            "parameters": dict(summary.parameters),
+            "tables": [asdict(each) for each in summary.tables],
             "lastLines": self.last_lines,
             "children": [child.to_dict() for child in self.children],
         }
