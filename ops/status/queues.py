@@ -18,7 +18,7 @@ def explain_queues(jobs: Sequence[Node], sight: Sight) -> None:
     titles = {node.obj.metadata.uid or "": node.title for job in jobs for node in job.walk()}
 
     def visit(node: Node) -> None:
-        if _has_ended(node):
+        if node.has_ended:
             return
         if own := [each.obj for each in node.children if isinstance(each.obj, Workload)]:
             if why := next(filter(None, (_why_waiting(each, titles) for each in own)), ""):
@@ -28,7 +28,7 @@ def explain_queues(jobs: Sequence[Node], sight: Sight) -> None:
         if QUEUE_LABEL in node.obj.metadata.labels and not has_workload:
             _explain_without_workload(node, sight)
             return
-        under_way = [each for each in node.children if not _has_ended(each)]
+        under_way = [each for each in node.children if not each.has_ended]
         for child in under_way:
             visit(child)
         if under_way and all(each.summary.state == _QUEUED and each.why for each in under_way):
@@ -36,10 +36,6 @@ def explain_queues(jobs: Sequence[Node], sight: Sight) -> None:
 
     for job in jobs:
         visit(job)
-
-
-def _has_ended(node: Node) -> bool:
-    return bool(getattr(node.obj, "end", None)) or node.summary.state in ("Completed", "Failed")
 
 
 def _mark_queued(node: Node, why: str) -> None:

@@ -14,6 +14,7 @@ from trimtab.ops.status import built_in
 
 Summarize = Callable[[Resource], Summary | None]
 _WELL_ENDED = ("Complete", "Completed", "Succeeded")
+_ENDED = (*_WELL_ENDED, "Failed", "Killed", "EarlyStopped", "MetricsUnavailable")
 
 
 @dataclass
@@ -35,9 +36,17 @@ class Node:
             yield from child.walk()
 
     @property
+    def has_ended(self) -> bool:
+        return self.summary.state in _ENDED
+
+    @property
+    def has_succeeded(self) -> bool:
+        return self.summary.state in _WELL_ENDED
+
+    @property
     def cause(self) -> str:
         """Why the object waits or failed, in one line. A pod's reason says more than its Job's."""
-        if self.summary.state in _WELL_ENDED:
+        if self.has_succeeded:
             return ""
         if self.summary.state == "Suspended":
             return self.why or "it is suspended, by a user or a queue"

@@ -14,15 +14,6 @@ from trimtab.plugins.pod_problems import container_statuses
 
 # How the coscheduling plugin and Volcano name a pod's gang, in a label or an annotation.
 _GANGS = ("scheduling.x-k8s.io/pod-group", "scheduling.k8s.io/group-name")
-_ENDED = (
-    "Failed",
-    "Complete",
-    "Completed",
-    "Succeeded",
-    "Killed",
-    "EarlyStopped",
-    "MetricsUnavailable",
-)
 _NEVER = datetime.min.replace(tzinfo=UTC)
 
 
@@ -94,8 +85,8 @@ def _claims(pod: Pod, unbound: dict[tuple[str, str], Event | None]) -> Iterator[
 
 def _add_ordinary_waits(root: Node, latest: dict[str | None, Event]) -> None:
     """A pod may wait only because another is in trouble, so that trouble is told alone."""
-    below = [each for each in root.walk() if each.summary.state not in _ENDED]
-    if root.summary.state in _ENDED or any(e.why for e in below if e is not root):
+    below = [each for each in root.walk() if not each.has_ended]
+    if root.has_ended or any(e.why for e in below if e is not root):
         return
     for node in below:
         if isinstance(node.obj, Pod) and not node.why:
