@@ -12,6 +12,7 @@ from typing import NoReturn, Self
 from trimtab.controller.controlplane.control_plane import ControlPlane
 from trimtab.controller.controlplane.processes import Process
 from trimtab.controller.errors import ConfigError, TrimtabError
+from trimtab.controller.webhooks import pki
 from trimtab.local.directory import ClusterDirectory
 from trimtab.local.requirements import check_platform
 
@@ -55,6 +56,7 @@ class LocalCluster:
         self._running.enter_context(self._layout.held())
         try:
             tunnel = self._running.enter_context(self._layout.tunnel_socket())
+            self._write_caller()
             flags = self._apiserver_flags(tunnel)
             plane = ControlPlane(self._layout.state, apiserver_flags=flags, controllers=True)
             self._plane = self._running.enter_context(plane)
@@ -119,6 +121,15 @@ class LocalCluster:
         self.control_plane.check()
         return self._layout.nodes_ready.exists()
 
+    def _write_caller(self) -> None:
+        """Make the API server's certificate for calls to the nodes, which accept no other."""
+        # The cluster's own authority would also let in users whom RBAC forbids to run commands.
+        authority = pki.new_authority("trimtab-node-callers")
+        caller = pki.issue(authority, "kube-apiserver")
+        self._layout.caller_authority.write_bytes(authority.certificate)
+        self._layout.caller.touch(mode=0o600)
+        self._layout.caller.write_bytes(caller.certificate + caller.key)
+
     def _apiserver_flags(self, tunnel: str) -> list[str]:
         connection = {"proxyProtocol": "HTTPConnect", "transport": {"uds": {"udsName": tunnel}}}
         egress = {
@@ -130,9 +141,12 @@ class LocalCluster:
         egress_file.write_text(json.dumps(egress))
         return [
             f"--egress-selector-config-file={egress_file}",
-            f"--kubelet-client-certificate={self._layout.pki / 'admin.pem'}",
-            f"--kubelet-client-key={self._layout.pki / 'admin.pem'}",
+            f"--kubelet-client-certificate={self._layout.caller}",
+            f"--kubelet-client-key={self._layout.caller}",
             "--kubelet-preferred-address-types=InternalIP",
+            # The API server then hands WebSockets on to the nodes, and does not turn them to SPDY.
+            "--feature-gates=TranslateStreamCloseWebsocketRequests=false",
+            "--feature-gates=PortForwardWebsockets=false",
             # This plugin taints new nodes, and the controller that would lift the taint is off.
             "--disable-admission-plugins=TaintNodesByCondition",
         ]

@@ -21,6 +21,8 @@ class ClusterDirectory:
         self.pods = self.state / "pods"
         self.claims = self.state / "claims"
         self.pki = self.state / "pki"
+        self.caller = self.state / "node-caller.pem"
+        self.caller_authority = self.state / "node-caller-ca.crt"
         self.nodes_ready = self.state / "nodes.ready"
         self._lock = self.path / "cluster.pid"
 

@@ -4,7 +4,7 @@ import ctypes
 import os
 import signal
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NoReturn, TypeVar
@@ -17,6 +17,8 @@ _NEW_PIDS = 0x20000000
 _NEW_NETWORK = 0x40000000
 _NO_SUID_DEV_EXEC = 0b1110
 _SET_PARENT_DEATH_SIGNAL = 1
+_DROP_CAPABILITY = 24
+_SET_NO_NEW_PRIVILEGES = 38
 
 
 def isolate() -> None:
@@ -45,6 +47,19 @@ def isolate() -> None:
         _reap_until(second)
 
 
+def enter(descriptor: int) -> None:
+    """Move the calling thread into a namespace. A PID namespace takes only its later children."""
+    _libc("setns", descriptor, 0)
+
+
+def keep_capabilities(kept: Collection[int]) -> None:
+    """Let the programs that this process executes have no capabilities but `kept`."""
+    for number in range(int(Path("/proc/sys/kernel/cap_last_cap").read_bytes()) + 1):
+        if number not in kept:
+            _libc("prctl", _DROP_CAPABILITY, number, None, None, None)
+    _libc("prctl", _SET_NO_NEW_PRIVILEGES, 1, None, None, None)
+
+
 class NetworkNamespace:
     """A private network stack, which lasts until `close` and the end of all that uses it.
 
@@ -61,7 +76,7 @@ class NetworkNamespace:
 
     def enter(self) -> None:
         """Move the calling thread here. It cannot return to the host's network."""
-        _libc("setns", self.descriptor, _NEW_NETWORK)
+        enter(self.descriptor)
 
     def call(self, function: Callable[[], T]) -> T:
         def inside() -> T:

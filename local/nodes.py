@@ -1,4 +1,4 @@
-"""Puts the nodes together: network, names, logs and the controllers behind them."""
+"""Puts the nodes together: network, names, their server and the controllers behind them."""
 
 import asyncio
 import logging
@@ -28,8 +28,8 @@ from trimtab.local.addresses import NODES
 from trimtab.local.claims import Provisioner, default_storage_class
 from trimtab.local.directory import ClusterDirectory
 from trimtab.local.filesystem import build_root
-from trimtab.local.kubelet.log_server import LogServer
 from trimtab.local.kubelet.pods import Pods
+from trimtab.local.kubelet.server.routes import NodeServer
 from trimtab.local.machine import Machine, describe_node
 from trimtab.local.network.bridge import Network
 from trimtab.local.network.name_server import NameServer
@@ -58,7 +58,7 @@ async def serve_nodes(directory: ClusterDirectory, server_url: str, path: Sequen
 
     async with tunnel, asyncio.TaskGroup() as tasks:
         pods = Pods(Machine(directory, network, path), tasks)
-        await LogServer(pods.runners).start(network.nodes.values(), directory.pki)
+        await NodeServer(pods.runners).start(network.nodes.values(), directory)
         services = Services(network, names, api_server)
         controllers = _controllers(pods, services, Provisioner(directory.claims))
         tasks.create_task(Manager(*controllers, kubeconfig=directory.kubeconfig).run())

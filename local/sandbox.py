@@ -15,7 +15,15 @@ from trimtab.local.namespaces import NetworkNamespace
 
 # The default capabilities of a container's root user that have an effect here. CAP_SYS_ADMIN is
 # left out, so that a container cannot make the host's files writable again.
-CAPABILITIES = ("CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETUID", "SYS_CHROOT")
+CAPABILITIES = {
+    "CHOWN": 0,
+    "DAC_OVERRIDE": 1,
+    "FOWNER": 3,
+    "KILL": 5,
+    "SETGID": 6,
+    "SETUID": 7,
+    "SYS_CHROOT": 18,
+}
 
 
 class StartError(Exception):
@@ -32,6 +40,12 @@ class Sandbox:
     environment: Mapping[str, str]
     user: int = 0
     group: int = 0
+    working_directory: Path = Path("/")
+
+    @property
+    def has_own_users(self) -> bool:
+        """Whether the container needs a user namespace, in which it is not root."""
+        return bool(self.user or self.group)
 
     async def run(
         self,
@@ -41,7 +55,7 @@ class Sandbox:
     ) -> int:
         """Run `command` and return its exit code. Cancelling kills it and all that it started.
 
-        `started` is given the process ID to pass to `terminate`.
+        `started` is given the process ID to pass to `terminate` and `join`.
         """
         with tempfile.TemporaryFile() as report:
             try:
@@ -81,12 +95,18 @@ class Sandbox:
     def _arguments(self) -> list[str]:
         arguments = ["--die-with-parent", "--unshare-pid", "--unshare-ipc", "--unshare-uts"]
         arguments += ["--hostname", self.hostname, "--cap-drop", "ALL"]
-        if self.user or self.group:
+        if self.has_own_users:
             arguments += ["--unshare-user", "--uid", str(self.user), "--gid", str(self.group)]
         else:
             for capability in CAPABILITIES:
                 arguments += ["--cap-add", f"CAP_{capability}"]
         return [*arguments, *self.filesystem]
+
+
+def init_of(sandbox_pid: int) -> int | None:
+    """The first process of the container's PID namespace, once it has started the command."""
+    init = _first_child(sandbox_pid)
+    return init if init and _first_child(init) else None
 
 
 def terminate(sandbox_pid: int) -> None:

@@ -32,7 +32,10 @@ _START_ERROR = 128
 
 
 class ContainerRunner:
-    """The container starts only once `PodRunner.prepare` has set `variables`."""
+    """The container starts only once `PodRunner.prepare` has set `variables`.
+
+    While it runs, `running` has its sandbox and the sandbox's process ID.
+    """
 
     def __init__(self, spec: Container, restart_policy: str, scope: PodScope) -> None:
         self.spec = spec
@@ -43,12 +46,12 @@ class ContainerRunner:
         self.last_state = ContainerState()
         self.started = False
         self.ready = False
+        self.running: tuple[Sandbox, int] | None = None
         self._restart_policy = restart_policy
         self._scope = scope
         self._directory = scope.directory / "containers" / spec.name
         self._message_file = self._directory / "termination-log"
         self._runs = 0
-        self._pid: int | None = None
         self._supervised = False
         self._stopping = False
         self._killed = False
@@ -111,8 +114,8 @@ class ContainerRunner:
 
     def kill(self) -> None:
         self._stopping = self._killed = True
-        if self._pid:
-            kill(self._pid)
+        if self.running:
+            kill(self.running[1])
         self._scope.changed()
 
     def _restarts(self) -> bool:
@@ -154,22 +157,23 @@ class ContainerRunner:
     async def _execute(self, log: Log) -> int:
         variables = self.variables or {}
         sandbox = self._sandbox(variables)
-        prober = Prober(self.spec, sandbox, self._scope.host.address, self._scope.node.namespace)
+        address, node = self._scope.host.address, self._scope.node.namespace
         attendants: list[asyncio.Task[None]] = []
 
         def on_start(pid: int) -> None:
-            self._pid = pid
+            self.running = sandbox, pid
+            prober = Prober(self.spec, sandbox, pid, address, node)
             if self._killed:
                 kill(pid)
             self.state = ContainerState(running=ContainerStateRunning(started_at=datetime.now(UTC)))
             self._scope.changed(Note("Started", f'container "{self.spec.name}" started'))
-            attendants.append(asyncio.create_task(self._watch_health(prober, pid)))
-            attendants.append(asyncio.create_task(self._end_when_stopping(prober, pid)))
+            attendants.append(asyncio.create_task(self._watch_health(prober)))
+            attendants.append(asyncio.create_task(self._end_when_stopping(prober)))
 
         try:
             return await sandbox.run(command_line(self.spec, variables), log.write, on_start)
         finally:
-            self._pid = None
+            self.running = None
             self.started = self.ready = False
             for attendant in attendants:
                 attendant.cancel()
@@ -183,11 +187,12 @@ class ContainerRunner:
         message_path = Path(spec.termination_message_path or "/dev/termination-log")
         security = spec.security_context
         mounts = [*scope.volumes.mounts(spec, variables), Mount(self._message_file, message_path)]
+        working_directory = Path("/", spec.working_dir or "")
         filesystem = build_root(
             self._directory / "root",
             mounts=mounts,
             etc=identity.etc_files(scope.pod, spec, scope.host.address),
-            working_directory=Path("/", spec.working_dir or ""),
+            working_directory=working_directory,
             keep_visible=scope.machine.environments(),
             read_only=bool(security and security.read_only_root_filesystem),
         )
@@ -201,24 +206,26 @@ class ContainerRunner:
             "PATH": scope.machine.search_path(variables.get("PATH")),
         }
         user, group = identity.user_and_group(scope.pod, spec)
-        return Sandbox(scope.host.namespace, hostname, filesystem, environment, user, group)
+        return Sandbox(
+            scope.host.namespace, hostname, filesystem, environment, user, group, working_directory
+        )
 
-    async def _watch_health(self, prober: Prober, pid: int) -> None:
+    async def _watch_health(self, prober: Prober) -> None:
         spec = self.spec
         hook = spec.lifecycle.post_start if spec.lifecycle else None
         if hook and (failure := await prober.perform(hook)):
             self._warn("FailedPostStartHook", f"failed its postStart hook: {failure}")
-            return await self._evict(prober, pid, None)
+            return await self._evict(prober, None)
         if spec.startup_probe and (failure := await anext(prober.verdicts(spec.startup_probe))):
             self._warn("Unhealthy", f"failed its startup probe: {failure}")
-            return await self._evict(prober, pid, spec.startup_probe)
+            return await self._evict(prober, spec.startup_probe)
         self.started, self.ready = True, spec.readiness_probe is None
         self._scope.changed()
         async with asyncio.TaskGroup() as probes:
             if spec.readiness_probe:
                 probes.create_task(self._watch_readiness(prober, spec.readiness_probe))
             if spec.liveness_probe:
-                probes.create_task(self._watch_liveness(prober, pid, spec.liveness_probe))
+                probes.create_task(self._watch_liveness(prober, spec.liveness_probe))
         return None
 
     async def _watch_readiness(self, prober: Prober, probe: Probe) -> None:
@@ -230,33 +237,33 @@ class ContainerRunner:
                 if failure:
                     self._warn("Unhealthy", f"failed its readiness probe: {failure}")
 
-    async def _watch_liveness(self, prober: Prober, pid: int, probe: Probe) -> None:
+    async def _watch_liveness(self, prober: Prober, probe: Probe) -> None:
         async for failure in prober.verdicts(probe):
             if failure:
                 self._warn("Unhealthy", f"failed its liveness probe: {failure}")
-                await self._evict(prober, pid, probe)
+                await self._evict(prober, probe)
                 return
 
-    async def _evict(self, prober: Prober, pid: int, probe: Probe | None) -> None:
+    async def _evict(self, prober: Prober, probe: Probe | None) -> None:
         """End this run of an unhealthy container. The restart policy decides what follows."""
         grace = probe.termination_grace_period_seconds if probe else None
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(grace or self._scope.grace_seconds):
-                await self._ask_to_end(prober, pid)
+                await self._ask_to_end(prober)
                 await asyncio.Future()
-        kill(pid)
+        kill(prober.pid)
 
-    async def _end_when_stopping(self, prober: Prober, pid: int) -> None:
+    async def _end_when_stopping(self, prober: Prober) -> None:
         await self._scope.until(lambda: self._stopping)
         if not self._killed:
-            await self._ask_to_end(prober, pid)
+            await self._ask_to_end(prober)
 
-    async def _ask_to_end(self, prober: Prober, pid: int) -> None:
+    async def _ask_to_end(self, prober: Prober) -> None:
         self._scope.changed(Note("Killing", f'container "{self.spec.name}" is being stopped'))
         hook = self.spec.lifecycle.pre_stop if self.spec.lifecycle else None
         if hook and (failure := await prober.perform(hook)):
             self._warn("FailedPreStopHook", f"failed its preStop hook: {failure}")
-        terminate(pid)
+        terminate(prober.pid)
 
     async def _message(self, code: int, log: Log) -> str:
         with self._message_file.open("rb") as file:

@@ -7,11 +7,14 @@ from dataclasses import dataclass
 import aiohttp
 
 from trimtab.apis.core.v1 import Container, HTTPGetAction, LifecycleHandler, Probe
+from trimtab.controller.tasks import cancel
+from trimtab.local.joining import join
 from trimtab.local.namespaces import NetworkNamespace
 from trimtab.local.network.proxy import Endpoint
 from trimtab.local.sandbox import Sandbox, StartError
 
 _MESSAGE_BYTES = 1024
+_OUTPUT_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,7 @@ class Prober:
 
     container: Container
     sandbox: Sandbox
+    pid: int
     address: str
     node: NetworkNamespace
 
@@ -60,10 +64,19 @@ class Prober:
     async def _execute(self, command: list[str]) -> str | None:
         output = bytearray()
 
-        def keep_start(data: bytes) -> None:
-            output.extend(data[: _MESSAGE_BYTES - len(output)])
+        async def keep_start(stream: int) -> None:
+            async for data in process.read(stream):
+                output.extend(data[: _MESSAGE_BYTES - len(output)])
 
-        code = await self.sandbox.run(command, keep_start)
+        async with join(self.sandbox, self.pid, command) as process:
+            readers = [asyncio.create_task(keep_start(each)) for each in process.outputs]
+            try:
+                # A success needs no output, which a child of the command may keep open.
+                if code := await process.wait():
+                    await asyncio.wait(readers, timeout=_OUTPUT_SECONDS)
+            finally:
+                process.kill()
+                await cancel(*readers)
         return f"exit code {code} {output.decode(errors='replace')}".strip() if code else None
 
     async def _get(self, action: HTTPGetAction) -> str | None:

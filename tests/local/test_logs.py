@@ -4,9 +4,7 @@ import re
 import subprocess
 from datetime import UTC, datetime, timedelta
 
-import pytest
-
-from tests.local.support import IDLE, mount, python, shell
+from tests.local.support import mount, shell
 from trimtab.local.kubelet.logs import Log
 
 SHARED = [mount("shared", "/shared")]
@@ -20,13 +18,6 @@ def test_options_choose_what_is_shown(ns):
     assert ns.logs("pod", "--since-time=2200-01-01T00:00:00Z") == ""
     assert re.fullmatch(r"\d{4}-\S+Z three", ns.logs("pod", "--tail=1", "--timestamps"))
     assert "previous terminated container" in ns.kubectl("logs", "pod", "--previous", fails=True)
-
-
-@pytest.mark.parametrize("command", [["exec", "pod", "--", "true"], ["port-forward", "pod", ":80"]])
-def test_what_needs_a_stream_is_refused_with_the_reason(ns, command):
-    ns.start("pod", python(IDLE))
-    ns.ready("pod")
-    assert "serve logs only" in ns.kubectl(*command, fails=True)
 
 
 def test_following_gives_lines_as_they_come_and_ends_with_the_container(ns, shared):
