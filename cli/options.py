@@ -54,6 +54,15 @@ Kubeconfig = Annotated[
     Path | None, typer.Option(show_default="$KUBECONFIG, ~/.kube/config, then the pod's account")
 ]
 KubeContext = Annotated[str | None, typer.Option(help="The kubeconfig's context to use.")]
+Namespace = Annotated[
+    str | None,
+    typer.Option(
+        "--namespace",
+        "-n",
+        show_default="the context's",
+        callback=lambda name: name and check_namespace(name),
+    ),
+]
 Features = Annotated[
     list[str] | None,
     typer.Option(

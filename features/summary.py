@@ -38,6 +38,8 @@ class Summary:
     """The values by which the object differs from its owner's other children."""
     tables: Sequence[Table] = ()
     """Further facts, for the object's page."""
+    is_ready: bool = False
+    """Whether an object that never ends does what it is for. `trimtab wait` returns then."""
 
 
 def from_conditions(obj: Resource) -> Summary | None:
@@ -45,7 +47,8 @@ def from_conditions(obj: Resource) -> Summary | None:
     if "status" not in type(obj).model_fields:
         return None
     state = first_true(obj, *_STATES, "Running", "Ready")
-    return Summary(state=state.type if state else "Pending", why=trouble(obj))
+    word = state.type if state else "Pending"
+    return Summary(state=word, why=trouble(obj), is_ready=word == "Ready")
 
 
 def trouble(obj: Resource, types: Iterable[str] = _TROUBLES) -> str:

@@ -68,7 +68,7 @@ def _summarize(obj: Resource) -> Summary | None:
     if obj.status is None or first_true(obj, BLOCKED) or not (ready := obj.condition("Ready")):
         return from_conditions(obj)
     if ready.status == "True":
-        return Summary(state="Ready", progress=ready.message)
+        return Summary(state="Ready", progress=ready.message, is_ready=True)
     return Summary(state="Pending", why=ready.message)
 
 

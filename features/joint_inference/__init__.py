@@ -57,6 +57,7 @@ def _summarize(service: Resource) -> Summary | None:
         state=BLOCKED if first_true(service, BLOCKED) else status.phase,
         progress=f"{values['inferenceNumber']:.0f} answers" if "inferenceNumber" in values else "",
         why=trouble(service, (BLOCKED, "Failed", "Pending", DEGRADED)),
+        is_ready=status.phase == "Running" and not first_true(service, BLOCKED),
         metrics={name: [value] for name, value in values.items() if name == "uploadCloudRatio"},
     )
 

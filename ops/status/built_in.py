@@ -24,9 +24,10 @@ def summarize(obj: Resource) -> Summary | None:
         if isinstance(obj, ReplicaSet) and not (wanted or obj.status.replicas):
             return None
         state, why = "Running" if ready >= wanted else "Pending", trouble(obj, ["ReplicaFailure"])
-        return Summary(state=state, progress=f"{ready} of {wanted} ready", why=why)
+        progress = f"{ready} of {wanted} ready"
+        return Summary(state=state, progress=progress, why=why, is_ready=ready >= wanted)
     assert isinstance(obj, PersistentVolumeClaim)
-    return Summary(state=obj.status.phase or "Pending")
+    return Summary(state=obj.status.phase or "Pending", is_ready=obj.status.phase == "Bound")
 
 
 def _job(job: Job) -> Summary:

@@ -25,7 +25,13 @@ def summarize(job: Resource) -> Summary | None:
     if status.last_round:
         progress += f", the last was {status.last_round.reason}"
     state = BLOCKED if first_true(job, BLOCKED) else f"{status.stage}{status.state}"
-    return Summary(state=state, progress=progress, why=why, metrics=_scores(status.conditions))
+    return Summary(
+        state=state,
+        progress=progress,
+        why=why,
+        metrics=_scores(status.conditions),
+        is_ready=status.deployed_round > 0,
+    )
 
 
 def _scores(conditions: list[StageCondition]) -> dict[str, list[float]]:
