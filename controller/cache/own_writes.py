@@ -28,6 +28,7 @@ class _Write(msgspec.Struct, frozen=True):
     # The store has the write once it reaches this version. Empty if the outcome is unknown.
     version: str = ""
     # Whether `entry` is what the store will hold. If so, `None` means that the store will lack it.
+    # If not, `entry` is the object before the write, for the reads that began before the write.
     is_known: bool = False
     entry: Entry | None = None
 
@@ -47,22 +48,19 @@ class OwnWrites:
         earlier = self._writes.get(entry.key)
         if earlier and earlier.version and has_reached(earlier.version, entry.resource_version):
             return
-        write = _Write(self._clock.monotonic(), entry.resource_version, fits, selected)
-        self._put(entry.key, write)
+        held = selected if fits else self._latest(entry.key)
+        self._put(entry.key, _Write(self._clock.monotonic(), entry.resource_version, fits, held))
 
     def deleted(self, uid: str) -> None:
         self._deleted_uids[uid] = self._clock.monotonic()
 
     def may_have_written(self, key: Key) -> None:
-        self._writes[key] = _Write(self._clock.monotonic())
+        self._writes[key] = _Write(self._clock.monotonic(), entry=self._latest(key))
 
     async def get(self, key: Key) -> Entry | None:
-        write = None
-        if key in self._writes:
-            if self._is_doubtful(key):
-                await self._ask(key)
-            write = self._unseen(key)
-        entry = write.entry if write else self._source.store.entries.get(key)
+        if key in self._writes and self._is_doubtful(key):
+            await self._ask(key)
+        entry = self._latest(key)
         return entry if entry and entry.uid not in self._deleted_uids else None
 
     async def list(self, query: Query, indexes: Indexes) -> list[Entry]:
@@ -97,6 +95,10 @@ class OwnWrites:
             return None
         return write
 
+    def _latest(self, key: Key) -> Entry | None:
+        write = self._unseen(key)
+        return write.entry if write else self._source.store.entries.get(key)
+
     def _is_doubtful(self, key: Key) -> bool:
         write = self._unseen(key)
         if write is None or not write.is_known:
@@ -119,9 +121,10 @@ class OwnWrites:
         asked = {about} if about.name else {k for k in before if namespace in ("", k.namespace)}
         for key in asked | live.keys():
             # A write made during the request is newer than the server's answer.
-            if self._writes.get(key) not in (None, before.get(key)):
-                continue
-            if not key.name:
+            if (newer := self._writes.get(key)) and newer != before.get(key):
+                if not newer.is_known:
+                    self._writes[key] = msgspec.structs.replace(newer, entry=live.get(key))
+            elif not key.name:
                 self._writes.pop(key, None)
             elif entry := live.get(key):
                 self._put(key, _Write(now, entry.resource_version, True, entry))

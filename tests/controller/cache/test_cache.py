@@ -22,7 +22,15 @@ from tests.controller.support import (
 )
 from trimtab.apis import ObjectMeta, PartialObjectMetadata, Resource, Unstructured
 from trimtab.apis.core.v1 import ConfigMap, Namespace, Secret
-from trimtab.controller import ConnectionFailed, Controller, Key, Result, Uncached, Watch
+from trimtab.controller import (
+    AlreadyExists,
+    ConnectionFailed,
+    Controller,
+    Key,
+    Result,
+    Uncached,
+    Watch,
+)
 from trimtab.controller.cache import own_writes
 
 
@@ -184,6 +192,32 @@ async def test_a_write_of_unknown_outcome_is_looked_up(client, manager, proxy):
                 await cached.create(ConfigMap(metadata=metadata))
         assert await cached.find(ConfigMap, "named")
         assert (await names(cached)).startswith("named random-")
+
+    await in_one_run(client, manager, proxy, steps)
+
+
+@pytest.mark.parametrize("refused_meanwhile", ["a", "b"])
+async def test_a_write_that_fails_during_a_look_up_hides_no_object(
+    client, manager, proxy, monkeypatch, refused_meanwhile
+):
+    for name in "ab":
+        await client.create(config_map(name))
+    list_of = own_writes.list_of
+
+    async def steps(cached):
+        async def refuse(name):
+            with pytest.raises(AlreadyExists):
+                await cached.create(config_map(name))
+
+        async def list_while_another_run_writes(*arguments):
+            listed = await list_of(*arguments)
+            await refuse(refused_meanwhile)
+            return listed
+
+        monkeypatch.setattr(own_writes, "list_of", list_while_another_run_writes)
+        await refuse("a")
+        assert await names(cached) == "a b"
+        assert await cached.find(ConfigMap, refused_meanwhile)
 
     await in_one_run(client, manager, proxy, steps)
 
