@@ -1,5 +1,6 @@
 """The base of every model, and its way to and from the wire."""
 
+import gc
 import json
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -27,6 +28,7 @@ _MASK = "**********"
 # Listing a problem takes a kilobyte of memory, and two bytes of input are enough to cause one.
 _MOST_PROBLEMS = 20_000
 _MOST_DESCRIBED = 20
+_LARGE_BYTES = 100_000
 
 
 def camel_case(name: str) -> str:
@@ -104,6 +106,13 @@ class Schema(BaseModel):
     def from_json(cls, data: bytes | str, *, strict: bool = False) -> Self:
         """As `from_dict`, from JSON text."""
         text = data.encode(errors="replace") if isinstance(data, str) else data
+        if len(text) > _LARGE_BYTES and gc.isenabled():
+            # Reading makes no cycles, and the collector's passes would take longer than it does.
+            gc.disable()
+            try:
+                return cls.from_json(data, strict=strict)
+            finally:
+                gc.enable()
         if cls._most_maps and has_more_maps_than(text, cls._most_maps):
             raise _refusal(cls, f"it holds more than {cls._most_maps:,} maps, which is the limit")
         options: dict[str, Any] = {"strict": True, "extra": "forbid"} if strict else {}
