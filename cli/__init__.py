@@ -17,6 +17,7 @@ from trimtab.cli import (
     models,
     new,
     status,
+    ui,
 )
 from trimtab.jobtools.signals import heed_sigterm
 
@@ -44,6 +45,7 @@ def main() -> None:
         cluster.up,
         cluster.down,
         status.status,
+        ui.ui,
         jobs.logs,
         jobs.wait,
         install.install,

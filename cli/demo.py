@@ -1,13 +1,20 @@
 import asyncio
+import shlex
 import signal
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from trimtab.cli import options
+from trimtab.cli.ui import opened_page
+
+if TYPE_CHECKING:
+    from trimtab.local import LocalCluster
+    from trimtab.ops.demo.scene import Report
 
 
 def demo(
@@ -24,11 +31,14 @@ def demo(
             metavar="PATH", help="One of the manager's allowed roots.", show_default="/data"
         ),
     ] = None,
+    ui: Annotated[
+        bool, typer.Option("--ui", help="Show the jobs in a browser, and keep the cluster up.")
+    ] = False,
 ) -> None:
     """Run five kinds of learning job, on a throwaway local cluster or on one that you name."""
     from trimtab.controller import TrimtabError
     from trimtab.ops.connecting import connect
-    from trimtab.ops.demo import run_demo, run_demo_on
+    from trimtab.ops.demo import demo_cluster, run_demo_on
 
     start = time.monotonic()
 
@@ -38,12 +48,14 @@ def demo(
 
     async def run_on_cluster() -> dict[str, str | Exception]:
         [directory] = options.checked_roots([data_dir or "/data"], "--data-dir")
-        # SIGTERM acts as Ctrl-C, so that the demo still removes its namespace.
-        signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
         async with connect(kubeconfig, context) as client:
             options.announce(client)
             return await run_demo_on(client, report, image=image, directory=directory)
 
+    # SIGTERM acts as Ctrl-C, so that the demo still removes its namespace or its cluster's files.
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    if (kubeconfig or context) and ui:
+        raise typer.BadParameter("--ui is for the local cluster; run `trimtab ui` beside this demo")
     if kubeconfig or context:
         results = asyncio.run(run_on_cluster())
         _show(results)
@@ -52,8 +64,39 @@ def demo(
     elif image or data_dir:
         raise typer.BadParameter("--image and --data-dir need --kubeconfig or --context")
     else:
-        _show(run_demo(report))
+        if ui:
+            from trimtab.ui.server import libraries
+
+            # A missing extra is reported before the cluster starts.
+            libraries()
+        with demo_cluster(report) as cluster:
+            (_run_with_page if ui else _run)(cluster, report)
         typer.echo("\nTo run jobs of your own, start with `trimtab up`.")
+
+
+def _run(cluster: "LocalCluster", report: "Report") -> None:
+    from trimtab.ops.demo.jobs import run_locally
+
+    _show(asyncio.run(run_locally(cluster, report)))
+
+
+def _run_with_page(cluster: "LocalCluster", report: "Report") -> None:
+    from trimtab.controller.retrying import poll
+    from trimtab.ops.connecting import connect
+    from trimtab.ops.demo.jobs import run_locally
+
+    async def check() -> None:
+        cluster.check()
+
+    async def run() -> None:
+        async with connect(cluster.kubeconfig, None) as client, opened_page(client) as link:
+            _show(await run_locally(cluster, report))
+            typer.echo(f"\n  export KUBECONFIG={shlex.quote(str(cluster.kubeconfig))}\n")
+            typer.echo(f"The cluster and the page at {link} stay up until Ctrl-C.")
+            await poll(check, 1)
+
+    with suppress(KeyboardInterrupt):
+        asyncio.run(run())
 
 
 def _show(results: Mapping[str, str | Exception]) -> None:

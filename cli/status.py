@@ -18,15 +18,7 @@ class Output(StrEnum):
 
 def status(
     subject: Annotated[str | None, typer.Argument(metavar="KIND/NAME")] = None,
-    namespace: Annotated[
-        str | None,
-        typer.Option(
-            "--namespace",
-            "-n",
-            show_default="the context's",
-            callback=lambda name: name and options.check_namespace(name),
-        ),
-    ] = None,
+    namespace: options.Namespace = None,
     all_namespaces: Annotated[bool, typer.Option("--all-namespaces", "-A")] = False,
     watch: Annotated[bool, typer.Option("--watch", "-w", help="Show each change.")] = False,
     output: Annotated[Output, typer.Option("--output", "-o")] = Output.text,

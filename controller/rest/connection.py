@@ -105,12 +105,12 @@ class Connection:
         self._served.pop(kind.resource_type.api_version, None)
 
     async def call(self, call: Call) -> bytes:
-        return (await self._ask(call)).body
+        return (await self.ask(call)).body
 
     @asynccontextmanager
     async def stream(self, call: Call, timeout: float | None) -> AsyncIterator[Stream]:
         """Open a stream, which fails when nothing arrives for `timeout` seconds."""
-        stream = (await self._ask(call, stream=True, timeout=timeout)).stream
+        stream = (await self.ask(call, stream=True, timeout=timeout)).stream
         assert stream
         try:
             yield stream
@@ -121,7 +121,7 @@ class Connection:
 
     @asynccontextmanager
     async def socket(self, call: Call, protocol: str) -> AsyncIterator[Socket]:
-        socket = (await self._ask(call, protocols=[protocol])).socket
+        socket = (await self.ask(call, protocols=[protocol])).socket
         assert socket
         try:
             yield socket
@@ -176,7 +176,7 @@ class Connection:
                 tracing.mark_failed(span, str(reply.code))
             return reply
 
-    async def _ask(self, call: Call, **options: Any) -> Reply:
+    async def ask(self, call: Call, **options: Any) -> Reply:
         """`options` are further fields of the `Request`."""
         path = _path(call, await self.served(call.kind))
         accept = JSON
@@ -203,8 +203,7 @@ class Connection:
             if len(self._warned) > 1000:
                 self._warned.clear()
             self._warned.add(warning)
-            text = warning.removeprefix('299 - "').removesuffix('"').replace('\\"', '"')
-            log.warning("the server sent a warning", warning=text, path=path)
+            log.warning("the server sent a warning", warning=warning_text(warning), path=path)
 
     async def _discover(self, api_version: str) -> dict[str, Served]:
         try:
@@ -221,6 +220,10 @@ class Connection:
             for each in listed
             if "/" not in each.name
         }
+
+
+def warning_text(header: str) -> str:
+    return header.removeprefix('299 - "').removesuffix('"').replace('\\"', '"')
 
 
 def _asks_to_wait(reply: Reply) -> bool:

@@ -3,37 +3,37 @@
 The functions import on use, because the pods import this package for its scripts.
 """
 
-import asyncio
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from trimtab.controller import Client
+    from trimtab.local import LocalCluster
 
 
-def run_demo(report: Callable[[str, str], None]) -> dict[str, str]:
-    """Return each job's result. `report` is given the source and text of each progress line."""
+@contextmanager
+def demo_cluster(report: Callable[[str, str], None]) -> Iterator["LocalCluster"]:
+    """A cluster for `jobs.run_locally`. `report` is given the source and text of each line."""
     modules = ["xgboost", "sklearn", "safetensors", "optuna", "re2"]
     _require("XGBoost, scikit-learn, safetensors, Optuna and RE2", modules)
     from trimtab.ops.cluster import running_cluster
-    from trimtab.ops.demo.jobs import run_locally
 
     report("cluster", "starting etcd, Kubernetes, three nodes, trimtab's manager and its agents")
     with (
         tempfile.TemporaryDirectory(prefix="trimtab-demo-") as directory,
         running_cluster(directory) as cluster,
     ):
-        results = asyncio.run(run_locally(cluster, report))
+        yield cluster
     report("cluster", "stopped")
-    return results
 
 
 async def run_demo_on(
     client: "Client", report: Callable[[str, str], None], *, image: str | None, directory: str
 ) -> dict[str, str | Exception]:
-    """As `run_demo`, on a cluster with the manager. One job's failure does not stop the others."""
+    """Return each job's result on a cluster with the manager. One failure stops no other job."""
     _require("scikit-learn and safetensors", ["sklearn", "safetensors"])
     from trimtab.ops.demo.jobs import run_remotely
 

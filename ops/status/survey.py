@@ -1,18 +1,19 @@
 """Reads jobs, their children, Events and logs from a cluster, and follows their changes."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Iterator
+import math
+import time
+from collections.abc import AsyncGenerator
 from contextlib import AsyncExitStack, suppress
-from dataclasses import replace
 
 from trimtab.apis import Resource
 from trimtab.apis.core.v1 import Event, Pod
 from trimtab.apis.kueue.v1beta2 import Workload
-from trimtab.controller import Client, Informer, TrimtabError
+from trimtab.controller import Client, Informer, Key, TrimtabError
 from trimtab.controller.cache.informer import shared_informer_of
 from trimtab.controller.cache.shared_informer import SharedInformer
 from trimtab.controller.documents import shown
-from trimtab.controller.errors import ApiError, Forbidden, KindNotServed, ModelMismatch
+from trimtab.controller.errors import Forbidden, KindNotServed, ModelMismatch
 from trimtab.features.causes.failures import parted
 from trimtab.features.report import Lack, read_lacks
 from trimtab.ops.status import built_in, waits
@@ -21,8 +22,14 @@ from trimtab.ops.status.tree import Node, jobs_among, nodes_of, summarizers
 from trimtab.plugins.pod_problems import container_statuses
 from trimtab.plugins.url_tokens import without_tokens
 
-_LAST_LINES, _MOST_LOGS, _MOST_VALUES = 5, 3, 60
-_LONGEST_LINE, _REDRAW_SECONDS, _EVENT_SECONDS = 4096, 0.2, 10
+_LAST_LINES, _MOST_LOGS, _LONGEST_LINE = 5, 3, 4096
+_REDRAW_SECONDS, _CHECK_SECONDS, _REPORT_SECONDS = 0.2, 1, 10
+# Only Events tell of a missing volume, or of an image that takes long to pull.
+_EVENTS = ("type=Warning", "reason=Pulling", "reason=Pulled")
+
+
+class NothingToShow(TrimtabError):
+    """No kind of job can be listed."""
 
 
 class Survey:
@@ -32,77 +39,107 @@ class Survey:
         self._client, self._namespace = client, namespace
         self._kinds = summarizers()
         self._subject = self._parse(subject) if subject else None
-        self._history: dict[tuple[str | None, str], list[float]] = {}
+        self._changed = asyncio.Event()
+        self._informers: list[SharedInformer] = []
+        self._events: list[SharedInformer] | None = None
+        self._decoded: dict[SharedInformer, dict[tuple[Key, str], Resource]] = {}
+        self._reported_at, self._report_warnings = -math.inf, list[str]()
         self.hidden: list[str] = []
         """The kinds that the user may not list."""
         self.lacks: list[Lack] = []
         """What the manager's features lack, as of the latest view."""
         self.warnings: list[str] = []
         """What the latest view leaves out because it could not be read."""
+        self.outage = ""
+        """Why the latest view may be out of date."""
 
     async def follow(self) -> AsyncGenerator[list[Node]]:
-        """Yield the trees now, and again after each change."""
-        changed = asyncio.Event()
+        """Yield the trees now, and again after each change. Views share their objects."""
         async with AsyncExitStack() as stack:
-            started = await asyncio.gather(*(self._inform(kind, stack) for kind in self._kinds))
-            informers = [shared_informer_of(each) for each in started if each]
-            if not any(started[: -len(built_in.KINDS)]):
-                problem = "this cluster has no trimtab CRD; `trimtab install` adds them"
-                if self.hidden:
-                    problem = f"this user may not list {self.hidden[0]}"
-                raise TrimtabError(f"there are no jobs to show: {problem}")
-            for informer in informers:
-                informer.listeners.append(lambda _: changed.set())
-            is_first, sight = True, self._sight_of_workloads(informers)
+            await self._start(stack)
+            is_first = True
             while True:
-                changed.clear()
-                self.warnings = []
+                began = time.process_time()
+                self._changed.clear()
+                self.outage = self._outage()
                 await self._read_report()
-                nodes = nodes_of(self._objects(informers), self._kinds)
-                explain_queues(jobs_among(nodes), sight)
+                self.warnings = [*self._report_warnings]
+                nodes = nodes_of(self._objects(self._informers), self._kinds)
+                explain_queues(jobs_among(nodes), self._sight_of_workloads())
                 roots = self._chosen(nodes, must_exist=is_first)
-                # Events are not watched, and a reason for a wait may come in an Event alone.
-                polls = any(waits.needs_events(node) for root in roots for node in root.walk())
-                yield await self._explained(roots, nodes)
+                await self._explain(roots, nodes, stack)
+                # With many jobs a view takes long, and a busy cluster must not take a whole core.
+                pause = max(_REDRAW_SECONDS, 2 * (time.process_time() - began))
+                yield roots
+                await self._next_change()
+                await asyncio.sleep(_REDRAW_SECONDS if is_first else pause)
                 is_first = False
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(_EVENT_SECONDS if polls else None):
-                        await changed.wait()
-                await asyncio.sleep(_REDRAW_SECONDS)
 
-    def _sight_of_workloads(self, informers: list[SharedInformer]) -> Sight:
-        if any(each.scope.kind is Workload for each in informers):
+    async def _start(self, stack: AsyncExitStack) -> None:
+        # All are awaited before an error is raised, so that none starts after the stack has closed.
+        started = await asyncio.gather(
+            *(self._inform(stack, kind) for kind in self._kinds), return_exceptions=True
+        )
+        for kind, each in zip(self._kinds, started, strict=True):
+            if isinstance(each, SharedInformer):
+                self._informers.append(each)
+            elif isinstance(each, Forbidden):
+                self.hidden.append(kind.resource_type.plural)
+            elif not isinstance(each, KindNotServed):
+                raise each
+        if all(each.scope.kind in built_in.KINDS for each in self._informers):
+            problem = "this cluster has no trimtab CRD; `trimtab install` adds them"
+            if self.hidden:
+                problem = f"this user may not list {self.hidden[0]}"
+            raise NothingToShow(f"there are no jobs to show: {problem}")
+
+    async def _inform(
+        self, stack: AsyncExitStack, kind: type[Resource], fields: str | None = None
+    ) -> SharedInformer:
+        informer = Informer(self._client, kind, namespace=self._namespace, fields=fields)
+        shared = shared_informer_of(await stack.enter_async_context(informer))
+        shared.listeners.append(lambda _: self._changed.set())
+        return shared
+
+    async def _next_change(self) -> None:
+        """An informer tells nobody that it has lost the server, so that is polled."""
+        while not self._changed.is_set() and bool(self.outage) == bool(self._outage()):
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_CHECK_SECONDS):
+                    await self._changed.wait()
+
+    def _outage(self) -> str:
+        return next((str(e.error) for e in self._informers if e.error and not e.is_absent), "")
+
+    def _sight_of_workloads(self) -> Sight:
+        if any(each.scope.kind is Workload for each in self._informers):
             return "listed"
         return "hidden" if Workload.resource_type.plural in self.hidden else "absent"
 
-    def _objects(self, informers: list[SharedInformer]) -> Iterator[Resource]:
+    def _objects(self, informers: list[SharedInformer]) -> list[Resource]:
         """Skip, with a warning, objects that do not fit our model, as under another's CRD."""
+        found: list[Resource] = []
         for informer in informers:
+            before, now = self._decoded.get(informer, {}), {}
             for entry in informer.source.store.entries.values():
+                version = entry.key, entry.resource_version
                 try:
-                    yield entry.decode(informer.scope.kind)
+                    now[version] = before.get(version) or entry.decode(informer.scope.kind)
                 except ModelMismatch as error:
                     self.warnings.append(str(error))
+            self._decoded[informer] = now
+            found += now.values()
+        return found
 
     async def _read_report(self) -> None:
+        if self.outage or time.monotonic() < self._reported_at + _REPORT_SECONDS:
+            return
+        self._reported_at = time.monotonic()
         try:
-            self.lacks = await read_lacks(self._client)
+            self.lacks, self._report_warnings = await read_lacks(self._client), []
         except TrimtabError as error:
             # The jobs are worth showing all the same.
-            self.lacks = []
-            self.warnings.append(str(error))
-
-    async def _inform(
-        self, kind: type[Resource], stack: AsyncExitStack
-    ) -> Informer[Resource] | None:
-        try:
-            informer = Informer(self._client, kind, namespace=self._namespace)
-            return await stack.enter_async_context(informer)
-        except Forbidden:
-            self.hidden.append(kind.resource_type.plural)
-        except KindNotServed:
-            pass
-        return None
+            self.lacks, self._report_warnings = [], [str(error)]
 
     def _parse(self, subject: str) -> tuple[list[type[Resource]], str]:
         word, _, name = subject.partition("/")
@@ -131,55 +168,48 @@ class Survey:
             raise TrimtabError(f"{own.kind} {shown(name)} {problem} in {where}")
         return found
 
-    async def _explained(self, roots: list[Node], everything: list[Node]) -> list[Node]:
+    async def _explain(
+        self, roots: list[Node], everything: list[Node], stack: AsyncExitStack
+    ) -> None:
         waits.adopt_strays(everything)
         nodes = [node for root in roots for node in root.walk()]
-        events = await self._events() if any(map(waits.needs_events, nodes)) else []
+        if self._events is None and not self.outage and any(map(waits.needs_events, nodes)):
+            self._events = []
+            for fields in _EVENTS:
+                with suppress(TrimtabError):
+                    self._events.append(await self._inform(stack, Event, fields))
+        events = [each for each in self._objects(self._events or []) if isinstance(each, Event)]
         waits.explain(roots, everything, events)
         root_ids = set(map(id, roots))
         for node in nodes:
-            self._add_history(node)
             node.why, lines = parted(node.why)
             # The objects below a job repeat its failure, so the lines are shown only once.
             node.last_lines = lines if id(node) in root_ids else []
-        crashed = [(node, found) for node in nodes if (found := _crashed_container(node))]
-        for node, (container, is_restarted) in crashed[:_MOST_LOGS] if self._subject else ():
-            log = self._client.logs(
-                node.obj.name,
-                namespace=node.obj.namespace,
-                container=container,
-                previous=is_restarted,
-                tail=_LAST_LINES,
-            )
-            with suppress(ApiError):
-                async for line in log:
-                    parts = without_tokens(line)[-_LONGEST_LINE:].splitlines() or [""]
-                    node.last_lines = [*node.last_lines, *parts][-_LAST_LINES:]
-        return roots
+        if self._subject and not self.outage:
+            for node in [*filter(has_crashed, nodes)][:_MOST_LOGS]:
+                node.last_lines = await crash_lines(self._client, node) or node.last_lines
 
-    async def _events(self) -> list[Event]:
-        """Only Events tell of a missing volume, or of an image that takes long to pull."""
-        found = []
-        for fields in ("type=Warning", "reason=Pulling", "reason=Pulled"):
-            with suppress(Forbidden):
-                found += await self._client.list(
-                    Event,
-                    namespace=self._namespace,
-                    all_namespaces=self._namespace is None,
-                    fields=fields,
-                )
-        return found
 
-    def _add_history(self, node: Node) -> None:
-        """Where a status has only the latest value, the values seen so far make the series."""
-        metrics = dict(node.summary.metrics)
-        for name, values in metrics.items():
-            if len(values) == 1:
-                seen = self._history.setdefault((node.obj.metadata.uid, name), [])
-                if seen[-1:] != values:
-                    seen[:] = [*seen, *values][-_MOST_VALUES:]
-                metrics[name] = list(seen)
-        node.summary = replace(node.summary, metrics=metrics)
+def has_crashed(node: Node) -> bool:
+    return _crashed_container(node) is not None
+
+
+async def crash_lines(client: Client, node: Node) -> list[str]:
+    """The last lines of a pod's crashed container, or none if its log cannot be read."""
+    lines: list[str] = []
+    if crashed := _crashed_container(node):
+        log = client.logs(
+            node.obj.name,
+            namespace=node.obj.namespace,
+            container=crashed[0],
+            previous=crashed[1],
+            tail=_LAST_LINES,
+        )
+        with suppress(TrimtabError):
+            async for line in log:
+                parts = without_tokens(line)[-_LONGEST_LINE:].splitlines() or [""]
+                lines = [*lines, *parts][-_LAST_LINES:]
+    return lines
 
 
 def _crashed_container(node: Node) -> tuple[str, bool] | None:

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from trimtab.apis import Resource
+from trimtab.controller.user_code import text_of
 from trimtab.features.causes.failures import failure_in
 from trimtab.features.feature import Feature
 from trimtab.features.registry import try_features
@@ -102,7 +103,7 @@ def nodes_of(objects: Iterable[Resource], kinds: Mapping[type[Resource], Summari
     for obj in sorted(objects, key=lambda each: (each.namespace, each.kind, each.name)):
         # An object is listed once for each version of its kind.
         identity = obj.namespace, obj.kind, obj.name, obj.metadata.uid
-        if identity not in seen and (summary := kinds[type(obj)](obj)):
+        if identity not in seen and (summary := _summary(obj, kinds)):
             seen.add(identity)
             nodes.append(Node(obj, summary, owned[obj.metadata.uid], summary.why))
     parents = {node.obj.metadata.uid: _controller(node.obj) for node in nodes}
@@ -112,6 +113,15 @@ def nodes_of(objects: Iterable[Resource], kinds: Mapping[type[Resource], Summari
     for children in owned.values():
         children.sort(key=lambda each: (each.summary.rank is None, each.summary.rank or 0))
     return nodes
+
+
+def _summary(obj: Resource, kinds: Mapping[type[Resource], Summarize]) -> Summary | None:
+    try:
+        return kinds[type(obj)](obj)
+    except Exception as error:
+        # One feature's fault must not hide the other jobs.
+        why = f"its feature cannot summarize it: {text_of(error, typed=True)}"
+        return Summary(state="Unknown", why=why)
 
 
 def jobs_among(nodes: list[Node]) -> list[Node]:

@@ -57,10 +57,16 @@ def explain(roots: list[Node], everything: list[Node], events: Sequence[Event]) 
             _add_first_failure(node)
 
 
+def time_of(event: Event) -> datetime:
+    """When the Event last happened."""
+    renewed = event.series.last_observed_time if event.series else None
+    stored = event.metadata.creation_timestamp
+    return renewed or event.last_timestamp or event.event_time or stored or _NEVER
+
+
 def _order(event: Event) -> tuple[datetime, bool]:
     """Times are in whole seconds, and an image that is there already is pulled within one."""
-    renewed = event.series.last_observed_time if event.series else None
-    return renewed or event.last_timestamp or event.event_time or _NEVER, event.reason != "Pulling"
+    return time_of(event), event.reason != "Pulling"
 
 
 def _warning(node: Node, event: Event | None) -> str:

@@ -1,0 +1,1 @@
+"""The web page of `trimtab ui`. It knows no feature, and draws what their summaries say."""
