@@ -9,8 +9,8 @@ QUICK_TESTS := tests/apis tests/controller tests/runtimes tests/plugins tests/jo
 
 PARSERS := http_replies yaml gjson selectors quantities metric_lines event_files agent_messages
 
-.PHONY: demo test test-slow test-engines test-cluster test-upgrade test-lowest test-oldest
-.PHONY: chaos fuzz bench lint format generate lock clean
+.PHONY: demo test test-slow test-ui test-engines test-cluster test-upgrade test-lowest test-oldest
+.PHONY: chaos fuzz bench screenshot lint format generate lock clean
 
 demo: .venv/installed
 	$(BIN)/trimtab demo
@@ -23,6 +23,9 @@ test: .venv/installed
 
 test-slow: .venv/installed
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 -m 'slow and not cluster'
+
+test-ui: .venv/installed
+	$(BIN)/pytest -m browser tests/ui
 
 test-engines: .venv/installed
 	$(BIN)/pytest -m engines
@@ -52,6 +55,9 @@ fuzz: .venv/installed
 
 bench: .venv/installed
 	$(BIN)/python -m hack.bench
+
+screenshot: .venv/installed
+	$(BIN)/python -m hack.screenshot
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -1,11 +1,12 @@
 """Lets in only the browser that was given the token, because the page acts as its user."""
 
+import re
 import secrets
 
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+_LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?")
 # Vue compiles the page's own templates with `eval`, and Plotly styles its charts inline.
 _POLICY = (
     "default-src 'self'; script-src 'self' 'unsafe-eval'; style-src 'self' 'unsafe-inline';"
@@ -25,7 +26,7 @@ def guard(token: str) -> Middleware:
     @web.middleware
     async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
         # Another site can point a name of its own at 127.0.0.1. Any port is fine, for SSH tunnels.
-        if request.url.host not in _LOOPBACK:
+        if not _LOOPBACK.fullmatch(request.host):
             raise web.HTTPForbidden(text="this page answers only as 127.0.0.1 or localhost")
         own = f"http://{request.host}"
         if request.headers.get("Origin", own) != own:

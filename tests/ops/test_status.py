@@ -45,7 +45,7 @@ async def test_a_missing_runtime_and_an_exceeded_quota_are_named(cluster):
     assert table(await look(cluster), namespaces=True).endswith("Job/job-node-0 exceeded quota")
 
 
-async def test_a_watch_draws_the_values_that_it_has_seen(cluster):
+async def test_a_watch_shows_each_report(cluster):
     await cluster.client.create(runtime())
     job = await cluster.client.create(train_job())
     views = Survey(cluster.client, "default", "trainjobs/job").follow()
@@ -56,13 +56,21 @@ async def test_a_watch_draws_the_values_that_it_has_seen(cluster):
         await cluster.client.patch(job, {"status": {"trainerStatus": report}}, subresource="status")
         await cluster.settle()
         [node] = await anext(views)
+        assert node.summary.metrics == {"loss": [float(loss)]}
     await views.aclose()
     assert tree(node).splitlines() == [
         "TrainJob/job  Pending  40%, 0:01:30 left",
-        "│ loss █▅▁ 0",
+        "│ loss 0",
         "└── JobSet/job  Pending",
         "    └── Job/job-node-0  Pending  0 of 1 done",
     ]
+
+
+def test_a_feature_that_cannot_summarize_a_job_hides_no_other():
+    kinds = summarizers() | {type(jobset()): lambda obj: 1 / 0}
+    broken, other = nodes_of([jobset(), train_job()], kinds)
+    assert (broken.summary.state, other.summary.state) == ("Unknown", "Pending")
+    assert "ZeroDivisionError" in broken.cause
 
 
 async def test_a_short_name_finds_its_kind_in_either_group():
