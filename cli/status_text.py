@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 from trimtab.features.report import Lack
 from trimtab.ops.status.tree import Node
+from trimtab.plugins.history import thinned
 
 _BARS = "▁▂▃▄▅▆▇█"
 _MOST_BARS, _MOST_CHILDREN = 30, 20
@@ -30,7 +31,8 @@ def lacks(found: Sequence[Lack]) -> str:
 
 
 def sparkline(values: Sequence[float]) -> str:
-    values = [each / 2 for each in values[-_MOST_BARS:]]  # Halved, so that no span overflows.
+    # The values are halved, so that no span overflows.
+    values = [each / 2 for _, each in thinned([*enumerate(values)], _MOST_BARS)]
     low, span = min(values), max(values) - min(values)
     return "".join(_BARS[round((each - low) / (span or 1) * (len(_BARS) - 1))] for each in values)
 
@@ -51,7 +53,7 @@ def _lines(node: Node, why: str) -> Iterator[str]:
         first, *rest = _lines(child, child.why * (child.why != node.why))
         if child.summary.rank is not None:
             # Ranked children get one line each, so that they read as a table.
-            first, rest = "  ".join([f"{place}. {first}", *_metrics(child)]), []
+            first, rest = "  ".join([f"{place}. {first}", *list(_metrics(child))[:1]]), []
         yield ("└── " if is_last else "├── ") + first
         yield from (("    " if is_last else "│   ") + line for line in rest)
     if more:
@@ -61,7 +63,8 @@ def _lines(node: Node, why: str) -> Iterator[str]:
 def _metrics(node: Node) -> Iterator[str]:
     for name, values in node.summary.metrics.items():
         if values:
-            yield f"{name} {f'{sparkline(values)} ' * (len(values) > 1)}{values[-1]:.4g}"
+            curve = [value for _, value in node.summary.history.get(name, ())] or values
+            yield f"{name} {f'{sparkline(curve)} ' * (len(curve) > 1)}{values[-1]:.4g}"
 
 
 def _age(node: Node) -> str:

@@ -2,6 +2,6 @@
 
 from trimtab.features.feature import Feature, Rendering
 from trimtab.features.shared import Shared
-from trimtab.features.summary import Summary
+from trimtab.features.summary import Summary, Table
 
-__all__ = ["Feature", "Rendering", "Shared", "Summary"]
+__all__ = ["Feature", "Rendering", "Shared", "Summary", "Table"]

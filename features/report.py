@@ -64,8 +64,10 @@ async def publish(client: Client, report: Report) -> None:
 
 async def read_report(client: Client) -> Report | None:
     """Returns `None` if there is no report, or this user may not read it."""
-    stored = await _search(client)
-    return _report_in(stored) if stored else None
+    with suppress(Forbidden):
+        stored = await find_published(client, REPORT)
+        return _report_in(stored) if stored else None
+    return None
 
 
 async def read_lacks(client: Client) -> list[Lack]:
@@ -103,20 +105,21 @@ def _report_in(stored: ConfigMap) -> Report:
         raise TrimtabError(f"{subject} holds a malformed report: {error}") from None
 
 
-async def _find(client: Client, namespace: str) -> ConfigMap | None:
-    with suppress(Forbidden):
-        return await client.find(ConfigMap, REPORT, namespace=namespace)
-    return None
-
-
-async def _search(client: Client) -> ConfigMap | None:
-    if usual := await _find(client, DEFAULT_NAMESPACE):
-        return usual
+async def find_published(client: Client, name: str) -> ConfigMap | None:
+    """A ConfigMap of the manager's namespace. Raises `Forbidden` if it may be there unseen."""
+    refusal = None
     try:
-        found = await client.list(ConfigMap, all_namespaces=True, fields={"metadata.name": REPORT})
+        if usual := await client.find(ConfigMap, name, namespace=DEFAULT_NAMESPACE):
+            return usual
+    except Forbidden as error:
+        refusal = error
+    try:
+        found = await client.list(ConfigMap, all_namespaces=True, fields={"metadata.name": name})
     except Forbidden:
-        return await _find(client, client.namespace)
-    # A manager that once ran from somebody's shell may have left an older report.
+        if (own := await client.find(ConfigMap, name)) is None and refusal:
+            raise refusal from None
+        return own
+    # A manager that once ran from somebody's shell may have left an older one.
     return max(found, key=lambda each: str(each.metadata.creation_timestamp), default=None)
 
 

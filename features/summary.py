@@ -3,18 +3,23 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 from trimtab.apis import Resource
 from trimtab.apis.conditions import first_true
 
 _TROUBLES = ("Failed", "Blocked", "Degraded")
-_STATES = ("Failed", "Complete", "Completed", "Succeeded", "Blocked", "Suspended", "Restarting")
+_WELL_ENDED = ("Complete", "Completed", "Succeeded")
+_STATES = ("Failed", *_WELL_ENDED, "Blocked", "Suspended", "Restarting")
+
+
+Cell: TypeAlias = str | float | bool | None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Table:
     title: str
-    rows: Sequence[Mapping[str, str | float | bool | None]]
+    rows: Sequence[Mapping[str, Cell]]
     """The keys are the columns' headings."""
 
 
@@ -48,7 +53,8 @@ def from_conditions(obj: Resource) -> Summary | None:
         return None
     state = first_true(obj, *_STATES, "Running", "Ready")
     word = state.type if state else "Pending"
-    return Summary(state=word, why=trouble(obj), is_ready=word == "Ready")
+    done = 1 if word in _WELL_ENDED else None
+    return Summary(state=word, why=trouble(obj), done=done, is_ready=word == "Ready")
 
 
 def trouble(obj: Resource, types: Iterable[str] = _TROUBLES) -> str:
@@ -56,6 +62,14 @@ def trouble(obj: Resource, types: Iterable[str] = _TROUBLES) -> str:
         return "no manager has looked at it yet; does one run, with this feature and namespace?"
     found = first_true(obj, *types)
     return found.message or found.reason if found else ""
+
+
+def with_columns(row: Mapping[str, Cell], more: Iterable[tuple[str, Cell]]) -> dict[str, Cell]:
+    """`row` and then `more`, whose headings are users' names and must not replace a column."""
+    cells = dict(row)
+    for heading, value in more:
+        cells[f"{heading} (2)" if heading in cells else heading] = value
+    return cells
 
 
 def numbers(metrics: Iterable[tuple[str, object]]) -> dict[str, float]:

@@ -14,6 +14,7 @@ from trimtab.apis.autoscaling.v2 import HorizontalPodAutoscalerBehavior, MetricS
 from trimtab.apis.core.v1 import PodTemplateSpec
 from trimtab.apis.edge.rounds import Batch, ModelInfo, Stage, StageData, State
 from trimtab.apis.edge.triggers import Trigger
+from trimtab.apis.history.v1 import History
 
 _Name = Annotated[str, Field(min_length=1, max_length=253)]
 _Url = Annotated[str, Field(min_length=1, max_length=2048)]
@@ -197,11 +198,17 @@ class RoundResult(Schema):
     message: str
 
 
+class RoundRecord(RoundResult):
+    metrics: dict[str, float] = Field(default={}, description="The new model's.")
+
+
 class IncrementalLearningJobStatus(Schema):
     round: int = 1
     stage: Stage = "Train"
     state: State = "Waiting"
     last_round: RoundResult | None = Field(default=None, description="How it ended, and why.")
+    rounds: list[RoundRecord] = Field(default=[], description="The latest that have ended.")
+    history: History | None = Field(default=None, description="The new models' metrics, by round.")
     batch: Batch | None = Field(default=None, description="This round's samples.")
     trained_batches: list[Batch] = Field(default=[], description="The latest, oldest first.")
     trained_models: list[ModelInfo] = Field(default=[], description="The latest training's.")
@@ -283,6 +290,9 @@ class SiteStatus(Schema):
     state: str = Field(description="Such as Expected, Training, Delivered, Absent or Refused.")
     rounds: int = Field(default=0, description="How many have had its update.")
     message: str | None = None
+    node: str | None = None
+    samples: int | None = Field(default=None, description="Of its latest update.")
+    metrics: dict[str, float] = Field(default={}, description="The latest that it gave.")
 
 
 class FederatedLearningJobStatus(Schema):
@@ -293,6 +303,7 @@ class FederatedLearningJobStatus(Schema):
     failed: int = 0
     pretrained_url: str | None = Field(default=None, description="Set once the file was found.")
     metric_history: dict[str, list[float]] = Field(default={}, description="The latest rounds'.")
+    history: History | None = Field(default=None, description="The model's metrics, by round.")
     aggregated: bool = Field(default=False, description="All the aggregator's reports are in.")
     saved: bool | None = Field(default=None, description="The aggregator has stored the result.")
     sites: list[SiteStatus] = []
@@ -353,6 +364,7 @@ class JointInferenceServiceStatus(Schema):
     metrics: list[KeyValue] = []
     workers: list[WorkerCounts] = Field(default=[], description="The latest to report is last.")
     earlier_workers: InferenceCounts | None = None
+    history: History | None = Field(default=None, description="Counts, by seconds since startTime.")
     keep_error: str | None = Field(default=None, description="Why hard examples are not kept.")
     start_time: Time | None = None
     conditions: list[EdgeCondition] = []

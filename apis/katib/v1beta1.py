@@ -6,6 +6,7 @@ from pydantic import Field
 
 from trimtab.apis import Column, Condition, Resource, Schema, Time
 from trimtab.apis.conditions import first_true
+from trimtab.apis.history.v1 import History
 from trimtab.apis.kubeflow.v1 import GROUP, JobCondition
 from trimtab.apis.markers import immutable
 from trimtab.apis.scalars import Count, Positive
@@ -166,6 +167,7 @@ class ExperimentStatus(Status):
     best_so_far: list[str] = Field(
         default=[], description="The best value after each Trial with one, thinned to 30 points."
     )
+    history: History | None = Field(default=None, description="The best value so far, by Trial.")
     trials: int | None = None
     trials_pending: int | None = None
     trials_running: int | None = None
@@ -247,6 +249,7 @@ class Collection(Schema):
 class TrialStatus(Status):
     observation: Observation | None = None
     collection: Collection | None = None
+    history: History | None = Field(default=None, description="By the count of a metric's reports.")
 
 
 class Trial(Resource, columns=_COLUMNS, rules=[immutable("spec.runSpec")], **_SHARED):

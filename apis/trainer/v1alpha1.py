@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from trimtab.apis import Column, Condition, ListMap, ObjectMeta, Resource, Rule, Schema, Time
 from trimtab.apis.conditions import first_true
 from trimtab.apis.core import v1 as core
+from trimtab.apis.history.v1 import History
 from trimtab.apis.jobset.v1alpha2 import JobSetSpec
 from trimtab.apis.markers import FIXED
 from trimtab.apis.scalars import Positive
@@ -264,6 +265,7 @@ class TrainJobStatus(Schema):
     conditions: list[Condition] = Field(default=[], max_length=8)
     jobs_status: Annotated[list[JobStatus], _BY_NAME, Field(max_length=100)] = []
     trainer_status: TrainerStatus | None = None
+    history: History | None = Field(default=None, description="By milliseconds since creation.")
 
 
 _NAME_RULE = Rule(

@@ -48,6 +48,15 @@ rules:
   - get
   - patch
   - update
+- apiGroups:
+  - ''
+  resourceNames:
+  - trimtab-agents
+  resources:
+  - configmaps
+  verbs:
+  - create
+  - patch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

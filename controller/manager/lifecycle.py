@@ -169,6 +169,8 @@ class Lifecycle:
         supervisor = self._settings.supervisor
         excuse, unmade = (supervisor.excuse, supervisor.unmade) if supervisor else (None, "")
         server = WebhookServer(self._settings, self._unfenced, self._metrics, excuse, unmade)
+        for route in self._settings.routes:
+            await self._stack.enter_async_context(route.lifespan())
         await self._stack.enter_async_context(server.listening())
         self._start(server.keep_certificate())
         self._also_awaited.append(server.answered)

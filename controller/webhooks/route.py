@@ -1,6 +1,7 @@
 """An extra endpoint on the webhook server, which every replica runs behind a Service with TLS."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -18,3 +19,5 @@ class Route:
     answer: "Callable[[Client, web.Request], Awaitable[web.StreamResponse]]"
     purpose: str
     """What an error message calls the route, such as the flag that turns it on."""
+    lifespan: Callable[[], AbstractAsyncContextManager[object]] = nullcontext
+    """It is entered before the server listens, and left after the last answer."""

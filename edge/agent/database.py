@@ -145,6 +145,10 @@ class Database:
                 duty = report.source
                 sql.execute("INSERT OR IGNORE INTO finished_duties VALUES (?, ?)", (uid, duty))
 
+    def waiting(self, uid: str, topic: str) -> Report | None:
+        query = "SELECT report FROM outbox WHERE uid = ? AND topic = ?"
+        return next(iter(self._read(query, Report.from_json, uid, topic)), None)
+
     def oldest_reports(self) -> list[Upward]:
         """The oldest waiting report of each owner."""
         query = "SELECT min(number), owner, report FROM outbox JOIN owners USING (uid) GROUP BY uid"

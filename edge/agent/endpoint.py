@@ -18,10 +18,11 @@ from trimtab.edge.agent.database import Database, OutboxFull
 from trimtab.edge.agent.models import PUBLISHED
 from trimtab.edge.protocol import Report
 from trimtab.edge.tokens import token_hash
+from trimtab.edge.worker.http import fitting
 from trimtab.plugins.url_tokens import token_in, without_tokens
 
 # What a report holds ends up in a status, and an object may have 1.5 MiB.
-_LARGEST_REPORT = 2**17
+_LARGEST_REPORT, _EARLIER_ROUNDS_BYTES = 2**17, 2**15
 # A report is nested in further messages on its way, which the manager must still be able to parse.
 _DEEPEST_REPORT = 64
 # What Sedna's library sends for a joint inference service's name, and for a federated job's kind.
@@ -121,6 +122,8 @@ def worker_routes(
         )
         # A report replaces an earlier one of the same process, but none from before a restart.
         topic = f"{role} {info.name} {info.owner_info.get('startTime', '')} {info.status}"
+        if "currentRound" in report.details and (earlier := database.waiting(owner.uid, topic)):
+            report.details["earlierRounds"] = _rounds_in(earlier)
         database.post(owner.uid, topic, report)
         on_report()
         return _reply(200, "OK")
@@ -133,6 +136,15 @@ def worker_routes(
         web.post("/{token}/{project:sedna|neptune}/workers/{name}/info", take),
         web.get("/healthz", health),
     ]
+
+
+def _rounds_in(report: Report) -> dict[str, Any]:
+    """The metrics by round, newest first, that must outlive a report that is replaced."""
+    round, earlier = report.details.get("currentRound"), report.details.get("earlierRounds")
+    rounds = earlier if isinstance(earlier, dict) else {}
+    if type(round) is int and report.models:
+        rounds = {str(round): None} | rounds | {str(round): report.models[0].metrics or {}}
+    return fitting(rounds, _EARLIER_ROUNDS_BYTES)
 
 
 def readiness_route(problem: Callable[[], str]) -> web.RouteDef:

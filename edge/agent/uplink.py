@@ -16,13 +16,15 @@ from trimtab.controller.retrying import poll
 from trimtab.controller.tasks import cancel
 from trimtab.edge import protocol
 from trimtab.edge.agent.database import Database
-from trimtab.edge.protocol import Assignment, Downward, Hello, Owner, encode
+from trimtab.edge.protocol import Assignment, Downward, Hello, Owner, Upward, encode
 
 # Only the leader listens, so behind a Service some attempts fail by design. The waits stay short.
 _FIRST_WAIT, _LONGEST_WAIT, _CONNECT_SECONDS = 0.1, 3, 10
 
 # This many owners fit one `Hello`, even with the longest names. A later connection names others.
 _MOST_HELD = 8000
+# The least time between two reports of one worker's progress.
+_PROGRESS_SECONDS = 3
 
 log = structlog.get_logger()
 
@@ -113,16 +115,44 @@ class Uplink:
     async def _send(
         self, socket: _Socket, database: Database, unnamed: set[str], under_way: set[str]
     ) -> None:
+        pace = _Pace(self._outbox_changed.set)
         try:
             while True:
                 self._outbox_changed.clear()
                 for message in database.oldest_reports():
-                    if message.owner.uid not in under_way and message.owner.uid not in unnamed:
-                        under_way.add(message.owner.uid)
+                    uid = message.owner.uid
+                    if uid not in under_way and uid not in unnamed and pace.admits(message):
+                        under_way.add(uid)
                         await socket.send_str(encode(message))
                 await self._outbox_changed.wait()
         except (aiohttp.ClientError, OSError):
             await socket.close()
+
+
+class _Pace:
+    """Holds back a worker's progress, since each report costs the manager a write.
+
+    A held report stays in the outbox, where the next one of the same process replaces it.
+    """
+
+    def __init__(self, on_release: Callable[[], None]) -> None:
+        self._on_release, self._held = on_release, set[tuple[str, ...]]()
+
+    def admits(self, message: Upward) -> bool:
+        report = message.report
+        if not (report.worker and report.outcome == "running"):
+            return True
+        started = str(report.details.get("startTime"))
+        process = message.owner.uid, report.source, report.worker, started
+        if process in self._held:
+            return False
+        self._held.add(process)
+        asyncio.get_running_loop().call_later(_PROGRESS_SECONDS, self._release, process)
+        return True
+
+    def _release(self, process: tuple[str, ...]) -> None:
+        self._held.remove(process)
+        self._on_release()
 
 
 def _read(text: str) -> Downward | None:

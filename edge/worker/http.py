@@ -11,6 +11,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler
+from itertools import accumulate
 from typing import Any, BinaryIO
 
 from trimtab.edge.worker.environment import say
@@ -27,6 +28,12 @@ UNREACHABLE = (OSError, http.client.HTTPException)
 def to_json(value: Any) -> bytes:
     """Arrays and tensors become lists, and numbers that JSON lacks become null."""
     return json.dumps(_plain(value)).encode()
+
+
+def fitting(entries: Mapping[str, Any], room: int) -> dict[str, Any]:
+    """The first of `entries` that together take no more than `room` bytes as JSON."""
+    sizes = accumulate(len(to_json({key: value})) for key, value in entries.items())
+    return {key: entries[key] for key, size in zip(entries, sizes, strict=True) if size <= room}
 
 
 def wrapped(key: str, value: Any) -> bytes:

@@ -9,6 +9,7 @@ from trimtab.controller.manager.settings import Part
 from trimtab.features import Feature, Shared
 from trimtab.features.edge.agents import PORT, agent_objects
 from trimtab.features.edge.nodes.hub import Hub
+from trimtab.features.edge.nodes.roster import ROSTER, node_tables
 from trimtab.features.edge.settings import GATEWAY, EdgeSettings
 from trimtab.jobtools.storage.urls import DEFAULT_ROOTS
 
@@ -37,9 +38,10 @@ def _presets(shared: Shared) -> Given:
     }
 
 
-def _certificates(shared: Shared) -> list[Resource]:
+def _kept(shared: Shared) -> list[Resource]:
     metadata = ObjectMeta(name=GATEWAY, namespace=shared.install_namespace)
-    return [Secret(metadata=metadata), ConfigMap(metadata=metadata)]
+    roster = ObjectMeta(name=ROSTER, namespace=shared.install_namespace)
+    return [Secret(metadata=metadata), ConfigMap(metadata=metadata), ConfigMap(metadata=roster)]
 
 
 feature = Feature(
@@ -47,7 +49,8 @@ feature = Feature(
     settings=EdgeSettings,
     presets=_presets,
     manifests=lambda shared: agent_objects(shared) if _listens(shared) else [],
-    keeps=_certificates,
+    keeps=_kept,
+    pages={"Edge": node_tables},
     provides={
         "edge": lambda shared: shared.settings(EdgeSettings).model_copy(
             update={"image": shared.image}

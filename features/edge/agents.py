@@ -10,6 +10,7 @@ from trimtab.controller.manifests.installation import bound_role
 from trimtab.edge import protocol
 from trimtab.edge.protocol import AGENT
 from trimtab.features import token_review
+from trimtab.features.edge.nodes.roster import ROSTER
 from trimtab.features.edge.settings import GATEWAY, EdgeSettings
 from trimtab.features.shared import MANAGER, MANAGER_PODS, Shared
 
@@ -47,10 +48,16 @@ def _gateway_rights(namespace: str) -> list[Resource]:
         resource_names=[GATEWAY],
         verbs=["create", "get", "patch", "update"],
     )
+    roster = rbac.PolicyRule(
+        api_groups=[""],
+        resources=["configmaps"],
+        resource_names=[ROSTER],
+        verbs=["create", "patch"],
+    )
     manager = rbac.Subject(kind="ServiceAccount", name=MANAGER, namespace=namespace)
     return [
         *bound_role(ObjectMeta(name=GATEWAY), [token_review.RULE], manager),
-        *bound_role(ObjectMeta(name=GATEWAY, namespace=namespace), [certificate], manager),
+        *bound_role(ObjectMeta(name=GATEWAY, namespace=namespace), [certificate, roster], manager),
     ]
 
 

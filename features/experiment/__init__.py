@@ -1,18 +1,16 @@
 """Runs Experiments: searches for the best parameters, by Trials."""
 
 from trimtab.apis import Resource
-from trimtab.apis.conditions import first_true
 from trimtab.apis.core.v1 import ConfigMap
 from trimtab.apis.katib.v1beta1 import Experiment, Trial
 from trimtab.controller import Controller, Uncached, Watch
 from trimtab.controller.manager.settings import Part
-from trimtab.features import Feature, Rendering, Shared, Summary, trial
-from trimtab.features.causes.refused_children import BLOCKED
+from trimtab.features import Feature, Rendering, Shared, trial
 from trimtab.features.causes.refused_pods import reported_refusal
-from trimtab.features.experiment.reconciler import NO_TEMPLATE, ExperimentReconciler
+from trimtab.features.experiment.reconciler import ExperimentReconciler
+from trimtab.features.experiment.summary import summarize
 from trimtab.features.ownership import DEFINITION_METADATA, StandIn, stand_in_validator
 from trimtab.features.sharing import WORKERS
-from trimtab.features.summary import from_conditions
 from trimtab.features.trial.settings import Settings
 from trimtab.plugins.trials.experiment import check, sample_trial, template_in
 from trimtab.plugins.trials.observation import rungs_of
@@ -55,24 +53,6 @@ def _render(experiment: Resource, rendering: Rendering) -> list[Resource]:
     return [sample, *trial.render(sample, rendering)]
 
 
-def _summarize(experiment: Resource) -> Summary | None:
-    assert isinstance(experiment, Experiment)
-    summary, spec, status = from_conditions(experiment), experiment.spec, experiment.status
-    if not (summary and status):
-        return summary
-    ended = (status.trials or 0) - (status.trials_pending or 0) - (status.trials_running or 0)
-    waiting = first_true(experiment, "Running")
-    state = experiment.end or first_true(experiment, BLOCKED)
-    budget = f" of {spec.max_trial_count}" if spec.max_trial_count else ""
-    metric = f"best {spec.objective.objective_metric_name}"
-    return Summary(
-        state=state.type if state else "Running",
-        progress=f"{ended}{budget} Trials",
-        why=waiting.message if waiting and waiting.reason == NO_TEMPLATE else summary.why,
-        metrics={metric: list(map(float, status.best_so_far))},
-    )
-
-
 feature = Feature(
-    factory=_parts, kinds=[Experiment], render=_render, summarize=_summarize, settings=Settings
+    factory=_parts, kinds=[Experiment], render=_render, summarize=summarize, settings=Settings
 )

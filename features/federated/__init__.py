@@ -3,14 +3,12 @@
 from functools import partial
 
 from trimtab.apis import Resource
-from trimtab.apis.conditions import first_true
 from trimtab.apis.core.v1 import Secret
 from trimtab.apis.edge.v1alpha1 import FederatedLearningJob
 from trimtab.apis.rbac.v1 import PolicyRule
 from trimtab.controller import Uncached
 from trimtab.controller.manager.settings import Part
 from trimtab.features import Rendering, Shared
-from trimtab.features.edge.blocked import BLOCKED
 from trimtab.features.edge.controllers import edge_controllers, edge_feature
 from trimtab.features.edge.groups import Group
 from trimtab.features.edge.hindrances import HINDRANCES
@@ -19,9 +17,8 @@ from trimtab.features.edge.tokens import Tokens
 from trimtab.features.edge.workloads import JOBS, PODS, SECRETS, SERVICES
 from trimtab.features.federated import messages
 from trimtab.features.federated.plan import Plan
-from trimtab.features.federated.reconciler import reconcile, sites_in_trouble
-from trimtab.features.federated.trainer_reports import AWAITING, NO_QUORUM
-from trimtab.features.summary import Summary, from_conditions, trouble
+from trimtab.features.federated.reconciler import reconcile
+from trimtab.features.federated.summary import summarize
 
 
 def _parts(shared: Shared, group: Group) -> list[Part]:
@@ -49,21 +46,4 @@ def _render(job: Resource, rendering: Rendering) -> list[Resource]:
     return [plan.service, plan.aggregator(tokens), *trainers]
 
 
-def _summarize(job: Resource) -> Summary | None:
-    if not (isinstance(job, FederatedLearningJob) and job.status):
-        return from_conditions(job)
-    status, why = job.status, trouble(job)
-    last = status.conditions[-1] if status.conditions else None
-    if not why and last and (status.phase == "Pending" or last.reason in (NO_QUORUM, AWAITING)):
-        why = last.message or ""
-    if not (why or job.is_finished):
-        why = sites_in_trouble(status)
-    # A job with fewer than two active workers has at most its aggregator, and cannot progress.
-    state = BLOCKED if first_true(job, BLOCKED) and (status.active or 0) < 2 else status.phase
-    progress = f"round {status.round}" if status.round else ""
-    return Summary(state=state, progress=progress, why=why, metrics=status.metric_history)
-
-
-feature = edge_feature(
-    _parts, lambda group: [group.federated], render=_render, summarize=_summarize
-)
+feature = edge_feature(_parts, lambda group: [group.federated], render=_render, summarize=summarize)

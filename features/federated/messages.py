@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field
 
 from trimtab.apis import Schema
 from trimtab.apis.batch.v1 import Job
-from trimtab.apis.edge.v1alpha1 import FederatedLearningJob, SiteStatus
+from trimtab.apis.edge.v1alpha1 import FederatedLearningJob, FederatedLearningJobStatus, SiteStatus
+from trimtab.apis.history.v1 import History
 from trimtab.apis.scalars import Count
 from trimtab.controller import Context
 from trimtab.controller.clock import timestamp
@@ -16,8 +17,7 @@ from trimtab.edge.protocol import Assignment, Duty, Expire, FindFile, PrepareAgg
 from trimtab.features.edge import names, observing
 from trimtab.features.edge.blocked import Blocked
 from trimtab.features.edge.groups import group_of
-from trimtab.features.edge.history import MOST_ENTRIES
-from trimtab.features.edge.metrics import as_pairs
+from trimtab.features.edge.history import MOST_ENTRIES, as_pairs, scores
 from trimtab.features.edge.nodes.hub import Assignments
 from trimtab.features.edge.pods import node_of
 from trimtab.features.edge.settings import EdgeSettings
@@ -26,10 +26,12 @@ from trimtab.features.federated import trainer_reports
 from trimtab.features.federated.plan import AGGREGATION, Plan, trainer_roles
 from trimtab.features.federated.reconciler import has_result, record
 from trimtab.features.federated.trainer_reports import AGGREGATOR_FAILED, NO_QUORUM
-from trimtab.features.summary import numbers
 from trimtab.jobtools.storage import urls
+from trimtab.plugins.history import MOST_CURVES, Points, extended
 
 _MOST_METRICS = 16
+# The sites share this many metrics, so that a thousand of them fit the status.
+_METRICS_OF_SITES, _METRICS_OF_A_SITE = 1000, 8
 
 
 class _Progress(Schema):
@@ -38,6 +40,10 @@ class _Progress(Schema):
     trainer_count: int = 0
     sites: dict[str, tuple[Annotated[str, Field(max_length=20)], Count]] = {}
     problems: dict[str, str] = {}
+    earlier_rounds: dict[int, dict[str, Any]] = {}
+    """The agent adds the metrics of the waiting reports that this one has replaced."""
+    site_results: dict[str, tuple[Annotated[int, Field(ge=0, lt=2**63)], dict[str, Any]]] = {}
+    """Each site's latest samples and metrics."""
 
 
 async def send(settings: EdgeSettings, job: FederatedLearningJob, ctx: Context) -> Assignments:
@@ -91,6 +97,8 @@ async def receive(
         plan = await Plan.read(job, settings, ctx)
         progress.current_round = trainer_reports.note(plan, source, progress.current_round, report)
         progress.trainer_count = 0
+        metrics = report.models[0].metrics if report.models else None
+        await _describe_sites(job, {source: (0, metrics or {})}, ctx)
         await _advance(job, progress, report, ctx)
     elif isinstance(source, FindFile | Expire) and status.aggregated:
         trainer_reports.note_duty(job, source, report)
@@ -127,16 +135,36 @@ async def _advance(
             metrics = as_pairs(report.models[0].metrics or {})
             patch = {"status": {"metrics": metrics, "updateTime": timestamp(ctx.now())}}
             await ctx.client.patch(model, patch, subresource="status")
+        rounds = {k: v for k, v in progress.earlier_rounds.items() if k < progress.current_round}
+        if report.models:
+            rounds[progress.current_round] = report.models[0].metrics or {}
+        _keep_metrics(status, {k: rounds[k] for k in sorted(rounds) if k > status.round})
         status.round = progress.current_round
-        for each in report.models[:1]:
-            values = list(numbers((each.metrics or {}).items()).items())[:_MOST_METRICS]
-            past = status.metric_history
-            status.metric_history = {k: [*past.get(k, []), v][-MOST_ENTRIES:] for k, v in values}
         trainers = f"{progress.trainer_count} of {len(trainer_roles(job))} trainers"
         message = f"Round {status.round} has {progress.sample_count} samples"
         # A trainer is not told how many took part.
         message += f" of {trainers}" if progress.trainer_count else ""
         record(status, ctx, "Training", "DoTraining", message)
+
+
+def history_of(status: FederatedLearningJobStatus) -> History | None:
+    """A job from before there was a history has only the values of its latest rounds."""
+    known = status.metric_history.items()
+    curves = {name: enumerate(values, status.round - len(values) + 1) for name, values in known}
+    return status.history or extended(None, curves)
+
+
+def _keep_metrics(status: FederatedLearningJobStatus, rounds: dict[int, dict[str, Any]]) -> None:
+    earlier, curves = history_of(status), dict[str, Points]()
+    for round, metrics in rounds.items():
+        values, past = [*scores(metrics, MOST_CURVES).items()], status.metric_history
+        status.metric_history = {
+            name: [*past.get(name, []), value][-MOST_ENTRIES:]
+            for name, value in values[:_MOST_METRICS]
+        }
+        for name, value in values:
+            curves.setdefault(name, []).append((round, value))
+    status.history = extended(earlier, curves)
 
 
 async def _note_round(job: FederatedLearningJob, report: Report, ctx: Context) -> None:
@@ -148,15 +176,31 @@ async def _note_round(job: FederatedLearningJob, report: Report, ctx: Context) -
     if report.outcome == "completed" and status.saved is not None:
         status.saved = True
     status.sites = list(_sites(job, progress))
+    await _describe_sites(job, progress.site_results, ctx)
     if report.message:
         record(status, ctx, "Training", NO_QUORUM, report.message)
 
 
 def _sites(job: FederatedLearningJob, progress: _Progress) -> Iterator[SiteStatus]:
+    known = {each.name: each for each in job.status.sites} if job.status else {}
     for role, worker in zip(trainer_roles(job), job.spec.training_workers, strict=True):
         if role in progress.sites:
             (state, rounds), why = progress.sites[role], progress.problems.get(role, "")[:300]
-            dataset = worker.dataset.name
-            yield SiteStatus(
-                name=role, dataset=dataset, state=state, rounds=rounds, message=why or None
-            )
+            site = known.get(role) or SiteStatus(name=role, state=state)
+            site.dataset, site.state = worker.dataset.name, state
+            site.rounds, site.message = rounds, why or None
+            yield site
+
+
+async def _describe_sites(
+    job: FederatedLearningJob, results: dict[str, tuple[int, dict[str, Any]]], ctx: Context
+) -> None:
+    """A site keeps what is known of it when its pod goes, or when the aggregator restarts."""
+    assert job.status
+    nodes = observing.nodes_by_role(await observing.pods_of(job, ctx))
+    most = min(_METRICS_OF_A_SITE, _METRICS_OF_SITES // len(job.spec.training_workers))
+    for site in job.status.sites:
+        samples, metrics = results.get(site.name, (0, {}))
+        site.node, site.samples = nodes.get(site.name, [site.node])[0], samples or site.samples
+        if values := scores(metrics, most):
+            site.metrics = values

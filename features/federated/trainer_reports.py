@@ -35,6 +35,7 @@ def may_speak(status: FederatedLearningJobStatus) -> bool:
 def undo(status: FederatedLearningJobStatus) -> None:
     if have_spoken(status):
         status.round, status.sites, status.metric_history = 0, [], {}
+        status.history = None
 
 
 def note(plan: Plan, role: str, round: int, report: Report) -> int:

@@ -39,9 +39,7 @@ def _parts(shared: Shared, group: Group) -> list[Part]:
 async def _reconcile(
     settings: EdgeSettings, job: IncrementalLearningJob, ctx: Context
 ) -> Result | None:
-    if job.status is None or job.status.start_time is None:
-        job.status = IncrementalLearningJobStatus(round=1, start_time=ctx.now())
-        stages.begin_round(job.status, ctx)
+    job.status = stages.started(job.status, IncrementalLearningJobStatus, ctx)
     return await reconcile(await Plan.read(job, settings, ctx), ctx)
 
 

@@ -5,13 +5,11 @@ from functools import partial
 from trimtab.apis import Resource
 from trimtab.apis.apps.v1 import Deployment
 from trimtab.apis.autoscaling.v2 import HorizontalPodAutoscaler
-from trimtab.apis.conditions import first_true
 from trimtab.apis.core.v1 import Secret
 from trimtab.apis.edge.v1alpha1 import JointInferenceService
 from trimtab.controller import Uncached, Watch
 from trimtab.controller.manager.settings import Part
 from trimtab.features import Rendering, Shared
-from trimtab.features.edge.blocked import BLOCKED, DEGRADED
 from trimtab.features.edge.controllers import edge_controllers, edge_feature
 from trimtab.features.edge.groups import Group
 from trimtab.features.edge.hindrances import MOUNT_FAILURES
@@ -22,7 +20,7 @@ from trimtab.features.edge.workloads import DEPLOYMENTS, PODS, SECRETS, SERVICES
 from trimtab.features.joint_inference import messages
 from trimtab.features.joint_inference.children import children, edge_service
 from trimtab.features.joint_inference.reconciler import reconcile
-from trimtab.features.summary import Summary, from_conditions, numbers, trouble
+from trimtab.features.joint_inference.summary import summarize
 
 _AUTOSCALERS = Watch(HorizontalPodAutoscaler, labels=MANAGED)
 
@@ -48,20 +46,6 @@ def _render(service: Resource, rendering: Rendering) -> list[Resource]:
     return [unbuffered(each) if isinstance(each, Deployment) else each for each in made]
 
 
-def _summarize(service: Resource) -> Summary | None:
-    if not (isinstance(service, JointInferenceService) and service.status):
-        return from_conditions(service)
-    status = service.status
-    values = numbers((each.key, each.value) for each in status.metrics)
-    return Summary(
-        state=BLOCKED if first_true(service, BLOCKED) else status.phase,
-        progress=f"{values['inferenceNumber']:.0f} answers" if "inferenceNumber" in values else "",
-        why=trouble(service, (BLOCKED, "Failed", "Pending", DEGRADED)),
-        is_ready=status.phase == "Running" and not first_true(service, BLOCKED),
-        metrics={name: [value] for name, value in values.items() if name == "uploadCloudRatio"},
-    )
-
-
 feature = edge_feature(
-    _parts, lambda group: [group.joint_inference], render=_render, summarize=_summarize
+    _parts, lambda group: [group.joint_inference], render=_render, summarize=summarize
 )

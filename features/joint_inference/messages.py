@@ -8,16 +8,19 @@ from trimtab.controller import Context
 from trimtab.edge.protocol import Assignment, Duty, Report
 from trimtab.features.edge import hard_examples, observing
 from trimtab.features.edge.blocked import Blocked
-from trimtab.features.edge.metrics import as_pairs
+from trimtab.features.edge.history import as_pairs
 from trimtab.features.edge.nodes.hub import Assignments
 from trimtab.features.edge.pods import node_of
 from trimtab.features.edge.references import References
 from trimtab.features.edge.settings import EdgeSettings
 from trimtab.features.edge.tokens import Tokens
 from trimtab.features.joint_inference.children import EDGE
+from trimtab.plugins.history import extended
 
 # With more workers than this, the process that has been silent longest is taken to have ended.
 MOST_WORKERS = 200
+# The curves of the history. Counts are kept, so that a share is exact however they are thinned.
+ANSWERS, HARD = "inferenceNumber", "hardExampleNumber"
 
 
 async def send(settings: EdgeSettings, service: JointInferenceService, ctx: Context) -> Assignments:
@@ -60,7 +63,12 @@ async def receive(
     status.workers = workers[-MOST_WORKERS:]
     total = InferenceCounts(**_sum([status.earlier_workers, *status.workers]))
     ratio = total.hard_example_number / (total.inference_number or 1)
-    status.metrics = as_pairs(total.to_dict() | {"uploadCloudRatio": round(ratio, 4)})
+    metrics = as_pairs(total.to_dict() | {"uploadCloudRatio": round(ratio, 4)})
+    if metrics != status.metrics:
+        second = int((ctx.now() - (status.start_time or ctx.now())).total_seconds())
+        new = {ANSWERS: total.inference_number, HARD: total.hard_example_number}
+        status.history = extended(status.history, {k: [(second, v)] for k, v in new.items()})
+    status.metrics = metrics
 
 
 def _counted_once(counts: InferenceCounts, service: JointInferenceService) -> InferenceCounts:

@@ -33,9 +33,7 @@ def _parts(shared: Shared) -> list[Part]:
 async def _reconcile(
     settings: EdgeSettings, job: LifelongLearningJob, ctx: Context
 ) -> Result | None:
-    if job.status is None or job.status.start_time is None:
-        job.status = LifelongLearningJobStatus(round=1, start_time=ctx.now())
-        stages.begin_round(job.status, ctx)
+    job.status = stages.started(job.status, LifelongLearningJobStatus, ctx)
     return await reconcile(await Plan.read(job, settings, ctx), ctx)
 
 

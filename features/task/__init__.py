@@ -76,7 +76,8 @@ def _summarize(task: Resource) -> Summary:
     state: str = "Suspended" if task.spec.suspend and not task.end else status.phase or "Queued"
     state = BLOCKED if task.has_condition(BLOCKED) else state
     progress = f"attempt {status.attempts}" if status.attempts else ""
-    return Summary(state=state, progress=progress, why=status.message or trouble(task))
+    why, done = status.message or trouble(task), 1 if state == "Succeeded" else None
+    return Summary(state=state, progress=progress, why=why, done=done)
 
 
 feature = Feature(

@@ -17,6 +17,7 @@ from trimtab.features.trainjob.admission import webhooks
 from trimtab.features.trainjob.reconciler import TrainJobReconciler
 from trimtab.features.trainjob.render import render
 from trimtab.features.trainjob.summary import summarize
+from trimtab.features.trainjob.throttle import Throttle
 from trimtab.features.trainjob.trainer_version import version_objects
 from trimtab.runtimes import RuntimeRegistry
 from trimtab.runtimes.stock import stock_runtimes
@@ -33,12 +34,12 @@ class Settings(BaseModel):
 
 def _parts(shared: Shared) -> list[Part]:
     settings = shared.settings(Settings)
-    registry, reports = RuntimeRegistry(), settings.trainjob_progress
+    registry, reports = RuntimeRegistry(), Throttle() if settings.trainjob_progress else None
     workloads = [Watch(each.kind, optional=True) for each in registry.framework.targets.values()]
     expiry = PolicyRule(api_groups=[GROUP], resources=["trainjobs"], verbs=["delete"])
     jobs = Controller(
         TrainJob,
-        TrainJobReconciler(registry, reports_progress=reports).reconcile,
+        TrainJobReconciler(registry, reports).reconcile,
         owns=[*workloads, *map(component_watch, registry.framework.components)],
         **WORKERS,
         reads=[
@@ -55,7 +56,7 @@ def _parts(shared: Shared) -> list[Part]:
         *(runtime_finalizer.controller(runtime.kind) for runtime in registry.runtimes),
         *([stock.controller(shared.image)] if settings.stock_runtimes else []),
         *webhooks(registry),
-        *([progress.ROUTE] if reports else []),
+        *([progress.route(reports)] if reports else []),
     ]
 
 

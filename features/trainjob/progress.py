@@ -5,22 +5,23 @@ The webhook server answers, so pods find and trust it just as the API server doe
 
 import asyncio
 import base64
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from pydantic import ValidationError
 
-from trimtab.apis import ObjectMeta, Schema
+from trimtab.apis import Schema
 from trimtab.apis.admissionregistration.v1 import ValidatingWebhookConfiguration
 from trimtab.apis.schema import describe
-from trimtab.apis.trainer.v1alpha1 import TrainerStatus, TrainJob
-from trimtab.controller import ApiError, Client, Invalid, NotFound, TrimtabError, Watch
+from trimtab.apis.trainer.v1alpha1 import TrainerStatus
+from trimtab.controller import ApiError, Client, Invalid, Key, NotFound, TrimtabError, Watch
 from trimtab.controller.renaming import renamed
 from trimtab.controller.webhooks.route import Route
 from trimtab.features.shared import MANAGER
 from trimtab.features.token_review import bearer
 from trimtab.features.trainjob.building import Missing
+from trimtab.features.trainjob.throttle import Throttle
 from trimtab.plugins.training.progress import Progress, audience
 from trimtab.runtimes import Framework, RuntimeRegistry
 
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 _CONFIGURATION = renamed(MANAGER, MANAGER)
 WEBHOOKS = Watch(ValidatingWebhookConfiguration, fields={"metadata.name": _CONFIGURATION})
 _LARGEST_REPORT, _READ_SECONDS = 64 * 1024, 10
+_NAME = "[a-z0-9][-a-z0-9]*"
 
 
 class _Report(Schema):
@@ -57,11 +59,11 @@ def _registry(plugin: Progress) -> RuntimeRegistry:
     return RuntimeRegistry(Framework.installed(plugin))
 
 
-async def _answer(client: Client, request: "web.Request") -> "web.Response":
+async def _answer(throttle: Throttle, client: Client, request: "web.Request") -> "web.Response":
     from aiohttp import web
 
     try:
-        return web.json_response(await _take(client, request))
+        return web.json_response(await _take(throttle, client, request))
     except ValidationError as error:
         code, reason, message = 422, "Invalid", describe(error)
     except (_Refusal, Invalid, NotFound) as error:
@@ -76,11 +78,10 @@ class _Refusal(ApiError):
     pass
 
 
-async def _take(client: Client, request: "web.Request") -> dict[str, Any]:
-    namespace, name = request.match_info["namespace"], request.match_info["name"]
+async def _take(throttle: Throttle, client: Client, request: "web.Request") -> dict[str, Any]:
+    key = Key(request.match_info["namespace"], request.match_info["name"])
     token = request.headers.get("Authorization", "").removeprefix("Bearer ")
-    user = await bearer(client, token, audience(namespace, name))
-    if not (user and (user.username or "").startswith(f"system:serviceaccount:{namespace}:")):
+    if not (throttle.trusts(key, token) or await _is_for(key, token, client)):
         raise _Refusal("the token is not for this TrainJob", code=403, reason="Forbidden")
     body = b""
     async with asyncio.timeout(_READ_SECONDS):
@@ -90,17 +91,16 @@ async def _take(client: Client, request: "web.Request") -> dict[str, Any]:
                 raise _Refusal(message, code=413, reason="RequestEntityTooLarge")
     report = _Report.from_json(body)
     if report.trainer_status:
-        given, fields = report.trainer_status.to_dict(), TrainerStatus.model_fields.values()
-        # What a report leaves out is no longer known, so the patch sets it to null.
-        whole = {each.alias: given.get(each.alias or "") for each in fields}
-        job = TrainJob.model_construct(metadata=ObjectMeta(name=name, namespace=namespace))
-        await client.patch(job, {"status": {"trainerStatus": whole}}, subresource="status")
+        await throttle.take(client, key, token, report.trainer_status)
     return report.to_dict()
 
 
-_NAME = "[a-z0-9][-a-z0-9]*"
-ROUTE = Route(
-    "/apis/" + audience(f"{{namespace:{_NAME}}}", f"{{name:{_NAME}}}"),
-    _answer,
-    "--trainjob-progress",
-)
+async def _is_for(job: Key, token: str, client: Client) -> bool:
+    user = await bearer(client, token, audience(job.namespace, job.name))
+    accounts = f"system:serviceaccount:{job.namespace}:"
+    return user is not None and (user.username or "").startswith(accounts)
+
+
+def route(throttle: Throttle) -> Route:
+    path = "/apis/" + audience(f"{{namespace:{_NAME}}}", f"{{name:{_NAME}}}")
+    return Route(path, partial(_answer, throttle), "--trainjob-progress", throttle.running)

@@ -1,7 +1,7 @@
 """Brings a TrainJob's children and status in line with its spec."""
 
 from trimtab.apis.trainer.v1alpha1 import DEFAULT_CONTROLLER, TrainJob
-from trimtab.controller import Context, Result
+from trimtab.controller import Context, Key, Result
 from trimtab.controller.errors import Invalid, TrimtabError
 from trimtab.features.causes.failures import add_failure
 from trimtab.features.causes.refused_children import BLOCKED, is_refused
@@ -10,13 +10,14 @@ from trimtab.features.children import apply_components, expire, seconds_left, so
 from trimtab.features.naming import find_named
 from trimtab.features.trainjob import building, conditions, progress, snapshot
 from trimtab.features.trainjob.conditions import block, fail, has_timed_out
+from trimtab.features.trainjob.throttle import Throttle
 from trimtab.features.trainjob.workload import Workload, apply_workload
 from trimtab.runtimes import InvalidTrainJob, Runtime, RuntimeRegistry, annotations
 
 
 class TrainJobReconciler:
-    def __init__(self, registry: RuntimeRegistry, *, reports_progress: bool = False) -> None:
-        self._registry, self._reports_progress = registry, reports_progress
+    def __init__(self, registry: RuntimeRegistry, reports: Throttle | None = None) -> None:
+        self._registry, self._reports = registry, reports
 
     async def reconcile(self, job: TrainJob, ctx: Context) -> Result | None:
         if job.metadata.deletion_timestamp or job.spec.managed_by != DEFAULT_CONTROLLER:
@@ -40,6 +41,9 @@ class TrainJobReconciler:
         if not job.end:
             conditions.hide_resumption(job, live)
             return soonest(left)
+        if self._reports:
+            # Whoever sees the job end should see its last report too.
+            await self._reports.flush(Key(job.namespace, job.name))
         job.remove_condition(BLOCKED)
         await add_failure(job, [live] if live else [], ctx.client)
         return soonest(await _release(job, workload, ctx), await _expire(job, kind, ctx))
@@ -73,7 +77,7 @@ class TrainJobReconciler:
         await _suspend_anyway(job, workload, ctx)
 
     async def _apply(self, job: TrainJob, workload: Workload | None, ctx: Context) -> None:
-        registry = await progress.registry(ctx.client) if self._reports_progress else self._registry
+        registry = await progress.registry(ctx.client) if self._reports else self._registry
         kind, live = registry.find(job.spec.runtime_ref), workload.live if workload else None
         assert kind
         runtime, (*components, wanted) = await building.build(job, kind, live, ctx.client)

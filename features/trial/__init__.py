@@ -14,10 +14,11 @@ from trimtab.features.causes.refused_children import BLOCKED
 from trimtab.features.causes.refused_pods import JOBS_OF_JOBSETS, REFUSALS, reported_refusal
 from trimtab.features.ownership import DEFINITION_METADATA, StandIn
 from trimtab.features.sharing import MORE_WORKERS
-from trimtab.features.summary import trouble
+from trimtab.features.summary import numbers, trouble
 from trimtab.features.trial.queue import WORKLOADS
 from trimtab.features.trial.reconciler import KILL, TrialReconciler
 from trimtab.features.trial.settings import Settings
+from trimtab.plugins.history import curves_of
 from trimtab.plugins.metrics.lines import is_number
 from trimtab.plugins.providers import ProviderRegistry
 from trimtab.plugins.trials.halving import PRUNE
@@ -71,15 +72,25 @@ def any_kinds(job: dict[str, object]) -> ProviderRegistry:
 
 def _summarize(trial: Resource) -> Summary:
     assert isinstance(trial, Trial)
-    objective, result, value = trial.spec.objective, result_of(trial), value_of(trial)
-    point = ((each.name, each.value) for each in trial.spec.parameter_assignments)
-    shown = [f"{k}={f'{float(v):.4g}' if is_number(v) and '.' in v else v}" for k, v in point]
+    objective, result = trial.spec.objective, result_of(trial)
+    point = {each.name: each.value for each in trial.spec.parameter_assignments}
+    shown = [
+        f"{k}={f'{float(v):.4g}' if is_number(v) and '.' in v else v}" for k, v in point.items()
+    ]
+    values = numbers((name, value_of(trial, name)) for name in objective.metric_names)
+    # The objective is first, even while it has no value and another metric has one.
+    metrics: dict[str, list[float]] = {objective.objective_metric_name: []}
+    metrics |= {name: [value] for name, value in values.items()}
+    curves = curves_of(trial.status.history if trial.status else None)
     return Summary(
         state=BLOCKED if reported_refusal(trial) else state_of(trial),
         progress=" ".join(shown),
         why=trouble(trial, ["Failed", "MetricsUnavailable", BLOCKED]),
-        metrics={objective.objective_metric_name: [float(value)]} if value else {},
+        metrics=metrics if values else {},
         rank=badness(objective, result) if result else None,
+        done=1 if result else None,
+        history={name: curves[name] for name in objective.metric_names if name in curves},
+        parameters=point,
     )
 
 

@@ -112,4 +112,5 @@ class _Log:
             for part in line.split("\r"):
                 for name, value, at, prefix in self._lines.read(part):
                     self._observer.add(name, value, self._at if at is None else at, prefix)
+        self._observer.keep_history()
         self._cursor.second, self._cursor.lines = datetime.fromtimestamp(self._second, UTC), count

@@ -66,6 +66,9 @@ class TrialReconciler:
             is_told = failure_in(state.message)
             cause = "" if is_told else await failure_of(live, pods, ctx.client) or trouble
             why = "; ".join(filter(None, [state.message or "the job has failed", cause]))
+            # The curves show what led to the failure, though the Trial will have no result.
+            with suppress(InvalidTrial):
+                await read_metrics(job, _masters(job, pods), ctx)
             await _end(trial, "Failed", _reason("TrialFailed", state), why, ctx)
             return None
         if live and state.type == "Running":
@@ -90,7 +93,7 @@ class TrialReconciler:
     async def _create(self, job: TrialJob, ctx: Context) -> float:
         status = _status(job.trial)
         # The metrics of an earlier job that was deleted must not count for the new job.
-        status.observation = status.collection = None
+        status.observation = status.collection = status.history = None
         await ctx.save_status()
         try:
             with showing_refusals(job.trial, ctx):

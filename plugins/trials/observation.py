@@ -17,6 +17,7 @@ from trimtab.apis.katib.v1beta1 import (
     Trial,
     TrialStatus,
 )
+from trimtab.plugins import history
 from trimtab.plugins.metrics.lines import is_number
 from trimtab.runtimes.annotations import number
 
@@ -38,10 +39,10 @@ _COUNTER = re.compile(
 
 
 class Observer:
-    """Adds reports to the Trial's status."""
+    """Adds reports to the Trial's status. They reach its history with the next `keep_history`."""
 
     def __init__(self, trial: Trial) -> None:
-        status = trial.status = trial.status or TrialStatus()
+        status = self._status = trial.status = trial.status or TrialStatus()
         status.observation = status.observation or Observation()
         self.collection = status.collection = status.collection or Collection()
         self._early = number(trial.metadata.annotations.get(START_STEP)) or 0
@@ -55,10 +56,14 @@ class Observer:
         self.collection.tallies = [tallies.get(name) or Tally(name=name) for name in names]
         pairs = zip(status.observation.metrics, self.collection.tallies, strict=True)
         self._by_name = dict(zip(names, pairs, strict=True))
+        self._points: dict[str, history.Points] = {name: [] for name in names}
 
     def add(self, name: str, text: str, at: float, prefix: str = "") -> None:
         (metric, tally), value = self._by_name[name], float(text)
-        if not _admit(metric, tally, prefix[-_LONGEST_PREFIX:]):
+        is_admitted = _admit(metric, tally, prefix[-_LONGEST_PREFIX:])
+        if not tally.reports:
+            self._drop_curve(name)
+        if not is_admitted:
             return
         if not is_number(metric.min) or value < float(metric.min):
             metric.min = text
@@ -69,9 +74,20 @@ class Observer:
         if tally.reports < self._early:
             tally.early_mean += value / (tally.reports + 1) - tally.early_mean / (tally.reports + 1)
         tally.reports += 1
+        self._points[name].append((tally.reports, value))
         next_rung = self._first_rung * self._factor ** len(tally.rungs)
         if name == self._objective and tally.reports == next_rung:
             tally.rungs = [*tally.rungs, value]
+
+    def keep_history(self) -> None:
+        self._status.history = history.extended(self._status.history, self._points)
+        self._points = {name: [] for name in self._points}
+
+    def _drop_curve(self, name: str) -> None:
+        """A metric that counts its reports anew is another series."""
+        self._points[name] = []
+        if kept := self._status.history:
+            kept.curves = [each for each in kept.curves if each.name != name]
 
 
 def _admit(metric: Metric, tally: Tally, prefix: str) -> bool:
@@ -113,11 +129,17 @@ def _unreported(name: str) -> Metric:
 
 def value_of(trial: Trial, name: str | None = None) -> str | None:
     """The value of the metric `name`, or else of the objective, by that metric's strategy."""
-    objective, observation = trial.spec.objective, trial.status and trial.status.observation
-    name = name or objective.objective_metric_name
+    objective, observation = (
+        trial.spec.objective,
+        trial.status.observation if trial.status else None,
+    )
+    return value_in(observation, objective, name or objective.objective_metric_name)
+
+
+def value_in(observation: Observation | None, objective: Objective, name: str) -> str | None:
     chosen = {each.name: each.value for each in objective.metric_strategies}
     strategy = chosen.get(name, "min" if objective.type == "minimize" else "max")
-    metrics = observation.metrics if isinstance(observation, Observation) else []
+    metrics = observation.metrics if observation else []
     texts = [text for e in metrics if e.name == name for text in (getattr(e, strategy), e.latest)]
     return next(filter(is_number, texts), None)
 

@@ -7,10 +7,13 @@ from itertools import accumulate
 
 from trimtab.apis.conditions import first_true
 from trimtab.apis.katib.v1beta1 import ExperimentSpec, ExperimentStatus, OptimalTrial, Trial
+from trimtab.plugins.history import extended, thinned
 from trimtab.plugins.trials.experiment import grid_size
 from trimtab.plugins.trials.observation import badness, result_of
 
 MAX_TRIALS_REACHED = "ExperimentMaxTrialsReached"
+# The name of the curve in an Experiment's history.
+BEST = "best"
 # For each state of a Trial, the fields of its count and its list.
 _FIELDS = {
     "Pending": ("trials_pending", "pending_trial_list"),
@@ -87,9 +90,13 @@ class Progress:
             )
         values = (value for value, _ in self._results)
         curve = list(accumulate(values, lambda *both: min(both, key=self._badness)))
-        points = min(len(curve), _POINTS_OF_THE_CURVE)
-        gaps = max(points - 1, 1)
-        status.best_so_far = [curve[i * (len(curve) - 1) // gaps] for i in range(points)]
+        floats = [*map(float, curve)]
+        kept = thinned([*enumerate(floats)], _POINTS_OF_THE_CURVE)
+        status.best_so_far = [curve[index] for index, _ in kept]
+        places = (place for place, trial in enumerate(self.trials, 1) if result_of(trial))
+        points = zip(places, floats, strict=True)
+        # Trials end in any order and may be deleted, so the curve is made anew each time.
+        status.history = extended(None, {BEST: points})
 
     @property
     def _finished(self) -> int:

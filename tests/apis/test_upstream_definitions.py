@@ -46,6 +46,8 @@ MEANT = [
     r"|\.replicatedJobs\[\]\.dependsOn)?: rules",
     # The manager is the key of its list, so it cannot change.
     r"\.runtimePatches\[\]\.manager: rules",
+    # Upstream keeps no history, and its clients pass over the field.
+    r"^\.status\.history\b.*: only ours",
     # We take more, and it does no harm.
     r"\.failurePolicy\.rules\[\]: required|\.containerNames: (rules|list-type)",
     r"^\.spec(\.template)?: minProperties|\.imagePullSecrets: list-",

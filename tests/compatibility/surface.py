@@ -179,6 +179,7 @@ async def served(plane, kubeconfig, directory):
                 await world.start_manager()
                 await world.start_agent("edge-0")
                 await eventually(lambda: any("workers" in each for each in routes))
+                await eventually(lambda: any("/agent" in each for each in routes))
             finally:
                 await world.kill()
             async with manager:

@@ -54,6 +54,15 @@ rules:
   - get
   - patch
   - update
+- apiGroups:
+  - ''
+  resourceNames:
+  - trimtab-agents
+  resources:
+  - configmaps
+  verbs:
+  - create
+  - patch
 {{- end }}
 {{- if or (index .Values.features "dataset") (index .Values.features "federated") (index .Values.features "incremental") (index .Values.features "joint-inference") (index .Values.features "lifelong") }}
 ---

@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    trimtab.dev/schema-hash: 86fd2f6b225291f9ab481fcf8c12f91316d0aa31d74763de8a3dc12663f7a566
+    trimtab.dev/schema-hash: e16ed64e592185618f2eb2dfae8ee5219c4cfff1c018d5287b41b9e34c11d941
   name: experiments.kubeflow.org
 spec:
   group: kubeflow.org
@@ -352,6 +352,30 @@ spec:
                 type: array
                 items:
                   type: string
+              history:
+                description: The best value so far, by Trial.
+                type: object
+                properties:
+                  version:
+                    type: integer
+                  curves:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        name:
+                          type: string
+                        points:
+                          description: Each is PLACE:VALUE, with spaces between them.
+                          type: string
+                          default: ''
+                        thinned:
+                          type: boolean
+                          description: Points have been left out.
+                      required:
+                      - name
+                required:
+                - version
               trials:
                 type: integer
               trialsPending:

@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    trimtab.dev/schema-hash: 7ed2a153d590913f34af2f696450cdd80eb4312f8f29eb2078027fe93ae43367
+    trimtab.dev/schema-hash: f8ee31878c9864f27b39e4e06fb377762fc4415459dde30e0f808a6b53a18d95
   name: federatedlearningjobs.sedna.io
 spec:
   group: sedna.io
@@ -7403,6 +7403,30 @@ spec:
                   type: array
                   items:
                     type: number
+              history:
+                description: The model's metrics, by round.
+                type: object
+                properties:
+                  version:
+                    type: integer
+                  curves:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        name:
+                          type: string
+                        points:
+                          description: Each is PLACE:VALUE, with spaces between them.
+                          type: string
+                          default: ''
+                        thinned:
+                          type: boolean
+                          description: Points have been left out.
+                      required:
+                      - name
+                required:
+                - version
               aggregated:
                 description: All the aggregator's reports are in.
                 type: boolean
@@ -7430,6 +7454,16 @@ spec:
                       default: 0
                     message:
                       type: string
+                    node:
+                      type: string
+                    samples:
+                      type: integer
+                      description: Of its latest update.
+                    metrics:
+                      description: The latest that it gave.
+                      type: object
+                      additionalProperties:
+                        type: number
                   required:
                   - name
                   - state
@@ -7476,7 +7510,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    trimtab.dev/schema-hash: 7ed2a153d590913f34af2f696450cdd80eb4312f8f29eb2078027fe93ae43367
+    trimtab.dev/schema-hash: f8ee31878c9864f27b39e4e06fb377762fc4415459dde30e0f808a6b53a18d95
   name: federatedlearningjobs.neptune.io
 spec:
   group: neptune.io
@@ -14874,6 +14908,30 @@ spec:
                   type: array
                   items:
                     type: number
+              history:
+                description: The model's metrics, by round.
+                type: object
+                properties:
+                  version:
+                    type: integer
+                  curves:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        name:
+                          type: string
+                        points:
+                          description: Each is PLACE:VALUE, with spaces between them.
+                          type: string
+                          default: ''
+                        thinned:
+                          type: boolean
+                          description: Points have been left out.
+                      required:
+                      - name
+                required:
+                - version
               aggregated:
                 description: All the aggregator's reports are in.
                 type: boolean
@@ -14901,6 +14959,16 @@ spec:
                       default: 0
                     message:
                       type: string
+                    node:
+                      type: string
+                    samples:
+                      type: integer
+                      description: Of its latest update.
+                    metrics:
+                      description: The latest that it gave.
+                      type: object
+                      additionalProperties:
+                        type: number
                   required:
                   - name
                   - state

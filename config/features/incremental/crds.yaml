@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    trimtab.dev/schema-hash: d1b5b6d5343b4d43c0f91c9cc766328f6638acecb3311c9b8dd0c90a8d9240dd
+    trimtab.dev/schema-hash: a2b22be0fe48843a2eda4537a96be2ac297e36f0b5e2de573b006dc6f4089b13
   name: incrementallearningjobs.sedna.io
 spec:
   group: sedna.io
@@ -11183,6 +11183,51 @@ spec:
                 - round
                 - reason
                 - message
+              rounds:
+                description: The latest that have ended.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    round:
+                      type: integer
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    metrics:
+                      description: The new model's.
+                      type: object
+                      additionalProperties:
+                        type: number
+                  required:
+                  - round
+                  - reason
+                  - message
+              history:
+                description: The new models' metrics, by round.
+                type: object
+                properties:
+                  version:
+                    type: integer
+                  curves:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        name:
+                          type: string
+                        points:
+                          description: Each is PLACE:VALUE, with spaces between them.
+                          type: string
+                          default: ''
+                        thinned:
+                          type: boolean
+                          description: Points have been left out.
+                      required:
+                      - name
+                required:
+                - version
               batch:
                 description: This round's samples.
                 type: object
@@ -11400,7 +11445,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    trimtab.dev/schema-hash: d1b5b6d5343b4d43c0f91c9cc766328f6638acecb3311c9b8dd0c90a8d9240dd
+    trimtab.dev/schema-hash: a2b22be0fe48843a2eda4537a96be2ac297e36f0b5e2de573b006dc6f4089b13
   name: incrementallearningjobs.neptune.io
 spec:
   group: neptune.io
@@ -22578,6 +22623,51 @@ spec:
                 - round
                 - reason
                 - message
+              rounds:
+                description: The latest that have ended.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    round:
+                      type: integer
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    metrics:
+                      description: The new model's.
+                      type: object
+                      additionalProperties:
+                        type: number
+                  required:
+                  - round
+                  - reason
+                  - message
+              history:
+                description: The new models' metrics, by round.
+                type: object
+                properties:
+                  version:
+                    type: integer
+                  curves:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        name:
+                          type: string
+                        points:
+                          description: Each is PLACE:VALUE, with spaces between them.
+                          type: string
+                          default: ''
+                        thinned:
+                          type: boolean
+                          description: Points have been left out.
+                      required:
+                      - name
+                required:
+                - version
               batch:
                 description: This round's samples.
                 type: object

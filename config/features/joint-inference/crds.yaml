@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    trimtab.dev/schema-hash: 65457d190a89d71836dd903292e94d11d2f6cfa9fe7b5d3809994db43c408882
+    trimtab.dev/schema-hash: 6b5a0a8e93aef35b2611dac61d085fa624cd8b5a97209cb1ea7b0e679c873f7b
   name: jointinferenceservices.sedna.io
 spec:
   group: sedna.io
@@ -8088,6 +8088,30 @@ spec:
                     maximum: 9007199254740992
                     exclusiveMaximum: true
                     default: 0
+              history:
+                description: Counts, by seconds since startTime.
+                type: object
+                properties:
+                  version:
+                    type: integer
+                  curves:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        name:
+                          type: string
+                        points:
+                          description: Each is PLACE:VALUE, with spaces between them.
+                          type: string
+                          default: ''
+                        thinned:
+                          type: boolean
+                          description: Points have been left out.
+                      required:
+                      - name
+                required:
+                - version
               keepError:
                 type: string
                 description: Why hard examples are not kept.
@@ -8131,7 +8155,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    trimtab.dev/schema-hash: 65457d190a89d71836dd903292e94d11d2f6cfa9fe7b5d3809994db43c408882
+    trimtab.dev/schema-hash: 6b5a0a8e93aef35b2611dac61d085fa624cd8b5a97209cb1ea7b0e679c873f7b
   name: jointinferenceservices.neptune.io
 spec:
   group: neptune.io
@@ -16216,6 +16240,30 @@ spec:
                     maximum: 9007199254740992
                     exclusiveMaximum: true
                     default: 0
+              history:
+                description: Counts, by seconds since startTime.
+                type: object
+                properties:
+                  version:
+                    type: integer
+                  curves:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        name:
+                          type: string
+                        points:
+                          description: Each is PLACE:VALUE, with spaces between them.
+                          type: string
+                          default: ''
+                        thinned:
+                          type: boolean
+                          description: Points have been left out.
+                      required:
+                      - name
+                required:
+                - version
               keepError:
                 type: string
                 description: Why hard examples are not kept.

@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    trimtab.dev/schema-hash: 46d135cca9a24876631947fc601a42e08cd09f4e810931a538dd19746769cbec
+    trimtab.dev/schema-hash: a10000be99c0b39596137cd6386f871762e4274d6783795761ba508f0deb2ea5
   name: lifelonglearningjobs.sedna.io
 spec:
   group: sedna.io
@@ -11035,6 +11035,51 @@ spec:
                 - round
                 - reason
                 - message
+              rounds:
+                description: The latest that have ended.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    round:
+                      type: integer
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    metrics:
+                      description: The new model's.
+                      type: object
+                      additionalProperties:
+                        type: number
+                  required:
+                  - round
+                  - reason
+                  - message
+              history:
+                description: The new models' metrics, by round.
+                type: object
+                properties:
+                  version:
+                    type: integer
+                  curves:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        name:
+                          type: string
+                        points:
+                          description: Each is PLACE:VALUE, with spaces between them.
+                          type: string
+                          default: ''
+                        thinned:
+                          type: boolean
+                          description: Points have been left out.
+                      required:
+                      - name
+                required:
+                - version
               batch:
                 description: This round's samples.
                 type: object

@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    trimtab.dev/schema-hash: 98092f7e7d4081ae8d075c0d05389cf7641cb031a4ed35168816152641b8cf5b
+    trimtab.dev/schema-hash: 43a35b28475015fbf78344805b4490b34d5bda30111442210349aa94cf811420
   name: trainjobs.trainer.kubeflow.org
 spec:
   group: trainer.kubeflow.org
@@ -2380,6 +2380,30 @@ spec:
                       - value
                 required:
                 - lastUpdatedTime
+              history:
+                description: By milliseconds since creation.
+                type: object
+                properties:
+                  version:
+                    type: integer
+                  curves:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        name:
+                          type: string
+                        points:
+                          description: Each is PLACE:VALUE, with spaces between them.
+                          type: string
+                          default: ''
+                        thinned:
+                          type: boolean
+                          description: Points have been left out.
+                      required:
+                      - name
+                required:
+                - version
         required:
         - spec
     served: true

@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    trimtab.dev/schema-hash: 86bfb0aaeb004263ed6184dab2641a3566b299acf76f71c1d6665e514c06e6a6
+    trimtab.dev/schema-hash: 0ff200ed9665a43c386b8dc73b4f4751b2bfba72dbc1ddce544c24f71c0f773b
   name: trials.kubeflow.org
 spec:
   group: kubeflow.org
@@ -282,6 +282,30 @@ spec:
                   jobSucceededAt:
                     type: string
                     format: date-time
+              history:
+                description: By the count of a metric's reports.
+                type: object
+                properties:
+                  version:
+                    type: integer
+                  curves:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        name:
+                          type: string
+                        points:
+                          description: Each is PLACE:VALUE, with spaces between them.
+                          type: string
+                          default: ''
+                        thinned:
+                          type: boolean
+                          description: Points have been left out.
+                      required:
+                      - name
+                required:
+                - version
         required:
         - spec
     served: true

@@ -22,6 +22,7 @@ from trimtab.edge.worker.federated.sites import Sites, Strategy
 from trimtab.edge.worker.federated.tensors import as_array, cast
 from trimtab.edge.worker.federated.weights import Stored, Weights, in_natural_order, store
 from trimtab.edge.worker.federated_files import model_file
+from trimtab.edge.worker.http import fitting
 from trimtab.edge.worker.reporting import AgentAway, Courier, Report
 from trimtab.jobtools.signals import heed_sigterm
 from trimtab.jobtools.storage import place_at, urls
@@ -30,7 +31,7 @@ from trimtab.jobtools.storage import place_at, urls
 MOST_WAITING_REPORTS = 40
 _FAREWELL_SECONDS = 60
 # These keep the report of a job with a thousand sites under the agent's limit.
-_MOST_EXPLAINED, _LONGEST_ERROR = 20, 300
+_MOST_EXPLAINED, _LONGEST_ERROR, _RESULTS_BYTES = 20, 300, 2**16
 _COMPARISONS = {">=": operator.ge, ">": operator.gt, "<=": operator.le, "<": operator.lt}
 
 _Config: TypeAlias = Callable[[int], Mapping[str, Any]]
@@ -99,6 +100,8 @@ class _Aggregator:
         self._courier = Courier(keeps=MOST_WAITING_REPORTS)
         # The notes of the last round whose metrics are final. A job's status takes a round once.
         self._done: Mapping[str, Any] = {"round": 0}
+        # By site, the samples of its latest update.
+        self._samples: dict[str, int] = {}
 
     def run(self, initial: Weights | None, load: _Load | None, save: _Save | None) -> Weights:
         if model := self._checkpoints.last():
@@ -146,6 +149,7 @@ class _Aggregator:
             name: cast(as_array(name, each), model.dtype(name)) if name in model else each
             for name, each in (model if trained.weights is None else trained.weights).items()
         }
+        self._samples |= trained.samples
         trainers, is_fruitless = list(trained.samples), trained.weights is None and trained.samples
         notes = {
             "round": round,
@@ -224,6 +228,7 @@ class _Aggregator:
         notes, sites = self._done, self.federation.sites()
         deliveries = notes.get("deliveries", {})
         whys = [(name, each.why[:_LONGEST_ERROR]) for name, each in sites.items() if each.why]
+        results = {k: [v, self._sites.metrics.get(k, {})] for k, v in self._samples.items()}
         info = {
             "currentRound": notes["round"],
             "sampleCount": notes.get("samples", 0),
@@ -231,6 +236,7 @@ class _Aggregator:
             "message": problem,
             "sites": {name: [e.state, deliveries.get(name, 0)] for name, e in sites.items()},
             "problems": dict(whys[:_MOST_EXPLAINED]),
+            "siteResults": fitting(results, _RESULTS_BYTES),
         }
         result = {"url": outside(self._target.url), "metrics": notes.get("metrics", {})}
         return Report("train", status, info, [result])

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple, Protocol
 from trimtab.edge.worker.environment import parameter
 from trimtab.edge.worker.federated import exchange
 from trimtab.edge.worker.federated.federation import Federation, Order, Step
-from trimtab.edge.worker.federated.weights import Stored, Weights, store
+from trimtab.edge.worker.federated.weights import Stored, Weights, is_number, store
 from trimtab.jobtools.storage import place_at, urls
 
 # In bytes: how much larger than expected a reply may be, and the limit where nothing is expected.
 _MARGIN, _LARGEST_MODEL = 2**20, 2**35
+_MOST_METRICS = 8
 
 
 class Trained(NamedTuple):
@@ -54,6 +55,8 @@ class Sites:
         # The numbers start anew in each round, so that a restarted aggregator repeats them.
         self._round = self._steps = self._files = 0
         self._replies: list[Stored] = []
+        self.metrics: dict[str, dict[str, Any]] = {}
+        """By site, the numbers in its latest replies."""
 
     def first_weights(self) -> Stored:
         orders = dict.fromkeys(self.names, Order("train"))
@@ -134,4 +137,10 @@ class Sites:
         # A sum of floats depends on their order, which must not be that of arrival.
         step.replies = dict(sorted(step.replies.items()))
         self._replies += step.replies.values()
+        for name, reply in step.replies.items() if self._round else ():
+            if isinstance(given := reply.notes.get("metrics"), dict):
+                known = self.metrics.get(name, {}) | {
+                    k: v for k, v in given.items() if is_number(v)
+                }
+                self.metrics[name] = dict([*known.items()][:_MOST_METRICS])
         return step

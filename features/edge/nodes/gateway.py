@@ -21,9 +21,11 @@ from trimtab.controller.listening import listening
 from trimtab.controller.renaming import renamed
 from trimtab.controller.rest.tls import load_key_pair
 from trimtab.controller.retrying import retry
+from trimtab.controller.tasks import cancel
 from trimtab.controller.webhooks.certificates import current_files
 from trimtab.edge import protocol
 from trimtab.edge.protocol import AGENT, Hello, Upward, encode
+from trimtab.features.edge.nodes import roster
 from trimtab.features.edge.nodes.hub import Hub
 from trimtab.features.edge.nodes.session import Session
 from trimtab.features.edge.settings import GATEWAY, EdgeSettings
@@ -55,11 +57,14 @@ class Gateway:
         await self._load_certificate(client)
         routes = [web.get(protocol.ROUTE, partial(self._connect, client))]
         async with listening("agents", self._settings.agent_address, routes, self._tls):
+            telling = roster.publish(client, self._settings.namespace, self._hub.agents)
+            publishing = asyncio.create_task(telling)
             try:
                 while True:
                     await asyncio.sleep(_CERTIFICATE_SECONDS)
                     await self._load_certificate(client)
             finally:
+                await cancel(publishing)
                 with suppress(TimeoutError):
                     closing = asyncio.gather(*(socket.close() for socket in self._sockets))
                     await asyncio.wait_for(closing, 1)

@@ -98,6 +98,12 @@ class Hub:
             if session.problem:
                 self._nudge_all_on(node)
 
+    def agents(self) -> dict[str, str]:
+        """The nodes whose agents are connected, each with why its agent cannot work, if so."""
+        # While an agent connects anew, its node has two sessions.
+        sessions = sorted(self._sessions, key=lambda each: each.problem)
+        return {each.node: each.problem for each in sessions}
+
     def take(self, session: Session, message: Upward) -> None:
         """Queue a report. If this manager does not serve its object, the agent gets no receipt."""
         if link := self._link_for(owner := message.owner):

@@ -1,13 +1,17 @@
 """The moves of a job's status from stage to stage."""
 
 from itertools import takewhile
+from typing import TypeVar
 
 from trimtab.apis.edge.rounds import ModelInfo, Stage, StageData, StageInput, StageOutput, State
 from trimtab.apis.edge.v1alpha1 import RoundResult, StageCondition
 from trimtab.controller import Context
 from trimtab.features.edge.blocked import shortened
 from trimtab.features.edge.history import appended
+from trimtab.features.edge.rounds import records
 from trimtab.features.edge.rounds.plan import RoundPlan, Status
+
+S = TypeVar("S", bound=Status)
 
 # A round evaluates on its own held-out samples, and on those of this many earlier rounds.
 _KEPT_BATCHES = 5
@@ -34,6 +38,14 @@ def explain(status: Status, ctx: Context, reason: str | None, message: str | Non
     last, message = status.conditions[-1], message and shortened(message)
     if (last.reason, last.message) != (reason, message):
         last.reason, last.message, last.last_heartbeat_time = reason, message, ctx.now()
+
+
+def started(status: S | None, kind: type[S], ctx: Context) -> S:
+    """`status`, or for a new job a status of that `kind` at the start of the first round."""
+    if status is None or status.start_time is None:
+        status = kind(round=1, start_time=ctx.now())
+        begin_round(status, ctx)
+    return status
 
 
 def begin_round(status: Status, ctx: Context) -> None:
@@ -68,6 +80,7 @@ def complete_evaluation(
 ) -> None:
     plan.status.evaluation = models
     enter(plan.status, ctx, "Eval", "Completed", "Evaluated", remark or None, _output(models))
+    records.keep(plan.status)
 
 
 def complete_deployment(plan: RoundPlan, ctx: Context) -> None:
@@ -91,6 +104,7 @@ def end_round(plan: RoundPlan, ctx: Context, state: State, reason: str, message:
         status.failed_rounds += 1
         status.failed_generation = plan.job.metadata.generation
     enter(status, ctx, status.stage, state, reason, message)
+    records.keep(status)
     ctx.event(reason, f"round {status.round}: {message}", warning=state == "Failed", about=plan.job)
 
 

@@ -1,14 +1,15 @@
-"""How a job with rounds shows in `trimtab status`."""
+"""How a job with rounds shows in `trimtab status` and `trimtab ui`."""
 
 import re
-from contextlib import suppress
 
 from trimtab.apis import Resource
 from trimtab.apis.conditions import first_true
-from trimtab.apis.edge.v1alpha1 import StageCondition
+from trimtab.apis.edge.v1alpha1 import RoundRecord
 from trimtab.features.edge.blocked import BLOCKED, DEGRADED
 from trimtab.features.edge.rounds.plan import Status
-from trimtab.features.summary import Summary, from_conditions, numbers, trouble
+from trimtab.features.edge.rounds.records import history_of, rounds_of
+from trimtab.features.summary import Cell, Summary, Table, from_conditions, trouble, with_columns
+from trimtab.plugins.history import curves_of
 
 _SAMPLES = re.compile(r"num_of_samples is (\d+), and the trigger needs (?:>=?|g[te]) (\d+)")
 
@@ -25,23 +26,22 @@ def summarize(job: Resource) -> Summary | None:
     if status.last_round:
         progress += f", the last was {status.last_round.reason}"
     state = BLOCKED if first_true(job, BLOCKED) else f"{status.stage}{status.state}"
+    curves, rows = curves_of(history_of(status)), [*map(_row, reversed(rounds_of(status)))]
     return Summary(
         state=state,
         progress=progress,
         why=why,
-        metrics=_scores(status.conditions),
+        metrics={name: [value for _, value in points] for name, points in curves.items()},
+        history=curves,
+        axis="round",
+        tables=[Table(title="Rounds", rows=rows)] if rows else [],
         is_ready=status.deployed_round > 0,
     )
 
 
-def _scores(conditions: list[StageCondition]) -> dict[str, list[float]]:
-    """For each metric, the values that the rounds' new models have reached."""
-    series: dict[str, list[float]] = {}
-    for each in conditions:
-        if (each.stage, each.type) == ("Eval", "Completed"):
-            with suppress(ValueError):
-                output = each.stage_data.output
-                for model in output.all_models[:1] if output else ():
-                    for name, value in numbers((model.metrics or {}).items()).items():
-                        series.setdefault(name, []).append(value)
-    return series
+def _row(record: RoundRecord) -> dict[str, Cell]:
+    cells: dict[str, Cell] = {"Round": record.round, "Deployed": record.reason == "Deployed"}
+    cells["Why"] = ": ".join(
+        filter(None, [record.reason * (not cells["Deployed"]), record.message])
+    )
+    return with_columns(cells, record.metrics.items())

@@ -4,8 +4,9 @@ from tests.edge.support import append
 from tests.features.edge import objects
 from tests.features.edge.fake_world import Features
 from trimtab.apis.batch.v1 import Job
-from trimtab.apis.core.v1 import Service
+from trimtab.apis.core.v1 import Pod, Service
 from trimtab.apis.sedna.v1alpha1 import FederatedLearningJob, Model
+from trimtab.edge.agent import uplink
 from trimtab.features.federated import feature
 
 FEATURES = Features("federated")
@@ -182,3 +183,36 @@ async def test_the_status_names_each_sites_state_and_the_end_waits_for_no_absent
     assert status.conditions[-1].message == (
         "3 rounds were aggregated; trainer-1 (Dataset b) is absent: it never came"
     )
+
+
+async def test_sites_and_rounds_are_shown_and_an_older_jobs_rounds_are_kept(world):
+    job = await started(world)
+    await world.run_pod(Job, "job-trainer-0")
+    older = {"round": 3, "metricHistory": {"accuracy": [0.2, 0.3]}}
+    await world.client.patch(job, {"status": older}, subresource="status")
+    sites = {"trainer-0": ["Delivered", 4], "trainer-1": ["Absent", 0]}
+    results = {"trainer-0": [7, {"loss": 0.5, "Node": 1, "odd": None}]}
+    await report_round(world, 4, sites=sites, siteResults=results)
+    await world.client.delete(await world.client.get(Pod, "job-trainer-0-pod"), grace_seconds=0)
+    await report_round(world, 5, sites=sites, problems={"trainer-1": "it never came"})
+    found = feature.summarize(await world.until(FederatedLearningJob, "job"))
+    assert found.history["accuracy"] == [(2, 0.2), (3, 0.3), (4, 0.4), (5, 0.5)]
+    first, second = found.tables[0].rows
+    assert [first[e] for e in ("Node", "Samples", "loss", "Node (2)")] == ["edge-0", 7, 0.5, 1]
+    assert (second["State"], second["Samples"]) == ("Absent: it never came", None)
+
+
+async def test_quick_rounds_cost_few_writes_and_none_is_lost(live, monkeypatch):
+    monkeypatch.setattr(uplink, "_PROGRESS_SECONDS", 3600)
+    await live.start_agent("cloud-0")
+    await started(live)
+    await report_round(live, 1)
+    await status_of(live, lambda job: job.status.round == 1)
+    for round in range(2, 21):
+        await report_round(live, round)
+    # A new connection holds nothing back.
+    await live.kill("manager")
+    await live.start_manager()
+    job = await live.until(FederatedLearningJob, "job", lambda job: job.status.round == 20)
+    assert len([each for each in job.status.conditions if each.reason == "DoTraining"]) == 2
+    assert feature.summarize(job).history["accuracy"] == [(n, n / 10) for n in range(1, 21)]

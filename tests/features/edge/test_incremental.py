@@ -14,6 +14,7 @@ from trimtab.apis.core.v1 import Secret
 from trimtab.apis.neptune import v1alpha1 as neptune
 from trimtab.apis.sedna.v1alpha1 import IncrementalLearningJob, Model
 from trimtab.features.edge.history import MOST_ENTRIES
+from trimtab.features.edge.rounds.summary import summarize
 
 FEATURES = Features("incremental")
 HOT = {"deploySpec": {"model": {"hotUpdateEnabled": True}}}
@@ -312,3 +313,29 @@ async def test_a_result_waits_for_a_cache_that_has_not_seen_its_stage_begin(worl
         each.release()
     await world.advance(10)
     await cycle.at(1, "Deploy", "Starting")
+
+
+async def test_rounds_are_kept_after_their_conditions_have_gone(world):
+    cycle = await started(world)
+    await cycle.whole_round(1)
+    live = await world.until(IncrementalLearningJob, "job")
+    # The last release kept only the conditions.
+    await world.client.patch(
+        live, {"status": {"history": None, "rounds": None}}, subresource="status"
+    )
+    assert summarize(await world.until(IncrementalLearningJob, "job")) == summarize(live)
+    for round in range(2, 7):
+        cycle.feed()
+        await cycle.train(round)
+        await cycle.evaluate(round, WORSE)
+        await cycle.ended(round)
+    live = await world.until(IncrementalLearningJob, "job")
+    found = summarize(live)
+    assert live.status.conditions[0].round > 1
+    assert found.history["precision[0]"] == [(1, 0.9), *((n, 0.4) for n in range(2, 7))]
+    rows = found.tables[0].rows
+    assert [(e["Round"], e["Deployed"], e["precision[1]"]) for e in rows] == [
+        *((n, False, 0.4) for n in range(6, 1, -1)),
+        (1, True, 0.9),
+    ]
+    assert rows[0]["Why"] == f"NotDeployed: {live.status.last_round.message}"

@@ -116,3 +116,17 @@ async def test_a_failing_cloud_is_shown_until_it_answers_or_the_worker_is_gone(w
     assert (await why_after(5, 4)).endswith("see the worker's log")
     await world.client.delete(pod, grace_seconds=0)
     await world.until(JointInferenceService, "service", lambda s: not s.condition("Degraded"))
+
+
+async def test_the_share_sent_to_the_cloud_is_kept_over_time(world):
+    await world.create(*objects.joint_inputs(), objects.joint())
+    for total, hard in ((10, 1), (10, 1), (20, 10)):
+        await world.advance(30)
+        await count(world, "a", "1", total, hard)
+    found = feature.summarize(await world.until(JointInferenceService, "service"))
+    assert found.progress == "20 answers, 50% to the cloud"
+    assert found.history == {
+        "uploadCloudRatio": [(30, 0.1), (90, 0.5)],
+        "recentCloudRatio": [(30, 0.1), (90, 0.9)],
+    }
+    assert found.tables[0].rows[0]["Share"] == "50.0%"

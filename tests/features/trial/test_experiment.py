@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 from functools import partial
+from unittest import mock
 
 import pytest
 import yaml
@@ -25,7 +26,9 @@ from trimtab.controller import Client, Forbidden, ServerError
 from trimtab.controller.testing import FakeCluster, simulate
 from trimtab.features import Shared
 from trimtab.features.registry import load_features
+from trimtab.ops.status.tree import summarizers
 from trimtab.plugins.trials.experiment import index_of
+from trimtab.plugins.trials.progress import Progress
 
 SHARED = Shared(trial_kinds=["Job.v1.batch"])
 PARTS = [partial(each.factory, SHARED) for each in load_features(["trial", "experiment"])]
@@ -411,3 +414,73 @@ async def test_no_fault_overshoots_the_budget_or_loses_a_result(logs, budget, pa
     assert await simulate(
         scenario, *PARTS, crds=CRDS, invariant=no_job_is_left, random_runs=5 * budget
     )
+
+
+def summary_of(obj):
+    return summarizers()[type(obj)](obj)
+
+
+async def test_a_trials_curves_outlast_a_restart_and_its_job(cluster, logs):
+    objective = LOSS | {"additionalMetricNames": ["acc", "f1"]}
+    point = [{"name": "rate", "value": "0.123456789"}]
+    await cluster.client.create(trial(objective=objective, parameterAssignments=point))
+    lines = ["acc=0.5", "loss=3", "loss=nan", "loss=1 acc=0.75", "loss=2"]
+    await run_pod(cluster.client, logs, "trial", lines[:1])
+    assert [*summary_of(await get(cluster)).metrics.items()] == [("loss", []), ("acc", [0.5])]
+    await cluster.restart()
+    await complete(cluster.client, logs, "trial", *lines)
+    found = summary_of(await get(cluster))
+    assert await cluster.client.list(Job) == []
+    assert found.history == {"loss": [(1, 3), (2, 1), (3, 2)], "acc": [(1, 0.5), (2, 0.75)]}
+    assert [*found.metrics.items()] == [("loss", [1]), ("acc", [0.5])]
+    assert (found.parameters, found.done) == ({"rate": "0.123456789"}, 1)
+
+
+async def test_a_failed_trial_keeps_its_curves_and_has_no_result(cluster, logs):
+    await cluster.client.create(trial())
+    await run_pod(cluster.client, logs, "trial", lines := ["loss=1"])
+    await cluster.settle()
+    lines.append("loss=1e9")
+    await fail(cluster.client, "trial")
+    found = summary_of(await get(cluster))
+    assert (found.metrics, found.history) == ({}, {"loss": [(1, 1), (2, 1e9)]})
+
+
+async def test_a_curve_begins_anew_with_another_series_or_job(cluster, logs):
+    await cluster.client.create(trial())
+    await run_pod(cluster.client, logs, "trial", lines := ["train/loss=9", "train/loss=8"])
+    await cluster.settle()
+    lines.append("loss=1")
+    await cluster.advance(31)
+    assert summary_of(await get(cluster)).history == {"loss": [(1, 1)]}
+    for kind in (Pod, Job):
+        await cluster.client.delete(await cluster.client.get(kind, "trial"), grace_seconds=0)
+    assert (await get(cluster)).status.history is None
+
+
+async def test_a_talkative_trial_costs_few_writes_and_none_of_its_experiment(cluster, logs):
+    await cluster.client.create(experiment(maxTrialCount=1))
+    [made] = await trials(cluster)
+    await run_pod(cluster.client, logs, made.name, lines := [])
+    await cluster.settle()
+    before = len(cluster.requests("manager"))
+    with mock.patch.object(Progress, "write_to", side_effect=AssertionError("it woke")):
+        for _ in range(60):
+            lines += [f"loss={len(lines) + step}" for step in range(10)]
+            await cluster.advance(1)
+    assert [e.resource for e in cluster.requests("manager")[before:] if e.is_write] == [
+        "trials/status"
+    ] * 2
+    curve = summary_of(await get(cluster, name=made.name)).history["loss"]
+    assert (curve[0], curve[-1], len(curve)) == ((1, 0), (600, 599), 76)
+
+
+async def test_an_experiment_shows_the_best_so_far_by_trial(cluster, logs):
+    await cluster.client.create(experiment(maxTrialCount=5, parallelTrialCount=1))
+    live = await results(cluster, logs, 3, None, 4, 2)
+    found, best = summary_of(live), (await trials(cluster))[3]
+    assert (found.history, found.done) == ({"best loss": [(1, 3), (3, 3), (4, 2)]}, 0.8)
+    value = best.spec.parameter_assignments[0].value
+    assert found.tables[0].rows == [{"Trial": best.name, "loss": 2, "x": value}]
+    live.status.history = None
+    assert summary_of(live).history == {"best loss": [(1, 3), (2, 3), (3, 2)]}

@@ -1,0 +1,1 @@
+"""The metrics over time that trimtab adds to the status of several kinds."""
