@@ -8,6 +8,7 @@ import typer
 from trimtab.cli import (
     agent,
     cluster,
+    cp,
     demo,
     in_pods,
     install,
@@ -36,6 +37,7 @@ def main() -> None:
         pretty_exceptions_enable=False,
     )
     flagged: dict[object, dict[str, Any]] = {
+        cp.cp: cp.OPTIONS,
         manager.manager: manager.OPTIONS,
         install.install: install.OPTIONS,
         manifests.manifests: manifests.OPTIONS,
@@ -48,6 +50,7 @@ def main() -> None:
         ui.ui,
         jobs.logs,
         jobs.wait,
+        cp.cp,
         install.install,
         install.uninstall,
         manifests.manifests,

@@ -9,6 +9,7 @@ from trimtab.apis import Resource
 from trimtab.controller import Client
 from trimtab.controller.flags import Given
 from trimtab.controller.manager.settings import Part
+from trimtab.features.outputs import Location, mounted_volumes
 from trimtab.features.shared import Shared
 from trimtab.features.summary import Summary, Table, from_conditions
 
@@ -39,6 +40,8 @@ class Feature:
     """
     summarize: Callable[[Resource], Summary | None] = from_conditions
     """Returns how an object of one of `kinds` fares, or `None` if the object is not a job."""
+    outputs: Callable[[Resource, Client], Awaitable[Sequence[Location]]] = mounted_volumes
+    """Returns where the files of an object of one of `kinds` lie, for `trimtab cp`."""
     pages: Mapping[str, Callable[[Client], Awaitable[Sequence[Table]]]] = field(
         default_factory=dict
     )

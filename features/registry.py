@@ -5,12 +5,15 @@ from importlib.metadata import EntryPoint
 
 from pydantic import BaseModel
 
+from trimtab.apis import Resource
+from trimtab.controller import Client
 from trimtab.controller.errors import ConfigError
 from trimtab.controller.flags import flags_of, read_flags
 from trimtab.controller.manager.common_flags import CommonFlags
 from trimtab.controller.manifests.deployment import DeploymentFlags
 from trimtab.features.entry_points import FEATURES, SHARED_PARTS, installed
 from trimtab.features.feature import Feature
+from trimtab.features.outputs import Location, mounted_volumes
 from trimtab.features.shared import Shared
 
 _MANAGERS_OWN = ("config", "features", "help", "image", "helm", "kustomize")
@@ -43,6 +46,16 @@ def feature_names(names: Sequence[str] | None = None) -> list[str]:
 def usable_features() -> dict[str, Feature]:
     """Every installed feature and shared part that can be loaded."""
     return {name: each for name, each in _load_all().items() if isinstance(each, Feature)}
+
+
+async def outputs_of(obj: Resource, client: Client) -> list[Location]:
+    """Where the object's files lie, by the feature that has its kind. It may be untyped."""
+    for feature in usable_features().values():
+        for kind in feature.kinds:
+            own = kind.resource_type
+            if (own.api_version, own.kind) == (obj.api_version, obj.kind):
+                return list(await feature.outputs(kind.from_dict(obj.to_dict()), client))
+    return await mounted_volumes(obj, client)
 
 
 def shared_parts(chosen: Iterable[Feature], shared: Shared) -> dict[str, Feature]:

@@ -13,6 +13,7 @@ from trimtab.features import Feature, Shared
 from trimtab.features.edge.blocked import showing_blocks
 from trimtab.features.edge.groups import GROUPS, Group
 from trimtab.features.edge.nodes.hub import Hub, Reads, Receive, Send
+from trimtab.features.edge.outputs import outputs
 from trimtab.features.ownership import DEFINITION_METADATA, StandIn
 from trimtab.features.sharing import WORKERS
 
@@ -26,6 +27,7 @@ def edge_feature(
         factory=lambda shared: [part for group in GROUPS for part in parts_of(shared, group)],
         kinds=[kind for group in GROUPS for kind in kinds_of(group)],
         requires=["agents"],  # The entry point of this package's shared part.
+        outputs=outputs,
         **further_fields,
     )
 

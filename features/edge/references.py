@@ -141,11 +141,8 @@ def _credential(secret: Secret) -> Credential:
     for key in KEYS:
         if not values.get(key, "").strip():
             raise bad(f"it has no key {key}")
-    annotations = secret.metadata.annotations
-    if not (endpoint := annotations.get("s3-endpoint", "").strip()):
+    if not (endpoint := urls.s3_endpoint(secret.metadata.annotations)):
         raise bad("it has no annotation s3-endpoint, such as s3.amazonaws.com")
-    if not urls.is_web(endpoint):
-        endpoint = f"{'http' if annotations.get('s3-usehttps') == '0' else 'https'}://{endpoint}"
     if max(len(endpoint), *(len(values[key]) for key in KEYS)) > _LONGEST:
         raise bad(f"its endpoint and its keys have at most {_LONGEST} characters each")
     return Credential(endpoint, *(values[key].strip() for key in KEYS))

@@ -1,15 +1,18 @@
 """Runs Experiments: searches for the best parameters, by Trials."""
 
+from dataclasses import replace
+
 from trimtab.apis import Resource
 from trimtab.apis.core.v1 import ConfigMap
-from trimtab.apis.katib.v1beta1 import Experiment, Trial
-from trimtab.controller import Controller, Uncached, Watch
+from trimtab.apis.katib.v1beta1 import EXPERIMENT_LABEL, Experiment, Trial
+from trimtab.controller import Client, Controller, TrimtabError, Uncached, Watch
 from trimtab.controller.manager.settings import Part
-from trimtab.features import Feature, Rendering, Shared, trial
+from trimtab.features import Feature, Location, Rendering, Shared, trial
 from trimtab.features.causes.refused_pods import reported_refusal
 from trimtab.features.experiment.reconciler import ExperimentReconciler
 from trimtab.features.experiment.summary import summarize
 from trimtab.features.ownership import DEFINITION_METADATA, StandIn, stand_in_validator
+from trimtab.features.registry import outputs_of
 from trimtab.features.sharing import WORKERS
 from trimtab.features.trial.settings import Settings
 from trimtab.plugins.trials.experiment import check, sample_trial, template_in
@@ -53,6 +56,28 @@ def _render(experiment: Resource, rendering: Rendering) -> list[Resource]:
     return [sample, *trial.render(sample, rendering)]
 
 
+async def _outputs(experiment: Resource, client: Client) -> list[Location]:
+    """Those of the best Trial. What another Trial mounts too may hold that Trial's files."""
+    assert isinstance(experiment, Experiment)
+    optimal = experiment.status.current_optimal_trial if experiment.status else None
+    if not (optimal and (best := optimal.best_trial_name)):
+        raise TrimtabError(f"Experiment {experiment.name} has no Trial with a result")
+    own = await outputs_of(await client.get(Trial, best), client)
+    trials = await client.list(Trial, labels={EXPERIMENT_LABEL: experiment.name})
+    other = next((each for each in trials if each.name != best), None)
+    shared = await outputs_of(other, client) if other else []
+    if own and all(each in shared for each in own):
+        problem = f"the Trials of Experiment {experiment.name} all mount the same folders"
+        fix = f"give each a subPath, or say which files are the best one's, as trial/{best}:PATH"
+        raise TrimtabError(f"{problem}; {fix}")
+    return [replace(each, is_output=False) if each in shared else each for each in own]
+
+
 feature = Feature(
-    factory=_parts, kinds=[Experiment], render=_render, summarize=summarize, settings=Settings
+    factory=_parts,
+    kinds=[Experiment],
+    render=_render,
+    outputs=_outputs,
+    summarize=summarize,
+    settings=Settings,
 )

@@ -7,13 +7,14 @@ from trimtab.apis.batch.v1 import Job
 from trimtab.apis.core.v1 import PersistentVolumeClaim, Service
 from trimtab.apis.jobset.v1alpha2 import JobSet
 from trimtab.apis.rbac.v1 import PolicyRule
-from trimtab.controller import Controller
+from trimtab.controller import Client, Controller
 from trimtab.controller.manager.settings import Part
-from trimtab.features import Feature, Rendering, Shared
+from trimtab.features import Feature, Location, Rendering, Shared
 from trimtab.features.causes.failures import RULES
 from trimtab.features.causes.refused_pods import REFUSALS
 from trimtab.features.jobset import children, limits
 from trimtab.features.jobset.reconciler import reconcile
+from trimtab.features.outputs import mounted_volumes
 from trimtab.features.ownership import DEFINITION_METADATA, StandIn, stand_in_validator
 from trimtab.features.sharing import WORKERS
 from trimtab.features.summary import Summary, from_conditions
@@ -62,6 +63,18 @@ def _summarize(jobset: Resource) -> Summary | None:
     return replace(summary, state="Running" if runs else summary.state, progress=progress)
 
 
+async def _outputs(jobset: Resource, client: Client) -> list[Location]:
+    """A JobSet's own claims are volumes only in its Jobs."""
+    assert isinstance(jobset, JobSet)
+    jobs = [children.job(jobset, each, 0) for each in jobset.spec.replicated_jobs]
+    return [each for job in jobs for each in await mounted_volumes(job, client)]
+
+
 feature = Feature(
-    factory=_parts, kinds=[JobSet], render=_render, summarize=_summarize, requires=["causes"]
+    factory=_parts,
+    kinds=[JobSet],
+    render=_render,
+    outputs=_outputs,
+    summarize=_summarize,
+    requires=["causes"],
 )

@@ -8,6 +8,7 @@ from trimtab.apis.sedna.v1alpha1 import Dataset, LifelongLearningJob
 from trimtab.controller import Context, Result
 from trimtab.controller.manager.settings import Part
 from trimtab.features import Feature, Rendering, Shared
+from trimtab.features.edge.outputs import outputs
 from trimtab.features.edge.rounds import stages
 from trimtab.features.edge.rounds.controllers import round_controllers
 from trimtab.features.edge.rounds.reconciler import reconcile
@@ -50,5 +51,6 @@ feature = Feature(
     kinds=[LifelongLearningJob],
     requires=["agents"],
     render=_render,
+    outputs=outputs,
     summarize=summarize,
 )

@@ -7,14 +7,15 @@ from contextlib import suppress
 from trimtab.apis import Resource
 from trimtab.apis.core.v1 import ConfigMap, Pod, Secret
 from trimtab.apis.task.v1alpha1 import Task
-from trimtab.controller import ConfigError, Controller, Key, Uncached, Watch
+from trimtab.controller import Client, ConfigError, Controller, Key, Uncached, Watch
 from trimtab.controller.manager.settings import Part
-from trimtab.features import Feature, Rendering, Shared, Summary
+from trimtab.features import Feature, Location, Rendering, Shared, Summary
 from trimtab.features.causes.failures import RULES
 from trimtab.features.causes.refused_children import BLOCKED
 from trimtab.features.causes.refused_pods import JOBS_OF_JOBSETS, REFUSALS
 from trimtab.features.children import component_watch
 from trimtab.features.ownership import DEFINITION_METADATA
+from trimtab.features.registry import outputs_of
 from trimtab.features.sharing import MORE_WORKERS
 from trimtab.features.summary import trouble
 from trimtab.features.task.in_cluster import FINALIZER
@@ -80,10 +81,15 @@ def _summarize(task: Resource) -> Summary:
     return Summary(state=state, progress=progress, why=why, done=done)
 
 
+async def _outputs(task: Resource, client: Client) -> list[Location]:
+    return [each for made in _render(task, Rendering()) for each in await outputs_of(made, client)]
+
+
 feature = Feature(
     factory=_parts,
     kinds=[Task],
     render=_render,
+    outputs=_outputs,
     summarize=_summarize,
     settings=Settings,
     provides={"tasks": lambda shared: shared.settings(Settings).for_plugins(shared.image)},

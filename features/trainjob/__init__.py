@@ -14,6 +14,7 @@ from trimtab.features.children import component_watch
 from trimtab.features.sharing import WORKERS
 from trimtab.features.trainjob import progress, runtime_finalizer, stock
 from trimtab.features.trainjob.admission import webhooks
+from trimtab.features.trainjob.outputs import outputs
 from trimtab.features.trainjob.reconciler import TrainJobReconciler
 from trimtab.features.trainjob.render import render
 from trimtab.features.trainjob.summary import summarize
@@ -64,6 +65,7 @@ feature = Feature(
     factory=_parts,
     kinds=(TrainJob, TrainingRuntime, ClusterTrainingRuntime),
     render=render,
+    outputs=outputs,
     summarize=summarize,
     settings=Settings,
     requires=["causes"],

@@ -6,13 +6,14 @@ from contextlib import suppress
 from trimtab.apis import Resource
 from trimtab.apis.core.v1 import Pod
 from trimtab.apis.katib.v1beta1 import TRIAL_LABEL, Trial
-from trimtab.controller import ConfigError, Controller, Key, Watch
+from trimtab.controller import Client, ConfigError, Controller, Key, Watch
 from trimtab.controller.manager.settings import Part
-from trimtab.features import Feature, Rendering, Shared, Summary
+from trimtab.features import Feature, Location, Rendering, Shared, Summary
 from trimtab.features.causes.failures import RULES
 from trimtab.features.causes.refused_children import BLOCKED
 from trimtab.features.causes.refused_pods import JOBS_OF_JOBSETS, REFUSALS, reported_refusal
 from trimtab.features.ownership import DEFINITION_METADATA, StandIn
+from trimtab.features.registry import outputs_of
 from trimtab.features.sharing import MORE_WORKERS
 from trimtab.features.summary import numbers, trouble
 from trimtab.features.trial.queue import WORKLOADS
@@ -94,10 +95,16 @@ def _summarize(trial: Resource) -> Summary:
     )
 
 
+async def _outputs(trial: Resource, client: Client) -> list[Location]:
+    """The job is worked out anew, because it is deleted when the Trial ends."""
+    return await outputs_of(render(trial, Rendering())[0], client)
+
+
 feature = Feature(
     factory=_parts,
     kinds=[Trial],
     render=render,
+    outputs=_outputs,
     summarize=_summarize,
     settings=Settings,
     # This is a public attribute of `Shared`, kept for compatibility.

@@ -12,7 +12,7 @@ _AT_ONCE, _CHUNK = 8, 8 * 2**20
 
 
 def download(request: Request) -> int:
-    url, credential = f"s3://{request.location}", _credentials(request.settings)
+    url, credential = f"s3://{request.location}", credentials_from(request.settings)
     try:
         names = place_at(url, credential()).files()
     except FileNotFoundError as error:
@@ -36,7 +36,7 @@ def download(request: Request) -> int:
         return len(list(threads.map(fetch, wanted)))
 
 
-def _credentials(settings: Mapping[str, str]) -> Callable[[], Credential]:
+def credentials_from(settings: Mapping[str, str]) -> Callable[[], Credential]:
     """The given keys, or else the pod's own identity, or else none. A role's keys expire."""
     from botocore import credentials, exceptions, session
 

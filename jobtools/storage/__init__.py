@@ -8,7 +8,7 @@ from trimtab.jobtools.storage.place import Place, explain
 from trimtab.jobtools.storage.remote import Credential, RemotePlace
 from trimtab.jobtools.storage.urls import is_remote
 
-__all__ = ["Credential", "Host", "Place", "explain", "is_remote", "place_at"]
+__all__ = ["Credential", "Host", "Place", "RemotePlace", "explain", "is_remote", "place_at"]
 
 
 def place_at(url: str, credential: Credential | None = None, host: Host | None = None) -> Place:

@@ -57,14 +57,17 @@ class RemotePlace(Place):
                 files.put_file(draft.name, self.url)
 
     def files(self) -> list[str]:
+        return list(self.sizes())
+
+    def sizes(self) -> dict[str, int | None]:
+        """The bytes of each of `files`. A web server need not tell them."""
         with self._files() as files:
             info = files.info(self.url)
             if urls.is_web(self.url) or info["type"] == "file":
-                return [""]
-            prefix = self.url.removeprefix("s3://") + "/"
-            keys = [key for key in files.find(self.url) if key.startswith(prefix)]
-            if names := sorted(key.removeprefix(prefix) for key in keys if key[-1] != "/"):
-                return names
+                return {"": info.get("size")}
+            prefix, found = self.url.removeprefix("s3://") + "/", files.find(self.url, detail=True)
+            if keys := sorted(key for key in found if key.startswith(prefix) and key[-1] != "/"):
+                return {key.removeprefix(prefix): found[key]["size"] for key in keys}
             raise FileNotFoundError
 
     def remove(self) -> None:

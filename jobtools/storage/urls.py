@@ -1,7 +1,7 @@
 """Names of files: absolute host paths, and s3 or http(s) URLs. Nothing here does I/O."""
 
 import posixpath
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from urllib.parse import quote, urlsplit
 
 _SCHEMES = ("s3://", "http://", "https://")
@@ -59,6 +59,14 @@ def is_within(url: str, directories: Iterable[str]) -> bool:
 
 def roots_for(namespace: str, roots: Iterable[str]) -> list[str]:
     return [each.replace(NAMESPACE, namespace) for each in roots]
+
+
+def s3_endpoint(annotations: Mapping[str, str]) -> str:
+    """The URL that a Secret's annotations name, as Sedna spells them, or an empty text."""
+    endpoint = annotations.get("s3-endpoint", "").strip()
+    if not endpoint or is_web(endpoint):
+        return endpoint
+    return f"{'http' if annotations.get('s3-usehttps') == '0' else 'https'}://{endpoint}"
 
 
 def shown(url: str) -> str:

@@ -2,12 +2,16 @@
 
 import asyncio
 import json
+import os
+import random
+import time
 
 import pytest
 
+from tests.cli.support import output_of, trimtab
 from tests.cluster.cluster import ADDRESS, WORK
 from tests.cluster.images import FULL, SLIM
-from tests.cluster.support import HOME, EdgeJobs, log_of
+from tests.cluster.support import HOME, ON_CLUSTER, EdgeJobs, log_of
 from tests.controller.support import eventually
 from tests.edge.support import numbered
 from tests.features.restricted import EXAMPLES, ends_well, enforce, run_the_examples
@@ -15,6 +19,7 @@ from tests.jobtools.hub import serving_hub
 from tests.kubeflow_jobs import kubeflow_job, role
 from tests.training import train_job
 from trimtab.apis import Unstructured
+from trimtab.apis.batch.v1 import Job
 from trimtab.apis.core.v1 import Pod
 from trimtab.apis.kubeflow.v1 import PyTorchJob
 from trimtab.controller.documents import read_documents
@@ -57,7 +62,9 @@ async def test_a_pytorchjobs_ranks_meet_across_nodes(cluster, client):
     assert await log_of(client, master) == ["met rank 1"]
 
 
-async def test_initializers_fill_a_volume_from_xet_in_a_restricted_namespace(cluster, client):
+async def test_initializers_fill_a_volume_from_xet_and_cp_uses_it_in_a_restricted_namespace(
+    cluster, client, tmp_path, record_measurement
+):
     await enforce(client, "restricted")
     node, folder = cluster.nodes[0], f"/var/{client.namespace}"
     node.path(folder).mkdir()
@@ -93,6 +100,28 @@ async def test_initializers_fill_a_volume_from_xet_in_a_restricted_namespace(clu
         await ends_well(client, await client.create(job))
     [trainer] = [each for each in await client.list(Pod) if "-node-" in each.name]
     assert await log_of(client, trainer) == ["weights1,2"]
+    began = time.monotonic()
+    await copy_out_and_in(client, node, folder, tmp_path)
+    record_measurement(f"three copies, one with a second pod: {time.monotonic() - began:.0f} s")
+
+
+async def copy_out_and_in(client, node, folder, here):
+    """The job's pods are gone, and its model is private to a user that no manifest names."""
+    for pod in await client.list(Pod):
+        await client.delete(pod)
+    model = node.path(folder) / "model/model.safetensors"
+    os.chown(model, 1234, 1234)
+    model.chmod(0o600)
+    where = [*ON_CLUSTER, "-n", client.namespace]
+    done = trimtab("cp", "trainjob/job:/workspace/model", here / "model", *where)
+    assert (done.returncode, "it belongs to 1234:1234" in done.stderr) == (0, True), done.stderr
+    assert (here / "model/model.safetensors").read_bytes() == b"weights"
+    (here / "noise").write_bytes(noise := random.Random(0).randbytes(20_000_000))
+    output_of("cp", here / "noise", "pvc/initializer-job:new/", *where)
+    await enforce(client, "privileged")
+    output_of("cp", f"node/{node.name}:{folder}/new/noise", here / "back", *where)
+    assert (here / "back").read_bytes() == noise
+    assert [each.name for each in await client.list(Job) if "-cp-" in each.name] == []
 
 
 async def test_each_of_our_programs_ends_on_sigterm_and_is_not_killed(cluster, client):

@@ -1,16 +1,20 @@
 """Edge jobs and initializers whose files lie in a real S3 server, SeaweedFS."""
 
 import json
+import os
+import random
 import re
 
 import fsspec
 import pytest
 from safetensors.numpy import load
 
-from tests.cli.support import trimtab
+from tests.cli.support import output_of, refusal_of, trimtab
 from tests.edge.support import downloaded
 from tests.features.edge import closed_loop, objects
 from tests.features.support import service_to_host
+from tests.jobtools import test_transfer
+from tests.jobtools.test_transfer import FILES, fill
 from tests.training import train_job
 from trimtab.apis import ObjectMeta
 from trimtab.apis.core.v1 import Secret
@@ -20,6 +24,7 @@ from trimtab.controller.controlplane.binaries import conda_environment
 from trimtab.controller.controlplane.ports import free_ports
 from trimtab.controller.controlplane.processes import Process
 from trimtab.jobtools.storage import Credential, place_at
+from trimtab.jobtools.transfer.stream import Refusal
 from trimtab.ops.demo import federated, incremental
 
 pytestmark = [pytest.mark.engines, pytest.mark.timeout(900)]
@@ -203,3 +208,30 @@ async def test_hard_examples_in_s3_become_the_next_rounds_samples(
     record_measurement(
         f"closed loop on S3: {await closed_loop.run(scene, bucket / 'hard', adapted)}"
     )
+
+
+async def test_cp_reaches_a_model_at_an_endpoint_that_only_the_cluster_knows(
+    cluster, scene, bucket, endpoint, tmp_path
+):
+    files = FILES | {"large": random.Random(0).randbytes(60_000_000)}
+    source, client = fill(tmp_path / "source", files), scene.client
+    await client.create(objects.model("m", url="s3://bucket/copied", credentialName="keys"))
+    where = ["--kubeconfig", cluster.kubeconfig, "-n", client.namespace]
+    assert output_of("cp", source, "model/m", *where) == "Copied 4 files, 60.0 MB.\n"
+    assert content(bucket / "copied/inner/deep/c") == b"third"
+    again = [source / "a", "s3://bucket/copied", "--secret=keys", *where]
+    assert "s3://bucket/copied/a exists; --force" in refusal_of("cp", *again)
+    output_of("cp", "model/m", tmp_path / "back", *where)
+    own = {"AWS_ACCESS_KEY_ID": KEY, "AWS_SECRET_ACCESS_KEY": SECRET, "AWS_ENDPOINT_URL": endpoint}
+    own = {"env": os.environ | own | {"AWS_EC2_METADATA_DISABLED": "true"}}
+    output_of("cp", "s3://bucket/copied", tmp_path / "direct", **own)
+    assert test_transfer.content(tmp_path / "back") == files
+    assert test_transfer.content(tmp_path / "direct") == files
+    assert "No such file" in refusal_of("cp", "s3://bucket/cop", tmp_path / "none", **own)
+
+
+def test_a_copy_that_breaks_off_takes_back_the_objects_that_it_added(bucket, tmp_path):
+    put(bucket / "broken/own", b"mine")
+    with pytest.raises(Refusal, match="did not arrive whole"):
+        test_transfer.store(test_transfer.sent(fill(tmp_path, FILES))[:-1], bucket / "broken")
+    assert (bucket / "broken").files() == ["own"]
