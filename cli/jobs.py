@@ -105,34 +105,23 @@ def wait(
     context: options.KubeContext = None,
 ) -> None:
     """Show a job's progress until it ends, and exit with 0 only if it has succeeded."""
-    from rich.console import Console
-    from rich.text import Text
-
     from trimtab.cli.status_text import plain
     from trimtab.controller.manager.logs import configure_logs
     from trimtab.ops.connecting import connect
     from trimtab.ops.wait import wait_for_job
 
-    console, last = Console(stderr=True), ""
-    live = console.status("")
-
-    def show(job: "Node") -> None:
-        nonlocal last
-        if (line := plain(_standing(job))) != last:
-            live.update(Text(last := line))
-            if not console.is_terminal:
-                typer.echo(line, err=True)
+    progress = _Progress()
 
     async def run() -> "Node":
         async with connect(kubeconfig, context, namespace=namespace or "") as client:
-            return await wait_for_job(client, subject, timeout, show)
+            return await wait_for_job(client, subject, timeout, progress.show)
 
     configure_logs("warning")
     try:
-        with live:
+        with progress.live:
             job = asyncio.run(run())
     except TimeoutError:
-        typer.echo(f"error: timed out after {timeout:g} s: {last}", err=True)
+        typer.echo(plain(f"error: timed out after {timeout:g} s: {progress.latest}"), err=True)
         raise typer.Exit(_TIMED_OUT) from None
     if job.has_succeeded or not job.has_ended:
         typer.echo(plain(_standing(job)).encode())
@@ -142,8 +131,45 @@ def wait(
     raise typer.Exit(1)
 
 
-def _standing(job: "Node") -> str:
+class _Progress:
+    """Draws a job's line. The reason for a wait is added once it has lasted."""
+
+    def __init__(self) -> None:
+        from rich.console import Console
+
+        self._console = Console(stderr=True)
+        self.live = self._console.status("")
+        self.latest = self._drawn = self._cause = ""
+        self._due = 0.0
+
+    def show(self, job: "Node") -> None:
+        from trimtab.ops.status.one_job import LASTING_SECONDS
+
+        loop, self.latest = asyncio.get_running_loop(), _standing(job)
+        if job.cause != self._cause:
+            self._cause, self._due = job.cause, loop.time() + LASTING_SECONDS
+            loop.call_later(LASTING_SECONDS, self._draw_if_due, self._due)
+        self._draw(_standing(job, has_cause=not self._due))
+
+    def _draw_if_due(self, due: float) -> None:
+        if due == self._due:
+            self._due = 0
+            self._draw(self.latest)
+
+    def _draw(self, line: str) -> None:
+        from rich.text import Text
+
+        from trimtab.cli.status_text import plain
+
+        if line != self._drawn:
+            self._drawn = line
+            self.live.update(Text(plain(line)))
+            if not self._console.is_terminal:
+                typer.echo(plain(line), err=True)
+
+
+def _standing(job: "Node", *, has_cause: bool = True) -> str:
     summary = job.summary
     latest = [f"{name} {values[-1]:.4g}" for name, values in summary.metrics.items() if values]
     facts = "  ".join(filter(None, [job.title, summary.state, summary.progress, *latest[:3]]))
-    return f"{facts}: {job.cause}" if job.cause else facts
+    return f"{facts}: {job.cause}" if has_cause and job.cause else facts

@@ -9,6 +9,7 @@ from trimtab.controller import Client
 from trimtab.controller.tasks import cancel
 from trimtab.ops.logs.container import ContainerLog
 from trimtab.ops.logs.lines import Line, cleaned, marked_pods
+from trimtab.ops.status.one_job import LASTING_SECONDS
 from trimtab.ops.status.tree import Node
 
 _MOST_QUEUED, _MOST_ENDED_PODS_AT_ONCE = 256, 8
@@ -57,12 +58,14 @@ class _JobReader:
         self._client, self._lines, self._tasks, self._follows = client, lines, tasks, follow
         self._turns = asyncio.Semaphore(_MOST_ENDED_PODS_AT_ONCE)
         self._marks: set[str] = set()
-        self._said = ""
+        self._note: Line | None = None
+        self._telling: asyncio.Task[None] | None = None
 
     async def read(self, views: AsyncIterator[Node], tail: int | None) -> None:
         if (root := await anext(views, None)) is None:
             return
-        await self._explain_silence(root)
+        if note := self._why_silent(root):
+            await self._lines.put(note)
         for mark, pod in _in_order(root):
             logs = self._logs_of(mark, pod, tail)
             await self._introduce(mark, pod)
@@ -72,7 +75,7 @@ class _JobReader:
     async def follow(self, views: AsyncIterator[Node], tail: int | None) -> None:
         followed: dict[str | None, dict[str, ContainerLog]] = {}
         async for root in views:
-            await self._explain_silence(root)
+            self._note_when_lasting(self._why_silent(root))
             earlier, followed = followed, {}
             for mark, pod in _in_order(root):
                 if (logs := earlier.pop(pod.metadata.uid, None)) is None:
@@ -121,18 +124,24 @@ class _JobReader:
         if is_known:
             await self._lines.put(Line(mark, pod.name, f"goes on in the pod {pod.name}", True))
 
-    async def _explain_silence(self, root: Node) -> None:
+    def _note_when_lasting(self, note: Line | None) -> None:
+        async def tell(note: Line) -> None:
+            await asyncio.sleep(LASTING_SECONDS)
+            await self._lines.put(note)
+
+        if note != self._note:
+            if self._telling:
+                self._telling.cancel()
+            self._note, self._telling = note, self._tasks.create_task(tell(note)) if note else None
+
+    def _why_silent(self, root: Node) -> Line | None:
         pods = [each.obj for each in root.walk() if isinstance(each.obj, Pod)]
         if any(each.status.phase != "Pending" for each in pods) or (self._marks and not pods):
-            return
-        if root.has_ended:
-            text = "it has ended, and no pod with a log is left"
-        else:
+            return None
+        text = "it has ended, and no pod with a log is left"
+        if not root.has_ended:
             text = ": ".join(filter(None, ["no pod has started", root.cause]))
-        # A note is dropped if it would have to wait, because the views must be read on.
-        if text != self._said and not self._lines.full():
-            self._said = text
-            await self._lines.put(Line(root.title, "", cleaned(text), is_note=True))
+        return Line(root.title, "", cleaned(text), is_note=True)
 
 
 def _in_order(root: Node) -> list[tuple[str, Pod]]:

@@ -7,6 +7,9 @@ from trimtab.controller import Client, TrimtabError
 from trimtab.ops.status.survey import Survey
 from trimtab.ops.status.tree import Node
 
+# Each new object waits for a moment, so a reason is worth telling only once it is this old.
+LASTING_SECONDS = 2
+
 
 async def follow_job(client: Client, subject: str) -> AsyncGenerator[Node]:
     """Yield the tree of `KIND/NAME` now and after each change, until the job is gone.
