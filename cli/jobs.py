@@ -116,7 +116,7 @@ def wait(
         async with connect(kubeconfig, context, namespace=namespace or "") as client:
             return await wait_for_job(client, subject, timeout, progress.show)
 
-    configure_logs("warning")
+    configure_logs("error")
     try:
         with progress.live:
             job = asyncio.run(run())

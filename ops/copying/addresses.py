@@ -12,6 +12,8 @@ from trimtab.controller import Client, KindNotServed, TrimtabError
 from trimtab.features import Location
 from trimtab.features.registry import outputs_of
 from trimtab.jobtools.storage import urls
+from trimtab.ops.status.one_job import check_one_group
+from trimtab.ops.status.survey import kinds_called
 from trimtab.ops.status.tree import Node, summarizers
 
 
@@ -45,14 +47,9 @@ def parse(text: str) -> Address:
 
 
 def _kinds_called(word: str) -> list[type[Resource]]:
-    short, _, group = word.lower().partition(".")
-    if short in ("node", "nodes"):
-        return [ClusterNode]
-    if short == "pvc":
+    if word.lower() == "pvc":
         return [PersistentVolumeClaim]
-    types = {kind: kind.resource_type for kind in summarizers()}
-    meant = {e.kind for e in types.values() if short in (*e.short_names, e.kind.lower(), e.plural)}
-    return [kind for kind, own in types.items() if own.kind in meant and group in ("", own.group)]
+    return kinds_called(word, [ClusterNode, *summarizers()])
 
 
 async def locate(
@@ -87,11 +84,8 @@ async def _find(client: Client, address: Address) -> Resource:
     if not found:
         hint = "if a path on this machine is meant, begin it with ./"
         raise TrimtabError(f"{title} was not found in {client.namespace}; {hint}")
-    first, *others = found.values()
-    if others:
-        meant = [f"{e.kind.lower()}.{e.resource_type.group}" for e in found.values()]
-        raise TrimtabError(f"{title} is in several groups; say {' or '.join(meant)}")
-    return first
+    check_one_group(list(found.values()))
+    return next(iter(found.values()))
 
 
 def _chosen(subject: str, locations: Sequence[Location], path: str) -> tuple[Location, str]:

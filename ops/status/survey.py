@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterable
 from contextlib import AsyncExitStack, suppress
 
 from trimtab.apis import Resource
@@ -143,15 +143,7 @@ class Survey:
 
     def _parse(self, subject: str) -> tuple[list[type[Resource]], str]:
         word, _, name = subject.partition("/")
-        short, _, group = word.lower().partition(".")
-        types = {kind: kind.resource_type for kind in self._kinds}
-        # The list shows no groups, so a short name stands for its kind in each.
-        meant = {
-            e.kind for e in types.values() if short in (*e.short_names, e.kind.lower(), e.plural)
-        }
-        kinds = [
-            kind for kind, own in types.items() if own.kind in meant and group in ("", own.group)
-        ]
+        kinds = kinds_called(word, self._kinds)
         if not (kinds and name):
             known = ", ".join(sorted({kind.resource_type.kind.lower() for kind in self._kinds}))
             raise TrimtabError(f"{shown(subject)} is no KIND/NAME; the kinds are {known}")
@@ -188,6 +180,15 @@ class Survey:
         if self._subject and not self.outage:
             for node in [*filter(has_crashed, nodes)][:_MOST_LOGS]:
                 node.last_lines = await crash_lines(self._client, node) or node.last_lines
+
+
+def kinds_called(word: str, kinds: Iterable[type[Resource]]) -> list[type[Resource]]:
+    """The kinds that `word` means, as in `trainjob`, `ji` or `models.sedna.io`."""
+    short, _, group = word.lower().partition(".")
+    types = {kind: kind.resource_type for kind in kinds}
+    # The list shows no groups, so a short name stands for its kind in each.
+    meant = {e.kind for e in types.values() if short in (*e.short_names, e.kind.lower(), e.plural)}
+    return [kind for kind, own in types.items() if own.kind in meant and group in ("", own.group)]
 
 
 def has_crashed(node: Node) -> bool:
