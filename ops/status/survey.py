@@ -23,7 +23,7 @@ from trimtab.plugins.pod_problems import container_statuses
 from trimtab.plugins.url_tokens import without_tokens
 
 _LAST_LINES, _MOST_LOGS, _LONGEST_LINE = 5, 3, 4096
-_REDRAW_SECONDS, _CHECK_SECONDS, _REPORT_SECONDS = 0.2, 1, 10
+_REDRAW_SECONDS, _CHECK_SECONDS, _REPORT_SECONDS, _KIND_SECONDS = 0.2, 1, 10, 15
 # Only Events tell of a missing volume, or of an image that takes long to pull.
 _EVENTS = ("type=Warning", "reason=Pulling", "reason=Pulled")
 
@@ -43,7 +43,8 @@ class Survey:
         self._informers: list[SharedInformer] = []
         self._events: list[SharedInformer] | None = None
         self._decoded: dict[SharedInformer, dict[tuple[Key, str], Resource]] = {}
-        self._reported_at, self._report_warnings = -math.inf, list[str]()
+        self._reported_at = self._tried_at = -math.inf
+        self._report_warnings: list[str] = []
         self.hidden: list[str] = []
         """The kinds that the user may not list."""
         self.lacks: list[Lack] = []
@@ -71,27 +72,34 @@ class Survey:
                 # With many jobs a view takes long, and a busy cluster must not take a whole core.
                 pause = max(_REDRAW_SECONDS, 2 * (time.process_time() - began))
                 yield roots
-                await self._next_change()
+                await self._next_change(stack)
                 await asyncio.sleep(_REDRAW_SECONDS if is_first else pause)
                 is_first = False
 
     async def _start(self, stack: AsyncExitStack) -> None:
-        # All are awaited before an error is raised, so that none starts after the stack has closed.
-        started = await asyncio.gather(
-            *(self._inform(stack, kind) for kind in self._kinds), return_exceptions=True
-        )
-        for kind, each in zip(self._kinds, started, strict=True):
-            if isinstance(each, SharedInformer):
-                self._informers.append(each)
-            elif isinstance(each, Forbidden):
-                self.hidden.append(kind.resource_type.plural)
-            elif not isinstance(each, KindNotServed):
-                raise each
+        await self._add_kinds(stack)
         if all(each.scope.kind in built_in.KINDS for each in self._informers):
             problem = "this cluster has no trimtab CRD; `trimtab install` adds them"
             if self.hidden:
                 problem = f"this user may not list {self.hidden[0]}"
             raise NothingToShow(f"there are no jobs to show: {problem}")
+
+    async def _add_kinds(self, stack: AsyncExitStack) -> None:
+        """Begin to watch the kinds that are not watched yet. Their CRDs or roles may come late."""
+        self._tried_at, watched = time.monotonic(), {each.scope.kind for each in self._informers}
+        kinds = [each for each in self._kinds if each not in watched]
+        # All are awaited before an error is raised, so that none starts after the stack has closed.
+        tries = (self._inform(stack, each) for each in kinds)
+        results = dict(
+            zip(kinds, await asyncio.gather(*tries, return_exceptions=True), strict=True)
+        )
+        if started := [each for each in results.values() if isinstance(each, SharedInformer)]:
+            self._informers += started
+            self._changed.set()
+        for each in results.values():
+            if not isinstance(each, SharedInformer | Forbidden | KindNotServed):
+                raise each
+        self.hidden = [k.resource_type.plural for k in kinds if isinstance(results[k], Forbidden)]
 
     async def _inform(
         self, stack: AsyncExitStack, kind: type[Resource], fields: str | None = None
@@ -101,12 +109,17 @@ class Survey:
         shared.listeners.append(lambda _: self._changed.set())
         return shared
 
-    async def _next_change(self) -> None:
+    async def _next_change(self, stack: AsyncExitStack) -> None:
         """An informer tells nobody that it has lost the server, so that is polled."""
-        while not self._changed.is_set() and bool(self.outage) == bool(self._outage()):
+        while True:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_CHECK_SECONDS):
                     await self._changed.wait()
+            if not self.outage and time.monotonic() > self._tried_at + _KIND_SECONDS:
+                with suppress(TrimtabError):
+                    await self._add_kinds(stack)
+            if self._changed.is_set() or bool(self.outage) != bool(self._outage()):
+                return
 
     def _outage(self) -> str:
         return next((str(e.error) for e in self._informers if e.error and not e.is_absent), "")
