@@ -2,13 +2,13 @@
 
 import shutil
 
-FLAGS = ["--disable-quic", "--disable-background-networking", "--disable-component-update"]
+CHARTS_ARE_DRAWN = """() => [...document.querySelectorAll(".plot")].every(
+    (plot) => Math.abs(plot.querySelector(".main-svg")?.clientWidth - plot.clientWidth) < 2)"""
+_NAMES = ["chromium", "chromium-browser", "google-chrome"]
+_FLAGS = ["--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
 def launch(playwright):
-    path = next(
-        filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
-    )
-    if path is None:
-        raise SystemExit("this needs Chromium on PATH; on Debian, run `apt-get install chromium`")
-    return playwright.chromium.launch(executable_path=path, args=FLAGS)
+    if not (path := next(filter(None, map(shutil.which, _NAMES)), None)):
+        raise RuntimeError("this needs Chromium on PATH; on Debian, run `apt-get install chromium`")
+    return playwright.chromium.launch(executable_path=path, args=_FLAGS)

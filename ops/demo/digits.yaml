@@ -16,10 +16,13 @@ spec:
       - -u
       - -c
       - |
+        import json
         import os
         import socket
+        import ssl
         import time
         from pathlib import Path
+        from urllib.request import Request, urlopen
 
         import xgboost
         from sklearn.datasets import load_digits
@@ -43,11 +46,31 @@ spec:
             raise SystemExit(f"waited {patience} s for {what}")
 
 
+        def report(done, loss):
+            """The manager keeps these reports as the job's curve, if it is set to take them."""
+            url, ca, token = (os.getenv(f"KUBEFLOW_TRAINER_SERVER_{e}") for e in ("URL", "CA_CERT", "TOKEN"))
+            if not url:
+                return
+            status = {
+                "lastUpdatedTime": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+                "progressPercentage": 100 * done // rounds,
+                "metrics": [{"name": "loss", "value": f"{loss:.4f}"}],
+            }
+            headers = {"Authorization": f"Bearer {Path(token).read_text()}"}
+            request = Request(url, json.dumps({"trainerStatus": status}).encode(), headers)
+            try:
+                urlopen(request, timeout=5, context=ssl.create_default_context(cafile=ca)).close()
+            except OSError as error:
+                print(f"round {done} was not reported: {error}")
+
+
         class Progress(xgboost.callback.TrainingCallback):
             def after_iteration(self, model, epoch, evals_log):
                 done, loss = epoch + 1, evals_log["train"]["mlogloss"][-1]
                 if done == 1 or done % 10 == 0:
                     print(f"round {done}/{rounds}: loss {loss:.4f} over all ranks' rows")
+                if rank == 0:
+                    report(done, loss)
                 return False
 
 

@@ -1,10 +1,12 @@
 import os
 import re
+import signal
+import subprocess
+from urllib.request import urlopen
 
 import pytest
 
-from tests.cli.support import output_of
-from tests.local.support import processes_naming
+from tests.local.support import processes_naming, trimtab_command
 
 
 @pytest.fixture(scope="module")
@@ -14,7 +16,24 @@ def scratch(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def output(scratch):
-    return output_of("demo", env=os.environ | {"TMPDIR": str(scratch)})
+    """It ends with the CSV that the page serves once the jobs are done."""
+    variables = os.environ | {"TMPDIR": str(scratch), "BROWSER": "echo opened %s"}
+    options = {"env": variables, "stdout": subprocess.PIPE, "encoding": "utf-8"}
+    with subprocess.Popen(trimtab_command("demo", "--ui"), **options) as demo:
+        try:
+            text = ""
+            while "stay up until Ctrl-C" not in text:
+                text += (line := demo.stdout.readline())
+                assert line, text
+            [(page, token)] = re.findall(r"opened (http://\S+)#(token=\S+)", text)
+            url = f"{page}api/trials.csv?{token}&of=default/Experiment.kubeflow.org/tuning"
+            with urlopen(url) as reply:
+                exported = reply.read().decode("utf-8-sig")
+        finally:
+            demo.send_signal(signal.SIGINT)
+        text += demo.stdout.read()
+    assert demo.returncode == 0, text
+    return text + exported
 
 
 @pytest.fixture
@@ -72,6 +91,11 @@ def test_the_accuracies_are_those_of_the_docs(output):
     }
     assert found == pytest.approx(expected, abs=0.003)
     assert "WARNING" not in output
+
+
+def test_the_page_is_opened_and_has_the_jobs_until_the_demo_is_stopped(output):
+    assert "name,state,c,gamma,accuracy" in output
+    assert len(re.findall(r"^tuning-\S+?,\w+,", output, re.M)) == 6
 
 
 def test_it_leaves_nothing(output, scratch):
