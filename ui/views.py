@@ -17,6 +17,7 @@ from trimtab.features.causes.failures import parted
 from trimtab.features.registry import usable_features
 from trimtab.ops.connecting import cluster_name
 from trimtab.ops.logs import Line, job_logs
+from trimtab.ops.logs.lines import cleaned
 from trimtab.ops.status.survey import crash_lines, has_crashed
 from trimtab.ops.status.tree import Node
 from trimtab.ops.status.waits import time_of
@@ -63,7 +64,7 @@ async def job(board: Board, address: str) -> View:
         yield {
             "job": _details(node)
             | {
-                "lines": await _last_lines(board, node),
+                "lines": list(map(cleaned, await _last_lines(board, node))),
                 "owners": [rows.row(each) for each in owners],
                 "actions": [] if owners else actions.offered(node.obj),
             },

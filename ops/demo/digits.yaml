@@ -69,7 +69,7 @@ spec:
                 done, loss = epoch + 1, evals_log["train"]["mlogloss"][-1]
                 if done == 1 or done % 10 == 0:
                     print(f"round {done}/{rounds}: loss {loss:.4f} over all ranks' rows")
-                if rank == 0:
+                if rank == 0 and (done % 3 == 1 or done == rounds):
                     report(done, loss)
                 return False
 

@@ -107,6 +107,7 @@ def test_a_job_has_its_curve_its_pods_its_logs_its_events_and_its_yaml(page, loo
 def test_a_failure_comes_first_and_markup_stays_text(page, look, link):
     open_job(page, "crash")
     expect(page.get_by_label("Cause")).to_contain_text("ValueError: <img src=x onerror=alert(4)>")
+    expect(page.get_by_label("Cause")).not_to_contain_text("[31m")
     look("failure")
     page.get_by_role("button", name="Logs").click()
     log = page.get_by_role("region", name="Log")
@@ -166,7 +167,7 @@ def test_the_edge_has_its_nodes_its_rounds_its_sites_and_its_share(page, look):
     page.get_by_role("link", name="Edge").click()
     expect(table(page, "Nodes").filter(has_text="yes")).to_have_count(3)
     incremental = page.get_by_role("region", name="incremental", exact=True)
-    expect(table(incremental, "Rounds").locator(".state")).to_have_text(["yes", "yes", "no"])
+    expect(table(incremental, "Rounds").locator(".state")).to_have_text(["no", "yes", "yes"])
     federated = page.get_by_role("region", name="federated", exact=True)
     expect(table(federated, "Sites")).to_contain_text(["edge-0", "edge-1"])
     expect(federated.get_by_role("img", name="accuracy by round")).to_be_visible()

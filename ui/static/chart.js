@@ -46,12 +46,12 @@ export const Chart = {
       const traces = this.series.map(({ name, points, colour = ACCENT, isFaint }) => ({
         x: points.map(([x]) => x),
         y: points.map(([, y]) => y),
-        text: escaped(name),
+        text: points.map(() => escaped(name)),
         mode: points.length < 16 ? "lines+markers" : "lines",
         line: { color: colour, width: 2 },
         marker: { size: 5 },
         opacity: isFaint ? 0.2 : 1,
-        hovertemplate: "%{text}<br>%{y:.5~g} at %{x}<extra></extra>",
+        hovertemplate: "%{text}<br>%{y:.5~g} at %{x:.6~g}<extra></extra>",
       }));
       const axis = { zeroline: false, automargin: true, ticklabelstandoff: 6, exponentformat: "SI" };
       Plotly.react(plot, traces, {

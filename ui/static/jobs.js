@@ -9,10 +9,9 @@ const COLUMNS = [
   { title: "Kind", value: (job) => job.kind, class: "muted wide" },
   { title: "Namespace", value: (job) => job.namespace, slot: "text", class: "muted wide" },
   { title: "State", value: (job) => job.state, slot: "state" },
-  { title: "Progress", value: (job) => job.done, slot: "progress", class: "wide" },
+  { title: "Progress", value: (job) => job.done, slot: "progress", class: "rest wide" },
   { title: "Metric", value: (job) => job.value, slot: "metric", class: "wide" },
   { title: "Age", value: (job) => -Date.parse(job.created), slot: "age", class: "number muted" },
-  { title: "Why", slot: "why", class: "rest muted wide" },
 ];
 
 export const Jobs = {
@@ -59,18 +58,19 @@ export const Jobs = {
         <Grid label="Jobs" :columns="COLUMNS" :rows="shown" :sort="route.sort ?? 'Age'" @update:sort="amend({ sort: $event })">
           <template #name="{ row }">
             <JobLink :of="row" />
-            <small class="narrow muted">{{ [row.kind, row.progress, row.why].filter(Boolean).join(" · ") }}</small>
+            <small class="narrow why muted">{{ [row.kind, row.progress, row.why].filter(Boolean).join(" · ") }}</small>
           </template>
           <template #text="{ value }">{{ value }}</template>
           <template #state="{ row }"><State :of="row" /></template>
-          <template #progress="{ row }"><Progress :of="row" /></template>
+          <template #progress="{ row }">
+            <Progress :of="row" /><span v-if="row.why" class="why muted" :title="row.why">{{ row.why }}</span>
+          </template>
           <template #metric="{ row }">
             <span v-if="row.metric" class="metric" :title="row.metric">
               <Spark :values="row.spark" />{{ short(row.value) }}<span class="muted">{{ row.metric }}</span>
             </span>
           </template>
           <template #age="{ row }"><Age :time="row.created" /></template>
-          <template #why="{ row }"><span :title="row.why">{{ row.why }}</span></template>
         </Grid>
       </section>
       <Notice v-else title="No job matches"><a href="/">Clear the search and the filters</a></Notice>

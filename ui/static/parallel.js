@@ -3,7 +3,7 @@
 import { isNumeric, short } from "./parts.js";
 import { go, link } from "./route.js";
 
-const HEIGHT = 240, TOP = 34, BOTTOM = 224, SIDE = 64, GAP = 110, MOST_TICKS = 8;
+const HEIGHT = 240, TOP = 34, BOTTOM = 224, LEFT = 96, RIGHT = 52, GAP = 104, MOST_TICKS = 8;
 
 // Returns where a value lies on the axis, from 0 at the bottom to 1, and the values to label.
 function scaleOf(values) {
@@ -37,12 +37,12 @@ export const Parallel = {
   },
   computed: {
     width() {
-      return Math.max(this.room, 2 * SIDE + GAP * (this.columns.length - 1));
+      return Math.max(this.room, LEFT + RIGHT + GAP * (this.columns.length - 1));
     },
     axes() {
       return this.columns.map(({ title, value }, at) => {
         const { ticks, share } = scaleOf(this.trials.map(value).filter((each) => each != null));
-        const x = SIDE + ((this.width - 2 * SIDE) * at) / Math.max(this.columns.length - 1, 1);
+        const x = LEFT + ((this.width - LEFT - RIGHT) * at) / Math.max(this.columns.length - 1, 1);
         return { title, value, ticks, x, y: (each) => BOTTOM - (BOTTOM - TOP) * share(each) };
       });
     },
@@ -56,7 +56,7 @@ export const Parallel = {
   methods: {
     label(value) {
       const text = String(short(value));
-      return text.length > 16 ? `${text.slice(0, 15)}…` : text;
+      return text.length > 13 ? `${text.slice(0, 12)}…` : text;
     },
     open: (trial) => go(link({ job: trial.address })),
   },

@@ -5,9 +5,9 @@ import { short } from "./parts.js";
 
 const MOST_CHARTS = 6;
 
-// From the accent's blue for the best, through green, to amber for the worst. Grey has no result.
+// From the accent's blue for the best, through purple, to amber for the worst. Grey has no result.
 function colourOf(place, count) {
-  return place < count ? `hsl(${222 - (185 * place) / Math.max(count - 1, 1)} 72% 52%)` : "#8a919e";
+  return place < count ? `hsl(${(222 + (173 * place) / Math.max(count - 1, 1)) % 360} 64% 58%)` : "#8a919e";
 }
 
 export const Trials = {
@@ -40,7 +40,8 @@ export const Trials = {
       // The best is drawn last, so that it lies on top.
       const drawn = this.trials.filter((each) => each.curves).reverse();
       const titles = [...new Set(drawn.toReversed().flatMap((each) => Object.keys(each.curves)))];
-      return titles.slice(0, MOST_CHARTS).map((title) => ({
+      const isCurve = (title) => drawn.some((each) => each.curves[title]?.length > 1);
+      return titles.filter(isCurve).slice(0, MOST_CHARTS).map((title) => ({
         title: `${title}, of ${drawn.length < this.trials.length ? `the best ${drawn.length} Trials` : "each Trial"}`,
         axis: drawn[0].axis,
         series: drawn.filter((each) => Object.hasOwn(each.curves, title)).map(({ name, curves, colour }) => (
