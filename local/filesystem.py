@@ -42,12 +42,16 @@ def build_root(
     mounts = [Mount(each.source, _resolve(each.target), each.read_only) for each in mounts]
     covered = {each.target for each in mounts}
     empty = {*_EMPTY, *covered}
-    if not os.path.isdir(working_directory):  # noqa: PTH112 (Path.is_dir raises if unreadable)
-        empty.add(_resolve(working_directory))
-    private = {*_WRITABLE, *(parent for each in (*empty, *_WRITABLE) for parent in each.parents)}
+    private = set(_WRITABLE)
+    start = _resolve(working_directory, covered)
+    if not os.access(f"{start}/.", os.X_OK):
+        empty.add(start)
+    elif not private.isdisjoint(start.parents):
+        private.add(start)
+    private |= {parent for each in (*empty, *private) for parent in each.parents}
 
     remove_tree(root)
-    shown = _mirror(root, _ROOT, private, empty)
+    shown = _mirror(root, _ROOT, private, empty, start)
     for name, content in etc.items():
         (root / "etc").mkdir(exist_ok=True)
         (root / "etc" / name).unlink(missing_ok=True)
@@ -63,7 +67,7 @@ def build_root(
     for directory in keep_visible:
         if not empty.isdisjoint(directory.parents):
             arguments += ["--ro-bind-try", directory, directory]
-    arguments += ["--dir", _resolve(working_directory), "--chdir", working_directory]
+    arguments += ["--dir", start, "--chdir", start]
     # Volumes become read-only last, because mount points may have to be made inside them.
     for mount in mounts:
         if mount.read_only:
@@ -85,19 +89,24 @@ def remove_tree(directory: Path) -> None:
         shutil.rmtree(directory, ignore_errors=True)
 
 
-def _resolve(target: Path) -> Path:
+def _resolve(target: Path, volumes: Iterable[Path] = ()) -> Path:
     """Follow the host's links, such as /var/run, as far as the container has them too."""
-    resolved = _ROOT
+    resolved, hidden = _ROOT, {*_EMPTY, *volumes}
     for part in Path(os.path.normpath(_ROOT / target)).parts[1:]:
         resolved /= part
-        has_links = resolved.parent not in _WRITABLE and set(_EMPTY).isdisjoint(resolved.parents)
-        if has_links and os.path.isdir(resolved):  # noqa: PTH112
+        has_links = resolved.parent not in _WRITABLE and hidden.isdisjoint(resolved.parents)
+        if has_links and os.path.isdir(resolved):  # noqa: PTH112 (Path.is_dir may raise)
             resolved = Path(os.path.realpath(resolved))
     return resolved
 
 
-def _mirror(root: Path, directory: Path, private: set[Path], empty: set[Path]) -> list[Path]:
-    """Make the private copy of `directory`. Return the host directories to mount in it."""
+def _mirror(
+    root: Path, directory: Path, private: set[Path], empty: set[Path], start: Path
+) -> list[Path]:
+    """Make the private copy of `directory`. Return the host directories to mount in it.
+
+    The way to the working directory `start` has no links, so that `pwd` gives its usual path.
+    """
     copy = root / directory.relative_to(_ROOT)
     copy.mkdir(parents=True)
     try:
@@ -110,10 +119,10 @@ def _mirror(root: Path, directory: Path, private: set[Path], empty: set[Path]) -
         if path in empty:
             continue
         if path in private:
-            shown += _mirror(root, path, private, empty)
+            shown += _mirror(root, path, private, empty, start)
         elif directory == _ROOT and entry.is_symlink():
             (copy / entry.name).symlink_to(path.readlink())
-        elif directory == _ROOT and entry.is_dir():
+        elif (directory == _ROOT or start.is_relative_to(path)) and entry.is_dir():
             shown.append(path)
         else:
             # A mount would keep the real path, unlike a link, but each costs a millisecond.

@@ -2,10 +2,12 @@
 
 import json
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 
-from tests.local.support import python, shell
+from tests.local.support import mount, python, shell
 from trimtab.local.kubelet.environment import expand
 
 PRINT_ENVIRONMENT = "import json, os, sys; print(json.dumps({**os.environ, 'argv': sys.argv[1:]}))"
@@ -82,3 +84,44 @@ print(user.username, *user.extra["authentication.kubernetes.io/node-name"])
 """
     ns.start("pod", python(script), serviceAccountName="worker", nodeName="edge-1")
     assert ns.output("pod") == f"system:serviceaccount:{ns.name}:worker edge-1\n"
+
+
+def test_a_working_directory_may_lie_anywhere(ns):
+    with (
+        tempfile.TemporaryDirectory(dir="/tmp") as tmp,
+        tempfile.TemporaryDirectory(dir="/var/tmp") as var_tmp,
+    ):
+        Path(tmp, "deep/er").mkdir(parents=True)
+        Path(tmp, "link").symlink_to("deep")
+        with_script = [tmp, f"{tmp}/deep/er", var_tmp]
+        for directory in with_script:
+            Path(directory, "script").write_text("found ")
+        fresh = ["/tmp", f"{tmp}/new/er", f"{var_tmp}/new", f"{tmp}/script", "/etc/new/er"]
+        fresh += ["/.home/new", f"{Path.home()}/{ns.name}", "/run/lock", "/dev/shm/new"]
+        cases = [(each, None, f"{each} found wrote") for each in with_script]
+        cases += [(each, None, f"{each} wrote") for each in fresh]
+        cases += [
+            (f"{tmp}/link/er/", None, f"{tmp}/deep/er found wrote"),
+            # The host has these, and they stay read-only.
+            ("/var/lib", None, "/var/lib"),
+            ("/usr/share", "/usr/volume", "/usr/share"),
+            (tmp, f"{tmp}/deep", f"{tmp} found wrote"),
+            (tmp, "/tmp", f"{tmp} wrote"),
+            (f"{tmp}/link/er", tmp, f"{tmp}/link/er wrote"),
+        ]
+        script = (
+            "printf '%s ' $(pwd -P); exec 2> /dev/null; cat script; touch made && echo wrote; :"
+        )
+        containers = [
+            shell(script, f"c{n}", workingDir=path, volumeMounts=[mount("v", at)] if at else [])
+            for n, (path, at, _) in enumerate(cases)
+        ]
+        ns.start("pod", *containers, volumes=[{"name": "v", "emptyDir": {}}])
+        status = ns.ended("pod")
+        assert status["phase"] == "Succeeded", status
+        seen = [
+            ns._api.read_namespaced_pod_log("pod", ns.name, container=each["name"]).strip()
+            for each in containers
+        ]
+        assert seen == [expected for _, _, expected in cases]
+        assert not [*Path(tmp).rglob("made"), *Path(tmp).rglob("new"), *Path(var_tmp).rglob("made")]
