@@ -19,6 +19,12 @@ def up(
     detach: Annotated[
         bool, typer.Option("--detach", help="Return once ready, and leave the cluster running.")
     ] = False,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Bring back the last run's objects and claims.")
+    ] = False,
+    network: Annotated[
+        bool, typer.Option("--network", help="Let pods reach whatever this machine can.")
+    ] = False,
     path: Annotated[
         list[Path] | None,
         typer.Option(
@@ -41,7 +47,8 @@ def up(
         typer.echo(f"  alias kubectl={shlex.quote(str(binary('kubectl')))}  # if you have none\n")
         typer.echo(f"Stop it with `{stop}`." if detach else f"Stop it with Ctrl-C or `{stop}`.")
 
-    wanted = directory or lifetime.default_directory(), path or [], settings
+    chosen = lifetime.Options(path=path or [], settings=settings, network=network, resume=resume)
+    wanted = directory or lifetime.default_directory(), chosen
     if detach:
         announce(lifetime.start_detached(*wanted))
     else:

@@ -11,7 +11,8 @@ from trimtab.local.nodes import serve_nodes
 from trimtab.local.requirements import unavailable
 
 
-def main(directory: str, server_url: str, *path: str) -> None:
+def main(directory: str, server_url: str, *options: str) -> None:
+    """`options` are `--network` and the absolute directories to put on the pods' PATH."""
     try:
         isolate()
     except OSError as error:
@@ -20,11 +21,14 @@ def main(directory: str, server_url: str, *path: str) -> None:
             "user.max_user_namespaces, kernel.unprivileged_userns_clone and "
             "kernel.apparmor_restrict_unprivileged_userns, or at the container's seccomp profile"
         ) from None
-    asyncio.run(serve_nodes(ClusterDirectory(directory), server_url, [Path(each) for each in path]))
+    path = [Path(each) for each in options if each != "--network"]
+    layout, reach_outside = ClusterDirectory(directory), "--network" in options
+    asyncio.run(serve_nodes(layout, server_url, path, reach_outside=reach_outside))
 
 
 if __name__ == "__main__":
     try:
         main(*sys.argv[1:])
-    except TrimtabError as error:
-        sys.exit(str(error))
+    except* TrimtabError as errors:
+        print(errors.exceptions[0], file=sys.stderr)
+        sys.exit(1)

@@ -14,21 +14,33 @@ from trimtab.controller.controlplane.processes import Process
 from trimtab.controller.errors import ConfigError, TrimtabError
 from trimtab.controller.webhooks import pki
 from trimtab.local.directory import ClusterDirectory
+from trimtab.local.network.outside import check_outside
 from trimtab.local.requirements import check_platform
 
 
 class LocalCluster:
-    """An empty cluster whose pods really run: `with LocalCluster(directory) as cluster:`.
+    """A cluster whose pods really run: `with LocalCluster(directory) as cluster:`.
 
     Containers are processes of this machine, and find programs first in the directories of `path`,
     then in this Python environment. No process outlives the one that started the cluster.
+
+    With `network`, pods reach what the host can. With `resume`, the cluster has the objects and
+    claims of the last one in `directory`; otherwise those claims' files are set aside.
     """
 
-    def __init__(self, directory: str | Path, *, path: Sequence[str | Path] = ()) -> None:
+    def __init__(
+        self,
+        directory: str | Path,
+        *,
+        path: Sequence[str | Path] = (),
+        network: bool = False,
+        resume: bool = False,
+    ) -> None:
         self._layout = ClusterDirectory(directory)
         self.directory = self._layout.path
         self.kubeconfig = self._layout.kubeconfig
         self._path = [Path(each).absolute() for each in path]
+        self._network, self._resume = network, resume
         self._running = ExitStack()
         self._plane: ControlPlane | None = None
         self._processes: dict[str, Process] = {}
@@ -53,7 +65,9 @@ class LocalCluster:
         for directory in self._path:
             if not directory.is_dir():
                 raise ConfigError(f"cannot put {directory} on the pods' PATH: no such directory")
-        self._running.enter_context(self._layout.held())
+        if self._network:
+            check_outside()
+        self._running.enter_context(self._layout.held(resume=self._resume))
         try:
             tunnel = self._running.enter_context(self._layout.tunnel_socket())
             self._write_caller()
@@ -113,6 +127,7 @@ class LocalCluster:
     def _start_nodes(self) -> None:
         command: list[str | Path] = [sys.executable, "-P", "-m", "trimtab.local"]
         command += [self.directory, self.control_plane.url, *self._path]
+        command += ["--network"] if self._network else []
         nodes = Process(command, self._layout.state / "nodes.log", stop_signal=signal.SIGTERM)
         self._processes["nodes"] = nodes
         nodes.wait_until(self._nodes_are_ready)

@@ -4,7 +4,7 @@ import os
 import platform
 import sys
 import sysconfig
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,9 +28,12 @@ _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 @dataclass(frozen=True)
 class Machine:
+    """`host_settings` are the variables of the host that containers get too."""
+
     directory: ClusterDirectory
     network: Network
     extra_path: Sequence[Path]
+    host_settings: Mapping[str, str]
 
     def search_path(self, containers_own: str | None) -> str:
         first = [*map(str, self.extra_path), sysconfig.get_path("scripts")]

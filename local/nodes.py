@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import resource
 import tempfile
 from collections.abc import Sequence
@@ -29,10 +30,12 @@ from trimtab.local.claims import Provisioner, default_storage_class
 from trimtab.local.directory import ClusterDirectory
 from trimtab.local.filesystem import build_root
 from trimtab.local.kubelet.pods import Pods
+from trimtab.local.kubelet.reboot import correct_objects
 from trimtab.local.kubelet.server.routes import NodeServer
 from trimtab.local.machine import Machine, describe_node
 from trimtab.local.network.bridge import Network
 from trimtab.local.network.name_server import NameServer
+from trimtab.local.network.outside import HostResolver, host_settings
 from trimtab.local.network.proxy import Endpoint, serve_tunnel
 from trimtab.local.network.services import Services
 from trimtab.local.requirements import unavailable
@@ -41,7 +44,9 @@ from trimtab.local.sandbox import Sandbox, StartError
 _POD_WORKERS = 8
 
 
-async def serve_nodes(directory: ClusterDirectory, server_url: str, path: Sequence[Path]) -> None:
+async def serve_nodes(
+    directory: ClusterDirectory, server_url: str, path: Sequence[Path], *, reach_outside: bool
+) -> None:
     """Run for ever. The process must have called `isolate`."""
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.INFO))
     # Each pod and connection holds descriptors, and containers expect a high limit too.
@@ -50,14 +55,19 @@ async def serve_nodes(directory: ClusterDirectory, server_url: str, path: Sequen
 
     network = _make_network()
     await _try_a_container(network, directory)
-    names = NameServer()
+    pasta = network.connect_outside(directory.state) if reach_outside else None
+    machine = Machine(directory, network, path, host_settings(os.environ) if pasta else {})
+    names = NameServer(HostResolver() if pasta else None)
     await names.start(network.hub)
     with directory.tunnel_socket() as socket_name:
         tunnel = await serve_tunnel(socket_name, network.hub)
     api_server = Endpoint(None, "127.0.0.1", urlsplit(server_url).port or 443)
 
+    async with Client(directory.kubeconfig) as client:
+        await correct_objects(client, (directory.pki / "ca.crt").read_text())
+
     async with tunnel, asyncio.TaskGroup() as tasks:
-        pods = Pods(Machine(directory, network, path), tasks)
+        pods = Pods(machine, tasks)
         await NodeServer(pods.runners).start(network.nodes.values(), directory)
         services = Services(network, names, api_server)
         controllers = _controllers(pods, services, Provisioner(directory.claims))
@@ -65,6 +75,9 @@ async def serve_nodes(directory: ClusterDirectory, server_url: str, path: Sequen
         async with Client(directory.kubeconfig) as client:
             await _register(client, directory)
         directory.nodes_ready.touch()
+        while pasta:
+            pasta.check()
+            await asyncio.sleep(1)
 
 
 def _controllers(pods: Pods, services: Services, provisioner: Provisioner) -> list[Controller]:
@@ -83,10 +96,13 @@ def _controllers(pods: Pods, services: Services, provisioner: Provisioner) -> li
 
 async def _register(client: Client, directory: ClusterDirectory) -> None:
     version = await client.request("GET", "/version")
-    await client.create(default_storage_class())
     for name in NODES:
         (directory.nodes / name).mkdir(parents=True, exist_ok=True)
-        await client.create(describe_node(name, version["gitVersion"]))
+    nodes = [describe_node(name, version["gitVersion"]) for name in NODES]
+    for each in [default_storage_class(), *nodes]:
+        # A resumed cluster has them already, with any labels and taints that its user gave them.
+        if not await client.find(type(each), each.name):
+            await client.create(each)
     # The API server refuses pods until kube-controller-manager has made their account.
     await client.wait_for(ServiceAccount, "default", bool, namespace="default", timeout=120)
 

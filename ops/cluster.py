@@ -30,13 +30,18 @@ _PATIENCE_SECONDS = 120
 
 @contextlib.contextmanager
 def running_cluster(
-    directory: str | Path, *, path: Sequence[str | Path] = (), settings: Given | None = None
+    directory: str | Path,
+    *,
+    path: Sequence[str | Path] = (),
+    settings: Given | None = None,
+    network: bool = False,
+    resume: bool = False,
 ) -> Iterator[LocalCluster]:
     """Yield a cluster that is ready for jobs.
 
-    `path` is as for `LocalCluster`, and `settings` are flags of the manager's features.
+    `settings` are flags of the manager's features. The other options are those of `LocalCluster`.
     """
-    with LocalCluster(directory, path=path) as cluster:
+    with LocalCluster(directory, path=path, network=network, resume=resume) as cluster:
         health, webhooks = free_ports(2)
         installation = Installation(settings=settings or {}, is_local=True)
         further = installation.further_objects(*installation.included)
@@ -72,7 +77,12 @@ async def _install(
         for each in objects:
             # If a feature's object is of a kind that is not served, the feature reports the lack.
             with contextlib.suppress(KindNotServed):
-                await client.apply(each)
+                await client.apply(each, force=True)
+                if isinstance(each, WORKLOADS):
+                    # In a cluster resumed from an earlier release, an apply keeps that release's
+                    # variables, which may lead to another copy of trimtab.
+                    whole = {"op": "replace", "path": "/spec/template", "value": each.spec.template}
+                    await client.patch(each, [whole], type="json")
 
 
 def _to_host(service: Service, port: int) -> list[Resource]:

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TypedDict
 
 from trimtab.controller.controlplane.processes import Process
 from trimtab.controller.errors import TrimtabError
@@ -21,28 +22,35 @@ _STOP_SECONDS = 30
 _EXIT_SECONDS = 10
 
 
+class Options(TypedDict):
+    """The options of `running_cluster`."""
+
+    path: Sequence[str | Path]
+    settings: Given
+    network: bool
+    resume: bool
+
+
 def default_directory() -> Path:
     state = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state"
     return Path(state, "trimtab")
 
 
-def serve(
-    directory: Path, path: Sequence[Path], settings: Given, on_ready: Callable[[Path], None]
-) -> None:
+def serve(directory: Path, options: Options, on_ready: Callable[[Path], None]) -> None:
     """Run a cluster until a signal asks to stop. `on_ready` is given its kubeconfig."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with (
         contextlib.suppress(KeyboardInterrupt),
-        running_cluster(directory, path=path, settings=settings) as cluster,
+        running_cluster(directory, **options) as cluster,
     ):
         on_ready(cluster.kubeconfig)
         cluster.supervise(_report_restart)
 
 
-def start_detached(directory: Path, path: Sequence[Path], settings: Given) -> Path:
+def start_detached(directory: Path, options: Options) -> Path:
     """Start a cluster that outlives this process. Return its kubeconfig once it is ready."""
-    wanted = json.dumps([directory, path, settings], default=str)
+    wanted = json.dumps([directory, options], default=str)
     command = [sys.executable, "-P", "-m", __name__, wanted]
     server = subprocess.Popen(
         command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, start_new_session=True
@@ -91,7 +99,7 @@ def _wait_for_exit(pid: int) -> None:
         poll_blocking(lambda: not command_line.read_bytes(), 0.02, patience=_EXIT_SECONDS)
 
 
-def _serve_detached(directory: Path, path: Sequence[Path], settings: Given) -> None:
+def _serve_detached(directory: Path, options: Options) -> None:
     """Serve, and print the outcome of the start for `start_detached`, which reads to the end."""
 
     def on_ready(_: Path) -> None:
@@ -102,12 +110,12 @@ def _serve_detached(directory: Path, path: Sequence[Path], settings: Given) -> N
             os.dup2(log.fileno(), sys.stderr.fileno())
 
     try:
-        serve(directory, path, settings, on_ready)
+        serve(directory, options, on_ready)
     except TrimtabError as error:
         print(error)
         sys.exit(1)
 
 
 if __name__ == "__main__":
-    directory, path, settings = json.loads(sys.argv[1])
-    _serve_detached(Path(directory), [Path(each) for each in path], settings)
+    directory, options = json.loads(sys.argv[1])
+    _serve_detached(Path(directory), options)

@@ -14,6 +14,8 @@ from trimtab.controller.errors import ConfigError
 _PACKAGES = ["kubernetes-server 1.34.*", "kubernetes-client 1.34.*", "etcd"]
 if sys.platform == "linux":
     _PACKAGES.append("bubblewrap")
+# Few users need these programs, so each is fetched by itself, from the package named here.
+_OPTIONAL = {"pasta": "passt"}
 
 
 def binary(name: str) -> Path:
@@ -24,7 +26,10 @@ def binary(name: str) -> Path:
     assets = os.environ.get("KUBEBUILDER_ASSETS")
     if assets and (Path(assets) / name).is_file():
         return Path(assets).absolute() / name
-    path = conda_environment("control-plane", _PACKAGES) / "bin" / name
+    if package := _OPTIONAL.get(name):
+        path = conda_environment(package, [package]) / "bin" / name
+    else:
+        path = conda_environment("control-plane", _PACKAGES) / "bin" / name
     if not path.is_file():
         raise ConfigError(f"{name} is in neither KUBEBUILDER_ASSETS nor {path.parent}")
     return path

@@ -180,7 +180,9 @@ class ControlPlane:
         self._write("pki/server.crt", server.certificate)
         self._write("pki/server.key", server.key)
         self._write("pki/admin.pem", admin.certificate + admin.key)
-        self._write("pki/service-account.key", pki.new_authority("service-accounts").key)
+        # The tokens in the Secrets of an earlier run in this directory stay valid.
+        if not (self.directory / "pki/service-account.key").exists():
+            self._write("pki/service-account.key", pki.new_authority("service-accounts").key)
         self._write("kubeconfig", self._kubeconfig_of(admin))
 
     def _kubeconfig_of(self, pair: pki.KeyPair) -> bytes:

@@ -17,7 +17,7 @@ from trimtab.apis.core.v1 import (
 )
 from trimtab.local.filesystem import HOME, Mount, build_root
 from trimtab.local.kubelet import identity
-from trimtab.local.kubelet.environment import command_line
+from trimtab.local.kubelet.environment import command_line, inherited
 from trimtab.local.kubelet.logs import Log
 from trimtab.local.kubelet.pod_scope import Note, PodScope
 from trimtab.local.kubelet.probes import Prober
@@ -29,6 +29,8 @@ _LONGEST_DELAY = 60
 _MESSAGE_BYTES = 4096
 _MESSAGE_LINES = 80
 _START_ERROR = 128
+# containerd reports this for a container that a reboot ended.
+_LOST = 255
 
 
 class ContainerRunner:
@@ -64,6 +66,30 @@ class ContainerRunner:
     def succeeded(self) -> bool:
         return self.state.terminated is not None and self.state.terminated.exit_code == 0
 
+    @property
+    def is_done(self) -> bool:
+        """Whether the container has ended, and its restart policy leaves it at that."""
+        return self.state.terminated is not None and not self._restarts()
+
+    def restore(self, status: ContainerStatus) -> None:
+        """Take over the history and logs that the container had before the cluster was resumed."""
+        self.state, self.last_state = status.state, status.last_state
+        if running := status.state.running:
+            lost = ContainerStateTerminated(
+                exit_code=_LOST,
+                reason="Unknown",
+                message="the local cluster stopped while the container ran",
+                started_at=running.started_at,
+                finished_at=datetime.now(UTC),
+            )
+            self.state = ContainerState(terminated=lost)
+        if self.has_run:
+            self._runs = status.restart_count + 1
+            self.log = Log.ended(self._log_file(self._runs - 1))
+            if self.last_state.terminated:
+                earlier = self._runs - (1 if self.state.waiting else 2)
+                self.previous_log = Log.ended(self._log_file(earlier))
+
     def status(self) -> ContainerStatus:
         return ContainerStatus(
             name=self.spec.name,
@@ -88,6 +114,10 @@ class ContainerRunner:
         delay = 0
         try:
             await self._scope.until(lambda: self._stopping or self.variables is not None)
+            if self.state.terminated and not self._stopping:
+                # That run was before the cluster was resumed.
+                self.last_state = self.state
+                await self._back_off(0)
             while not self._stopping:
                 began = time.monotonic()
                 self.state = ended = ContainerState(terminated=await self._run())
@@ -131,10 +161,13 @@ class ContainerRunner:
             self._scope.changed(Note("BackOff", message, warning=True))
             await self._scope.until(lambda: self._stopping, seconds)
 
+    def _log_file(self, run: int) -> Path:
+        return self._directory / f"{run % 2}.log"
+
     async def _run(self) -> ContainerStateTerminated:
         self._directory.mkdir(parents=True, exist_ok=True)
         # Two log files take turns. The older is unlinked, which leaves it whole for its readers.
-        log_file = self._directory / f"{self._runs % 2}.log"
+        log_file = self._log_file(self._runs)
         log_file.unlink(missing_ok=True)
         self._runs += 1
         self.log = log = Log(log_file)
@@ -202,6 +235,7 @@ class ContainerRunner:
             "HOSTNAME": hostname,
             "LANG": "C.UTF-8",
             "PYTHONUNBUFFERED": "1",
+            **inherited(scope.machine.host_settings, scope.pod, variables),
             **variables,
             "PATH": scope.machine.search_path(variables.get("PATH")),
         }

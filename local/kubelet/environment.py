@@ -28,6 +28,18 @@ def command_line(container: Container, variables: Mapping[str, str]) -> list[str
     return [expand(word, variables) for word in words]
 
 
+def inherited(host: Mapping[str, str], pod: Pod, own: Mapping[str, str]) -> dict[str, str]:
+    """Those of the host's settings that a container's `own` variables lack in either case."""
+    taken = {name.upper() for name in own}
+    # A job's pods call each other `<host name>.<subdomain>`, and gRPC would do so through a proxy.
+    near = "".join(f",.{domain}" for domain in (pod.namespace, pod.spec.subdomain) if domain)
+    return {
+        name: value + near if name.upper() == "NO_PROXY" else value
+        for name, value in host.items()
+        if name.upper() not in taken
+    }
+
+
 async def read_variables(client: Client, pod: Pod, container: Container) -> dict[str, str]:
     variables = dict(_API_SERVICE)
     for bundle in container.env_from:

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import AsyncIterator
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Self
 
 # A longer line is stored in parts, so that output with no newline does not pile up in memory.
 _PART_BYTES = 16384
@@ -16,9 +17,17 @@ class Log:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._file = path.open("wb")
+        self._file = path.open("ab")
         self._unfinished = b""
         self._grown = asyncio.Event()
+
+    @classmethod
+    def ended(cls, path: Path) -> Self:
+        """The log of a run before the cluster was resumed."""
+        path.parent.mkdir(parents=True, exist_ok=True)
+        log = cls(path)
+        log.close()
+        return log
 
     def write(self, data: bytes) -> None:
         *lines, self._unfinished = (self._unfinished + data).split(b"\n")
@@ -42,7 +51,8 @@ class Log:
         starts_line = True
         async for batch in self._batches(follow, tail):
             output = bytearray()
-            for entry in batch:
+            # A cluster that was killed may have left half an entry at the end.
+            for entry in (each for each in batch if each.endswith(b"\n")):
                 stamp, kind, text = entry.split(b" ", 2)
                 if stamp >= earliest:
                     output += stamp + b" " if timestamps and starts_line else b""

@@ -7,25 +7,31 @@ import structlog
 
 from trimtab.apis.core.v1 import Pod
 from trimtab.controller import Client
+from trimtab.local.kubelet import reboot
 from trimtab.local.kubelet.container_runner import ContainerRunner
 from trimtab.local.kubelet.environment import read_variables
 from trimtab.local.kubelet.inputs import MissingInput
 from trimtab.local.kubelet.pod_scope import Note, PodScope
 from trimtab.local.network.proxy import Endpoint, Forwarder
 
+FINAL_PHASES = ("Succeeded", "Failed")
+
 _log = structlog.get_logger()
 
 
 class PodRunner:
-    """`failure` is the reason and message of an end that no container's exit code explains."""
+    """`failure` is the reason and message of an end that no container's exit code explains.
+
+    A pod that ended before the cluster was resumed `is_history`: its runner only holds its logs.
+    """
 
     def __init__(self, scope: PodScope) -> None:
         self.scope = scope
-        self.start_time = datetime.now(UTC)
+        self.start_time = scope.pod.status.start_time or datetime.now(UTC)
         spec = scope.pod.spec
         self.initialized = not spec.init_containers
-        self.stopping = False
-        self.finished = False
+        self.is_history = scope.pod.status.phase in FINAL_PHASES
+        self.stopping = self.finished = self.is_history
         self.failure: tuple[str, str] | None = None
         policy = spec.restart_policy or "Always"
         until_success = "Never" if policy == "Never" else "OnFailure"
@@ -38,6 +44,8 @@ class PodRunner:
         self.all_containers = [*self.init_containers, *self.containers]
         self._problems: set[Note] = set()
         self._timers: dict[int, asyncio.TimerHandle] = {}
+        if scope.pod.status.start_time:
+            self._restore(policy)
 
     async def prepare(self, client: Client, pod: Pod) -> None:
         """Give the containers what they need from the API, or the reason why they wait."""
@@ -107,6 +115,20 @@ class PodRunner:
         self.stop(self.scope.grace_seconds)
         return None
 
+    def _restore(self, policy: str) -> None:
+        """Go on as a kubelet does after a reboot: from the first init container, or not at all."""
+        status = self.scope.pod.status
+        known = {e.name: e for e in [*status.init_container_statuses, *status.container_statuses]}
+        for container in self.all_containers:
+            if container.spec.name in known:
+                container.restore(known[container.spec.name])
+        has_run = any(each.has_run for each in self.all_containers)
+        if all(each.is_done for each in self.containers) or (policy == "Never" and has_run):
+            self.initialized = self.scope.pod.has_condition("Initialized")
+            self.stopping = True
+            if not all(each.succeeded for each in self.containers):
+                self.failure = reboot.REASON, "the local cluster stopped while the pod ran"
+
     async def _run_in_order(self, tasks: asyncio.TaskGroup) -> None:
         for container in self.init_containers:
             supervision = tasks.create_task(container.supervise())
@@ -118,7 +140,8 @@ class PodRunner:
             if not container.succeeded:
                 return
         self.initialized = True
-        await asyncio.wait([tasks.create_task(each.supervise()) for each in self.containers])
+        to_run = [each for each in self.containers if not each.is_done]
+        await asyncio.wait([tasks.create_task(each.supervise()) for each in to_run])
 
     async def _stop_in_order(self) -> None:
         others = [each for each in self.all_containers if each not in self.sidecars]

@@ -12,11 +12,11 @@ from trimtab.local.addresses import NODES
 from trimtab.local.filesystem import remove_tree
 from trimtab.local.kubelet import pod_status
 from trimtab.local.kubelet.admission import refusal
-from trimtab.local.kubelet.pod_runner import PodRunner
+from trimtab.local.kubelet.pod_runner import FINAL_PHASES, PodRunner
 from trimtab.local.kubelet.pod_scope import PodScope
 from trimtab.local.machine import Machine
+from trimtab.local.network.bridge import Host
 
-_FINAL_PHASES = ("Succeeded", "Failed")
 # No watch tells when a token needs renewal or a missing hostPath appears.
 _RENEWAL_SECONDS = 60
 _MISSING_VOLUME_SECONDS = 2
@@ -50,30 +50,35 @@ class Pods:
 
         before = pod.status.model_copy(deep=True)
         result = None
-        if runner is None and pod.status.phase not in _FINAL_PHASES:
+        if runner is None and pod.status.phase not in FINAL_PHASES:
             if message := refusal(pod):
                 if pod.status.reason != pod_status.UNSUPPORTED:
                     ctx.event(pod_status.UNSUPPORTED, message, warning=True, about=pod)
                 pod_status.set_refused(pod, message)
             else:
                 runner = self.runners[key] = self._start(key, pod)
-        if runner:
+        elif runner is None and pod.status.start_time:
+            node = self._machine.network.nodes[pod.spec.node_name]
+            runner = self.runners[key] = self._runner(key, pod, node)
+        if runner and not runner.is_history:
             result = await self._attend(runner, pod, ctx)
         # Either error means that the pod has changed, which brings another run.
         with contextlib.suppress(Conflict, NotFound):
             if pod.status.to_dict() != before.to_dict():
                 pod = await ctx.client.update_status(pod)
-            ended = pod.status.phase in _FINAL_PHASES and (runner is None or runner.finished)
+            ended = pod.status.phase in FINAL_PHASES and (runner is None or runner.finished)
             if ended and pod.metadata.deletion_grace_period_seconds:
                 await ctx.client.delete(pod, grace_seconds=0)
         return result
+
+    def _runner(self, key: Key, pod: Pod, host: Host) -> PodRunner:
+        return PodRunner(PodScope(pod, host, self._machine, partial(self._changes.put_nowait, key)))
 
     def _start(self, key: Key, pod: Pod) -> PodRunner:
         network = self._machine.network
         node = network.nodes[pod.spec.node_name or ""]
         host = node if pod.spec.host_network else network.add_pod()
-        report = partial(self._changes.put_nowait, key)
-        runner = PodRunner(PodScope(pod, host, self._machine, report))
+        runner = self._runner(key, pod, host)
         running = self._tasks.create_task(runner.run())
         if host is not node:
             running.add_done_callback(lambda _: network.remove_pod(host))
@@ -83,7 +88,7 @@ class Pods:
         pod_status.set_addresses(pod, runner)
         if pod.metadata.deletion_timestamp:
             runner.stop(pod.metadata.deletion_grace_period_seconds or 0)
-        elif pod.status.phase in _FINAL_PHASES:
+        elif pod.status.phase in FINAL_PHASES:
             runner.stop(0)
         time_left = runner.enforce_deadline(pod)
         if not runner.stopping:

@@ -105,6 +105,7 @@ class Projection:
 
         current, following = self.directory / "..data", self.directory / "..data_tmp"
         previous = current.resolve() if current.exists() else None
+        following.unlink(missing_ok=True)
         following.symlink_to(version.name)
         following.replace(current)
         for entry in version.iterdir():

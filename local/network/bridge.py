@@ -8,10 +8,13 @@ from pathlib import Path
 
 from pyroute2 import IPRoute
 
-from trimtab.local.addresses import GATEWAY, NODES, POD_RANGE, SERVICE_RANGE
+from trimtab.controller.controlplane.processes import Process
+from trimtab.local.addresses import GATEWAY, HOST_LOOPBACK, NODES, POD_RANGE, SERVICE_RANGE, UPLINK
 from trimtab.local.namespaces import NetworkNamespace
+from trimtab.local.network.outside import start_pasta
 
 _BRIDGE = "bridge"
+_OUTSIDE = "outside"
 _LOOPBACK_INDEX = 1
 # Makes a range of addresses the namespace's own. Table 255 is `local`, and scope 254 is `host`.
 _LOCAL_ROUTE = {"type": "local", "oif": _LOOPBACK_INDEX, "table": 255, "scope": 254}
@@ -37,6 +40,12 @@ class Network:
         # Addresses are given out in a cycle, so that a gone pod's address is not reused soon.
         self._offsets = itertools.cycle(range(_FIRST_POD, POD_RANGE.num_addresses - 1))
 
+    def connect_outside(self, state: Path) -> Process:
+        """Send what is for no address of the cluster through pasta, and return that process."""
+        pasta = start_pasta(self.hub, _OUTSIDE, state)
+        self.hub.call(_set_up_uplink)
+        return pasta
+
     def add_pod(self) -> Host:
         addresses = (str(POD_RANGE[offset]) for offset in self._offsets)
         host = self._attach(next(each for each in addresses if each not in self._used))
@@ -60,7 +69,7 @@ class Network:
 
 
 def _set_up_hub() -> None:
-    # With forwarding on, a packet for the outside is refused instead of silently dropped.
+    # With forwarding on, a packet for the outside is passed on or refused, and never just dropped.
     Path("/proc/sys/net/ipv4/ip_forward").write_text("1")
     with IPRoute() as kernel:
         kernel.link("set", index=_LOOPBACK_INDEX, state="up")
@@ -70,6 +79,15 @@ def _set_up_hub() -> None:
         kernel.addr("add", index=bridge, address=GATEWAY, prefixlen=POD_RANGE.prefixlen)
         kernel.link("set", index=bridge, state="up")
         kernel.route("add", dst=str(SERVICE_RANGE), **_LOCAL_ROUTE)
+
+
+def _set_up_uplink() -> None:
+    # pasta could do this itself, but it chooses other addresses on a host that is offline.
+    with IPRoute() as kernel:
+        uplink = socket.if_nametoindex(_OUTSIDE)
+        kernel.addr("add", index=uplink, address=UPLINK, prefixlen=30)
+        kernel.link("set", index=uplink, state="up")
+        kernel.route("add", dst="0.0.0.0/0", gateway=HOST_LOOPBACK)
 
 
 def _add_cable(host: Host) -> None:
@@ -90,3 +108,4 @@ def _set_up_host(address: str) -> None:
         kernel.addr("add", index=cable, address=address, prefixlen=POD_RANGE.prefixlen)
         kernel.link("set", index=cable, state="up")
         kernel.route("add", dst="0.0.0.0/0", gateway=GATEWAY)
+        kernel.route("add", dst=f"{HOST_LOOPBACK}/32", gateway=GATEWAY)

@@ -76,16 +76,22 @@ class Namespace:
     def __init__(self, kubeconfig, name):
         self.name = name
         self._kubeconfig = kubeconfig
-        configuration = kubernetes.client.Configuration()
-        kubernetes.config.load_kube_config(str(kubeconfig), client_configuration=configuration)
-        # Unlike kubectl, this client would use HTTPS_PROXY even for loopback.
-        configuration.proxy = None
-        self._api = kubernetes.client.CoreV1Api(kubernetes.client.ApiClient(configuration))
+        self.connect()
         self._api.create_namespace({"metadata": {"name": name}})
         eventually(lambda: self._api.list_namespaced_service_account(name).items)
 
+    def connect(self):
+        """Read the kubeconfig, which is new after each start."""
+        configuration = kubernetes.client.Configuration()
+        kubernetes.config.load_kube_config(
+            str(self._kubeconfig), client_configuration=configuration
+        )
+        # Unlike kubectl, this client would use HTTPS_PROXY even for loopback.
+        configuration.proxy = None
+        self._api = kubernetes.client.CoreV1Api(kubernetes.client.ApiClient(configuration))
+
     def command(self, *arguments):
-        cache = self._kubeconfig.parent / "state/kubectl-cache"
+        cache = self._kubeconfig.parent / "kubectl-cache"
         options = ["--kubeconfig", self._kubeconfig, "--cache-dir", cache, "-n", self.name]
         return [binary("kubectl"), *options, *arguments]
 

@@ -1,5 +1,6 @@
 """How pods, Services and the API server find each other."""
 
+import asyncio
 import base64
 import json
 import socket
@@ -163,7 +164,8 @@ def test_the_api_server_reaches_a_webhook_through_its_service(ns):
 
 
 def ask(server, name, type, limit=512):
-    return dns.message.from_wire(server.answer(dns.message.make_query(name, type).to_wire(), limit))
+    query = dns.message.make_query(name, type).to_wire()
+    return dns.message.from_wire(asyncio.run(server.answer(query, limit)))
 
 
 def test_a_name_without_the_asked_type_is_not_reported_as_missing():
