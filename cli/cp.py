@@ -15,8 +15,8 @@ _FORMS = """Each of SOURCE and DEST is one of these:
 
 \b
   PATH              on this machine
-  KIND/NAME         a job's output, an Experiment's best Trial's, a Model or a Dataset
-  KIND/NAME:PATH    a part of that, or an absolute path as the job's pods saw it
+  KIND/NAME         a job's or the best Trial's output, a Model or a Dataset
+  KIND/NAME:PATH    a part of that, or an absolute path in the job's pods
   pvc/NAME:PATH     in a PersistentVolumeClaim
   node/NAME:PATH    on a node
   s3://BUCKET/PATH  in S3
@@ -27,8 +27,8 @@ OPTIONS = {"epilog": _FORMS}
 
 
 def cp(
-    source: str,
-    dest: str,
+    source: Annotated[str, typer.Argument(metavar="SOURCE")],
+    dest: Annotated[str, typer.Argument(metavar="DEST")],
     force: Annotated[bool, typer.Option("--force", help="Overwrite files that exist.")] = False,
     secret: Annotated[
         str,

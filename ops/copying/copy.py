@@ -74,7 +74,7 @@ class Copier:
                 "/"
             ) else path
         if urls.is_remote(path):
-            location = Location(path=urls.checked(path), secret=self.secret or location.secret)
+            location = Location(path=urls.checked(path), secret=location.secret or self.secret)
             path = location.path
         elif not location.node and (location.volume is None or location.volume.host_path):
             raise TrimtabError(f"nothing says which node has {path}; name it with --node")

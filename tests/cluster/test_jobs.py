@@ -17,6 +17,7 @@ from tests.edge.support import numbered
 from tests.features.restricted import EXAMPLES, ends_well, enforce, run_the_examples
 from tests.jobtools.hub import serving_hub
 from tests.kubeflow_jobs import kubeflow_job, role
+from tests.ops.test_copying import claim
 from tests.training import train_job
 from trimtab.apis import Unstructured
 from trimtab.apis.batch.v1 import Job
@@ -62,21 +63,28 @@ async def test_a_pytorchjobs_ranks_meet_across_nodes(cluster, client):
     assert await log_of(client, master) == ["met rank 1"]
 
 
-async def test_initializers_fill_a_volume_from_xet_and_cp_uses_it_in_a_restricted_namespace(
-    cluster, client, tmp_path, record_measurement
-):
-    await enforce(client, "restricted")
-    node, folder = cluster.nodes[0], f"/var/{client.namespace}"
+async def add_volume(client, node, folder, size):
+    """It belongs to root, as a new volume does."""
     node.path(folder).mkdir()
     host = {"key": "kubernetes.io/hostname", "operator": "In", "values": [node.name]}
     spec = {
-        "capacity": {"storage": "20Gi"},
+        "capacity": {"storage": size},
         "accessModes": ["ReadWriteOnce"],
         "local": {"path": folder},
         "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [host]}]}},
     }
     volume = Unstructured.of("v1", "PersistentVolume")
-    await client.create(volume.from_dict({"metadata": {"name": client.namespace}, "spec": spec}))
+    await client.create(
+        volume.from_dict({"metadata": {"name": folder.removeprefix("/var/")}, "spec": spec})
+    )
+
+
+async def test_initializers_fill_a_volume_from_xet_and_cp_uses_it_in_a_restricted_namespace(
+    cluster, client, tmp_path, record_measurement
+):
+    await enforce(client, "restricted")
+    node, folder = cluster.nodes[0], f"/var/{client.namespace}"
+    await add_volume(client, node, folder, "20Gi")
     repositories = {
         "models/lab/tiny": {"model.safetensors": b"weights"},
         "datasets/lab/rows": {"rows.csv": b"1,2"},
@@ -102,7 +110,7 @@ async def test_initializers_fill_a_volume_from_xet_and_cp_uses_it_in_a_restricte
     assert await log_of(client, trainer) == ["weights1,2"]
     began = time.monotonic()
     await copy_out_and_in(client, node, folder, tmp_path)
-    record_measurement(f"three copies, one with a second pod: {time.monotonic() - began:.0f} s")
+    record_measurement(f"three copies, in five pods: {time.monotonic() - began:.0f} s")
 
 
 async def copy_out_and_in(client, node, folder, here):
@@ -117,9 +125,11 @@ async def copy_out_and_in(client, node, folder, here):
     assert (done.returncode, "it belongs to 1234:1234" in done.stderr) == (0, True), done.stderr
     assert (here / "model/model.safetensors").read_bytes() == b"weights"
     (here / "noise").write_bytes(noise := random.Random(0).randbytes(20_000_000))
-    output_of("cp", here / "noise", "pvc/initializer-job:new/", *where)
+    await add_volume(client, node, f"{folder}-new", "1Gi")
+    await client.create(claim("new"))
+    output_of("cp", here / "noise", "pvc/new:in/", *where)
     await enforce(client, "privileged")
-    output_of("cp", f"node/{node.name}:{folder}/new/noise", here / "back", *where)
+    output_of("cp", f"node/{node.name}:{folder}-new/in/noise", here / "back", *where)
     assert (here / "back").read_bytes() == noise
     assert [each.name for each in await client.list(Job) if "-cp-" in each.name] == []
 

@@ -180,9 +180,8 @@ async def test_a_missing_folder_of_a_node_is_told_at_once(copier, tmp_path):
         await copier().copy("node/edge-0:/absent/a", str(tmp_path / "a"))
 
 
-@pytest.mark.parametrize(
-    "number", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.slow)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 async def test_an_interrupted_command_leaves_nothing(local_cluster, client, tmp_path, number):
     with (tmp_path / "endless").open("wb") as file:
         file.truncate(2**36)

@@ -16,9 +16,10 @@ from tests.local.support import shell, trimtab_command
 from tests.training import jobset, replicated
 from trimtab.apis.batch.v1 import Job
 from trimtab.apis.core.v1 import Pod
+from trimtab.cli.jobs import _Printer
 from trimtab.controller import Client
 from trimtab.features import Summary
-from trimtab.ops.logs import INCOMPLETE, job_logs
+from trimtab.ops.logs import INCOMPLETE, Line, job_logs
 from trimtab.ops.logs.lines import cleaned
 from trimtab.ops.manager import build_manager
 from trimtab.ops.status.one_job import follow_job
@@ -79,6 +80,7 @@ async def test_ranks_are_followed_through_a_restart_and_into_a_new_pod(cluster, 
     assert any(each.startswith("goes on in the pod set-node-0-1-") for each in of("node-1", True))
 
 
+@pytest.mark.slow
 async def test_the_command_prints_plain_text_and_stops_quietly_at_a_closed_pipe(cluster):
     script = r"seq 50000; printf '\033[31mred\033[0m\ta\033c\a\n10%%\r100%%\n'; exit 1"
     spec = {"restartPolicy": "Never", "containers": [shell(script)]}
@@ -96,6 +98,11 @@ async def test_the_command_prints_plain_text_and_stops_quietly_at_a_closed_pipe(
             process.stdout.close()
             assert process.stderr.read() == b""
         assert "Job other was not found" in refusal_of(*logs, "job/other")
+
+
+def test_no_character_of_a_pods_commands_the_terminal(capfdbinary):
+    _Printer().print(Line("a", "pod", cleaned("10%\r\x1b[31m100%\t\x1bc\x9b\u202e")))
+    assert capfdbinary.readouterr().out.decode() == "[a] 100%\t\ufffdc\ufffd\ufffd\n"
 
 
 def test_a_token_is_hidden_even_in_colour():
