@@ -1,9 +1,11 @@
 """Kubeflow's own SDK, and what else needs all of `trimtab up`: webhooks, progress and real pods."""
 
+import asyncio
 import json
 import logging
 import re
 import subprocess
+from contextlib import aclosing
 
 import pytest
 from kubeflow.common.types import KubernetesBackendConfig
@@ -18,14 +20,16 @@ from tests.local.support import trimtab_command
 from tests.training import train_job
 from tests.trials import file_collector, job_spec, observed, run_spec, trial
 from trimtab.apis.core.v1 import Pod
+from trimtab.apis.jobset.v1alpha2 import JobSet
 from trimtab.apis.katib.v1beta1 import Trial
 from trimtab.apis.kubeflow.v1 import PyTorchJob
 from trimtab.apis.trainer.v1alpha1 import TrainJob
 from trimtab.controller import Forbidden
+from trimtab.features.trainjob.throttle import WRITE_SECONDS
 from trimtab.ops import lifetime
 from trimtab.runtimes.stock import stock_runtimes
 
-REPORTS = """
+_POSTING = """
 import json, os, ssl, urllib.error, urllib.request
 url, ca, token = (os.environ["KUBEFLOW_TRAINER_SERVER_" + e] for e in ("URL", "CA_CERT", "TOKEN"))
 def post(body, url=url, token=token):
@@ -37,6 +41,18 @@ def post(body, url=url, token=token):
         return error.code
 def report(**fields):
     return json.dumps({"trainerStatus": {"lastUpdatedTime": "2026-01-01T00:00:00Z", **fields}})
+"""
+QUICK_REPORTS = (
+    _POSTING
+    + """
+for step in range(1, 101):
+    loss = {"name": "loss", "value": str(1 / step)}
+    assert post(report(progressPercentage=step, metrics=[loss])) == 200
+"""
+)
+REPORTS = (
+    _POSTING
+    + """
 print(json.dumps({
     "first": post(report(progressPercentage=1, estimatedRemainingSeconds=5)),
     "second": post(report(progressPercentage=2)),
@@ -49,6 +65,7 @@ print(json.dumps({
     "route": post(report(), url + "/more"),
 }))
 """
+)
 
 
 class Up:
@@ -157,6 +174,31 @@ async def test_the_progress_server_takes_only_a_jobs_own_valid_reports(client):
     }
     expected = {"lastUpdatedTime": "2026-01-01T00:00:00Z", "progressPercentage": 2}
     assert job.status.trainer_status.to_dict() == expected
+
+
+async def test_quick_reports_take_few_writes_and_reach_status_as_json(cluster, client):
+    command = ["python", "-c", QUICK_REPORTS]
+    job = train_job(runtimeRef={"name": "torch-distributed"}, trainer={"command": command})
+    await client.create(job)
+    stored = set()
+    async with asyncio.timeout(120), aclosing(client.watch(TrainJob)) as changes:
+        async for change in changes:
+            job = change.object
+            if job.status and job.status.trainer_status:
+                stored.add(job.status.trainer_status.progress_percentage)
+            if job.end:
+                break
+    assert max(stored) == 100
+    await client.delete(await client.get(JobSet, "job"))
+    arguments = ["trainjob/job", "-n", client.namespace, "--kubeconfig", cluster.kubeconfig]
+    command = trimtab_command("status", *arguments, "-o", "json")
+    [shown] = json.loads(await asyncio.to_thread(subprocess.check_output, command))["items"]
+    rows = shown["history"]
+    assert [(row["metric"], row["value"]) for row in rows] == [
+        ("loss", 1 / n) for n in range(1, 101)
+    ]
+    # One write is at once and one at the end. The others are that far apart, however slow the pod.
+    assert len(stored) <= 2 + (rows[-1]["second"] - rows[0]["second"]) / WRITE_SECONDS
 
 
 async def test_the_webhooks_answer(client):
