@@ -9,7 +9,7 @@ from trimtab.apis.edge.v1alpha1 import JointInferenceService
 from trimtab.apis.history.v1 import History
 from trimtab.features.edge.blocked import BLOCKED, DEGRADED
 from trimtab.features.joint_inference.messages import ANSWERS, HARD
-from trimtab.features.summary import Summary, Table, from_conditions, numbers, trouble
+from trimtab.features.summary import Cell, Summary, Table, from_conditions, numbers, trouble
 from trimtab.plugins.history import Points, curves_of
 
 _SHARE = "uploadCloudRatio"
@@ -51,10 +51,10 @@ def _shares(history: History | None) -> dict[str, Points]:
 
 
 def _totals(values: Mapping[str, float]) -> Table:
-    row = {
-        "Answers": values.get(ANSWERS),
-        "Sent to the cloud": values.get(HARD),
+    row: dict[str, Cell] = {
+        "Answers": int(values.get(ANSWERS, 0)),
+        "Sent to the cloud": int(values.get(HARD, 0)),
         "Share": f"{values[_SHARE]:.1%}",
-        "Failed in the cloud": values.get("cloudFailureNumber"),
+        "Failed in the cloud": int(values.get("cloudFailureNumber", 0)),
     }
     return Table(title="Share sent to the cloud", rows=[row])
