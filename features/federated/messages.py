@@ -42,7 +42,7 @@ class _Progress(Schema):
     problems: dict[str, str] = {}
     earlier_rounds: dict[int, dict[str, Any]] = {}
     """The agent adds the metrics of the waiting reports that this one has replaced."""
-    site_results: dict[str, tuple[Annotated[int, Field(ge=0, lt=2**63)], dict[str, Any]]] = {}
+    site_results: dict[str, tuple[int, dict[str, Any]]] = {}
     """Each site's latest samples and metrics."""
 
 
@@ -201,6 +201,8 @@ async def _describe_sites(
     most = min(_METRICS_OF_A_SITE, _METRICS_OF_SITES // len(job.spec.training_workers))
     for site in job.status.sites:
         samples, metrics = results.get(site.name, (0, {}))
-        site.node, site.samples = nodes.get(site.name, [site.node])[0], samples or site.samples
+        site.node = nodes.get(site.name, [site.node])[0]
+        if 0 < samples < 2**63:
+            site.samples = samples
         if values := scores(metrics, most):
             site.metrics = values

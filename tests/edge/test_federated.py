@@ -137,6 +137,8 @@ def test_a_killed_aggregator_and_a_killed_trainer_repeat_no_round(job, agent):
     report = final_report(agent)
     assert (report["ownerInfo"]["currentRound"], report["ownerInfo"]["sampleCount"]) == (3, 4)
     assert report["results"][0]["metrics"] == {"loss": 2}
+    sites = report["ownerInfo"]["siteResults"].values()
+    assert sum(samples * metrics["loss"] for samples, metrics in sites) == 4 * 2
 
 
 def test_rounds_that_outrun_the_agent_are_all_reported(job, agent):

@@ -1,13 +1,19 @@
-"""A TrainJob's reports on their way to its status, on the fake's clock."""
+"""A TrainJob's reports on their way to its status."""
 
+import aiohttp
 import pytest
 
-from tests.features.support import fake_training, succeed
+from tests.controller.support import free_address
+from tests.features.support import THEN, fake_training, succeed
 from tests.training import runtime, train_job
+from trimtab.apis import ObjectMeta
+from trimtab.apis.core.v1 import ServiceAccount
 from trimtab.apis.trainer.v1alpha1 import TrainerStatus, TrainJob
 from trimtab.controller import Key, NotFound
 from trimtab.features.trainjob.summary import summarize
 from trimtab.features.trainjob.throttle import WRITE_SECONDS, Throttle
+from trimtab.ops.manager import build_manager
+from trimtab.plugins.training.progress import audience
 
 JOB = Key("default", "job")
 
@@ -105,3 +111,29 @@ async def test_a_metric_that_the_last_report_lacks_is_still_shown(cluster):
     assert (found.metrics, found.done) == ({"loss": [1], "accuracy": [0.5]}, 0.2)
     await succeed(cluster.client, "job-node-0")
     assert (await summary(cluster)).done == 1
+
+
+async def test_a_real_manager_stores_what_waits_when_it_stops(control_plane, client, monkeypatch):
+    monkeypatch.setattr("trimtab.features.trainjob.throttle.WRITE_SECONDS", 3600)
+    await client.create(train_job())
+    await client.create(ServiceAccount(metadata=ObjectMeta(name="trainer")))
+    own, address = audience(client.namespace, "job"), free_address()
+    path = f"/api/v1/namespaces/{client.namespace}/serviceaccounts/trainer/token"
+    granted = await client.request("POST", path, body={"spec": {"audiences": [own]}})
+    headers = {"Authorization": f"Bearer {granted['status']['token']}"}
+    async with build_manager(
+        ["trainjob"],
+        {"trainjob_progress": True},
+        kubeconfig=control_plane.kubeconfig,
+        namespaces=[client.namespace],
+        webhook_address=address,
+        webhook_url=f"https://{address}",
+    ):
+        async with aiohttp.ClientSession(headers=headers, raise_for_status=True) as session:
+            for loss in "321":
+                status = {"lastUpdatedTime": THEN, "metrics": [{"name": "loss", "value": loss}]}
+                url = f"https://{address}/apis/{own}"
+                (await session.post(url, json={"trainerStatus": status}, ssl=False)).close()
+        assert summarize(await client.get(TrainJob, "job")).metrics == {"loss": [3]}
+    found = summarize(await client.get(TrainJob, "job"))
+    assert [value for _, value in found.history["loss"]] == [3, 2, 1]
