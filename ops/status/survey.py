@@ -16,6 +16,7 @@ from trimtab.controller.documents import shown
 from trimtab.controller.errors import Forbidden, KindNotServed, ModelMismatch
 from trimtab.features.causes.failures import parted
 from trimtab.features.report import Lack, read_lacks
+from trimtab.features.summary import Summary
 from trimtab.ops.status import built_in, waits
 from trimtab.ops.status.queues import Sight, explain_queues
 from trimtab.ops.status.tree import Node, jobs_among, nodes_of, summarizers
@@ -43,6 +44,7 @@ class Survey:
         self._informers: list[SharedInformer] = []
         self._events: list[SharedInformer] | None = None
         self._decoded: dict[SharedInformer, dict[tuple[Key, str], Resource]] = {}
+        self._summaries: dict[object, Summary | None] = {}
         self._reported_at = self._tried_at = -math.inf
         self._report_warnings: list[str] = []
         self.hidden: list[str] = []
@@ -65,7 +67,7 @@ class Survey:
                 self.outage = self._outage()
                 await self._read_report()
                 self.warnings = [*self._report_warnings]
-                nodes = nodes_of(self._objects(self._informers), self._kinds)
+                nodes = self._nodes()
                 explain_queues(jobs_among(nodes), self._sight_of_workloads())
                 roots = self._chosen(nodes, must_exist=is_first)
                 await self._explain(roots, nodes, stack)
@@ -128,6 +130,17 @@ class Survey:
         if any(each.scope.kind is Workload for each in self._informers):
             return "listed"
         return "hidden" if Workload.resource_type.plural in self.hidden else "absent"
+
+    def _nodes(self) -> list[Node]:
+        """Summaries are most of a view's cost, so that of an unchanged object is used again."""
+        before, self._summaries = self._summaries, {}
+
+        def summarize(obj: Resource) -> Summary | None:
+            key = type(obj), obj.metadata.uid, obj.metadata.resource_version
+            self._summaries[key] = before.get(key) or self._kinds[type(obj)](obj)
+            return self._summaries[key]
+
+        return nodes_of(self._objects(self._informers), dict.fromkeys(self._kinds, summarize))
 
     def _objects(self, informers: list[SharedInformer]) -> list[Resource]:
         """Skip, with a warning, objects that do not fit our model, as under another's CRD."""
