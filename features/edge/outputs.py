@@ -9,7 +9,7 @@ from trimtab.apis.edge.lifelong import LifelongLearningJob
 from trimtab.apis.kinds import R
 from trimtab.controller import Client, Forbidden, KindNotServed, TrimtabError
 from trimtab.features.edge.groups import group_of
-from trimtab.features.edge.pods import node_of
+from trimtab.features.edge.workers.pods import node_of
 from trimtab.features.outputs import Location
 
 

@@ -11,10 +11,10 @@ from trimtab.controller.manager.settings import Part
 from trimtab.features import Rendering, Shared
 from trimtab.features.edge.controllers import edge_controllers, edge_feature
 from trimtab.features.edge.groups import Group
-from trimtab.features.edge.hindrances import HINDRANCES
 from trimtab.features.edge.settings import ANYWHERE
-from trimtab.features.edge.tokens import Tokens
-from trimtab.features.edge.workloads import JOBS, PODS, SECRETS, SERVICES
+from trimtab.features.edge.workers.hindrances import HINDRANCES
+from trimtab.features.edge.workers.tokens import Tokens
+from trimtab.features.edge.workers.workloads import JOBS, PODS, SECRETS, SERVICES
 from trimtab.features.federated import messages
 from trimtab.features.federated.plan import Plan
 from trimtab.features.federated.reconciler import reconcile

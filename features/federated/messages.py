@@ -14,14 +14,15 @@ from trimtab.apis.scalars import Count
 from trimtab.controller import Context
 from trimtab.controller.clock import timestamp
 from trimtab.edge.protocol import Assignment, Duty, Expire, FindFile, PrepareAggregation, Report
-from trimtab.features.edge import names, observing
+from trimtab.features.edge import names
 from trimtab.features.edge.blocked import Blocked
 from trimtab.features.edge.groups import group_of
 from trimtab.features.edge.history import MOST_ENTRIES, as_pairs, scores
 from trimtab.features.edge.nodes.hub import Assignments
-from trimtab.features.edge.pods import node_of
 from trimtab.features.edge.settings import EdgeSettings
-from trimtab.features.edge.tokens import Tokens
+from trimtab.features.edge.workers import observing
+from trimtab.features.edge.workers.pods import node_of
+from trimtab.features.edge.workers.tokens import Tokens
 from trimtab.features.federated import trainer_reports
 from trimtab.features.federated.plan import AGGREGATION, Plan, trainer_roles
 from trimtab.features.federated.reconciler import has_result, record

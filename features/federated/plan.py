@@ -10,11 +10,11 @@ from trimtab.apis.batch.v1 import Job
 from trimtab.apis.edge.v1alpha1 import Dataset, FederatedLearningJob
 from trimtab.controller import Context
 from trimtab.features.edge.blocked import Blocked
-from trimtab.features.edge.pods import WorkerPod, node_of
 from trimtab.features.edge.references import References, Source, gather, writable
 from trimtab.features.edge.settings import EdgeSettings
-from trimtab.features.edge.tokens import Tokens
-from trimtab.features.edge.workloads import Planner, address_of, new_job, new_service
+from trimtab.features.edge.workers.pods import WorkerPod, node_of
+from trimtab.features.edge.workers.tokens import Tokens
+from trimtab.features.edge.workers.workloads import Planner, address_of, new_job, new_service
 from trimtab.jobtools.storage import urls
 
 AGGREGATION = "aggregation"

@@ -9,13 +9,13 @@ from trimtab.apis.edge.v1alpha1 import FederatedLearningJob, FederatedLearningJo
 from trimtab.controller import Context, Result
 from trimtab.edge.agent.datasets import NOT_READABLE
 from trimtab.edge.protocol import WORKER_ID
-from trimtab.features.edge import observing
 from trimtab.features.edge.blocked import DEGRADED, Blocked, shortened, show
-from trimtab.features.edge.hindrances import hindrance
 from trimtab.features.edge.history import appended
 from trimtab.features.edge.settings import EdgeSettings
-from trimtab.features.edge.tokens import Tokens
-from trimtab.features.edge.workloads import run_job
+from trimtab.features.edge.workers import observing
+from trimtab.features.edge.workers.hindrances import hindrance
+from trimtab.features.edge.workers.tokens import Tokens
+from trimtab.features.edge.workers.workloads import run_job
 from trimtab.features.federated import trainer_reports
 from trimtab.features.federated.plan import AGGREGATION, Plan, quorum, trainer_roles
 from trimtab.features.federated.trainer_reports import AGGREGATOR_FAILED, AWAITING, UNSAVED

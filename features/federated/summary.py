@@ -4,7 +4,7 @@ from trimtab.apis import Resource
 from trimtab.apis.conditions import first_true
 from trimtab.apis.edge.v1alpha1 import FederatedLearningJob, SiteStatus
 from trimtab.features.edge.blocked import BLOCKED
-from trimtab.features.edge.pods import node_of
+from trimtab.features.edge.workers.pods import node_of
 from trimtab.features.federated.messages import history_of
 from trimtab.features.federated.plan import trainer_roles
 from trimtab.features.federated.reconciler import sites_in_trouble

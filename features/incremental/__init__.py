@@ -15,8 +15,8 @@ from trimtab.features.edge.rounds.controllers import round_controllers
 from trimtab.features.edge.rounds.reconciler import reconcile
 from trimtab.features.edge.rounds.summary import summarize
 from trimtab.features.edge.settings import ANYWHERE, EdgeSettings
-from trimtab.features.edge.tokens import Tokens
-from trimtab.features.edge.workloads import service_for, unbuffered
+from trimtab.features.edge.workers.tokens import Tokens
+from trimtab.features.edge.workers.workloads import service_for, unbuffered
 from trimtab.features.incremental import messages
 from trimtab.features.incremental.plan import Plan
 

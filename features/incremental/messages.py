@@ -7,11 +7,11 @@ from trimtab.apis.edge.v1alpha1 import IncrementalLearningJob
 from trimtab.controller import Context
 from trimtab.edge import protocol
 from trimtab.edge.protocol import Assignment, Duty, Report
-from trimtab.features.edge import hard_examples
 from trimtab.features.edge.nodes.hub import Assignments
 from trimtab.features.edge.rounds import messages, stages
 from trimtab.features.edge.rounds.plan import INFERENCE, role_in
 from trimtab.features.edge.settings import EdgeSettings
+from trimtab.features.edge.workers import hard_examples
 from trimtab.features.incremental.plan import Plan
 from trimtab.jobtools.storage import urls
 

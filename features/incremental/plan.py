@@ -12,14 +12,14 @@ from trimtab.controller import Context
 from trimtab.controller.clock import timestamp
 from trimtab.edge.protocol import STATE_DIRECTORY, DeployModel, Duty, Swap
 from trimtab.edge.worker.served_model import CONFIG_FILE, HOT_UPDATE_MOUNT
-from trimtab.features.edge import hard_examples
 from trimtab.features.edge.blocked import Blocked
 from trimtab.features.edge.history import as_pairs
 from trimtab.features.edge.references import Source, gather, writable
 from trimtab.features.edge.rounds.placement import Need
 from trimtab.features.edge.rounds.plan import RoundPlan, check_timer
 from trimtab.features.edge.settings import EdgeSettings
-from trimtab.features.edge.tokens import Tokens
+from trimtab.features.edge.workers import hard_examples
+from trimtab.features.edge.workers.tokens import Tokens
 from trimtab.jobtools.storage import urls
 
 

@@ -12,11 +12,11 @@ from trimtab.controller.manager.settings import Part
 from trimtab.features import Rendering, Shared
 from trimtab.features.edge.controllers import edge_controllers, edge_feature
 from trimtab.features.edge.groups import Group
-from trimtab.features.edge.hindrances import MOUNT_FAILURES
 from trimtab.features.edge.names import MANAGED
 from trimtab.features.edge.settings import ANYWHERE
-from trimtab.features.edge.tokens import Tokens
-from trimtab.features.edge.workloads import DEPLOYMENTS, PODS, SECRETS, SERVICES, unbuffered
+from trimtab.features.edge.workers.hindrances import MOUNT_FAILURES
+from trimtab.features.edge.workers.tokens import Tokens
+from trimtab.features.edge.workers.workloads import DEPLOYMENTS, PODS, SECRETS, SERVICES, unbuffered
 from trimtab.features.joint_inference import messages
 from trimtab.features.joint_inference.children import children, edge_service
 from trimtab.features.joint_inference.reconciler import reconcile

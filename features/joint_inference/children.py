@@ -7,14 +7,14 @@ from trimtab.apis.apps.v1 import Deployment
 from trimtab.apis.autoscaling import v2 as autoscaling
 from trimtab.apis.core.v1 import Service
 from trimtab.apis.edge.v1alpha1 import Autoscaling, CloudWorker, JointInferenceService
-from trimtab.features.edge import hard_examples
 from trimtab.features.edge.names import child_name
-from trimtab.features.edge.observing import role_of
-from trimtab.features.edge.pods import WorkerPod
 from trimtab.features.edge.references import References
 from trimtab.features.edge.settings import EdgeSettings
-from trimtab.features.edge.tokens import Tokens
-from trimtab.features.edge.workloads import (
+from trimtab.features.edge.workers import hard_examples
+from trimtab.features.edge.workers.observing import role_of
+from trimtab.features.edge.workers.pods import WorkerPod
+from trimtab.features.edge.workers.tokens import Tokens
+from trimtab.features.edge.workers.workloads import (
     SERVING_PORT,
     address_of,
     new_deployment,

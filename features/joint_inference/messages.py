@@ -6,14 +6,14 @@ from contextlib import suppress
 from trimtab.apis.edge.v1alpha1 import InferenceCounts, JointInferenceService, WorkerCounts
 from trimtab.controller import Context
 from trimtab.edge.protocol import Assignment, Duty, Report
-from trimtab.features.edge import hard_examples, observing
 from trimtab.features.edge.blocked import Blocked
 from trimtab.features.edge.history import as_pairs
 from trimtab.features.edge.nodes.hub import Assignments
-from trimtab.features.edge.pods import node_of
 from trimtab.features.edge.references import References
 from trimtab.features.edge.settings import EdgeSettings
-from trimtab.features.edge.tokens import Tokens
+from trimtab.features.edge.workers import hard_examples, observing
+from trimtab.features.edge.workers.pods import node_of
+from trimtab.features.edge.workers.tokens import Tokens
 from trimtab.features.joint_inference.children import EDGE
 from trimtab.plugins.history import extended
 

@@ -5,13 +5,13 @@ from trimtab.apis.autoscaling.v2 import HorizontalPodAutoscaler
 from trimtab.apis.edge import v1alpha1 as edge
 from trimtab.apis.edge.v1alpha1 import JointInferenceService, JointInferenceServiceStatus
 from trimtab.controller import Context
-from trimtab.features.edge import hard_examples, observing
 from trimtab.features.edge.blocked import BLOCKED, DEGRADED, shortened, show
-from trimtab.features.edge.hindrances import unmounted
 from trimtab.features.edge.references import gather
 from trimtab.features.edge.settings import EdgeSettings
-from trimtab.features.edge.tokens import Tokens
-from trimtab.features.edge.workloads import offer, run_server
+from trimtab.features.edge.workers import hard_examples, observing
+from trimtab.features.edge.workers.hindrances import unmounted
+from trimtab.features.edge.workers.tokens import Tokens
+from trimtab.features.edge.workers.workloads import offer, run_server
 from trimtab.features.joint_inference.children import CLOUD, EDGE, children, edge_service
 
 

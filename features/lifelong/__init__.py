@@ -14,7 +14,7 @@ from trimtab.features.edge.rounds.controllers import round_controllers
 from trimtab.features.edge.rounds.reconciler import reconcile
 from trimtab.features.edge.rounds.summary import summarize
 from trimtab.features.edge.settings import ANYWHERE, EdgeSettings
-from trimtab.features.edge.tokens import Tokens
+from trimtab.features.edge.workers.tokens import Tokens
 from trimtab.features.lifelong import messages
 from trimtab.features.lifelong.plan import Plan
 

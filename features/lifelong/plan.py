@@ -18,11 +18,11 @@ from trimtab.controller import Context
 from trimtab.edge.agent.knowledge import INDEX, TASKS
 from trimtab.edge.protocol import DeployModel, PrepareRound, Swap
 from trimtab.features.edge.blocked import Blocked
-from trimtab.features.edge.pods import WorkerPod
 from trimtab.features.edge.references import Source, gather
 from trimtab.features.edge.rounds.plan import RoundPlan
 from trimtab.features.edge.settings import EdgeSettings
-from trimtab.features.edge.tokens import Tokens
+from trimtab.features.edge.workers.pods import WorkerPod
+from trimtab.features.edge.workers.tokens import Tokens
 from trimtab.jobtools.storage import urls
 
 _REPLACED = ("train", "eval", "deploy")

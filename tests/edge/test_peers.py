@@ -11,7 +11,7 @@ import pytest
 
 from tests.edge.support import running
 from trimtab.edge.worker import WorkerError, http, peers
-from trimtab.features.edge.tokens import _certificates
+from trimtab.features.edge.workers.tokens import _certificates
 
 OURS, THEIRS = _certificates(), _certificates()
 

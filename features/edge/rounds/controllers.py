@@ -10,9 +10,9 @@ from trimtab.controller import Uncached
 from trimtab.controller.manager.settings import Part
 from trimtab.controller.reconcile.controller import Reconcile
 from trimtab.features.edge.controllers import edge_controllers
-from trimtab.features.edge.hindrances import HINDRANCES
 from trimtab.features.edge.nodes.hub import Hub, Reads, Receive, Send
-from trimtab.features.edge.workloads import DEPLOYMENTS, JOBS, PODS, SECRETS, SERVICES
+from trimtab.features.edge.workers.hindrances import HINDRANCES
+from trimtab.features.edge.workers.workloads import DEPLOYMENTS, JOBS, PODS, SECRETS, SERVICES
 
 
 def round_controllers(

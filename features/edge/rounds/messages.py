@@ -9,10 +9,11 @@ from trimtab.apis.edge.rounds import Batch
 from trimtab.controller import Context
 from trimtab.edge import protocol
 from trimtab.edge.protocol import Assignment, Duty, Report
-from trimtab.features.edge import names, observing
+from trimtab.features.edge import names
 from trimtab.features.edge.rounds import stages
 from trimtab.features.edge.rounds.plan import INFERENCE, RoundPlan, role_in
-from trimtab.features.edge.tokens import Tokens
+from trimtab.features.edge.workers import observing
+from trimtab.features.edge.workers.tokens import Tokens
 
 _UNDER_WAY = ("Ready", "Starting", "Running")
 

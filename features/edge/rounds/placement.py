@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from trimtab.apis.edge.v1alpha1 import Worker
 from trimtab.features.edge.blocked import Blocked
-from trimtab.features.edge.pods import node_of
 from trimtab.features.edge.references import Source
+from trimtab.features.edge.workers.pods import node_of
 
 
 @dataclass(frozen=True)

@@ -22,12 +22,12 @@ from trimtab.edge.agent.triggers import zone_named
 from trimtab.edge.folders import is_folder
 from trimtab.edge.protocol import DeployModel, PrepareRound
 from trimtab.features.edge.blocked import Blocked
-from trimtab.features.edge.pods import WorkerPod, node_of
 from trimtab.features.edge.references import References, Source, writable
 from trimtab.features.edge.rounds.placement import Need, placed
 from trimtab.features.edge.settings import EdgeSettings
-from trimtab.features.edge.tokens import Tokens
-from trimtab.features.edge.workloads import Planner, new_deployment, new_job
+from trimtab.features.edge.workers.pods import WorkerPod, node_of
+from trimtab.features.edge.workers.tokens import Tokens
+from trimtab.features.edge.workers.workloads import Planner, new_deployment, new_job
 from trimtab.jobtools.storage import urls
 
 Status: TypeAlias = IncrementalLearningJobStatus

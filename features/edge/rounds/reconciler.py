@@ -6,13 +6,13 @@ from trimtab.apis.apps.v1 import Deployment
 from trimtab.apis.batch.v1 import Job
 from trimtab.apis.core.v1 import Pod
 from trimtab.controller import Context, Result
-from trimtab.features.edge import observing
 from trimtab.features.edge.blocked import DEGRADED, show
-from trimtab.features.edge.hindrances import hindrance, unmounted
 from trimtab.features.edge.rounds import stages
 from trimtab.features.edge.rounds.plan import INFERENCE, MODEL_ROUND, RoundPlan, role_in
-from trimtab.features.edge.tokens import Tokens
-from trimtab.features.edge.workloads import offer, run_job, run_server, service_for
+from trimtab.features.edge.workers import observing
+from trimtab.features.edge.workers.hindrances import hindrance, unmounted
+from trimtab.features.edge.workers.tokens import Tokens
+from trimtab.features.edge.workers.workloads import offer, run_job, run_server, service_for
 from trimtab.plugins.pod_problems import first_problem, is_rolled_out
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 10, 360

@@ -9,7 +9,7 @@ from tests.features.edge.objects import script, variables, worker
 from trimtab.apis import yaml_text
 from trimtab.features.edge.blocked import Blocked
 from trimtab.features.edge.settings import EdgeSettings
-from trimtab.features.edge.tokens import Tokens
+from trimtab.features.edge.workers.tokens import Tokens
 from trimtab.features.federated import plan as federated
 from trimtab.features.incremental import plan as incremental
 from trimtab.features.joint_inference.children import children

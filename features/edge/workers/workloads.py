@@ -13,9 +13,10 @@ from trimtab.apis.core.v1 import Pod, PodTemplateSpec, Secret, Service
 from trimtab.controller import Context, Watch
 from trimtab.controller.errors import TrimtabError
 from trimtab.features.causes.refused_children import is_refused
-from trimtab.features.edge import names, observing
-from trimtab.features.edge.pods import FETCH, join_workers_group
+from trimtab.features.edge import names
 from trimtab.features.edge.settings import EdgeSettings
+from trimtab.features.edge.workers import observing
+from trimtab.features.edge.workers.pods import FETCH, join_workers_group
 from trimtab.features.template_hash import TEMPLATE_HASH, template_hash
 from trimtab.plugins.pod_problems import first_problem
 

@@ -4,8 +4,8 @@ from trimtab.apis.edge.v1alpha1 import HardExampleMining
 from trimtab.edge.protocol import Duty, PrepareFolder, Report
 from trimtab.edge.worker.hard_examples import PROBLEM
 from trimtab.features.edge.blocked import Blocked, shortened
-from trimtab.features.edge.pods import WorkerPod
 from trimtab.features.edge.references import References, Source, writable
+from trimtab.features.edge.workers.pods import WorkerPod
 
 
 def secret_of(mining: HardExampleMining | None) -> str | None:

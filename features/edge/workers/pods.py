@@ -13,11 +13,12 @@ from trimtab.edge.protocol import WORKER_ID, WORKER_PORT
 from trimtab.edge.worker.environment import WorkerError
 from trimtab.edge.worker.mining import BUILT_IN, built_in_miner
 from trimtab.edge.worker.peers import AUTHORITY, CLIENT, SERVER
-from trimtab.features.edge import names, readiness
+from trimtab.features.edge import names
 from trimtab.features.edge.blocked import Blocked
 from trimtab.features.edge.references import KEYS, References, Source
 from trimtab.features.edge.settings import EdgeSettings
-from trimtab.features.edge.tokens import Tokens
+from trimtab.features.edge.workers import readiness
+from trimtab.features.edge.workers.tokens import Tokens
 from trimtab.jobtools.storage import urls
 from trimtab.runtimes.containers import pod_field, use_cluster_dns
 from trimtab.runtimes.sizes import ONE_OBJECT
