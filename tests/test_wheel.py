@@ -85,3 +85,10 @@ def test_a_new_project_passes_its_tests(python, tmp_path):
 def test_the_stock_runtimes_are_in_it(python, tmp_path):
     job = ROOT / "examples/training/torch-ddp.yaml"
     assert "kind: JobSet" in run(python.with_name("trimtab"), "render", job, cwd=tmp_path)
+
+
+def test_the_pages_files_are_in_it(python):
+    (static,) = python.parents[1].glob("lib/*/site-packages/trimtab/ui/static")
+    assert {each.name for each in static.iterdir()} == {
+        each.name for each in (ROOT / "ui/static").iterdir()
+    }

@@ -5,7 +5,7 @@ from trimtab.apis.conditions import first_true
 from trimtab.apis.katib.v1beta1 import Experiment, ExperimentStatus, Objective, OptimalTrial
 from trimtab.features.causes.refused_children import BLOCKED
 from trimtab.features.experiment.reconciler import NO_TEMPLATE
-from trimtab.features.summary import Summary, Table, from_conditions, numbers, with_columns
+from trimtab.features.summary import Summary, Table, from_conditions, numbers
 from trimtab.plugins.history import Points, curves_of
 from trimtab.plugins.trials.observation import value_in
 from trimtab.plugins.trials.progress import BEST
@@ -48,5 +48,5 @@ def _best_trial(best: OptimalTrial, objective: Objective) -> Table:
         (name, value_in(best.observation, objective, name)) for name in objective.metric_names
     )
     point = ((each.name, each.value) for each in best.parameter_assignments)
-    row = with_columns({"Trial": best.best_trial_name}, [*numbers(values).items(), *point])
-    return Table(title="Best Trial", rows=[row])
+    facts = [("Trial", best.best_trial_name), *numbers(values).items(), *point]
+    return Table(title="Best Trial", rows=[{"Name": name, "Value": value} for name, value in facts])

@@ -481,6 +481,7 @@ async def test_an_experiment_shows_the_best_so_far_by_trial(cluster, logs):
     found, best = summary_of(live), (await trials(cluster))[3]
     assert (found.history, found.done) == ({"best loss": [(1, 3), (3, 3), (4, 2)]}, 0.8)
     value = best.spec.parameter_assignments[0].value
-    assert found.tables[0].rows == [{"Trial": best.name, "loss": 2, "x": value}]
+    facts = [(row["Name"], row["Value"]) for row in found.tables[0].rows]
+    assert facts == [("Trial", best.name), ("loss", 2), ("x", value)]
     live.status.history = None
     assert summary_of(live).history == {"best loss": [(1, 3), (2, 3), (3, 2)]}
