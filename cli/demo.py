@@ -1,6 +1,5 @@
 import asyncio
 import shlex
-import signal
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -52,8 +51,8 @@ def demo(
             options.announce(client)
             return await run_demo_on(client, report, image=image, directory=directory)
 
-    # SIGTERM acts as Ctrl-C, so that the demo still removes its namespace or its cluster's files.
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    # However it is stopped, the demo must remove its namespace or its cluster's files.
+    options.stop_as_on_ctrl_c()
     if (kubeconfig or context) and ui:
         raise typer.BadParameter("--ui is for the local cluster; run `trimtab ui` beside this demo")
     if kubeconfig or context:

@@ -37,6 +37,7 @@ def ui(
         ):
             await asyncio.Event().wait()
 
+    options.stop_as_on_ctrl_c()
     with suppress(KeyboardInterrupt):
         asyncio.run(run())
 

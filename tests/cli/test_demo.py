@@ -1,6 +1,5 @@
 import os
 import re
-import signal
 import subprocess
 from urllib.request import urlopen
 
@@ -19,7 +18,9 @@ def output(scratch):
     """It ends with the CSV that the page serves once the jobs are done."""
     variables = os.environ | {"TMPDIR": str(scratch), "BROWSER": "echo opened %s"}
     options = {"env": variables, "stdout": subprocess.PIPE, "encoding": "utf-8"}
-    with subprocess.Popen(trimtab_command("demo", "--ui"), **options) as demo:
+    # A script's background job ignores SIGINT, and the demo must end well there too.
+    command = ["sh", "-c", 'trap "" INT; exec "$@"', "-", *trimtab_command("demo", "--ui")]
+    with subprocess.Popen(command, **options) as demo:
         try:
             text = ""
             while "stay up until Ctrl-C" not in text:
@@ -30,7 +31,7 @@ def output(scratch):
             with urlopen(url) as reply:
                 exported = reply.read().decode("utf-8-sig")
         finally:
-            demo.send_signal(signal.SIGINT)
+            demo.terminate()
         text += demo.stdout.read()
     assert demo.returncode == 0, text
     return text + exported

@@ -145,7 +145,7 @@ const Facts = {
       return [...new Set(rows.flatMap(Object.keys))].map((title) => ({
         title,
         value: (row) => row[title],
-        class: rows.some((row) => typeof row[title] === "number") ? "number" : "wraps",
+        class: rows.some((row) => typeof row[title] === "number" || /^[\d.]+%$/.test(row[title])) ? "number" : "wraps",
       }));
     },
   },
