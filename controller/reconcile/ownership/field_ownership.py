@@ -5,7 +5,6 @@ takes it out of the manager's entry in `managedFields`.
 """
 
 from collections import defaultdict
-from functools import cache
 from typing import Any
 
 import msgspec
@@ -14,6 +13,7 @@ from trimtab.apis import Quantity
 
 _UNTRACKED = ("apiVersion", "kind")
 _UNTRACKED_METADATA = ("name", "namespace")
+_text = msgspec.json.Encoder(order="sorted").encode
 
 
 def is_covered(body: dict[str, Any], fields_v1: bytes, live: dict[str, Any]) -> bool:
@@ -49,26 +49,25 @@ def _covers_items(owned: dict[str, Any], wanted: list[Any], live: list[Any]) -> 
     values = {_text(msgspec.json.decode(each[2:])) for each in owned if each.startswith("v:")}
     keys = [(msgspec.json.decode(each[2:]), owned[each]) for each in owned if each.startswith("k:")]
     names = {name for key, _ in keys for name in key}
-
-    @cache
-    def members(given: tuple[str, ...]) -> dict[bytes, list[tuple[dict[str, Any], Any]]]:
-        found = defaultdict(list)
-        for key, fields in keys:
-            found[_part(key, given)].append((key, fields))
-        return found
-
-    @cache
-    def twins(given: tuple[str, ...]) -> dict[bytes, Any]:
-        return {_part(each, given): each for each in reversed(live)}
+    # The server fills in a part of a key that has a default, such as a port's protocol. So there is
+    # an index for each set of a key's names that some item gives.
+    members: dict[tuple[str, ...], dict[bytes, list[tuple[dict[str, Any], Any]]]] = {}
+    twins = {
+        whole: {_part(each, whole): each for each in reversed(live)}
+        for whole in {tuple(key) for key, _ in keys}
+    }
 
     def covers(item: Any) -> bool:
         if not (keys and isinstance(item, dict)):
             return _text(item) in values
-        # The server fills in a part of the key that has a default, such as a port's protocol.
         given = tuple(name for name in names if name in item)
+        if given not in members:
+            members[given] = defaultdict(list)
+            for key, fields in keys:
+                members[given][_part(key, given)].append((key, fields))
         return any(
-            _covers(fields, item, twins(tuple(key)).get(_part(key, tuple(key))))
-            for key, fields in members(given).get(_part(item, given), ())
+            _covers(fields, item, twins[tuple(key)].get(_part(key, tuple(key))))
+            for key, fields in members[given].get(_part(item, given), ())
         )
 
     return all(map(covers, wanted))
@@ -76,10 +75,6 @@ def _covers_items(owned: dict[str, Any], wanted: list[Any], live: list[Any]) -> 
 
 def _part(item: dict[str, Any], names: tuple[str, ...]) -> bytes:
     return _text([item.get(name) for name in names])
-
-
-def _text(value: Any) -> bytes:
-    return msgspec.json.encode(value, order="sorted")
 
 
 def _looks_same(wanted: Any, live: Any) -> bool:
