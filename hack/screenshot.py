@@ -16,10 +16,10 @@ PICTURE = Path(__file__).parents[1] / "docs" / "ui.png"
 
 def take(link):
     with sync_playwright() as playwright:
-        page = browser.launch(playwright).new_page(viewport={"width": 1280, "height": 760})
+        page = browser.launch(playwright).new_page(viewport={"width": 1280, "height": 860})
         page.goto(link)
-        page.get_by_role("link", name="Edge").click()
-        page.get_by_role("table", name="Rounds").wait_for()
+        page.get_by_role("link", name="tuning", exact=True).click()
+        page.get_by_role("table", name="Trials", exact=True).wait_for()
         page.wait_for_function(browser.CHARTS_ARE_DRAWN)
         page.screenshot(path=PICTURE)
 
