@@ -46,7 +46,7 @@ REFUSALS = Watch(
     },
     indexes={_INDEX: _possible_workloads},
 )
-# It must declare this watch too if the workload may be a JobSet, unless it caches all Jobs.
+# It must declare this watch too if the workload may be a JobSet.
 JOBS_OF_JOBSETS = Watch(Job, labels=NAME_LABEL)
 
 

@@ -3,15 +3,14 @@
 from dataclasses import replace
 
 from trimtab.apis import Resource
-from trimtab.apis.batch.v1 import Job
 from trimtab.apis.core.v1 import PersistentVolumeClaim, Service
-from trimtab.apis.jobset.v1alpha2 import JobSet
+from trimtab.apis.jobset.v1alpha2 import NAME_LABEL, JobSet
 from trimtab.apis.rbac.v1 import PolicyRule
-from trimtab.controller import Client, Controller
+from trimtab.controller import Client, Controller, Uncached, Watch
 from trimtab.controller.manager.settings import Part
 from trimtab.features import Feature, Location, Rendering, Shared
 from trimtab.features.causes.failures import RULES
-from trimtab.features.causes.refused_pods import REFUSALS
+from trimtab.features.causes.refused_pods import JOBS_OF_JOBSETS, REFUSALS
 from trimtab.features.jobset import children, limits
 from trimtab.features.jobset.reconciler import reconcile
 from trimtab.features.outputs import mounted_volumes
@@ -21,12 +20,20 @@ from trimtab.features.summary import Summary, from_conditions
 
 
 def _parts(_: Shared) -> list[Part]:
+    services, claims = (Watch(e, labels=NAME_LABEL) for e in (Service, PersistentVolumeClaim))
     controller = Controller(
         JobSet,
         StandIn(reconcile),
-        owns=[Job, Service, PersistentVolumeClaim],
-        # A Service is shared by all JobSets with one subdomain, so another JobSet may own it.
-        reads=[DEFINITION_METADATA, Service, REFUSALS],
+        owns=[JOBS_OF_JOBSETS, services, claims],
+        reads=[
+            DEFINITION_METADATA,
+            REFUSALS,
+            # A Service is shared by all JobSets with one subdomain, so another JobSet may own it.
+            services,
+            # A user may have made the Service or a retained claim, without the label.
+            Uncached(Service),
+            Uncached(PersistentVolumeClaim),
+        ],
         rules=[
             *RULES,
             PolicyRule(api_groups=["batch"], resources=["jobs/status"], verbs=["patch"]),

@@ -4,10 +4,13 @@ import pytest
 
 from tests.features.support import collect, event, fail, is_going, names, set_job_status, succeed
 from tests.training import jobset, replicated
+from tests.trials import job_spec
 from trimtab.apis.batch.v1 import Job
 from trimtab.apis.core.v1 import PersistentVolumeClaim, Service
 from trimtab.apis.jobset.v1alpha2 import LABEL_PREFIX, JobSet
+from trimtab.controller.cache.watches import model_of
 from trimtab.controller.errors import Invalid
+from trimtab.controller.manager.manager import settings_of
 
 
 @pytest.fixture(autouse=True)
@@ -74,6 +77,26 @@ async def test_a_deleted_job_or_service_comes_back(client):
         old = await client.wait_for(kind, name)
         await client.delete(old)
         await client.wait_for(kind, name, lambda new, old=old: new.metadata.uid != old.metadata.uid)
+
+
+async def test_a_users_service_serves_and_a_users_job_is_waited_for(client):
+    service = {"metadata": {"name": "set"}, "spec": {"clusterIP": "None"}}
+    theirs = await client.create(Service.from_dict(service))
+    in_the_way = await client.create(Job.from_dict(job_spec() | {"metadata": {"name": "set-a-0"}}))
+    live = await client.create(jobset())
+    assert "exists and has no controller" in (await event(client, "JobCreationFailed")).message
+    await client.delete(in_the_way, propagation="Background")
+    ours = [live.owner_reference()]
+    await client.wait_for(Job, "set-a-0", lambda job: job.metadata.owner_references == ours)
+    assert await client.get(Service, "set") == theirs
+
+
+async def test_no_feature_caches_the_jobs_services_and_claims_of_others(manager):
+    watches = [watch for each in settings_of(manager()).controllers for watch in each.cached]
+    for kind in (Job, Service, PersistentVolumeClaim):
+        selectors = [e.labels for e in watches if model_of(e).resource_type == kind.resource_type]
+        assert selectors
+        assert all(selectors)
 
 
 async def test_by_default_every_job_must_succeed(client):
