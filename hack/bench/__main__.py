@@ -37,7 +37,7 @@ def work_name(name):
 
 parser = argparse.ArgumentParser(prog="python -m hack.bench")
 parser.add_argument("works", nargs="*", type=work_name)
-parser.add_argument("--peers", default="trimtab,go,kopf,floor")
+parser.add_argument("--peers", default="trimtab,go,rust,kopf,floor")
 parser.add_argument("--rounds", type=int, default=3)
 parser.add_argument("--scale", type=float, default=1, help="multiplies each count")
 structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.ERROR))

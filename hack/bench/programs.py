@@ -24,9 +24,13 @@ _TOOLS = cache_directory() / "bench"
 def available(wanted):
     """Builds or fetches the peers, and returns the names of those that can run."""
     names = list(wanted)
-    if "go" in names and not shutil.which("go"):
-        print("Go is not installed, so controller-runtime is left out.")
-        names.remove("go")
+    for name, compiler in (("go", "go"), ("rust", "cargo")):
+        if name in names and not shutil.which(compiler):
+            print(f"{compiler} is not installed, so the peer {name} is left out.")
+            names.remove(name)
+    if "rust" in names:
+        build = ["cargo", "build", "-q", "--release", "--locked", "--target-dir", _TOOLS / "rust"]
+        subprocess.run(build, cwd=PEERS / "rust", check=True)
     if "go" in names:
         subprocess.run(["go", "build", "-o", _TOOLS / "go"], cwd=PEERS / "go", check=True)
     if "kopf" in names and not (_TOOLS / "kopf/bin/kopf").exists():
@@ -52,6 +56,7 @@ class Program:
         commands = {
             "trimtab": [python, ROOT / "examples/operators/widgets.py", *place],
             "go": [_TOOLS / "go", *place],
+            "rust": [_TOOLS / "rust/release/widgets", namespace],
             "kopf": [*kopf, PEERS / "on_kopf.py", *place],
             "floor": [python, PEERS / "floor.py", plane.url, own, namespace],
             "trimtab-pods": [python, PEERS / "pods.py", *place],

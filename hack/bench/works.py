@@ -66,7 +66,7 @@ class Figures:
             cells = (f"{column.replace('_', ' ')} {median(v):.4g}" for column, v in columns.items())
             print(f"  {name:<8} {', '.join(cells)}", flush=True)
         ours = self._values.get("trimtab", {})
-        for name in ("go", "kopf"):
+        for name in ("go", "rust", "kopf", "floor"):
             theirs = {k: median(v) for k, v in self._values.get(name, {}).items() if median(v)}
             cells = [
                 f"{k.replace('_', ' ')} {median(ours[k]) / theirs[k]:.2f}x"
@@ -95,11 +95,11 @@ async def converge(bench, count=2000, names=None, rounds=None):
                 first.add(
                     name,
                     CPU_ms_each=(program.cpu - idle_cpu) * 1000 / count,
-                    requests_each=sum(bool(e.name or e.is_write) for e in audit.of(program.user))
-                    / count,
+                    requests_each=audit.requests_for_objects(program.user) / count,
                     KiB_each=(program.peak_mib - idle_mib) * 1024 / count,
                     peak_MiB=program.peak_mib,
                 )
+            await world.check_children(bench.client, namespace, count)
             with Program(bench.plane, name, namespace) as program:
                 await program.until_quiet()
                 sent = audit.of(program.user)
@@ -114,6 +114,27 @@ async def converge(bench, count=2000, names=None, rounds=None):
     first.show()
     second.show()
     return first
+
+
+async def arrivals(bench):
+    """Each object finds the program idle, so it shares no wake-up or system call with another."""
+    count = bench.sized(500)
+    figures = Figures(f"{count:,} objects that arrive one at a time, start-up aside")
+    for _ in range(bench.rounds):
+        for name in bench.peers:
+            namespace, audit = await new_namespace(bench.client), Audit(bench.plane)
+            with Program(bench.plane, name, namespace) as program:
+                await program.until_quiet()
+                idle_cpu = program.cpu
+                await world.add_widgets_in_turn(bench.client, namespace, count)
+                await program.until_quiet()
+                figures.add(
+                    name,
+                    CPU_ms_each=(program.cpu - idle_cpu) * 1000 / count,
+                    requests_each=audit.requests_for_objects(program.user) / count,
+                )
+            await world.check_children(bench.client, namespace, count)
+    figures.show()
 
 
 async def cache(bench, count=10_000, names=("trimtab", "go", "kopf"), rounds=None):
@@ -326,7 +347,8 @@ async def _is_ready(address):
 
 
 # The largest come last, as they leave the server slower.
-WORKS = {e.__name__: e for e in (churn, idle, converge, cache, shards, trainjobs, latency, tenfold)}
+_IN_ORDER = (churn, idle, arrivals, converge, cache, shards, trainjobs, latency, tenfold)
+WORKS = {each.__name__: each for each in _IN_ORDER}
 
 
 async def _install(client: Client) -> None:

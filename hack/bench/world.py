@@ -9,9 +9,11 @@ from typing import NamedTuple
 
 from examples.operators.widgets import Widget, WidgetSpec
 from trimtab.apis import ObjectMeta
-from trimtab.apis.core.v1 import Namespace, Pod
+from trimtab.apis.core.v1 import ConfigMap, Namespace, Pod
 
 _WRITES = ("create", "update", "patch", "delete")
+# This is long enough for a program to see its own writes and go idle.
+_PAUSE_SECONDS = 0.01
 
 
 class Seen(NamedTuple):
@@ -47,6 +49,10 @@ class Audit:
                     self._seen.append(Seen(entry["user"].get("username"), *what))
         return [each for each in self._seen if each.user == user]
 
+    def requests_for_objects(self, user):
+        """How many there were, leaving out lists and watches."""
+        return sum(bool(each.name or each.is_write) for each in self.of(user))
+
 
 async def new_namespace(client):
     return (
@@ -66,6 +72,25 @@ async def add_widgets(client, namespace, count):
     body = Widget(spec=WidgetSpec(size=1)).to_dict()
     bodies = (body | {"metadata": {"name": widget_name(number)}} for number in range(count))
     await create_all(client, f"/apis/example.com/v1/namespaces/{namespace}/widgets", bodies)
+
+
+async def add_widgets_in_turn(client, namespace, count):
+    """Each is made a moment after the one before it has got its status."""
+    async with aclosing(client.watch(Widget, namespace=namespace)) as changes:
+        for name in map(widget_name, range(count)):
+            metadata = ObjectMeta(name=name, namespace=namespace)
+            await client.create(Widget(metadata=metadata, spec=WidgetSpec(size=1)))
+            async with asyncio.timeout(60):
+                while not ((seen := (await anext(changes)).object).name == name and seen.status):
+                    pass
+            await asyncio.sleep(_PAUSE_SECONDS)
+
+
+async def check_children(client, namespace, count):
+    """A program's figures count only if it has done the whole work."""
+    children = await client.list(ConfigMap, namespace=namespace)
+    right = [e.name for e in children if e.data == {"size": "1"} and e.metadata.owner_references]
+    assert right == [*map(widget_name, range(count))], f"{len(right)} of {count} children are right"
 
 
 def widget_name(number):
