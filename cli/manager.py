@@ -37,11 +37,12 @@ def manager(
 ) -> None:
     """Run the controllers, until SIGINT or SIGTERM."""
     from trimtab.controller.manager.logs import configure_logs
-    from trimtab.ops.manager import build_manager
+    from trimtab.ops.manager import build_manager, return_freed_memory
 
     flags = options.common_flags(ctx)
     if (directory := flags.webhook_certificates) and not Path(directory).is_dir():
         raise typer.BadParameter(f"--webhook-cert-dir: {directory} is no directory")
     flags.webhook_address = flags.webhook_address or (":9443" if flags.webhook_url else "0")
     configure_logs(flags.log_level)
+    return_freed_memory()
     build_manager(features or (), {"image": image, "flags": ctx.obj}, **flags.for_manager()).serve()

@@ -1,5 +1,8 @@
 """The manager that runs trimtab's features."""
 
+import ctypes
+import gc
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -84,3 +87,18 @@ def _member(feature: Feature | Exception, shared: Shared, earlier: Mapping[str, 
     except Exception as error:
         return Member(error=error)
     return Member(parts=parts, requires=feature.requires)
+
+
+def return_freed_memory() -> None:
+    """From now on, have glibc give its free pages back after each full garbage collection.
+
+    Cached JSON lies in glibc's heap, and models lie in Python's. Neither heap can use what the
+    other has freed, so after a few large jobs the process would stay at the sum of both peaks.
+    """
+
+    def trim(phase: str, collection: dict[str, int]) -> None:
+        if (phase, collection["generation"]) == ("stop", 2):
+            libc.malloc_trim(ctypes.c_size_t(0))
+
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
+        gc.callbacks.append(trim)
