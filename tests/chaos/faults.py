@@ -10,6 +10,7 @@ import time
 from dataclasses import dataclass
 from random import Random
 
+import aiohttp
 from aiohttp import web
 
 from tests.chaos.fleet import Fleet
@@ -27,6 +28,8 @@ class Scene:
     random: Random
     seconds: float
     """How long a trouble lasts."""
+    ended: float | None = None
+    """When the trouble ended, if that was before the fault returned."""
 
 
 async def _fail_over(scene, number):
@@ -76,7 +79,16 @@ async def api_server_restarted(scene):
         await scene.fleet.stir()
         world.plane.stop_apiserver()
     await asyncio.sleep(scene.seconds)
-    await asyncio.to_thread(world.plane.start_apiserver)
+    starting = asyncio.create_task(asyncio.to_thread(world.plane.start_apiserver))
+    # The server answers, and the manager works, for some seconds before it says that it is ready.
+    await until(lambda: _answers(world.plane.url), "the API server")
+    scene.ended = time.monotonic()
+    await starting
+
+
+async def _answers(url):
+    async with aiohttp.request("GET", f"{url}/version", ssl=False):
+        return True
 
 
 async def etcd_restarted(scene):

@@ -63,8 +63,10 @@ async def run(faults, directory, *, size, seconds, seed, shards=0):
                 await fleet.settle()
                 await learners.settle()
                 known = len(world.log_lines())
-                remark = await fault(Scene(world, fleet, Random(seed), seconds))
-                ended, took = time.monotonic(), await fleet.settle()
+                remark = await fault(scene := Scene(world, fleet, Random(seed), seconds))
+                ended = scene.ended or time.monotonic()
+                await fleet.settle()
+                took = time.monotonic() - ended
                 await learners.settle()
                 times, lines = (took, time.monotonic() - ended), world.log_lines()
                 assert fleet.faults() + learners.faults() == []
