@@ -67,5 +67,9 @@ class EdgeSettings(BaseModel):
         return image and image.replace("{version}", version)
 
 
+def no_image_for(framework: str) -> str:
+    return f"no image for {framework}; start the manager with --image-hub {framework}=IMAGE"
+
+
 # For `render`, which cannot know what a cluster allows.
 ANYWHERE = EdgeSettings(roots=["/"])

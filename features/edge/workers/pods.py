@@ -16,7 +16,7 @@ from trimtab.edge.worker.peers import AUTHORITY, CLIENT, SERVER
 from trimtab.features.edge import names
 from trimtab.features.edge.blocked import Blocked
 from trimtab.features.edge.references import KEYS, References, Source
-from trimtab.features.edge.settings import EdgeSettings
+from trimtab.features.edge.settings import EdgeSettings, no_image_for
 from trimtab.features.edge.workers import readiness
 from trimtab.features.edge.workers.tokens import Tokens
 from trimtab.jobtools.storage import urls
@@ -194,8 +194,7 @@ class WorkerPod:
         image = self._settings.image_for(script.framework_type, script.framework_version)
         if not image:
             framework = f"{script.framework_type}:{script.framework_version}"
-            fix = f"start the manager with --image-hub {framework}=IMAGE"
-            raise Blocked("ImageNotFound", f"{field}: no image for {framework}; {fix}")
+            raise Blocked("ImageNotFound", f"{field}: {no_image_for(framework)}")
         code = references.source(f"{field}.scriptDir", script.script_dir)
         if not code.is_on_host:
             raise Blocked("InvalidSpec", f"{field}.scriptDir: it must be a path on the node")
