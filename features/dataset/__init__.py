@@ -10,13 +10,15 @@ from trimtab.controller import Context, Uncached
 from trimtab.controller.manager.settings import Part
 from trimtab.edge.protocol import Assignment, CountSamples, Duty, Report
 from trimtab.features import Shared
-from trimtab.features.edge.blocked import BLOCKED, block_at_node, shortened
+from trimtab.features.edge.blocked import BLOCKED, NODE_REASONS, block_at_node, shortened
 from trimtab.features.edge.controllers import edge_controllers, edge_feature
 from trimtab.features.edge.groups import Group
 from trimtab.features.edge.nodes.hub import Assignments
 from trimtab.features.edge.references import References, Source, gather
 from trimtab.features.edge.settings import EdgeSettings
 from trimtab.features.summary import Summary, from_conditions
+
+_UNBLOCKED = "Unblocked"
 
 
 async def _source(settings: EdgeSettings, dataset: Dataset, ctx: Context) -> Source:
@@ -31,12 +33,18 @@ async def _reconcile(settings: EdgeSettings, dataset: Dataset, ctx: Context) -> 
     elif ready is None or ready.observed_generation != dataset.metadata.generation:
         message = f"waiting for the agent on node {dataset.spec.node_name} to count it"
         dataset.set_condition("Ready", None, "Pending", message, now=ctx.now())
+    elif ready.reason in NODE_REASONS:
+        message = f"waiting for the agent on node {dataset.spec.node_name} to count it again"
+        dataset.set_condition("Ready", None, _UNBLOCKED, message, now=ctx.now())
     await _source(settings, dataset, ctx)
 
 
 async def _send(settings: EdgeSettings, dataset: Dataset, ctx: Context) -> Assignments:
     location = (await _source(settings, dataset, ctx)).location
     duty = CountSamples(dataset=location, format=dataset.spec.format)
+    if (ready := dataset.condition("Ready")) and ready.reason == _UNBLOCKED:
+        # An agent reports only changes, and one that was away never heard of the block.
+        duty.id = f"{duty.type}:{dataset.metadata.resource_version}"
     return {dataset.spec.node_name or "": Assignment(duties=[duty])}
 
 

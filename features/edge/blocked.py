@@ -12,7 +12,7 @@ from trimtab.features.causes.refused_children import CHILD_REFUSED, is_refused
 BLOCKED, DEGRADED = "Blocked", "Degraded"
 # The reasons for `Blocked` that an object's link to the nodes sets and removes.
 PATH_REFUSED, AGENT_FAILING, TOO_LARGE = "HostPathRefused", "AgentFailing", "AssignmentTooLarge"
-_NODE_REASONS = (PATH_REFUSED, AGENT_FAILING, TOO_LARGE)
+NODE_REASONS = (PATH_REFUSED, AGENT_FAILING, TOO_LARGE)
 _POLL_SECONDS, _LONGEST_MESSAGE = 5, 1000
 
 
@@ -51,7 +51,7 @@ def showing_blocks(
 
 def block_at_node(obj: Resource) -> Condition | None:
     blocked = obj.condition(BLOCKED)
-    return blocked if blocked and blocked.reason in _NODE_REASONS else None
+    return blocked if blocked and blocked.reason in NODE_REASONS else None
 
 
 def show(obj: Resource, type: str, reason: str, message: str | None, ctx: Context) -> None:

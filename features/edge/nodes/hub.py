@@ -209,7 +209,7 @@ class _Link(Generic[R]):
             uid=obj.metadata.uid or "",
         )
         for duty in (duty for each in assignments.values() for duty in each.duties):
-            duty.id = _identity(duty, obj)
+            duty.id = duty.id or _identity(duty, obj)
         for session in self.sessions:
             if assignment := assignments.get(session.node):
                 session.assign(owner, assignment)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.controller.support import eventually
+from tests.controller.support import eventually, free_address
 from tests.edge.support import append, numbered, web_server
 from tests.features.edge import objects
 from tests.features.restricted import enforce
@@ -99,6 +99,20 @@ async def test_a_right_that_is_taken_away_ends_the_work(live):
     await enforce(live.client, "restricted")
     append(live.file("/data/set.txt"), "b\n")
     assert (await live.until(Dataset, "set", is_not_ready)).status.number_of_samples == 1
+
+
+async def test_a_refusal_that_the_agent_has_missed_does_not_last(live):
+    append(live.file("/data/set.txt"), "a\n")
+    await live.create(objects.dataset())
+    await live.until(Dataset, "set", "Ready")
+    await live.kill("manager")
+    await enforce(live.client, "restricted")
+    async with live.manager(free_address()):
+        await live.until(Dataset, "set", is_not_ready)
+        await enforce(live.client, "privileged")
+        await live.until(Dataset, "set", lambda each: not each.condition("Blocked"))
+    await live.start_manager()
+    await live.until(Dataset, "set", "Ready")
 
 
 async def test_a_remote_file_needs_no_such_right(live, tmp_path):
