@@ -118,7 +118,9 @@ async def copy_out_and_in(client, node, folder, here):
     for pod in await client.list(Pod):
         await client.delete(pod)
     model = node.path(folder) / "model/model.safetensors"
-    os.chown(model, 1234, 1234)
+    # The Hub's client leaves private files too, and a restricted pod reads only one user's.
+    for each in model.parent.rglob("*"):
+        os.chown(each, 1234, 1234)
     model.chmod(0o600)
     where = [*ON_CLUSTER, "-n", client.namespace]
     done = trimtab("cp", "trainjob/job:/workspace/model", here / "model", *where)
