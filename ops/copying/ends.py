@@ -14,7 +14,7 @@ from trimtab.controller import Client, ConnectionFailed, TrimtabError
 from trimtab.controller.client.processes import Process, communicate
 from trimtab.jobtools.transfer.stream import DENIED, Denial
 from trimtab.ops.copying import pods
-from trimtab.ops.copying.helper import helper_pod
+from trimtab.ops.copying.helper import helper_pod, until_gone
 
 _MODULE = "trimtab.jobtools.transfer"
 _QUOTED_BYTES = 2000
@@ -89,6 +89,8 @@ async def in_pod(
             tried.append(untried[0])
             denied = f"{error} (it belongs to {error.denial.user}:{error.denial.group})"
             say(f"{denied}; trying with {json.dumps(untried[0].to_dict())}")
+            # A kubelet gives a volume no `fsGroup` while another pod has it mounted.
+            await until_gone(client, name)
         except TrimtabError as error:
             if is_open or denied is None:
                 raise
