@@ -9,8 +9,8 @@ from trimtab.controller.cache.cache import View, Written, get_from, list_from
 from trimtab.controller.cache.query import Query
 from trimtab.controller.cache.shared_informer import SharedInformer
 from trimtab.controller.client.backend import Backend
-from trimtab.controller.client.entry import Entry, Key, read_entry
-from trimtab.controller.client.listwatch import Scope
+from trimtab.controller.client.entry import Entry, Key, entry_of, read_entry
+from trimtab.controller.client.listwatch import Scope, list_of
 from trimtab.controller.errors import NotFound
 from trimtab.controller.rest.connection import Call
 
@@ -59,6 +59,12 @@ class CachedBackend(Backend):
         if informers := self._usable(kind, key):
             if entry := await get_from(informers, key):
                 return entry.json
+            for informer in informers:
+                if hash(key) in informer.source.store.left_out:
+                    # A list, unlike a get, applies the informer's selectors.
+                    found, _ = await list_of(self.connection, informer.scope.only(key), entry_of)
+                    if found:
+                        return found[0].json
             # Of a kind that is also declared `Uncached`, the cache holds only a selection.
             if kind.resource_type not in self.view.uncached:
                 message = f"cannot {Call('get', kind, *key)}: not found"
@@ -66,8 +72,11 @@ class CachedBackend(Backend):
         return await super().get(kind, key)
 
     async def list(self, scope: Scope) -> Sequence[bytes]:
-        if not self.view.covering(scope.kind, scope.namespace):
+        if not (informers := self.view.covering(scope.kind, scope.namespace)):
             return await super().list(scope)
+        for informer in informers:
+            if informer.is_divided:
+                await informer.make_whole()
         found = await self.entries(Scope(scope.kind, scope.namespace), self.view.query(scope))
         return [entry.json for entry in found]
 

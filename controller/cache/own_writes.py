@@ -4,7 +4,6 @@ Replies are kept beside the store and never put into it, where they would race w
 """
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 import msgspec
 
@@ -13,7 +12,7 @@ from trimtab.apis.kinds import is_partial
 from trimtab.controller.cache.indexes import Indexes
 from trimtab.controller.cache.query import Query
 from trimtab.controller.client.entry import Entry, Key, entry_of, has_reached
-from trimtab.controller.client.listwatch import ListWatch, field_selector, list_of
+from trimtab.controller.client.listwatch import ListWatch, list_of
 from trimtab.controller.client.store import Change
 from trimtab.controller.rest.connection import Connection
 
@@ -110,15 +109,14 @@ class OwnWrites:
     async def _ask(self, about: Key) -> None:
         """Ask the server about one key. A key with no name means its namespace, or everything."""
         # A list, unlike a get, applies the scope's selectors and gives a version for an absence.
-        name = field_selector({"metadata.name": about.name}) if about.name else ""
-        fields = ",".join(filter(None, [self._scope.fields, name]))
-        namespace = about.namespace or self._scope.namespace
-        scope = replace(self._scope, namespace=namespace, fields=fields)
+        scope = self._scope.only(about)
         before = dict(self._writes)
         entries, version = await list_of(self._connection, scope, entry_of)
         live = {entry.key: entry for entry in entries}
         now = self._clock.monotonic()
-        asked = {about} if about.name else {k for k in before if namespace in ("", k.namespace)}
+        asked = (
+            {about} if about.name else {k for k in before if scope.namespace in ("", k.namespace)}
+        )
         for key in asked | live.keys():
             # A write made during the request is newer than the server's answer.
             if (newer := self._writes.get(key)) and newer != before.get(key):

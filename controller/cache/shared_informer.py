@@ -10,7 +10,14 @@ from trimtab.controller.cache.indexes import Indexes
 from trimtab.controller.cache.own_writes import OwnWrites
 from trimtab.controller.client.listwatch import ListWatch, Scope
 from trimtab.controller.client.store import Change
-from trimtab.controller.errors import Forbidden, KindNotServed, ServerError, TrimtabError, is_outage
+from trimtab.controller.errors import (
+    ConnectionFailed,
+    Forbidden,
+    KindNotServed,
+    ServerError,
+    TrimtabError,
+    is_outage,
+)
 from trimtab.controller.rest.connection import Connection
 from trimtab.controller.rest.outage import OutageLog
 from trimtab.controller.tasks import expire
@@ -55,6 +62,7 @@ class SharedInformer:
         self._complaint: type[TrimtabError] | None = None
         self._asking: list[asyncio.Event] = []
         self._interruption: asyncio.Timeout | None = None
+        self._widening = asyncio.Lock()
 
     def __str__(self) -> str:
         kind = self.scope.kind.resource_type.kind
@@ -64,6 +72,10 @@ class SharedInformer:
     def is_absent(self) -> bool:
         """Whether the server has no such kind, and no controller that runs needs it."""
         return (self.optional or bool(self.refusal)) and isinstance(self.error, KindNotServed)
+
+    @property
+    def is_divided(self) -> bool:
+        return bool(self.source.store.keeps or self.source.store.left_out)
 
     async def run(self) -> None:
         waiting: list[asyncio.Event] = []
@@ -91,6 +103,22 @@ class SharedInformer:
         if self._interruption:
             expire(self._interruption)
         await listed.wait()
+
+    def narrow(self) -> None:
+        """Free what the store no longer keeps. The cluster has not changed, so nobody is told."""
+        self.indexes.update(self.source.store.narrow())
+
+    async def make_whole(self) -> None:
+        """Leave nothing out of the store from now on, and return once it has every object."""
+        store = self.source.store
+        async with self._widening:
+            if store.keeps:
+                store.keeps = None
+                log.info("a run lists this kind, so it is cached whole", kind=str(self))
+            if store.left_out:
+                await self.list_again()
+            if store.left_out:
+                raise self.error or ConnectionFailed(f"cannot list {self}")
 
     async def _follow(self, waiting: list[asyncio.Event]) -> None:
         async with aclosing(self.source.steps()) as steps:

@@ -1,6 +1,6 @@
 """Remembers what each key's last run read, to run it again when an answer changes."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import TypeAlias
 
 from trimtab.controller.cache.indexes import Indexer
@@ -31,6 +31,10 @@ class ReadTracker:
             del self._queries[bucket][reader]
             if not self._queries[bucket]:
                 del self._queries[bucket]
+
+    def forget_each(self, is_gone: Callable[[Key], bool]) -> None:
+        for reader in list(filter(is_gone, self._buckets)):
+            self.forget(reader)
 
     def readers(self, informer: SharedInformer, change: Change) -> list[Key]:
         if not self._queries:

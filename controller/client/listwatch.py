@@ -3,14 +3,14 @@
 import random
 from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import msgspec
 
 from trimtab.apis import Resource, Selector
 from trimtab.apis.selectors import Labels
-from trimtab.controller.client.entry import Parts, T, entry_of, reader
+from trimtab.controller.client.entry import Key, Parts, T, entry_of, reader
 from trimtab.controller.client.store import Change, Store
 from trimtab.controller.errors import ApiError, ConnectionFailed, Expired, TrimtabError, api_error
 from trimtab.controller.rest.connection import Call, Connection
@@ -47,6 +47,12 @@ class Scope:
     @staticmethod
     def of(kind: type[Resource], namespace: str | None, labels: Labels, fields: Fields) -> "Scope":
         return Scope(kind, namespace or "", Selector(labels), field_selector(fields))
+
+    def only(self, key: Key) -> "Scope":
+        """Narrowed to one object. A key with no name means its namespace, or everything."""
+        name = field_selector({"metadata.name": key.name}) if key.name else ""
+        fields = ",".join(filter(None, [self.fields, name]))
+        return replace(self, namespace=key.namespace or self.namespace, fields=fields)
 
     def call(self, verb: str, **query: str) -> Call:
         query |= {"labelSelector": str(self.labels), "fieldSelector": self.fields}
@@ -140,8 +146,10 @@ class ListWatch:
             backoff = min(backoff * 2, _LONGEST_BACKOFF)
 
     async def _list(self) -> list[Change]:
-        entries, version = await list_of(self._connection, self.scope, entry_of, PAGE_SIZE)
-        changes = self.store.replace(entries, initial=not self.synced)
+        listed, version = await list_of(
+            self._connection, self.scope, lambda item: self.store.reduced(entry_of(item)), PAGE_SIZE
+        )
+        changes = self.store.replace(listed, initial=not self.synced)
         self.resource_version, self.synced, self.must_list = version, True, False
         return changes
 

@@ -40,6 +40,8 @@ class Sharded(Protocol):
     def wind_down(self, is_leaving: Callable[[Key], bool]) -> bool: ...
     def take_up(self, is_ours: Callable[[Key], bool]) -> None: ...
     def cut_off(self, is_lost: Callable[[Key], bool]) -> int: ...
+    def go_on(self, is_ours: Callable[[Key], bool]) -> None: ...
+    def let_go(self, is_gone: Callable[[Key], bool]) -> None: ...
 
 
 class Shards:
@@ -56,18 +58,28 @@ class Shards:
         self._news = [asyncio.Event() for _ in range(count)]
         # For each shard, when the writes of its cancelled runs can no longer be under way.
         self._harmless_at = [-math.inf] * count
-        self.open: set[int] = set()
-        """The shards whose keys may begin a run."""
+        self._informers = {informer for each in pools for informer in each.view.informers}
+        # A shard's objects are kept from before it opens until its last run has ended.
+        self._kept: set[int] = set()
+        # The keys of these shards are queued, and may run while the shard's Lease is not in doubt.
+        self._open: set[int] = set()
+
+    @property
+    def held(self) -> int:
+        return sum(self._elections[shard].is_leading for shard in self._open)
 
     def of(self, key: Key) -> int:
         return zlib.crc32(str(key).encode()) % self._count
 
     def is_open_for(self, key: Key) -> bool:
-        return self.of(key) in self.open
+        return self.of(key) in self._open
+
+    def keeps(self, key: Key) -> bool:
+        return self.of(key) in self._kept
 
     def admits(self, key: Key) -> bool:
         shard = self.of(key)
-        return shard in self.open and self._elections[shard].is_leading
+        return shard in self._open and self._elections[shard].is_leading
 
     def fence_for(self, key: Key) -> None:
         """Let the current task write only until this replica next loses the key's shard."""
@@ -114,39 +126,49 @@ class Shards:
                     holding.cancel()
             except* NotLeader:
                 log.warning("another replica has taken a shard", shard=shard)
+            self._open.discard(shard)
             self._on_change(shard, False)
+            self._kept.discard(shard)
             if is_drained:
                 await self._release(shard)
+            self._free(shard)
 
     async def _serve(self, shard: int, election: Election) -> None:
         await election.won.wait()
+        if self.members.is_mine(shard):
+            self._kept.add(shard)
+            # List again, so that the first runs see all that the shard's last holder wrote.
+            await asyncio.gather(*(each.list_again() for each in self._informers))
+            self._open.add(shard)
+            for pool in self._pools:
+                pool.take_up(self._is_in(shard))
         while self.members.is_mine(shard):
             self._news[shard].clear()
-            if election.is_leading and shard not in self.open:
-                # List again, so that the first runs see all that the shard's last holder wrote.
-                informers = {informer for each in self._pools for informer in each.view.informers}
-                await asyncio.gather(*(each.list_again() for each in informers))
-                if election.is_leading:
-                    self.open.add(shard)
-                    for pool in self._pools:
-                        pool.take_up(lambda key: self.of(key) == shard)
-            else:
-                await self._news[shard].wait()
+            await self._news[shard].wait()
 
     async def _drain(self, shard: int) -> bool:
-        self.open.discard(shard)
+        self._open.discard(shard)
 
         async def is_idle() -> bool:
-            busy = [e for e in self._pools if not e.wind_down(lambda key: self.of(key) == shard)]
+            busy = [each for each in self._pools if not each.wind_down(self._is_in(shard))]
             return not busy
 
         return await poll(is_idle, _POLL_SECONDS, patience=HANDOVER_SECONDS, clock=self._clock)
 
+    def _free(self, shard: int) -> None:
+        for informer in self._informers:
+            informer.narrow()
+        for pool in self._pools:
+            pool.let_go(self._is_in(shard))
+
     def _on_change(self, shard: int, is_held: bool) -> None:
-        self._news[shard].set()
-        # Close a regained shard too. Reopening it replays the keys skipped while it had lapsed.
-        self.open.discard(shard)
-        if is_held:
-            return
-        if sum(each.cut_off(lambda key: self.of(key) == shard) for each in self._pools):
-            self._harmless_at[shard] = self._clock.monotonic() + write_seconds()
+        if not is_held:
+            if sum(each.cut_off(self._is_in(shard)) for each in self._pools):
+                self._harmless_at[shard] = self._clock.monotonic() + write_seconds()
+        elif shard in self._open:
+            # A renewal succeeds only if nobody else has held the Lease, so no list is needed.
+            for pool in self._pools:
+                pool.go_on(self._is_in(shard))
+
+    def _is_in(self, shard: int) -> Callable[[Key], bool]:
+        return lambda key: self.of(key) == shard

@@ -87,13 +87,15 @@ class Lifecycle:
 
     def _divide(self, count: int) -> "Shards":
         from trimtab.controller.leaderelection.shards import Shards
+        from trimtab.controller.reconcile.division import divide
 
         name = self._settings.name
         shards = Shards(self._unfenced, name, count, self._sharded)
         for pool in self._sharded:
             pool.shards = shards
+        divide(self._group.cache, self._group.pools, shards.keeps)
         held = self._metrics.gauge("trimtab_shards_held", "Shards that it works on.", name=name)
-        held.set_function(lambda: len(shards.open))
+        held.set_function(lambda: shards.held)
         return shards
 
     def _elect(self) -> "Election":

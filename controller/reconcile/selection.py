@@ -6,13 +6,13 @@ marks its objects with an annotation, which has the finalizer's name and a hash 
 
 import hashlib
 from collections.abc import AsyncIterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 from trimtab.apis import PartialObjectMetadata
 from trimtab.controller.client.backend import Backend
 from trimtab.controller.client.entry import Entry, Key, entry_of
-from trimtab.controller.client.listwatch import PAGE_SIZE, Scope, field_selector, list_of
+from trimtab.controller.client.listwatch import PAGE_SIZE, Scope, list_of
 
 _VERSION = "selector-v1:"
 
@@ -48,9 +48,7 @@ class Selection:
         if not (scope and live and self.has_marked(live)):
             return None
         # The cache may only be late. Only the server can evaluate a selector of fields.
-        fields = ",".join(filter(None, [scope.fields, field_selector({"metadata.name": key.name})]))
-        one = replace(scope, namespace=key.namespace, fields=fields)
-        selected, _ = await list_of(backend.connection, one, entry_of)
+        selected, _ = await list_of(backend.connection, scope.only(key), entry_of)
         return None if selected else live
 
     async def marked(self, backend: Backend) -> AsyncIterator[Key]:

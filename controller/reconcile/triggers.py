@@ -13,7 +13,7 @@ from trimtab.controller.cache.cache import Cache
 from trimtab.controller.cache.shared_informer import SharedInformer
 from trimtab.controller.cache.tracking import ReadTracker
 from trimtab.controller.cache.watches import Watch
-from trimtab.controller.client.entry import Key
+from trimtab.controller.client.entry import Entry, Key
 from trimtab.controller.client.misfits import fitting
 from trimtab.controller.client.store import Change
 from trimtab.controller.errors import ModelMismatch
@@ -87,9 +87,7 @@ def subscribe(
 
     listen(controller.primary, lambda _, change: [change.entry.key])
     for watch in controller.owns:
-        listen(watch, lambda _, change: _owners(controller.kind, change))
-        if watch.anywhere:
-            listen(watch, lambda _, change: _distant_owners(controller.kind, change))
+        listen(watch, partial(_owners, controller.kind, watch))
     for watch in controller.watches:
         listen(watch, partial(_mapped, watch))
     for watch in (*controller.reads, *controller.owns):
@@ -98,18 +96,23 @@ def subscribe(
     return replay
 
 
-def _owners(kind: type[Resource], change: Change) -> Iterable[Key]:
-    own, keys = kind.resource_type, []
-    for entry in filter(None, (change.old, change.new)):
-        owner = entry.controller
-        if owner and (owner.api_version.rpartition("/")[0], owner.kind) == (own.group, own.kind):
-            keys.append(Key(entry.key.namespace if own.namespaced else "", owner.name))
-    return dict.fromkeys(keys)
+def owners_of(kind: type[Resource], watch: Watch[Any], child: Entry) -> list[Key]:
+    """The key of the object of `kind` that controls `child`, if one does."""
+    own = kind.resource_type
+    if owner := child.controller:
+        if (owner.api_version.rpartition("/")[0], owner.kind) == (own.group, own.kind):
+            return [Key(child.key.namespace if own.namespaced else "", owner.name)]
+    elif watch.anywhere and (far := distant_owner(child)) and far.kind == kind_name(kind):
+        return [far.key]
+    return []
 
 
-def _distant_owners(kind: type[Resource], change: Change) -> Iterable[Key]:
-    owners = map(distant_owner, filter(None, (change.old, change.new)))
-    return dict.fromkeys(each.key for each in owners if each and each.kind == kind_name(kind))
+def _owners(
+    kind: type[Resource], watch: Watch[Any], _: SharedInformer, change: Change
+) -> Iterable[Key]:
+    before = owners_of(kind, watch, change.old) if change.old else []
+    after = owners_of(kind, watch, change.new) if change.new else []
+    return after if before == after else before + after
 
 
 def _mapped(watch: Watch[Any], informer: SharedInformer, change: Change) -> Iterable[Key]:

@@ -99,7 +99,9 @@ class WorkerPool:
         self.running: dict[Key, asyncio.Timeout] = {}
         self.shards: Shards | None = None
         self._replay: Callable[[Callable[[Key], bool]], None] = lambda accepts: None
-        # Keys that sources gave while another replica held them. The cache cannot replay such keys.
+        # Other controllers' keys are either cached, and so replayed at a handover, or need no run.
+        self._has_own_keys = bool(controller.sources) and controller.is_by_key
+        # Keys that were due while this replica could not run them, and that no replay will bring.
         self._parked: set[Key] = set()
         self._cut_off: set[Key] = set()
         self._selection: Selection | None = None
@@ -141,9 +143,24 @@ class WorkerPool:
         """Queue the keys that `is_ours` accepts, which another replica held until now."""
         self._replay(is_ours)
         self._took_up.set()
+        self._unpark(is_ours, "a handover")
+
+    def go_on(self, is_ours: Callable[[Key], bool]) -> None:
+        """Catch up on keys whose shard was in doubt. No other replica has held them meanwhile."""
+        if self.controller.daemons:
+            self._replay(is_ours)
+        self._unpark(is_ours, "the end of a pause")
+
+    def let_go(self, is_gone: Callable[[Key], bool]) -> None:
+        """Free what was remembered for keys that are another replica's from now on."""
+        self._tracker.forget_each(is_gone)
+        if not self._has_own_keys:
+            self._parked = {key for key in self._parked if not is_gone(key)}
+
+    def _unpark(self, is_ours: Callable[[Key], bool], why: str) -> None:
         for key in list(filter(is_ours, self._parked)):
             self._parked.remove(key)
-            self._inbox.add(key, Trigger("a handover"), low=True)
+            self._inbox.add(key, Trigger(why), low=True)
 
     def cut_off(self, is_lost: Callable[[Key], bool]) -> int:
         """Cancel the work on keys that another replica may soon begin. Returns how much."""
@@ -254,8 +271,7 @@ class WorkerPool:
         self.lacking.pop(key, None)
         self._tracker.forget(key)
         self.queue.forget(key)
-        # Other controllers' keys are either cached, and so replayed at a handover, or need no run.
-        if self.controller.sources and self.controller.is_by_key:
+        if self._has_own_keys or (self.shards and self.shards.is_open_for(key)):
             self._parked.add(key)
 
     async def _run(self, key: Key) -> None:

@@ -1,34 +1,15 @@
 """Workers with the last release's library, beside today's. It needs the git history."""
 
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
 from tests.edge.test_federated import TRAINER, final_report, job  # noqa: F401
 from tests.local.support import eventually
+from tests.released import released  # noqa: F401
 
 pytestmark = pytest.mark.slow
 
-RELEASE = "e0fe5c1"
 EVALUATING = TRAINER.replace("initial=", "evaluate=lambda w, _: {'w': w['w'][0]}, initial=")
-
-
-@pytest.fixture(scope="session")
-def released(tmp_path_factory):
-    """Variables with which a worker imports the release's code."""
-    path = tmp_path_factory.mktemp("released")
-    archive = ["git", "archive", "--prefix=trimtab/", RELEASE]
-    files = subprocess.check_output(archive, cwd=Path(__file__).parents[2])
-    subprocess.run(["tar", "-xC", path], input=files, check=True)
-    # A regular package comes before the installed namespace package.
-    (path / "trimtab/__init__.py").touch()
-    variables = {"PYTHONPATH": str(path)}
-    where = "from trimtab.edge.worker.federated import trainer; print(trainer.__file__)"
-    found = subprocess.check_output([sys.executable, "-c", where], env=variables, cwd=path)
-    assert found.decode().startswith(str(path))
-    return variables
 
 
 def test_a_released_trainer_trains_while_a_new_one_also_evaluates(job, agent, released):  # noqa: F811

@@ -8,7 +8,7 @@ import pytest
 from aiohttp import web
 
 from tests.controller.proxy import is_watch
-from tests.controller.support import Widget, WidgetStatus, config_map, eventually, widget
+from tests.controller.support import Widget, WidgetStatus, config_map, eventually, logged, widget
 from trimtab.apis.coordination.v1 import Lease
 from trimtab.apis.core.v1 import ConfigMap, Event
 from trimtab.controller import Controller, Key, NotLeader, Result
@@ -44,13 +44,6 @@ class Runs:
             lambda: len(self.last) == len(NAMES) and {*self.last.values()} == {*replicas}
         )
         assert self.overlaps == []
-
-
-@pytest.fixture
-def replica(manager, monkeypatch):
-    for name, seconds in (("RETRY_SECONDS", 0.1), ("RENEW_DEADLINE", 3), ("LEASE_SECONDS", 4)):
-        monkeypatch.setattr(election, name, seconds)
-    return lambda *parts, shards=4, **options: manager(*parts, shards=shards, **options)
 
 
 @pytest.fixture
@@ -187,6 +180,34 @@ async def test_a_run_whose_shard_is_in_doubt_is_cancelled_and_can_write_nothing(
         proxy.intercept = None
         assert await began.get() == "a"
     assert await client.list(ConfigMap) == []
+
+
+async def test_a_shard_that_was_only_in_doubt_needs_no_list_and_runs_only_what_changed(
+    client, replica, proxy, logs
+):
+    runs = Counter()
+
+    async def reconcile(obj, ctx):
+        runs[obj.name] += 1
+
+    async def refuse_renewals(request):
+        is_renewal = request.method == "PUT" and "-shard-" in request.path
+        return web.Response(status=503) if is_renewal else None
+
+    await client.create(widget("old"))
+    async with replica(Controller(Widget, reconcile), shards=1, kubeconfig=proxy.kubeconfig):
+        await eventually(lambda: runs["old"])
+        proxy.requests.clear()
+        proxy.intercept = refuse_renewals
+        await eventually(lambda: logged(logs, "not renewed in time"))
+        await client.create(widget("new"))
+        refusals = len(proxy.requests)
+        await eventually(lambda: len(proxy.requests) > refusals + 9)
+        assert runs == {"old": 1}
+        proxy.intercept = None
+        await eventually(lambda: runs["new"])
+    assert runs == {"old": 1, "new": 1}
+    assert [each for each in proxy.requests if "limit" in each.query] == []
 
 
 async def test_a_shard_is_not_released_while_a_cancelled_runs_write_may_be_under_way(
