@@ -17,9 +17,11 @@ from trimtab.controller.rest.connection import Call, Connection
 from trimtab.controller.rest.transport import lines
 
 PAGE_SIZE = 500
-# Without HTTP/2 pings, only the server's end of each watch shows that the path to it is alive.
-# A watch is also shorter than the idle timeout of common load balancers.
+# Without pings, only the server's end of each watch shows that the path to it is alive.
+# Such a watch is also shorter than the idle timeout of common load balancers.
 WATCH_SECONDS = (20, 28)
+# A watch with pings leaves no connection to use again, so it lasts longer to spare handshakes.
+PINGED_WATCH_SECONDS = (60, 90)
 SILENCE_MARGIN = 5
 _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.2, 4.0
 # Dialling a server that is down costs it nothing, and its return should be seen at once.
@@ -110,6 +112,7 @@ class ListWatch:
         self.resource_version = ""
         self._connection = connection
         self.must_list = True
+        self._was_pinged = False
 
     async def steps(self) -> AsyncGenerator[list[Change] | TrimtabError]:
         """Yield changes once they are stored, or an error before trying again. It never ends.
@@ -154,7 +157,7 @@ class ListWatch:
         return changes
 
     async def _watch(self) -> AsyncGenerator[list[Change]]:
-        seconds = random.randint(*WATCH_SECONDS)
+        seconds = random.randint(*(PINGED_WATCH_SECONDS if self._was_pinged else WATCH_SECONDS))
         call = self.scope.call(
             "watch",
             watch="true",
@@ -163,7 +166,11 @@ class ListWatch:
             timeoutSeconds=str(seconds),
         )
         async with self._connection.stream(call, seconds + SILENCE_MARGIN) as stream:
+            is_too_long = self._was_pinged and not stream.is_pinged
+            self._was_pinged = stream.is_pinged
             yield []
+            if is_too_long:
+                return
             async for batch in lines(stream):
                 changes: list[Change] = []
                 try:

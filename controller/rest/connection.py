@@ -110,7 +110,8 @@ class Connection:
     @asynccontextmanager
     async def stream(self, call: Call, timeout: float | None) -> AsyncIterator[Stream]:
         """Open a stream, which fails when nothing arrives for `timeout` seconds."""
-        stream = (await self.ask(call, stream=True, timeout=timeout)).stream
+        is_watch = call.verb == "watch"
+        stream = (await self.ask(call, stream=True, timeout=timeout, may_upgrade=is_watch)).stream
         assert stream
         try:
             yield stream

@@ -32,11 +32,18 @@ class Request:
     traceparent: str = ""
     # Asks for a WebSocket that speaks one of these.
     protocols: Sequence[str] = ()
+    # The server can send this stream's lines as a WebSocket too, on which it answers pings.
+    may_upgrade: bool = False
 
 
-class Stream(Protocol):
+class Readable(Protocol):
     async def read(self) -> bytes:
         """The bytes that have arrived, or none at the stream's end. Raises `ConnectionFailed`."""
+
+
+class Stream(Readable, Protocol):
+    # Whether pings show within seconds that the path to the server has died.
+    is_pinged: bool
 
     def close(self) -> None: ...
 
@@ -71,7 +78,7 @@ class Transport(Protocol):
     async def close(self) -> None: ...
 
 
-async def lines(stream: Stream) -> AsyncIterator[list[bytes]]:
+async def lines(stream: Readable) -> AsyncIterator[list[bytes]]:
     """Yield the lines that each chunk completes, however long. An unfinished last line is lost."""
     unfinished: list[bytes] = []
     while chunk := await stream.read():
@@ -83,7 +90,7 @@ async def lines(stream: Stream) -> AsyncIterator[list[bytes]]:
         unfinished.append(rest)
 
 
-async def text_lines(stream: Stream, longest: int) -> AsyncIterator[str]:
+async def text_lines(stream: Readable, longest: int) -> AsyncIterator[str]:
     """Yield each line without its newline, even an unfinished one. Split lines over `longest`."""
     decoder, text = codecs.getincrementaldecoder("utf-8")("replace"), ""
     while chunk := await stream.read():

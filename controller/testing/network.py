@@ -134,6 +134,8 @@ class FakeTransport:
 
 
 class _Stream:
+    is_pinged = False
+
     def __init__(self, chunks: AsyncIterator[bytes], close: Callable[[], None]) -> None:
         self._chunks, self.close = chunks, close
 

@@ -13,7 +13,6 @@ from pathlib import Path
 
 import aiohttp
 from aiohttp import web
-from yarl import URL
 
 from tests.controller.proxy import Proxy, is_watch, write_kubeconfig
 from tests.local.support import trimtab_command
@@ -64,17 +63,14 @@ def send_signal(process, number):
 class Link(Proxy):
     """One replica's way to the API server, under its own token. It times each write."""
 
+    _passed = (*Proxy._passed, "Authorization")
+
     def __init__(self, plane, directory):
         super().__init__(plane, directory)
         self._tls = ssl.create_default_context(cafile=plane.directory / "pki/ca.crt")
         self.renewals, self.writes, self.lists, self.tokens = [], [], 0, set()
-        self.stalled = set()
         # By a Lease's name: when each write to it was sent, and whether that held it.
         self.holds = defaultdict(list)
-
-    def stall_watches(self):
-        """Those now open hear nothing more, not even their end."""
-        self.stalled = set(self._watches)
 
     def late_writes(self, lease_of):
         """Those sent without the Lease that `lease_of` names for the path, if it names one."""
@@ -97,6 +93,8 @@ class Link(Proxy):
         try:
             if self.intercept and (response := await self.intercept(request)) is not None:
                 return response
+            if "Upgrade" in request.headers:
+                return await self._relay_socket(request)
             async with await self._send(request) as reply:
                 if request.method in ("POST", "PUT") and "/leases" in request.path and reply.ok:
                     lease = await reply.json()
@@ -126,15 +124,6 @@ class Link(Proxy):
         finally:
             self._watches.discard(transport)
             self.stalled.discard(transport)
-
-    async def _send(self, request):
-        passed = ("Accept", "Content-Type", "Authorization")
-        headers = {k: v for k, v in request.headers.items() if k in passed}
-        url = URL(self._plane.url + request.raw_path, encoded=True)
-        body = await request.content.read() or None
-        return await self._session.request(
-            request.method, url, data=body, headers=headers, ssl=self._tls
-        )
 
 
 class Replica:

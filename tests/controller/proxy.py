@@ -9,6 +9,8 @@ import aiohttp
 from aiohttp import web
 from yarl import URL
 
+from trimtab.controller.tasks import cancel
+
 
 def write_kubeconfig(path, server, user=None, **cluster):
     config = {
@@ -28,10 +30,16 @@ def is_watch(request):
 class Proxy:
     """`intercept(request)` may answer in the server's place. Clear `flowing` to delay watches."""
 
+    _passed = ("Accept", "Content-Type", "Origin")
+
     def __init__(self, plane, directory):
         self.kubeconfig = directory / "proxied"
         self.requests = []
         self.intercept = None
+        # Otherwise it ignores a watch's wish for a WebSocket, as some proxies do.
+        self.relays_upgrades = False
+        # The watches on which nothing passes any more, not even their end.
+        self.stalled = set()
         self.flowing = asyncio.Event()
         self.flowing.set()
         self._plane = plane
@@ -62,6 +70,9 @@ class Proxy:
         for transport in self._watches:
             transport.abort()
 
+    def stall_watches(self):
+        self.stalled = set(self._watches)
+
     def answer(self, matches, respond, times=1):
         """Let `respond(request)` answer the next requests that match."""
         answered = []
@@ -88,6 +99,8 @@ class Proxy:
         self.requests.append(request)
         if self.intercept and (response := await self.intercept(request)) is not None:
             return response
+        if self.relays_upgrades and "Upgrade" in request.headers:
+            return await self._relay_socket(request)
         async with await self._send(request) as reply:
             passed = ("Content-Type", "Retry-After", "Warning")
             headers = {k: v for k, v in reply.headers.items() if k in passed}
@@ -106,10 +119,48 @@ class Proxy:
                 self._watches.discard(transport)
             return response
 
+    async def _relay_socket(self, request):
+        """Pings pass from end to end, as they do through a load balancer."""
+        transport, near = request.transport, web.WebSocketResponse(autoping=False)
+
+        async def pass_on(source, sink):
+            async for message in source:
+                if transport not in self.stalled:
+                    is_text = isinstance(message.data, str)
+                    data = message.data.encode() if is_text else message.data
+                    await sink.send_frame(data, message.type)
+
+        url = URL(self._plane.url + request.raw_path, encoded=True)
+        options = {"ssl": self._tls, "autoping": False, "max_msg_size": 0}
+        try:
+            far = await self._session.ws_connect(url, headers=self._headers(request), **options)
+        except aiohttp.WSServerHandshakeError:
+            # aiohttp has dropped the refusal's body.
+            async with await self._send(request) as reply:
+                headers = {k: v for k, v in reply.headers.items() if k == "Retry-After"}
+                status, body = (503, b"") if reply.ok else (reply.status, await reply.read())
+                return web.Response(status=status, body=body, headers=headers)
+        await near.prepare(request)
+        self._watches.add(transport)
+        upward, downward = (asyncio.create_task(pass_on(*e)) for e in ((near, far), (far, near)))
+        try:
+            await asyncio.wait([upward, downward], return_when=asyncio.FIRST_COMPLETED)
+            if transport in self.stalled:
+                await upward
+            return near
+        finally:
+            self._watches.discard(transport)
+            self.stalled.discard(transport)
+            with suppress(ConnectionError):
+                await cancel(upward, downward)
+            await far.close()
+
+    def _headers(self, request):
+        return {k: v for k, v in request.headers.items() if k in self._passed}
+
     async def _send(self, request):
-        headers = {k: v for k, v in request.headers.items() if k in ("Accept", "Content-Type")}
         url = URL(self._plane.url + request.raw_path, encoded=True)
         body = await request.content.read() or None
         return await self._session.request(
-            request.method, url, data=body, headers=headers, ssl=self._tls
+            request.method, url, data=body, headers=self._headers(request), ssl=self._tls
         )

@@ -1,6 +1,5 @@
 """Workers with the last release's library, beside today's. It needs the git history."""
 
-
 import pytest
 
 from tests.edge.test_federated import TRAINER, final_report, job  # noqa: F401

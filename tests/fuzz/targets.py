@@ -46,12 +46,14 @@ ZIPPED = gzip.compress(STATUS, mtime=0)
     b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 500 X\r\nRetry-After: 1\r\n\r\n" + STATUS,
     b"HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\nTransfer-Encoding: chunked\r\n\r\n"
     + b"%x\r\n%s\r\n0\r\n\r\n" % (len(ZIPPED), ZIPPED),
+    b"HTTP/1.1 101 X\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
+    + b"\x01\x7e\x00\x01{\x89\x01p\x80\x01}\x88\x00",
 )
 def http_replies(data):
     async def exchange():
         wire = Wire()
         wire.connection_made(Quiet())
-        wire.begin(b"")
+        wire.begin(b"", may_upgrade=True)
         wire.data_received(data[: len(data) // 2])
         wire.data_received(data[len(data) // 2 :])
         wire.connection_lost(None)
@@ -68,7 +70,7 @@ def http_replies(data):
 
 
 class Quiet:
-    write = abort = pause_reading = resume_reading = lambda *_: None
+    write = abort = pause_reading = resume_reading = is_closing = lambda *_: None
 
 
 @target(

@@ -1,18 +1,19 @@
 """Sends requests with a kubeconfig's credentials, over connections that it keeps for reuse."""
 
 import asyncio
+import base64
 import os
 import ssl
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from weakref import WeakKeyDictionary
 
 from trimtab.controller.clock import Clock
 from trimtab.controller.errors import ConnectionFailed
 from trimtab.controller.rest.credentials import Credentials, Identity
 from trimtab.controller.rest.http.route import Route, basic, spell
-from trimtab.controller.rest.http.wire import Wire
+from trimtab.controller.rest.http.wire import SWITCHED, Wire
 from trimtab.controller.rest.kubeconfig import Target
 from trimtab.controller.rest.transport import Reply, Request
 from trimtab.controller.tasks import cancel
@@ -21,6 +22,9 @@ _MOST_AT_ONCE = 100
 # Shorter than the idle timeout of servers and common load balancers.
 _IDLE_SECONDS = 15
 _LAST_HANDSHAKE_SECONDS = 0.5
+# These replies would be the same without an upgrade. Any other error may be a proxy's refusal.
+_SERVERS_OWN = (401, 404, 410, 429)
+_NO_UPGRADE_SECONDS = 600
 
 
 class HttpTransport:
@@ -29,7 +33,8 @@ class HttpTransport:
         self._route = Route(target.server, target.cluster)
         self.host = f"{self._route.url.host}:{self._route.url.port}"
         self._credentials = Credentials(target, clock)
-        self._user_agent = user_agent
+        self._user_agent, self._clock = user_agent, clock
+        self._no_upgrade_until = float("-inf")
         self._spelled: tuple[Identity | None, str] = None, ""
         self._slots = asyncio.Semaphore(_MOST_AT_ONCE)
         self._connecting: set[asyncio.Task[Wire]] = set()
@@ -39,7 +44,9 @@ class HttpTransport:
 
     async def send(self, request: Request) -> Reply:
         identity = await self._credentials.current()
-        send = self._upgrade if request.protocols else self._send
+        send = self._open_socket if request.protocols else self._send
+        if request.may_upgrade:
+            send = self._open_watch
         reply = await send(request, identity)
         if reply.code == 401:
             reply = await send(request, await self._credentials.current(refused=identity))
@@ -63,7 +70,8 @@ class HttpTransport:
         if is_bounded:
             await self._slots.acquire()
         try:
-            if wire := self._take_idle(identity.tls):
+            # A watch often replaces one whose path has died, and an idle connection may have too.
+            if not request.may_upgrade and (wire := self._take_idle(identity.tls)):
                 try:
                     return await self._exchange(wire, request, message)
                 except ConnectionError:
@@ -77,7 +85,24 @@ class HttpTransport:
             if is_bounded:
                 self._slots.release()
 
-    async def _upgrade(self, request: Request, identity: Identity) -> Reply:
+    async def _open_watch(self, request: Request, identity: Identity) -> Reply:
+        """Prefer a WebSocket. A proxy on the way may ignore that wish, refuse it or hang up."""
+        plain = replace(request, may_upgrade=False)
+        if self._clock.monotonic() < self._no_upgrade_until:
+            return await self._send(plain, identity)
+        reply = None
+        try:
+            reply = await self._send(request, identity)
+        except ConnectionFailed as error:
+            if isinstance(error.__cause__, ConnectionRefusedError):
+                raise
+        if not (reply and (reply.stream or reply.code in _SERVERS_OWN or reply.retry_after)):
+            reply = await self._send(plain, identity)
+        if reply.stream and not reply.stream.is_pinged:
+            self._no_upgrade_until = self._clock.monotonic() + _NO_UPGRADE_SECONDS
+        return reply
+
+    async def _open_socket(self, request: Request, identity: Identity) -> Reply:
         # Imported on use, because it loads aiohttp.
         from trimtab.controller.rest.http.websocket import upgrade
 
@@ -113,13 +138,16 @@ class HttpTransport:
             if request.fence:
                 request.fence()
             wire.close_after(request.timeout)
-            wire.begin(message, wants_body=request.method != "HEAD")
+            wire.begin(
+                message, wants_body=request.method != "HEAD", may_upgrade=request.may_upgrade
+            )
             await wire.head()
             retry_after = wire.headers.get(b"retry-after", [""])[0]
             reply = Reply(wire.code, b"", None, retry_after, wire.headers.get(b"warning", ()))
             if request.stream and reply.code < 300:
                 wire.close_after(None)
-                stream = _Stream(wire, request.timeout, self._give_back, self._failure)
+                is_pinged = reply.code == SWITCHED
+                stream = _Stream(wire, request.timeout, is_pinged, self._give_back, self._failure)
                 reply.stream = stream
             else:
                 reply.body = await wire.read_all()
@@ -160,6 +188,11 @@ class HttpTransport:
         target = f"{self._route.prefix}{request.path}{'?' if query else ''}{query}"
         headers = self._spelled[1]
         head = f"{request.method} {target} HTTP/1.1\r\n{headers}Accept: {request.accept}\r\n"
+        if request.may_upgrade:
+            key = base64.b64encode(os.urandom(16)).decode()
+            head += "Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\n"
+            # The API server refuses a WebSocket that names no origin.
+            head += f"Sec-WebSocket-Key: {key}\r\nOrigin: {self._route.url.origin()}\r\n"
         if request.traceparent:
             head += f"traceparent: {request.traceparent}\r\n"
         if request.body:
@@ -184,6 +217,7 @@ class HttpTransport:
 class _Stream:
     wire: Wire
     longest_silence: float | None
+    is_pinged: bool
     give_back: Callable[[Wire], None]
     failure: Callable[[OSError], Exception]
 

@@ -8,9 +8,12 @@ from typing import cast
 
 import httptools
 
+from trimtab.controller.rest.http.frames import Frames
+
 # Reading pauses at this many unread bytes, so a stream that nobody reads cannot fill the memory.
 _MOST_UNREAD = 1 << 20
 _MOST_HEAD = 1 << 20
+SWITCHED = 101
 _READ_HEADERS = frozenset(
     {b"content-encoding", b"content-length", b"retry-after", b"transfer-encoding", b"warning"}
 )
@@ -24,11 +27,14 @@ class Wire(asyncio.Protocol):
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._parser = httptools.HttpResponseParser(self)
+        # Set once the connection has become a WebSocket.
+        self.frames: Frames | None = None
+        self._may_upgrade = False
         self._error: OSError | None = None
         self._waiter: asyncio.Future[None] | None = None
         self._deadline = self._timer_due = math.inf
         self._timer: asyncio.TimerHandle | None = None
-        self._is_paused = False
+        self.is_paused = False
         self._reset(wants_body=True)
         self._is_complete = self._keeps_alive = True
 
@@ -43,13 +49,14 @@ class Wire(asyncio.Protocol):
 
     @property
     def is_reusable(self) -> bool:
-        return self._keeps_alive and not (self._error or self._is_paused)
+        return self._keeps_alive and not (self._error or self.is_paused)
 
-    def begin(self, message: bytes, *, wants_body: bool = True) -> None:
+    def begin(self, message: bytes, *, wants_body: bool = True, may_upgrade: bool = False) -> None:
         """The replies to HEAD and CONNECT have no body, whatever their headers say."""
         if self._error:
             raise self._error
         self._reset(wants_body=wants_body)
+        self._may_upgrade = may_upgrade
         self.transport.write(message)
 
     async def head(self) -> None:
@@ -80,6 +87,8 @@ class Wire(asyncio.Protocol):
             self._error = error or ConnectionError("the connection was closed")
             self._deadline = math.inf
             self._set_timer()
+            if self.frames:
+                self.frames.close()
             self.transport.abort()
             self._wake()
 
@@ -108,8 +117,8 @@ class Wire(asyncio.Protocol):
 
     def _take(self) -> bytes:
         body, self._chunks, self._unread = b"".join(self._chunks), [], 0
-        if self._is_paused and self._error is None:
-            self._is_paused = False
+        if self.is_paused and self._error is None:
+            self.is_paused = False
             self.transport.resume_reading()
         try:
             return self._inflater.decompress(body) if self._inflater else body
@@ -125,26 +134,33 @@ class Wire(asyncio.Protocol):
         self.received += len(data)
         self._unread += len(data)
         try:
-            self._parser.feed_data(data)
+            (self.frames or self._parser).feed_data(data)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
-            self.close(ConnectionError(f"the reply is not HTTP: {error}"))
+            if self._may_upgrade and isinstance(error, httptools.HttpParserUpgrade):
+                self.code, self.frames = SWITCHED, Frames(self)
+                self._is_complete = self._keeps_alive = False
+                self.data_received(data[error.args[0] :])
+            else:
+                self.close(ConnectionError(f"the reply is not HTTP: {error}"))
+        except ConnectionError as error:
+            self.close(error)
         if not self.code and self.received > _MOST_HEAD:
             self.close(ConnectionError("the reply's headers do not end"))
-        elif self._unread > _MOST_UNREAD and not (self._is_paused or self._error):
-            self._is_paused = True
+        elif self._unread > _MOST_UNREAD and not (self.is_paused or self._error):
+            self.is_paused = True
             self.transport.pause_reading()
         self._wake()
 
     def connection_lost(self, error: Exception | None) -> None:
         has_length = b"content-length" in self.headers or b"transfer-encoding" in self.headers
-        if self.code and not (has_length or error or self._error):
+        if self.code and not (has_length or self.frames or error or self._error):
             self._is_complete = True
         closed = ConnectionError("the server closed the connection")
         self.close(error if isinstance(error, OSError) else closed)
-        # Break the cycle with the parser, so that the TLS buffers are freed at once.
-        self._parser = httptools.HttpResponseParser(None)
+        # Break the cycles with the parsers, so that the TLS buffers are freed at once.
+        self._parser, self.frames = httptools.HttpResponseParser(None), None
 
-    # The parser calls the following methods.
+    # The parsers call the following methods.
 
     def on_message_begin(self) -> None:
         if self._is_complete:
@@ -169,3 +185,6 @@ class Wire(asyncio.Protocol):
     def on_message_complete(self) -> None:
         if self.code:
             self._is_complete, self._keeps_alive = True, self._parser.should_keep_alive()
+
+    def on_close_frame(self) -> None:
+        self._is_complete = True
