@@ -17,7 +17,14 @@ from trimtab.controller.client.entry import Key
 from trimtab.controller.client.listwatch import Scope, field_selector
 from trimtab.controller.client.store import Change
 from trimtab.controller.clock import Timer
-from trimtab.controller.errors import AlreadyExists, Conflict, NotFound, NotLeader, TrimtabError
+from trimtab.controller.errors import (
+    AlreadyExists,
+    Conflict,
+    NotFound,
+    NotLeader,
+    TrimtabError,
+    is_outage,
+)
 
 # Others wait LEASE_SECONDS from when they saw a renewal. The leader stops writing RENEW_DEADLINE
 # after it sent that renewal, which leaves the difference for writes that are under way.
@@ -78,7 +85,8 @@ class Election:
             log.info("won the lease", lease=str(self._key))
             self.won.set()
             while True:
-                await self._clock.sleep(RETRY_SECONDS)
+                # Once the Lease has lapsed, all work waits for the next renewal.
+                await self._clock.sleep(RETRY_SECONDS if self.is_leading else RETRY_SECONDS / 4)
                 lease = await self._renew(lease)
         finally:
             self._deadline = -math.inf
@@ -135,10 +143,14 @@ class Election:
                 is_taken = seen.holder_identity and not self._holds(lease)
                 seconds = (seen.lease_duration_seconds or LEASE_SECONDS) if is_taken else 0
                 free_at = self._clock.monotonic() + seconds
+            if seen and seen.holder_identity and informer.error and is_outage(informer.error):
+                # The holder cannot renew during an outage either. It gets the first turn after it,
+                # which spares it a restart and its successor a run of every key.
+                free_at = max(free_at, self._clock.monotonic() + 2 * RETRY_SECONDS)
             wait = free_at - self._clock.monotonic()
             if wait <= 0 and self._may_take() and (won := await self._take(lease)):
                 return won
-            await self._clock.wait(changed, wait if wait > 0 else RETRY_SECONDS)
+            await self._clock.wait(changed, min(wait, RETRY_SECONDS) if wait > 0 else RETRY_SECONDS)
 
     async def _take(self, lease: Lease | None) -> Lease | None:
         transitions = 0

@@ -23,6 +23,7 @@ from trimtab.controller.retrying import poll
 
 _RETRIES = 10
 _LONGEST_RETRY_AFTER = 60
+_STARTING_SECONDS = 0.5
 _is_plain = re.compile(r"[a-z0-9][a-z0-9.-]*").fullmatch
 _METHODS = {"create": "POST", "update": "PUT", "patch": "PATCH", "delete": "DELETE"}
 _ACTIONS = {
@@ -232,7 +233,9 @@ def _asks_to_wait(reply: Reply) -> bool:
 
 
 def _retry_after(reply: Reply) -> float:
-    return min(int(reply.retry_after), _LONGEST_RETRY_AFTER)
+    # The API server sheds load with 429. It sends this while it starts, with a fixed wait.
+    is_starting = reply.code == 503 and b'"ServiceUnavailable"' in reply.body
+    return min(int(reply.retry_after), _STARTING_SECONDS if is_starting else _LONGEST_RETRY_AFTER)
 
 
 @cache

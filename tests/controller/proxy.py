@@ -138,7 +138,7 @@ class Proxy:
             # aiohttp has dropped the refusal's body.
             async with await self._send(request) as reply:
                 headers = {k: v for k, v in reply.headers.items() if k == "Retry-After"}
-                status, body = (503, b"") if reply.ok else (reply.status, await reply.read())
+                status, body = (429, b"") if reply.ok else (reply.status, await reply.read())
                 return web.Response(status=status, body=body, headers=headers)
         await near.prepare(request)
         self._watches.add(transport)

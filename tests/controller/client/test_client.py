@@ -24,6 +24,7 @@ from trimtab.controller import (
     NotFound,
     TooManyRequests,
 )
+from trimtab.controller.client.client import connection_of
 from trimtab.controller.controlplane.ports import free_ports
 
 
@@ -168,6 +169,29 @@ async def test_retry_after_is_obeyed_up_to_a_limit(client, proxy):
         proxy.answer(lambda request: True, busy, times=100)
         with pytest.raises(TooManyRequests, match="Too many requests"):
             await proxied.get(ConfigMap, "a")
+
+
+@pytest.mark.parametrize(
+    ("code", "body", "seconds"),
+    [
+        (503, '{"kind":"Status","reason":"ServiceUnavailable"}', 0.5),
+        (503, "<html>A proxy is overloaded</html>", 5),
+        (429, '{"kind":"Status","reason":"TooManyRequests"}', 5),
+    ],
+)
+async def test_only_a_server_that_is_starting_is_asked_sooner_than_it_says(
+    client, proxy, code, body, seconds
+):
+    async def note(seconds):
+        waits.append(seconds)
+
+    waits = []
+    busy = web.Response(status=code, text=body, headers={"Retry-After": "5"})
+    async with Client(proxy.kubeconfig, namespace=client.namespace) as proxied:
+        connection_of(proxied).clock.sleep = note
+        proxy.answer(lambda request: request.method == "POST", lambda _: busy)
+        await proxied.create(config_map())
+    assert waits == [seconds]
 
 
 async def test_a_warning_of_the_server_is_logged_once(client, logs):

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 from aiohttp import web
 
+from tests.controller.proxy import is_watch
 from tests.controller.support import (
     Widget,
     WidgetStatus,
@@ -168,3 +169,32 @@ async def test_pitfall_23_a_deposed_leader_stops_with_no_grace(client, replica, 
         await running
     assert [type(each) for each in ended] == [NotLeader]
     assert (await lease()).spec.holder_identity == "rival"
+
+
+async def test_a_standby_leaves_the_first_turn_after_an_outage_to_the_leader(
+    client, replica, lease, proxy, monkeypatch
+):
+    for name, seconds in (("RETRY_SECONDS", 1), ("RENEW_DEADLINE", 2), ("LEASE_SECONDS", 3)):
+        monkeypatch.setattr(election, name, seconds)
+
+    async def refuse_all(request):
+        if is_renewal(request):
+            takers.append((await request.json())["spec"]["holderIdentity"])
+        return unavailable(request)
+
+    takers = []
+    async with replica(signing("first"), kubeconfig=proxy.kubeconfig):
+        leader = (await lease()).spec.holder_identity
+        assert await signer_of(client, "early") == "first"
+        known = len(proxy.requests)
+        async with replica(signing("second"), kubeconfig=proxy.kubeconfig):
+            await eventually(
+                lambda: any(is_watch(e) and "/leases" in e.path for e in proxy.requests[known:])
+            )
+            proxy.intercept = refuse_all
+            proxy.cut_watches()
+            # So many renewals take longer than the Lease lasts.
+            await eventually(lambda: len(takers) > 12)
+            proxy.intercept = None
+            assert await signer_of(client, "a") == "first"
+    assert set(takers) == {leader}
