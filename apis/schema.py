@@ -70,7 +70,10 @@ class Schema(BaseModel):
 
         def __init__(self, /, **fields):
             validate = self.__pydantic_validator__.validate_python
-            _also_foreign(lambda given: validate(given, self_instance=self, extra="forbid"), fields)
+            try:
+                validate(fields, self_instance=self, extra="forbid")
+            except ValidationError as error:
+                validate(_in_wire_form(fields, error), self_instance=self, extra="forbid")
             if self.__pydantic_extra__ is None:
                 object.__setattr__(self, "__pydantic_extra__", {})
 
@@ -81,7 +84,10 @@ class Schema(BaseModel):
             cls = type(self)
             if not (name in cls.__pydantic_fields__ or name[0] == "_" or hasattr(cls, name)):
                 raise AttributeError(f"{cls.__name__} has no field {name!r}")
-            _also_foreign(lambda given: BaseModel.__setattr__(self, name, given), value)
+            try:
+                BaseModel.__setattr__(self, name, value)
+            except ValidationError as error:
+                BaseModel.__setattr__(self, name, _in_wire_form(value, error))
 
     def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Self:
         """Nearly twice as fast as pydantic's, which visits each of the many empty fields."""
@@ -179,14 +185,11 @@ def _refusal(model: type[Schema], problem: str) -> ValidationError:
     )
 
 
-def _also_foreign(validate: Callable[[Any], object], value: Any) -> None:
-    """Look for foreign models only after a failure, so that valid input is not slowed down."""
-    try:
-        validate(value)
-    except ValidationError as error:
-        if not any(is_foreign(type(problem["input"])) for problem in error.errors()):
-            raise
-        validate(without_foreign(value))
+def _in_wire_form(value: Any, error: ValidationError) -> Any:
+    """Foreign models are looked for only after `error`, so that valid input is not slowed down."""
+    if not any(is_foreign(type(problem["input"])) for problem in error.errors()):
+        raise error
+    return without_foreign(value)
 
 
 def _drop_null(document: Any, location: Sequence[str | int]) -> None:

@@ -1,18 +1,16 @@
 """A controller's metrics, under controller-runtime's names."""
 
-from prometheus_client import Counter, Gauge
-
-from trimtab.controller.metrics import Metrics
+from trimtab.controller.metrics import Metrics, Number
 
 _RESULTS = ("success", "error", "requeue", "requeue_after")
 
 
 class ControllerMetrics:
     def __init__(self, metrics: Metrics, name: str, workers: int) -> None:
-        def counter(metric: str, help: str, **labels: str) -> Counter:
+        def counter(metric: str, help: str, **labels: str) -> Number:
             return metrics.counter(f"controller_runtime_{metric}", help, controller=name, **labels)
 
-        def gauge(metric: str, help: str) -> Gauge:
+        def gauge(metric: str, help: str) -> Number:
             return metrics.gauge(f"controller_runtime_{metric}", help, controller=name)
 
         self.results = {r: counter("reconcile_total", "Runs.", result=r) for r in _RESULTS}
@@ -24,4 +22,4 @@ class ControllerMetrics:
             "controller_runtime_reconcile_time_seconds", "Length of a run.", controller=name
         )
         self.active = gauge("active_workers", "Workers in a run now.")
-        gauge("max_concurrent_reconciles", "Workers.").set(workers)
+        gauge("max_concurrent_reconciles", "Workers.").inc(workers)

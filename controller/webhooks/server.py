@@ -1,6 +1,7 @@
 """Serves a manager's webhooks over TLS, with a certificate that may change at any time."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, suppress
 from functools import partial
@@ -113,12 +114,16 @@ class WebhookServer:
         metrics, prefix, path = self._metrics, "controller_runtime_webhook", hook.path
         in_flight = metrics.gauge(f"{prefix}_requests_in_flight", "Requests now.", webhook=path)
         latency = metrics.histogram(f"{prefix}_latency_seconds", "Time to answer.", webhook=path)
-        with in_flight.track_inprogress(), latency.time():
-            try:
-                answer = await self._answer(hook, await _review_of(request))
-                response = web.json_response(body=msgspec.json.encode(answer))
-            except _MALFORMED:
-                response = web.Response(status=400, text=_NO_REVIEW)
+        in_flight.inc()
+        began = time.monotonic()
+        try:
+            answer = await self._answer(hook, await _review_of(request))
+            response = web.json_response(body=msgspec.json.encode(answer))
+        except _MALFORMED:
+            response = web.Response(status=400, text=_NO_REVIEW)
+        finally:
+            in_flight.inc(-1)
+            latency.observe(time.monotonic() - began)
         code = str(response.status)
         metrics.counter(f"{prefix}_requests_total", "Requests.", webhook=path, code=code).inc()
         return response

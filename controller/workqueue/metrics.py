@@ -4,9 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from prometheus_client import Gauge, Histogram
-
-from trimtab.controller.metrics import Metrics
+from trimtab.controller.metrics import Histogram, Metrics, Number
 from trimtab.controller.workqueue.queue import ControllerQueue, QueueObserver
 
 _DECADES = tuple(10.0**power for power in range(-8, 4))
@@ -20,7 +18,7 @@ def measure_queue(
     def histogram(metric: str, help: str) -> Histogram:
         return metrics.histogram(f"workqueue_{metric}", help, _DECADES, **labels)
 
-    def gauge(metric: str, help: str, **more: str) -> Gauge:
+    def gauge(metric: str, help: str, **more: str) -> Number:
         return metrics.gauge(f"workqueue_{metric}", help, **labels, **more)
 
     adds = metrics.counter("workqueue_adds_total", "Keys that became ready.", **labels)

@@ -2,7 +2,7 @@
 
 import asyncio
 import itertools
-from collections import Counter, OrderedDict
+from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Generic, Self, TypeVar
@@ -62,7 +62,8 @@ class WorkQueue(Generic[K]):
         self._failures: dict[K, int] = {}
         self._arrivals = itertools.count()
         self._turns = itertools.count(1)
-        self._changed = asyncio.Event()
+        # The callers of `get` that wait. A key wakes only one of them.
+        self._getters = deque[asyncio.Future[None]]()
         self._is_shut_down = False
 
     def __len__(self) -> int:
@@ -118,8 +119,7 @@ class WorkQueue(Generic[K]):
             # Yield, so that a worker whose runs never wait cannot hold the loop while keys remain.
             await asyncio.sleep(0)
         while not ((heads := self._heads()) or self._is_shut_down):
-            self._changed.clear()
-            await self._changed.wait()
+            await self._wait()
         if self._is_shut_down:
             raise QueueShutDown("the queue is shut down")
         priority = max(heads)
@@ -142,7 +142,7 @@ class WorkQueue(Generic[K]):
         if not self._held_by_group[group]:
             del self._held_by_group[group]
         if self._most_per_group and self._ready:
-            self._changed.set()
+            self._wake_one()
         if key in self._waiting and self._waiting[key].timer is None:
             self._join_line(key)
 
@@ -154,7 +154,8 @@ class WorkQueue(Generic[K]):
                 waiting.timer.cancel()
         self._waiting.clear()
         self._ready.clear()
-        self._changed.set()
+        while self._getters:
+            self._wake_one()
 
     def __aiter__(self) -> Self:
         return self
@@ -164,6 +165,22 @@ class WorkQueue(Generic[K]):
             return await self.get()
         except QueueShutDown:
             raise StopAsyncIteration from None
+
+    async def _wait(self) -> None:
+        self._getters.append(woken := asyncio.get_running_loop().create_future())
+        try:
+            await woken
+        except asyncio.CancelledError:
+            if woken in self._getters:
+                self._getters.remove(woken)
+            else:
+                # This caller was chosen for a key, which another must take now.
+                self._wake_one()
+            raise
+
+    def _wake_one(self) -> None:
+        if self._getters and not (woken := self._getters.popleft()).done():
+            woken.set_result(None)
 
     def _heads(self) -> dict[int, tuple[K, int]]:
         """For each priority, the next key that may be taken, and its place."""
@@ -184,7 +201,7 @@ class WorkQueue(Generic[K]):
         if key not in self._held:
             groups = self._ready.setdefault(self._waiting[key].priority, OrderedDict())
             groups.setdefault(self._group_of(key), OrderedDict())[key] = next(self._arrivals)
-            self._changed.set()
+            self._wake_one()
 
     def _leave_line(self, key: K, priority: int) -> None:
         if key not in self._held:

@@ -19,6 +19,9 @@ _text = msgspec.json.Encoder(order="sorted").encode
 def is_covered(body: dict[str, Any], fields_v1: bytes, live: dict[str, Any]) -> bool:
     wanted = {name: value for name, value in body.items() if name not in _UNTRACKED}
     wanted["metadata"] = {k: v for k, v in body["metadata"].items() if k not in _UNTRACKED_METADATA}
+    # The server never rewrites these, and comparing them is far cheaper than looking each one up.
+    if body["metadata"].get("ownerReferences") == live.get("metadata", {}).get("ownerReferences"):
+        wanted["metadata"].pop("ownerReferences", None)
     return _covers(msgspec.json.decode(fields_v1), wanted, live)
 
 
