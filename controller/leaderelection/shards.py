@@ -135,16 +135,21 @@ class Shards:
 
     async def _serve(self, shard: int, election: Election) -> None:
         await election.won.wait()
-        if self.members.is_mine(shard):
-            self._kept.add(shard)
-            # List again, so that the first runs see all that the shard's last holder wrote.
-            await asyncio.gather(*(each.list_again() for each in self._informers))
-            self._open.add(shard)
-            for pool in self._pools:
-                pool.take_up(self._is_in(shard))
-        while self.members.is_mine(shard):
-            self._news[shard].clear()
-            await self._news[shard].wait()
+        async with asyncio.TaskGroup() as tasks:
+            # The first of several replicas that start together must not load all their shards.
+            opening = tasks.create_task(self._open_up(shard))
+            while self.members.is_mine(shard):
+                self._news[shard].clear()
+                await self._news[shard].wait()
+            opening.cancel()
+
+    async def _open_up(self, shard: int) -> None:
+        self._kept.add(shard)
+        # List again, so that the first runs see all that the shard's last holder wrote.
+        await asyncio.gather(*(each.list_again() for each in self._informers))
+        self._open.add(shard)
+        for pool in self._pools:
+            pool.take_up(self._is_in(shard))
 
     async def _drain(self, shard: int) -> bool:
         self._open.discard(shard)
