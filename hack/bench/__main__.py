@@ -7,7 +7,7 @@ import logging
 import structlog
 
 from examples.operators.widgets import Widget
-from hack.bench.programs import available, machine
+from hack.bench.programs import LIBRARIES, available, machine
 from hack.bench.works import WORKS, Bench
 from trimtab.apis import crd
 from trimtab.controller import Client
@@ -37,7 +37,7 @@ def work_name(name):
 
 parser = argparse.ArgumentParser(prog="python -m hack.bench")
 parser.add_argument("works", nargs="*", type=work_name)
-parser.add_argument("--peers", default="trimtab,go,rust,kopf,floor")
+parser.add_argument("--peers", default="trimtab,go,rust,kopf,floor", help=f"also {LIBRARIES}")
 parser.add_argument("--rounds", type=int, default=3)
 parser.add_argument("--scale", type=float, default=1, help="multiplies each count")
 structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.ERROR))

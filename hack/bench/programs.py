@@ -19,6 +19,8 @@ ROOT = Path(__file__).parents[2]
 PEERS = Path(__file__).with_name("peers")
 _KOPF = ["kopf==1.*", "kubernetes-asyncio", "uvloop"]
 _TOOLS = cache_directory() / "bench"
+# These peers are trimtab on another HTTP client. `http2` is pyqwest too.
+LIBRARIES = ("aiohttp", "pyqwest", "http2")
 
 
 def available(wanted):
@@ -36,6 +38,9 @@ def available(wanted):
     if "kopf" in names and not (_TOOLS / "kopf/bin/kopf").exists():
         venv.create(_TOOLS / "kopf", with_pip=True)
         subprocess.run([_TOOLS / "kopf/bin/pip", "install", "-q", *_KOPF], check=True)
+    if {"pyqwest", "http2"} & {*names} and not (_TOOLS / "pyqwest").exists():
+        pip = [sys.executable, "-m", "pip", "install", "-q", "--target", _TOOLS / "pyqwest"]
+        subprocess.run([*pip, "pyqwest==0.16.*"], check=True)
     return names
 
 
@@ -65,7 +70,10 @@ class Program:
             "busy": [python, PEERS / "busy.py", *place],
             "manager": [python, "-P", "-m", "trimtab.cli", "manager", *place],
         }
-        variables = {"KUBECONFIG": str(kubeconfig), "PYTHONPATH": str(ROOT)}
+        for library in LIBRARIES:
+            commands[library] = [python, PEERS / "on_library.py", library, own, *place]
+        paths = [ROOT, *[_TOOLS / "pyqwest"] * (name in LIBRARIES)]
+        variables = {"KUBECONFIG": str(kubeconfig), "PYTHONPATH": os.pathsep.join(map(str, paths))}
         self.began = time.monotonic()
         self.process = Process([*commands[name], *flags], own / "log", variables=variables)
         guard = self.process.guard.pid
@@ -89,12 +97,16 @@ class Program:
     def peak_mib(self):
         return memory_mib(self._proc, "VmHWM")
 
-    async def until_quiet(self):
+    @property
+    def mib(self):
+        return memory_mib(self._proc, "VmRSS")
+
+    async def until_quiet(self, seconds=0.005):
         """For a program that may say nothing when it is done: a second with next to no work."""
         while True:
             before = self.cpu
             await asyncio.sleep(1)
-            if self.cpu - before < 0.005:
+            if self.cpu - before < seconds:
                 return
 
     async def until_logged(self, text):

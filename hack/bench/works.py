@@ -66,8 +66,8 @@ class Figures:
             cells = (f"{column.replace('_', ' ')} {median(v):.4g}" for column, v in columns.items())
             print(f"  {name:<8} {', '.join(cells)}", flush=True)
         ours = self._values.get("trimtab", {})
-        for name in ("go", "rust", "kopf", "floor"):
-            theirs = {k: median(v) for k, v in self._values.get(name, {}).items() if median(v)}
+        for name in [each for each in self._values if each != "trimtab"]:
+            theirs = {k: median(v) for k, v in self._values[name].items() if median(v)}
             cells = [
                 f"{k.replace('_', ' ')} {median(ours[k]) / theirs[k]:.2f}x"
                 for k in ours
@@ -326,6 +326,40 @@ async def shards(bench):
     print(f"  one replica {one:.1f} s, two {two:.1f} s: {one / two:.2f}x", flush=True)
 
 
+async def divided(bench):
+    """The memory of one replica that has it all, and then of each of four that start together."""
+    count, namespace = bench.sized(20_000), await new_namespace(bench.client)
+    _, idle_mib = await bench.start_up("trimtab")
+    await world.add_widgets(bench.client, namespace, count)
+    with Program(bench.plane, "trimtab", namespace) as program:
+        await world.until_converged(bench.client, namespace, count)
+    # Like the four, it is measured after a start with all converged.
+    with Program(bench.plane, "trimtab", namespace) as program:
+        await program.until_logged("the controller runs")
+        await program.until_quiet()
+        whole, whole_cpu = program.mib - idle_mib, program.cpu
+    with ExitStack() as stack:
+        start = partial(Program, bench.plane, "trimtab", namespace, "--shards=16")
+        replicas = [stack.enter_context(start()) for _ in range(4)]
+        while not await _is_spread(bench.client, 16, len(replicas)):
+            await asyncio.sleep(0.2)
+        # An answer for each of these shows that every shard is at work.
+        for name in map(widget_name, range(min(count, 200))):
+            named = await bench.client.get(Widget, name, namespace=namespace)
+            await bench.client.patch(named, {"spec": {"size": 2}})
+            await bench.client.wait_for(
+                Widget, name, lambda each: each.status.size == 2, namespace=namespace, timeout=900
+            )
+        await asyncio.gather(*(each.until_quiet(0.05) for each in replicas))
+        print(f"\n{count:,} objects with a child each; MiB above an idle replica's {idle_mib:.0f}")
+        print(f"  one replica {whole:.0f}, with {whole_cpu:.1f} s of CPU")
+        for each in replicas:
+            now, peak = each.mib - idle_mib, each.peak_mib - idle_mib
+            shares = f"{now:.0f} ({now / whole:.2f}x), at its peak {peak / whole:.2f}x"
+            print(f"  one of four {shares}, with {each.cpu:.1f} s of CPU", flush=True)
+    await _forget_leases(bench.client)
+
+
 async def _is_spread(client, count, replicas):
     holders = [
         each.spec.holder_identity for each in await client.list(Lease) if "-shard-" in each.name
@@ -347,7 +381,7 @@ async def _is_ready(address):
 
 
 # The largest come last, as they leave the server slower.
-_IN_ORDER = (churn, idle, arrivals, converge, cache, shards, trainjobs, latency, tenfold)
+_IN_ORDER = (churn, idle, arrivals, converge, cache, shards, trainjobs, latency, divided, tenfold)
 WORKS = {each.__name__: each for each in _IN_ORDER}
 
 
