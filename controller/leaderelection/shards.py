@@ -63,6 +63,7 @@ class Shards:
         self._kept: set[int] = set()
         # The keys of these shards are queued, and may run while the shard's Lease is not in doubt.
         self._open: set[int] = set()
+        self._taking_up = asyncio.Lock()
 
     @property
     def held(self) -> int:
@@ -147,9 +148,12 @@ class Shards:
         self._kept.add(shard)
         # List again, so that the first runs see all that the shard's last holder wrote.
         await asyncio.gather(*(each.list_again() for each in self._informers))
-        self._open.add(shard)
-        for pool in self._pools:
-            pool.take_up(self._is_in(shard))
+        # Each shard walks the whole cache. They take turns, so that Leases are renewed in between.
+        async with self._taking_up:
+            self._open.add(shard)
+            for pool in self._pools:
+                pool.take_up(self._is_in(shard))
+            await asyncio.sleep(0)
 
     async def _drain(self, shard: int) -> bool:
         self._open.discard(shard)

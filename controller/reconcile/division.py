@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import TypeAlias
 
+import structlog
+
 from trimtab.controller.cache.cache import Cache
 from trimtab.controller.cache.shared_informer import SharedInformer
 from trimtab.controller.client.entry import Entry, Key
@@ -12,6 +14,8 @@ from trimtab.controller.reconcile.triggers import KeyTest, owners_of
 from trimtab.controller.reconcile.workers import WorkerPool
 
 _Keys: TypeAlias = Callable[[Entry], Iterable[Key]]
+
+log = structlog.get_logger()
 
 
 def divide(cache: Cache, pools: Sequence[WorkerPool], is_kept: KeyTest) -> None:
@@ -35,5 +39,9 @@ def divide(cache: Cache, pools: Sequence[WorkerPool], is_kept: KeyTest) -> None:
     def is_needed(ways: list[_Keys], entry: Entry) -> bool:
         return any(is_kept(key) for keys in ways for key in keys(entry))
 
-    for informer in needs.keys() - whole:
+    divided = needs.keys() - whole
+    for informer in divided:
         informer.source.store.keeps = partial(is_needed, needs[informer])
+    log.info(
+        "shards divide the cache", divided=sorted(map(str, divided)), whole=sorted(map(str, whole))
+    )
