@@ -70,9 +70,8 @@ class Copier:
         if urls.is_web(path):
             if writes:
                 raise TrimtabError(f"{urls.shown(path)} is a web URL, which can only be read")
-            return Location(path=path), urls.join(path, rest.strip("/")) if rest.strip(
-                "/"
-            ) else path
+            inside = rest.strip("/")
+            return Location(path=path), urls.join(path, inside) if inside else path
         if urls.is_remote(path):
             location = Location(path=urls.checked(path), secret=location.secret or self.secret)
             path = location.path

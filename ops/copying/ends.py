@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from subprocess import PIPE
 from typing import Literal
 
-from trimtab.apis.core.v1 import PodSecurityContext, PodSpec
+from trimtab.apis.core.v1 import Pod, PodSecurityContext, PodSpec
 from trimtab.controller import Client, ConnectionFailed, TrimtabError
 from trimtab.controller.client.processes import Process, communicate
 from trimtab.jobtools.transfer.stream import DENIED, Denial
 from trimtab.ops.copying import pods
-from trimtab.ops.copying.helper import helper_pod, until_gone
+from trimtab.ops.copying.helper import helper_pod
 
 _MODULE = "trimtab.jobtools.transfer"
 _QUOTED_BYTES = 2000
@@ -89,8 +89,10 @@ async def in_pod(
             tried.append(untried[0])
             denied = f"{error} (it belongs to {error.denial.user}:{error.denial.group})"
             say(f"{denied}; trying with {json.dumps(untried[0].to_dict())}")
-            # A kubelet gives a volume no `fsGroup` while another pod has it mounted.
-            await until_gone(client, name)
+            # A kubelet gives a volume no `fsGroup` while another pod has it mounted. If the refused
+            # pod lingers, the next one may still work beside it.
+            with suppress(TimeoutError):
+                await client.wait_until_gone(Pod, name)
         except TrimtabError as error:
             if is_open or denied is None:
                 raise

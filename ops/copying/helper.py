@@ -9,8 +9,6 @@ import secrets
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
-from functools import partial
-from operator import not_
 
 from trimtab.apis.batch.v1 import Job
 from trimtab.apis.core.v1 import Event, Pod, PodSpec
@@ -23,7 +21,6 @@ LABEL = "trimtab.dev/copy"
 LEASE_SECONDS = 120
 # The pod may first need a node, a volume and its image.
 _START_SECONDS = 300
-_END_SECONDS = 60
 _HOPELESS = ("ErrImage", "ImagePullBackOff", "InvalidImageName", "CreateContainer")
 
 
@@ -49,11 +46,6 @@ async def helper_pod(
         # If this fails, the deadline removes the Job.
         with suppress(TrimtabError):
             await client.delete(job, missing_ok=True)
-
-
-async def until_gone(client: Client, pod: str) -> None:
-    """A pod that lingers is left behind, since the next one may well work beside it."""
-    await poll(partial(client.find, Pod, pod), 0.25, until=not_, patience=_END_SECONDS)
 
 
 async def _renew(client: Client, job: Job) -> None:
