@@ -10,6 +10,7 @@ import typer
 
 from trimtab.cli import options
 from trimtab.cli.ui import opened_page
+from trimtab.ops.interrupts import stop_as_on_ctrl_c
 
 if TYPE_CHECKING:
     from trimtab.local import LocalCluster
@@ -52,7 +53,7 @@ def demo(
             return await run_demo_on(client, report, image=image, directory=directory)
 
     # However it is stopped, the demo must remove its namespace or its cluster's files.
-    options.stop_as_on_ctrl_c()
+    stop_as_on_ctrl_c()
     if (kubeconfig or context) and ui:
         raise typer.BadParameter("--ui is for the local cluster; run `trimtab ui` beside this demo")
     if kubeconfig or context:

@@ -1,6 +1,5 @@
 """The options that several commands have."""
 
-import signal
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -147,9 +146,3 @@ def announce(client: "Client") -> None:
     from trimtab.ops.connecting import cluster_name
 
     typer.echo(f"Using {cluster_name(client)}.", err=True)
-
-
-def stop_as_on_ctrl_c() -> None:
-    """Make SIGTERM act as Ctrl-C, also in a script's background job, which ignores SIGINT."""
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from trimtab.cli import options
+from trimtab.ops.interrupts import stop_as_on_ctrl_c
 
 if TYPE_CHECKING:
     from trimtab.controller import Client
@@ -37,7 +38,7 @@ def ui(
         ):
             await asyncio.Event().wait()
 
-    options.stop_as_on_ctrl_c()
+    stop_as_on_ctrl_c()
     with suppress(KeyboardInterrupt):
         asyncio.run(run())
 

@@ -16,6 +16,7 @@ from trimtab.controller.flags import Given
 from trimtab.controller.retrying import poll_blocking
 from trimtab.local.directory import ClusterDirectory
 from trimtab.ops.cluster import running_cluster
+from trimtab.ops.interrupts import stop_as_on_ctrl_c
 
 _READY = "ready"
 _STOP_SECONDS = 30
@@ -38,8 +39,7 @@ def default_directory() -> Path:
 
 def serve(directory: Path, options: Options, on_ready: Callable[[Path], None]) -> None:
     """Run a cluster until a signal asks to stop. `on_ready` is given its kubeconfig."""
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    stop_as_on_ctrl_c()
     with (
         contextlib.suppress(KeyboardInterrupt),
         running_cluster(directory, **options) as cluster,
