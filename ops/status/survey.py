@@ -16,10 +16,9 @@ from trimtab.controller.documents import shown
 from trimtab.controller.errors import Forbidden, KindNotServed, ModelMismatch
 from trimtab.features.causes.failures import parted
 from trimtab.features.report import Lack, read_lacks
-from trimtab.features.summary import Summary
 from trimtab.ops.status import built_in, waits
 from trimtab.ops.status.queues import Sight, explain_queues
-from trimtab.ops.status.tree import Node, jobs_among, nodes_of, summarizers
+from trimtab.ops.status.tree import Node, Summarized, jobs_among, nodes_of, summarized, summarizers
 from trimtab.plugins.pod_problems import container_statuses
 from trimtab.plugins.url_tokens import without_tokens
 
@@ -43,8 +42,7 @@ class Survey:
         self._changed = asyncio.Event()
         self._informers: list[SharedInformer] = []
         self._events: list[SharedInformer] | None = None
-        self._decoded: dict[SharedInformer, dict[tuple[Key, str], Resource]] = {}
-        self._summaries: dict[object, Summary | None] = {}
+        self._known: dict[SharedInformer, dict[tuple[Key, str], Summarized]] = {}
         self._reported_at = self._tried_at = -math.inf
         self._report_warnings: list[str] = []
         self.hidden: list[str] = []
@@ -67,7 +65,7 @@ class Survey:
                 self.outage = self._outage()
                 await self._read_report()
                 self.warnings = [*self._report_warnings]
-                nodes = self._nodes()
+                nodes = nodes_of(self._objects(self._informers))
                 explain_queues(jobs_among(nodes), self._sight_of_workloads())
                 roots = self._chosen(nodes, must_exist=is_first)
                 await self._explain(roots, nodes, stack)
@@ -131,29 +129,21 @@ class Survey:
             return "listed"
         return "hidden" if Workload.resource_type.plural in self.hidden else "absent"
 
-    def _nodes(self) -> list[Node]:
-        """Summaries are most of a view's cost, so that of an unchanged object is used again."""
-        before, self._summaries = self._summaries, {}
-
-        def summarize(obj: Resource) -> Summary | None:
-            key = type(obj), obj.metadata.uid, obj.metadata.resource_version
-            self._summaries[key] = before.get(key) or self._kinds[type(obj)](obj)
-            return self._summaries[key]
-
-        return nodes_of(self._objects(self._informers), dict.fromkeys(self._kinds, summarize))
-
-    def _objects(self, informers: list[SharedInformer]) -> list[Resource]:
+    def _objects(self, informers: list[SharedInformer]) -> list[Summarized]:
         """Skip, with a warning, objects that do not fit our model, as under another's CRD."""
-        found: list[Resource] = []
+        found: list[Summarized] = []
         for informer in informers:
-            before, now = self._decoded.get(informer, {}), {}
+            # Decoding and summarizing are most of a view's cost, so each version gets them once.
+            before, now = self._known.get(informer, {}), {}
             for entry in informer.source.store.entries.values():
                 version = entry.key, entry.resource_version
                 try:
-                    now[version] = before.get(version) or entry.decode(informer.scope.kind)
+                    now[version] = before.get(version) or summarized(
+                        entry.decode(informer.scope.kind), self._kinds
+                    )
                 except ModelMismatch as error:
                     self.warnings.append(str(error))
-            self._decoded[informer] = now
+            self._known[informer] = now
             found += now.values()
         return found
 
@@ -196,7 +186,7 @@ class Survey:
             for fields in _EVENTS:
                 with suppress(TrimtabError):
                     self._events.append(await self._inform(stack, Event, fields))
-        events = [each for each in self._objects(self._events or []) if isinstance(each, Event)]
+        events = [obj for obj, _ in self._objects(self._events or []) if isinstance(obj, Event)]
         waits.explain(roots, everything, events)
         root_ids = set(map(id, roots))
         for node in nodes:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from trimtab.apis import Resource
 from trimtab.controller.user_code import text_of
@@ -16,6 +16,12 @@ from trimtab.ops.status import built_in
 Summarize = Callable[[Resource], Summary | None]
 _WELL_ENDED = ("Complete", "Completed", "Succeeded")
 _ENDED = (*_WELL_ENDED, "Failed", "Killed", "EarlyStopped", "MetricsUnavailable")
+
+
+class Summarized(NamedTuple):
+    obj: Resource
+    summary: Summary | None
+    """`None` for an object that is in no tree."""
 
 
 @dataclass
@@ -96,14 +102,14 @@ def summarizers() -> dict[type[Resource], Summarize]:
     return jobs | dict.fromkeys(built_in.KINDS, built_in.summarize)
 
 
-def nodes_of(objects: Iterable[Resource], kinds: Mapping[type[Resource], Summarize]) -> list[Node]:
+def nodes_of(objects: Iterable[Summarized]) -> list[Node]:
     """A node for each object that has a summary, in the order of namespace, kind and name."""
     nodes, owned = [], defaultdict[str | None, list[Node]](list)
     seen = set()
-    for obj in sorted(objects, key=lambda each: (each.namespace, each.kind, each.name)):
+    for obj, summary in sorted(objects, key=lambda e: (e.obj.namespace, e.obj.kind, e.obj.name)):
         # An object is listed once for each version of its kind.
         identity = obj.namespace, obj.kind, obj.name, obj.metadata.uid
-        if identity not in seen and (summary := _summary(obj, kinds)):
+        if summary and identity not in seen:
             seen.add(identity)
             nodes.append(Node(obj, summary, owned[obj.metadata.uid], summary.why))
     parents = {node.obj.metadata.uid: _controller(node.obj) for node in nodes}
@@ -115,13 +121,14 @@ def nodes_of(objects: Iterable[Resource], kinds: Mapping[type[Resource], Summari
     return nodes
 
 
-def _summary(obj: Resource, kinds: Mapping[type[Resource], Summarize]) -> Summary | None:
+def summarized(obj: Resource, kinds: Mapping[type[Resource], Summarize]) -> Summarized:
     try:
-        return kinds[type(obj)](obj)
+        summary = kinds[type(obj)](obj) if type(obj) in kinds else None
     except Exception as error:
         # One feature's fault must not hide the other jobs.
         why = f"its feature cannot summarize it: {text_of(error, typed=True)}"
-        return Summary(state="Unknown", why=why)
+        summary = Summary(state="Unknown", why=why)
+    return Summarized(obj, summary)
 
 
 def jobs_among(nodes: list[Node]) -> list[Node]:

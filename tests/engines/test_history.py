@@ -10,7 +10,7 @@ import pytest
 from tests.engines.support import install
 from tests.training import train_job
 from trimtab.apis.trainer.v1alpha1 import TrainJobStatus
-from trimtab.ops.status.tree import nodes_of, summarizers
+from trimtab.ops.status.tree import nodes_of, summarized, summarizers
 from trimtab.plugins.history import extended
 
 pytestmark = [pytest.mark.engines, pytest.mark.timeout(1200)]
@@ -22,7 +22,7 @@ def test_pandas_reads_a_jobs_history(tmp_path):
     job.status = TrainJobStatus(
         trainer_status={"lastUpdatedTime": "2026-01-01T00:00:00Z"}, history=extended(None, curves)
     )
-    items = [each.to_dict() for each in nodes_of([job], summarizers())]
+    items = [each.to_dict() for each in nodes_of([summarized(job, summarizers())])]
     (tmp_path / "job.json").write_text(json.dumps({"items": items}))
     page = (Path(__file__).parents[2] / "docs/history.md").read_text()
     [code] = re.findall(r"```py\n(.*?)```", page, re.DOTALL)

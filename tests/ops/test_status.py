@@ -12,7 +12,7 @@ from trimtab.cli.status_text import sparkline, table, tree
 from trimtab.controller import TrimtabError
 from trimtab.controller.testing import FakeCluster
 from trimtab.ops.status.survey import Survey
-from trimtab.ops.status.tree import nodes_of, summarizers
+from trimtab.ops.status.tree import nodes_of, summarized, summarizers
 from trimtab.plugins.pod_problems import pod_problems
 
 
@@ -68,7 +68,7 @@ async def test_a_watch_shows_each_report(cluster):
 
 def test_a_feature_that_cannot_summarize_a_job_hides_no_other():
     kinds = summarizers() | {type(jobset()): lambda obj: 1 / 0}
-    broken, other = nodes_of([jobset(), train_job()], kinds)
+    broken, other = nodes_of(summarized(each, kinds) for each in (jobset(), train_job()))
     assert (broken.summary.state, other.summary.state) == ("Unknown", "Pending")
     assert "ZeroDivisionError" in broken.cause
 
@@ -101,7 +101,9 @@ def test_a_federated_job_is_blocked_until_a_trainer_runs(active, state):
     status = {"phase": "Running", "active": active, "conditions": [blocked]}
     job = edge.federated()
     job.metadata.uid = "1"
-    [node] = nodes_of([job.from_dict(job.to_dict() | {"status": status})], summarizers())
+    [node] = nodes_of(
+        [summarized(job.from_dict(job.to_dict() | {"status": status}), summarizers())]
+    )
     assert (node.summary.state, node.cause) == (state, "no Dataset")
 
 
@@ -122,7 +124,7 @@ def test_a_job_with_no_manager_and_owners_in_a_circle_are_shown():
     one.metadata.uid, other.metadata.uid = "1", "2"
     one.metadata.owner_references = [other.owner_reference()]
     other.metadata.owner_references = [one.owner_reference()]
-    for node in nodes_of([one, other], summarizers()):
+    for node in nodes_of(summarized(each, summarizers()) for each in (one, other)):
         assert "no manager has looked at it yet" in tree(node)
 
 

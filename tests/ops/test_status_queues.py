@@ -8,7 +8,7 @@ from trimtab.apis.core.v1 import Pod
 from trimtab.apis.kueue.v1beta2 import PRIORITY_LABEL, QUEUE_LABEL, Workload
 from trimtab.cli.status_text import tree
 from trimtab.ops.status.queues import explain_queues
-from trimtab.ops.status.tree import jobs_among, nodes_of, summarizers
+from trimtab.ops.status.tree import jobs_among, nodes_of, summarized, summarizers
 
 LACK = "insufficient unused quota for cpu in flavor any, 1 more needed"
 PREEMPTED = "Preempted to accommodate a workload (UID: 7, JobUID: other) due to prioritization"
@@ -32,7 +32,8 @@ def held_task():
 
 
 def shown(sight, *objects):
-    jobs = jobs_among(nodes_of(objects, summarizers()))
+    kinds = summarizers()
+    jobs = jobs_among(nodes_of(summarized(each, kinds) for each in objects))
     explain_queues(jobs, sight)
     return jobs[-1]
 
