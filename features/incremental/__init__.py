@@ -1,20 +1,15 @@
 """Runs IncrementalLearningJobs, which retrain one model, and deploy it when it is better."""
 
-from functools import partial
-
 from trimtab.apis import Resource
 from trimtab.apis.edge.v1alpha1 import IncrementalLearningJob, IncrementalLearningJobStatus
 from trimtab.apis.rbac.v1 import PolicyRule
-from trimtab.controller import Context, Result
 from trimtab.controller.manager.settings import Part
 from trimtab.features import Rendering, Shared
 from trimtab.features.edge.controllers import edge_feature
 from trimtab.features.edge.groups import Group
-from trimtab.features.edge.rounds import stages
 from trimtab.features.edge.rounds.controllers import round_controllers
-from trimtab.features.edge.rounds.reconciler import reconcile
 from trimtab.features.edge.rounds.summary import summarize
-from trimtab.features.edge.settings import ANYWHERE, EdgeSettings
+from trimtab.features.edge.settings import ANYWHERE
 from trimtab.features.edge.workers.tokens import Tokens
 from trimtab.features.edge.workers.workloads import service_for, unbuffered
 from trimtab.features.incremental import messages
@@ -25,22 +20,16 @@ def _parts(shared: Shared, group: Group) -> list[Part]:
     api_group = group.model.resource_type.group
     revisions = PolicyRule(api_groups=[api_group], resources=["models/status"], verbs=["patch"])
     return round_controllers(
-        shared.hub,
+        shared,
         group.incremental,
         f"{group.name}-incremental",
+        status=IncrementalLearningJobStatus,
         refers_to=[group.dataset, group.model],
-        reconcile=partial(_reconcile, shared.edge),
-        send=partial(messages.send, shared.edge),
-        receive=partial(messages.receive, shared.edge),
+        read_plan=Plan.read,
+        send=messages.send,
+        receive=messages.receive,
         rules=[revisions],
     )
-
-
-async def _reconcile(
-    settings: EdgeSettings, job: IncrementalLearningJob, ctx: Context
-) -> Result | None:
-    job.status = stages.started(job.status, IncrementalLearningJobStatus, ctx)
-    return await reconcile(await Plan.read(job, settings, ctx), ctx)
 
 
 def _render(job: Resource, rendering: Rendering) -> list[Resource]:

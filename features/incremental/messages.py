@@ -3,14 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from trimtab.apis.edge.rounds import ModelInfo
-from trimtab.apis.edge.v1alpha1 import IncrementalLearningJob
 from trimtab.controller import Context
 from trimtab.edge import protocol
 from trimtab.edge.protocol import Assignment, Duty, Report
 from trimtab.features.edge.nodes.hub import Assignments
 from trimtab.features.edge.rounds import messages, stages
 from trimtab.features.edge.rounds.plan import INFERENCE, role_in
-from trimtab.features.edge.settings import EdgeSettings
 from trimtab.features.edge.workers import hard_examples
 from trimtab.features.incremental.plan import Plan
 from trimtab.jobtools.storage import urls
@@ -18,8 +16,7 @@ from trimtab.jobtools.storage import urls
 _RELOAD_SECONDS = 600
 
 
-async def send(settings: EdgeSettings, job: IncrementalLearningJob, ctx: Context) -> Assignments:
-    plan = await Plan.read(job, settings, ctx)
+async def send(plan: Plan, ctx: Context) -> Assignments:
     nodes = await messages.assignments(plan, ctx)
     if nodes and (duties := [*_at_server(plan)]):
         nodes.setdefault(plan.server_node, Assignment()).duties[:0] = duties
@@ -36,14 +33,7 @@ def _at_server(plan: Plan) -> Iterator[Duty]:
         yield protocol.Expire(about=role_in(status.stage, status.round), seconds=seconds)
 
 
-async def receive(
-    settings: EdgeSettings,
-    job: IncrementalLearningJob,
-    source: Duty | str,
-    report: Report,
-    ctx: Context,
-) -> None:
-    plan = await Plan.read(job, settings, ctx)
+def receive(plan: Plan, source: Duty | str, report: Report, ctx: Context) -> None:
     status = plan.status
     if (problem := hard_examples.problem_in(source, report)) is not None:
         status.keep_error = problem or None

@@ -1,19 +1,14 @@
 """Runs LifelongLearningJobs, which keep a model for each task and add tasks round after round."""
 
-from functools import partial
-
 from trimtab.apis import Resource
 from trimtab.apis.edge.lifelong import LifelongLearningJobStatus
 from trimtab.apis.sedna.v1alpha1 import Dataset, LifelongLearningJob
-from trimtab.controller import Context, Result
 from trimtab.controller.manager.settings import Part
 from trimtab.features import Feature, Rendering, Shared
 from trimtab.features.edge.outputs import outputs
-from trimtab.features.edge.rounds import stages
 from trimtab.features.edge.rounds.controllers import round_controllers
-from trimtab.features.edge.rounds.reconciler import reconcile
 from trimtab.features.edge.rounds.summary import summarize
-from trimtab.features.edge.settings import ANYWHERE, EdgeSettings
+from trimtab.features.edge.settings import ANYWHERE
 from trimtab.features.edge.workers.tokens import Tokens
 from trimtab.features.lifelong import messages
 from trimtab.features.lifelong.plan import Plan
@@ -21,21 +16,15 @@ from trimtab.features.lifelong.plan import Plan
 
 def _parts(shared: Shared) -> list[Part]:
     return round_controllers(
-        shared.hub,
+        shared,
         LifelongLearningJob,
         "sedna-lifelong",
+        status=LifelongLearningJobStatus,
         refers_to=[Dataset],
-        reconcile=partial(_reconcile, shared.edge),
-        send=partial(messages.send, shared.edge),
-        receive=partial(messages.receive, shared.edge),
+        read_plan=Plan.read,
+        send=messages.send,
+        receive=messages.receive,
     )
-
-
-async def _reconcile(
-    settings: EdgeSettings, job: LifelongLearningJob, ctx: Context
-) -> Result | None:
-    job.status = stages.started(job.status, LifelongLearningJobStatus, ctx)
-    return await reconcile(await Plan.read(job, settings, ctx), ctx)
 
 
 def _render(job: Resource, rendering: Rendering) -> list[Resource]:

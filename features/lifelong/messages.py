@@ -11,7 +11,6 @@ from trimtab.edge.protocol import DeployModel, Duty, KeepKnowledge, Report
 from trimtab.features.edge.nodes.hub import Assignments
 from trimtab.features.edge.rounds import messages, stages
 from trimtab.features.edge.rounds.plan import role_in
-from trimtab.features.edge.settings import EdgeSettings
 from trimtab.features.lifelong.plan import Plan
 from trimtab.jobtools.storage import urls
 
@@ -34,8 +33,7 @@ class _Findings(Schema):
     is_changed: bool = True
 
 
-async def send(settings: EdgeSettings, job: api.LifelongLearningJob, ctx: Context) -> Assignments:
-    plan = await Plan.read(job, settings, ctx)
+async def send(plan: Plan, ctx: Context) -> Assignments:
     status, nodes = plan.status, await messages.assignments(plan, ctx)
     # A role may write before its stage begins, since its pod can be quicker than this message.
     writers = [role_in(stage, status.round) for stage in _NOT_OVER[status.stage]]
@@ -52,14 +50,7 @@ async def send(settings: EdgeSettings, job: api.LifelongLearningJob, ctx: Contex
     return nodes
 
 
-async def receive(
-    settings: EdgeSettings,
-    job: api.LifelongLearningJob,
-    source: Duty | str,
-    report: Report,
-    ctx: Context,
-) -> None:
-    plan = await Plan.read(job, settings, ctx)
+def receive(plan: Plan, source: Duty | str, report: Report, ctx: Context) -> None:
     if isinstance(source, KeepKnowledge):
         return
     if isinstance(source, DeployModel) and report.reason == "Swapped":

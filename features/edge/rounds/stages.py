@@ -1,7 +1,6 @@
 """The moves of a job's status from stage to stage."""
 
 from itertools import takewhile
-from typing import TypeVar
 
 from trimtab.apis.edge.rounds import ModelInfo, Stage, StageData, StageInput, StageOutput, State
 from trimtab.apis.edge.v1alpha1 import RoundResult, StageCondition
@@ -10,8 +9,6 @@ from trimtab.features.edge.blocked import shortened
 from trimtab.features.edge.history import appended
 from trimtab.features.edge.rounds import records
 from trimtab.features.edge.rounds.plan import RoundPlan, Status
-
-S = TypeVar("S", bound=Status)
 
 # A round evaluates on its own held-out samples, and on those of this many earlier rounds.
 _KEPT_BATCHES = 5
@@ -38,14 +35,6 @@ def explain(status: Status, ctx: Context, reason: str | None, message: str | Non
     last, message = status.conditions[-1], message and shortened(message)
     if (last.reason, last.message) != (reason, message):
         last.reason, last.message, last.last_heartbeat_time = reason, message, ctx.now()
-
-
-def started(status: S | None, kind: type[S], ctx: Context) -> S:
-    """`status`, or for a new job a status of that `kind` at the start of the first round."""
-    if status is None or status.start_time is None:
-        status = kind(round=1, start_time=ctx.now())
-        begin_round(status, ctx)
-    return status
 
 
 def begin_round(status: Status, ctx: Context) -> None:
