@@ -109,18 +109,13 @@ class FindFile(_Duty):
     file: Location
 
 
-class PrepareAggregation(_Duty):
-    """Let an aggregator write its checkpoints, and its result at the host path `model`."""
-
-    type: Literal["aggregation"] = "aggregation"
-    model: str
-
-
 class PrepareFolder(_Duty):
     """Let workers write in the directory at the host path `path`."""
 
     type: Literal["folder"] = "folder"
     path: str
+    is_model: bool = False
+    """`path` names an aggregator's result, so prepare its directory and that of its checkpoints."""
 
 
 class KeepKnowledge(_Duty):
@@ -153,7 +148,6 @@ Duty: TypeAlias = (
     | RestoreModel
     | PublishModel
     | FindFile
-    | PrepareAggregation
     | PrepareFolder
     | KeepKnowledge
     | Expire

@@ -42,7 +42,6 @@ _BY_TYPE: dict[str, Callable[[Any, Site], Progress]] = {
     "restore": models.restore_model,
     "publish": models.publish_model,
     "find": models.find_file,
-    "aggregation": permissions.prepare_aggregation,
     "folder": permissions.prepare_folder,
     "knowledge": knowledge.keep_knowledge,
     "expire": _expire,

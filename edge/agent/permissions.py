@@ -6,7 +6,7 @@ import stat
 import structlog
 
 from trimtab.edge.agent.site import Progress, Site
-from trimtab.edge.protocol import WORKER_ID, Location, PrepareAggregation, PrepareFolder, Report
+from trimtab.edge.protocol import WORKER_ID, Location, PrepareFolder, Report
 from trimtab.edge.worker.federated_files import CHECKPOINTS, model_file
 from trimtab.jobtools.storage import access, is_remote, urls
 
@@ -44,12 +44,10 @@ def let_workers_write(directory: str, site: Site) -> None:
 
 
 def prepare_folder(duty: PrepareFolder, site: Site) -> Progress:
-    let_workers_write(duty.path, site)
-    return Progress(Report(outcome="completed", reason="Prepared"))
-
-
-def prepare_aggregation(duty: PrepareAggregation, site: Site) -> Progress:
-    directory = model_file(site.host.place(duty.model)).parent.url
-    for each in (directory, urls.join(directory, CHECKPOINTS)):
+    directories = [duty.path]
+    if duty.is_model:
+        directory = model_file(site.host.place(duty.path)).parent.url
+        directories = [directory, urls.join(directory, CHECKPOINTS)]
+    for each in directories:
         let_workers_write(each, site)
     return Progress(Report(outcome="completed", reason="Prepared"))

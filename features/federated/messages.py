@@ -13,7 +13,7 @@ from trimtab.apis.history.v1 import History
 from trimtab.apis.scalars import Count
 from trimtab.controller import Context
 from trimtab.controller.clock import timestamp
-from trimtab.edge.protocol import Assignment, Duty, Expire, FindFile, PrepareAggregation, Report
+from trimtab.edge.protocol import Assignment, Duty, Expire, FindFile, PrepareFolder, Report
 from trimtab.features.edge import names
 from trimtab.features.edge.blocked import Blocked
 from trimtab.features.edge.groups import group_of
@@ -78,7 +78,7 @@ async def send(settings: EdgeSettings, job: FederatedLearningJob, ctx: Context) 
         # Workers that already run are still heard. The reconciler shows the cause.
         return nodes
     if plan.target.is_on_host:
-        nodes[plan.checking_node].duties.append(PrepareAggregation(model=plan.target.url))
+        nodes[plan.checking_node].duties.append(PrepareFolder(path=plan.target.url, is_model=True))
     if unchecked := plan.unchecked_pretrained:
         nodes[plan.checking_node].duties.append(FindFile(file=unchecked.location))
     return nodes
@@ -108,7 +108,7 @@ async def receive(
         record(status, ctx, "Pending", report.reason, "found the pretrained model")
     elif isinstance(source, FindFile):
         record(status, ctx, "Pending", report.reason, f"spec.pretrainedModel: {report.message}")
-    elif isinstance(source, PrepareAggregation):
+    elif isinstance(source, PrepareFolder):
         if report.outcome == "waiting":
             problem = f"spec.aggregationWorker.model: {report.message}"
             record(status, ctx, "Pending", report.reason, problem)

@@ -13,7 +13,7 @@ from tests.edge.support import append, site_in
 from tests.edge.test_duties import OWNER, count
 from trimtab.edge.agent.duties import perform
 from trimtab.edge.agent.main import Agent
-from trimtab.edge.protocol import WORKER_ID, Assignment, PrepareAggregation
+from trimtab.edge.protocol import WORKER_ID, Assignment, PrepareFolder
 
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as other users")
 
@@ -63,7 +63,7 @@ def test_a_worker_of_any_uid_may_write_its_outputs_and_no_one_else(site, monkeyp
 
     if not has_acls:
         monkeypatch.setattr(os, "setxattr", unsupported)
-    duty = PrepareAggregation(model="/data/out/model.safetensors")
+    duty = PrepareFolder(path="/data/out/model.safetensors", is_model=True)
     assert [perform(duty, site).report.outcome for _ in range(2)] == ["completed"] * 2
     out = site.host.mount / "data/out"
     assert succeeds("touch a checkpoints/b", out, 1234, [WORKER_ID])
@@ -76,7 +76,7 @@ def test_no_directory_outside_the_roots_is_opened_to_workers(site):
     (outside := site.host.mount / "etc").mkdir()
     (site.host.mount / "data/out").symlink_to("/etc")
     before = outside.stat().st_mode
-    report = perform(PrepareAggregation(model="/data/out/model.safetensors"), site).report
+    report = perform(PrepareFolder(path="/data/out/model.safetensors", is_model=True), site).report
     assert "outside the allowed roots" in report.message
     assert (outside.stat().st_mode, list(outside.iterdir())) == (before, [])
 

@@ -12,7 +12,7 @@ from typing import assert_never
 from trimtab.apis import Resource
 from trimtab.apis.core.v1 import Pod
 from trimtab.apis.rbac.v1 import PolicyRule
-from trimtab.controller import AlreadyExists, ApiError, Context
+from trimtab.controller import AlreadyExists, ApiError, Context, ServerError, Unauthorized
 from trimtab.controller.errors import is_outage, lacks_a_role
 from trimtab.edge import protocol
 from trimtab.edge.folders import UNLABELLED
@@ -49,7 +49,7 @@ class HostAccess:
         except AlreadyExists:
             pass
         except ApiError as error:
-            if is_outage(error) or lacks_a_role(error):
+            if not _is_verdict(error):
                 raise
             if not any(sign in str(error) for sign in _QUOTA_SIGNS):
                 paths = ", ".join(path for path, _ in mounts)
@@ -84,6 +84,12 @@ class HostAccess:
         return Pod.from_dict({"metadata": {"name": "trimtab-dry-run"}, "spec": spec})
 
 
+def _is_verdict(error: ApiError) -> bool:
+    """Whether admission judged the pod. A broken webhook or a stale token says nothing of it."""
+    is_fault = isinstance(error, ServerError | Unauthorized)
+    return not (is_fault or is_outage(error) or lacks_a_role(error))
+
+
 def _uses(duty: Duty, owner: Resource) -> Iterator[tuple[str, bool]]:
     """Each file that the duty names, and whether it is written to."""
     match duty:
@@ -105,10 +111,8 @@ def _uses(duty: Duty, owner: Resource) -> Iterator[tuple[str, bool]]:
             yield f"{protocol.STATE_DIRECTORY}/hot-update/{owner.metadata.uid}", False
         case protocol.FindFile():
             yield duty.file.url, False
-        case protocol.PrepareAggregation():
-            yield duty.model, True
         case protocol.PrepareFolder():
-            yield f"{duty.path}/{UNLABELLED}", True
+            yield duty.path if duty.is_model else f"{duty.path}/{UNLABELLED}", True
         case protocol.KeepKnowledge():
             yield f"{duty.output.url}/train", True
         case protocol.Expire():
