@@ -32,4 +32,6 @@ def prepare(edge, cloud):
 
 
 if __name__ == "__main__":
+    if len(sys.argv) != 3:
+        sys.exit(__doc__)
     prepare(*map(Path, sys.argv[1:]))

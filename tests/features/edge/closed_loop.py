@@ -1,6 +1,9 @@
 """Runs examples/closed_loop on a local cluster."""
 
+import asyncio
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -17,10 +20,22 @@ from trimtab.plugins.pod_problems import is_rolled_out
 EXAMPLE = Path(prepare.__file__).parent
 
 
-async def ask(scene, service, images):
-    """The digits that the edge worker answers, and how many of them came from the cloud."""
+async def edge_pod(scene, service):
     pods = await scene.client.list(Pod, labels=names.selector(service, "edge"))
     [pod] = [each for each in pods if not each.metadata.deletion_timestamp]
+    return pod
+
+
+async def send_traffic(scene, service):
+    """Runs the example's `ask.py`, and returns how many of its images went to the cloud."""
+    async with scene.client.port_forward((await edge_pod(scene, service)).name, 5000) as port:
+        command = [sys.executable, EXAMPLE / "ask.py", str(port)]
+        return int((await asyncio.to_thread(subprocess.check_output, command)).split()[0])
+
+
+async def ask(scene, service, images):
+    """The digits that the edge worker answers, and how many of them came from the cloud."""
+    pod = await edge_pod(scene, service)
     path = f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}:5000/proxy/"
     answers = []
     # A call to a pod is given only so long.
@@ -47,7 +62,7 @@ async def run(scene, kept, adapted=str):
         is_told = "trimtab.dev/model-revision" in live.spec.template.metadata.annotations
         return is_told and is_rolled_out(live)
 
-    _, (traffic, _), (unseen, digits) = prepare.split()
+    unseen, digits = prepare.split()[2]
     prepare.prepare(scene.path("edge-0", "loop"), scene.path("cloud-0", "loop"))
     for node in ("edge-0", "cloud-0"):
         shutil.copytree(EXAMPLE, scene.path(node, "loop/scripts"))
@@ -70,7 +85,7 @@ async def run(scene, kept, adapted=str):
     await all_are_kept(asked)
     for name in {each.partition("/")[0] for each in kept.files()}:
         (kept / name).remove()
-    await all_are_kept((await ask(scene, service, traffic))[1])
+    await all_are_kept(await send_traffic(scene, service))
     count = len(model_labelled())
 
     await apply("learn.yaml")
