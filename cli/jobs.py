@@ -124,7 +124,8 @@ def wait(
         typer.echo(plain(f"error: timed out after {timeout:g} s: {progress.latest}"), err=True)
         raise typer.Exit(_TIMED_OUT) from None
     if job.has_succeeded or not job.has_ended:
-        typer.echo(plain(_standing(job)).encode())
+        # A job that is ready may already wait for its next round, which is no news of this wait.
+        typer.echo(plain(_standing(job, has_cause=False)).encode())
         return
     for line in (f"error: {_standing(job)}", *(f"> {each}" for each in job.last_lines)):
         typer.echo(plain(line), err=True)

@@ -1,6 +1,8 @@
 """`trimtab wait`."""
 
 import asyncio
+from contextlib import nullcontext
+from unittest.mock import AsyncMock
 
 import pytest
 
@@ -9,8 +11,11 @@ from tests.features.edge import objects as edge
 from tests.features.support import light_definition, new_namespace, training_definitions
 from tests.ops.test_logs import cluster  # noqa: F401 (a fixture)
 from tests.training import jobset
+from trimtab.cli import jobs
 from trimtab.controller import TrimtabError
 from trimtab.controller.testing import FakeCluster
+from trimtab.features import Summary
+from trimtab.ops.status.tree import Node
 from trimtab.ops.wait import wait_for_job
 
 
@@ -44,6 +49,15 @@ async def test_the_exit_code_tells_success_failure_and_a_timeout(cluster):  # no
         done = trimtab(*wait, "--timeout=1h30m")
         assert (done.returncode, done.stdout, done.stderr) == (0, "JobSet/set  Completed\n", "")
         assert trimtab(*wait, "--timeout=soon").returncode == 2
+
+
+async def test_a_ready_job_is_not_said_to_wait(capsys, monkeypatch):
+    job = Node(edge.incremental(), Summary(state="TrainWaiting", is_ready=True), [], "no samples")
+    monkeypatch.setattr("trimtab.ops.connecting.connect", lambda *_, **__: nullcontext())
+    monkeypatch.setattr("trimtab.ops.wait.wait_for_job", AsyncMock(return_value=job))
+    monkeypatch.setattr("trimtab.controller.manager.logs.configure_logs", lambda level: None)
+    await asyncio.to_thread(jobs.wait, "il/job")
+    assert capsys.readouterr().out == "IncrementalLearningJob/job  TrainWaiting\n"
 
 
 async def test_a_job_that_is_made_anew_is_not_the_one_that_was_waited_for():
