@@ -20,9 +20,8 @@ def agent(
     worker_bind_address: Annotated[
         str, typer.Option(metavar="HOST:PORT", help="Where this node's workers report.")
     ] = ":7364",
-    same_user: Annotated[
-        bool, typer.Option("--same-user", help="Workers run as this user: leave permissions alone.")
-    ] = False,
+    # Only for the local cluster, whose workers run as the agent's user and need no permissions.
+    same_user: Annotated[bool, typer.Option("--same-user", hidden=True)] = False,
 ) -> None:
     """Run the agent of an edge node, until SIGINT or SIGTERM."""
     from trimtab.edge.agent.main import Agent

@@ -39,6 +39,24 @@ PACKAGES = (
     "edge.worker.lifelong",
 )
 _PROTOCOLS = ("__call__", "__enter__", "__aenter__", "__iter__", "__aiter__", "__getitem__")
+# trimtab's own packages use these across modules, so they cannot have an underscore. No page names
+# them, and they are left out so that no release promises them.
+_INTERNAL_NAMES = re.compile(
+    r"controller\.Controller\.(cached|is_by_key|kinds)"
+    r"|controller\.(Converter|Mutator|Validator)\.answer"
+    r"|plugins\.providers\.ProviderRegistry\.described"
+    r"|plugins\.tasks\.Attempt\.check_room"
+    r"|runtimes\.Info\.has_first_rules"
+    r"|apis\.jobset\..*\.(restarts_one_job|may_restart_one_job)"
+    r"|apis\.kubeflow\..*Job\.written_as"
+)
+_INTERNAL_PARAMETERS = {
+    "controller.Context": {"reconciled"},
+    "controller.Process": {"socket", "action"},
+    "features.Shared": {"flags"},
+    "runtimes.Info": {"has_first_rules"},
+    "runtimes.Runtime.new_objects": {"has_first_rules"},
+}
 
 
 def breaks(released, current):
@@ -73,7 +91,9 @@ def python_names():
         for name, value in vars(module).items():
             if _is_model(value) and value.__module__ == each.name and name[0] != "_":
                 found |= described(f"{each.name.removeprefix('trimtab.')}.{name}", value)
-    return found
+    for name, parameters in _INTERNAL_PARAMETERS.items():
+        found[name] = {e for e in found[name] if parameters.isdisjoint(re.split("[!:=]", e))}
+    return {name: words for name, words in found.items() if not _INTERNAL_NAMES.fullmatch(name)}
 
 
 def described(path, value):
@@ -135,6 +155,7 @@ def commands():
     for name, command in typer.main.get_command(called.call_args.args[0]).commands.items():
         found[f"trimtab {name}"] = words = set()
         parameters = command.get_params(typer.Context(command))[:-1]  # without --help
+        parameters = [each for each in parameters if not each.hidden]
         for each in parameters:
             words |= {*each.opts, *each.secondary_opts, each.opts[0] + _default(each.default)}
             words |= {f"!{each.opts[0]}"} if each.required else set()
