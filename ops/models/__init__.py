@@ -115,7 +115,7 @@ def _generate(classes: Classes) -> str:
         import datamodel_code_generator as generator
         from datamodel_code_generator.format import Formatter
     except ImportError:
-        raise ConfigError("this needs trimtab's `models` extra: pip install it") from None
+        raise ConfigError("the generator is missing: install trimtab's `models` extra") from None
     text = generator.generate(
         json.dumps({"$defs": classes.definitions}),
         input_file_type=generator.InputFileType.JsonSchema,

@@ -15,7 +15,7 @@ from trimtab.apis import ObjectMeta, Resource, yaml_text
 from trimtab.apis.apiextensions.v1 import CustomResourceDefinition
 from trimtab.apis.core.v1 import Container, PodSpec, PodTemplateSpec
 from trimtab.apis.structural import structural_schema
-from trimtab.controller import Client, Controller, Manager
+from trimtab.controller import Client, ConfigError, Controller, Manager
 from trimtab.controller.documents import read_documents
 from trimtab.controller.testing import FakeCluster
 from trimtab.ops.models import module_for, read_definitions
@@ -218,3 +218,9 @@ def test_upstreams_crds_give_models_that_hold_its_examples(tmp_path):
     assert len(known) > 8
     for kind, body in known:
         assert kind.from_dict(body).to_dict() == body
+
+
+def test_a_missing_generator_names_its_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "datamodel_code_generator", None)
+    with pytest.raises(ConfigError, match="install trimtab's `models` extra"):
+        module_for([definition()], None)
