@@ -22,12 +22,15 @@ from trimtab.apis.batch.v1 import Job
 from trimtab.apis.core.v1 import PersistentVolumeClaim, Pod
 from trimtab.apis.katib.v1beta1 import EXPERIMENT_LABEL
 from trimtab.apis.kubeflow.v1 import PyTorchJob
+from trimtab.apis.rbac.v1 import Role, RoleBinding
 from trimtab.controller import Client, TrimtabError
 from trimtab.controller.testing import FakeCluster
 from trimtab.features import Location
+from trimtab.jobtools.transfer.stream import Denial
 from trimtab.ops.copying import helper, pods
 from trimtab.ops.copying.addresses import locate, parse
 from trimtab.ops.copying.copy import Copier
+from trimtab.ops.copying.ends import Denied, End
 
 VOLUMES = {"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "work"}}]}
 
@@ -173,6 +176,41 @@ async def test_files_go_to_a_claim_and_back_in_a_restricted_namespace(client, co
     assert shown[0][0] < shown[-1][0] == shown[-1][1] == sum(map(len, files.values()))
     with pytest.raises(TrimtabError, match=r"cannot start: .*violates PodSecurity"):
         await copier().copy("node/edge-0:/data/a", str(tmp_path / "a"))
+
+
+async def test_the_documented_rights_do_for_a_second_pod_after_a_denial(
+    local_cluster, client, tmp_path, monkeypatch
+):
+    rules = [
+        {"apiGroups": ["batch"], "resources": ["jobs"], "verbs": ["create", "patch", "delete"]},
+        {"apiGroups": [""], "resources": ["pods"], "verbs": ["list", "watch"]},
+        {"apiGroups": [""], "resources": ["pods/exec"], "verbs": ["create", "get"]},
+        {"apiGroups": [""], "resources": ["persistentvolumeclaims"], "verbs": ["get"]},
+    ]
+    named = {"metadata": {"name": "copier"}}
+    granted = {
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": "copier"},
+        "subjects": [{"kind": "User", "name": "copier"}],
+    }
+    await client.create(Role.from_dict(named | {"rules": rules}))
+    await client.create(RoleBinding.from_dict(named | granted))
+    await client.create(claim())
+    checked, check = [], End.check
+
+    # All files of the local cluster belong to one user, so the denial is made up.
+    async def deny_the_first_pod(end, *, writes):
+        if end.pod:
+            checked.append([each.name for each in await client.list(Pod)])
+            if len(checked) == 1:
+                raise Denied("denied", Denial(1000, 1000, False))
+        await check(end, writes=writes)
+
+    monkeypatch.setattr(End, "check", deny_the_first_pod)
+    kubeconfig = local_cluster.control_plane.kubeconfig_for("copier")
+    copier = Copier(connect=partial(Client, kubeconfig, namespace=client.namespace), image="any")
+    await copier.copy(str(fill(tmp_path / "source", FILES)), "pvc/work:in")
+    [first], [second] = checked
+    assert first != second
 
 
 async def test_a_missing_folder_of_a_node_is_told_at_once(copier, tmp_path):
