@@ -9,8 +9,8 @@ from trimtab.apis import Resource
 from trimtab.apis.conditions import first_true
 
 _TROUBLES = ("Failed", "Blocked", "Degraded")
-_WELL_ENDED = ("Complete", "Completed", "Succeeded")
-_STATES = ("Failed", *_WELL_ENDED, "Blocked", "Suspended", "Restarting")
+WELL_ENDED = ("Complete", "Completed", "Succeeded")
+_STATES = ("Failed", *WELL_ENDED, "Blocked", "Suspended", "Restarting")
 
 
 Cell: TypeAlias = str | float | bool | None
@@ -53,7 +53,7 @@ def from_conditions(obj: Resource) -> Summary | None:
         return None
     state = first_true(obj, *_STATES, "Running", "Ready")
     word = state.type if state else "Pending"
-    done = 1 if word in _WELL_ENDED else None
+    done = 1 if word in WELL_ENDED else None
     return Summary(state=word, why=trouble(obj), done=done, is_ready=word == "Ready")
 
 

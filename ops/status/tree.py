@@ -10,12 +10,11 @@ from trimtab.controller.user_code import text_of
 from trimtab.features.causes.failures import failure_in
 from trimtab.features.feature import Feature
 from trimtab.features.registry import try_features
-from trimtab.features.summary import Summary
+from trimtab.features.summary import WELL_ENDED, Summary
 from trimtab.ops.status import built_in
 
 Summarize = Callable[[Resource], Summary | None]
-_WELL_ENDED = ("Complete", "Completed", "Succeeded")
-_ENDED = (*_WELL_ENDED, "Failed", "Killed", "EarlyStopped", "MetricsUnavailable")
+_ENDED = (*WELL_ENDED, "Failed", "Killed", "EarlyStopped", "MetricsUnavailable")
 
 
 class Summarized(NamedTuple):
@@ -48,7 +47,7 @@ class Node:
 
     @property
     def has_succeeded(self) -> bool:
-        return self.summary.state in _WELL_ENDED
+        return self.summary.state in WELL_ENDED
 
     @property
     def cause(self) -> str:
