@@ -1,4 +1,6 @@
 # Each node has this directory as /data/flower/app, and the image has trimtab[flower].
+# A line of each Dataset is an image of scikit-learn's digits: 64 pixels from 0 to 1, and then its
+# digit, with spaces between them. edge-0 has the digits 0 to 4, and edge-1 the others.
 apiVersion: sedna.io/v1alpha1
 kind: Dataset
 metadata: {name: low}
