@@ -13,7 +13,7 @@ from statistics import median, quantiles
 import aiohttp
 
 from examples.operators.widgets import Widget, WidgetSpec, widgets
-from hack.bench import world
+from hack.bench import features, world
 from hack.bench.programs import Program, memory_mib
 from hack.bench.world import Audit, new_namespace, widget_name
 from trimtab.apis import ObjectMeta
@@ -348,7 +348,7 @@ async def _is_ready(address):
 
 # The largest come last, as they leave the server slower.
 _IN_ORDER = (churn, idle, arrivals, converge, cache, shards, trainjobs, latency, tenfold)
-WORKS = {each.__name__: each for each in _IN_ORDER}
+WORKS = {each.__name__: each for each in (*_IN_ORDER, *features.WORKS)}
 
 
 async def _install(client: Client) -> None:
