@@ -15,7 +15,7 @@ from trimtab.apis import Resource
 from trimtab.apis.interop import Foreign
 from trimtab.apis.kinds import Kind, R, as_kind, as_resource
 from trimtab.controller.client.client import Client, backend_of, connection_of
-from trimtab.controller.client.entry import Key, decode
+from trimtab.controller.client.entry import Entry, Key, decode
 from trimtab.controller.errors import NotFound, TerminalError
 from trimtab.controller.reconcile.events import Recorder, Topic
 from trimtab.controller.reconcile.ownership.children import Children
@@ -148,3 +148,8 @@ class Context:
             owner = f"{self._kind.resource_type.kind} {self._key}"
             raise NotFound(f"{owner} is gone, and so has no children", code=404, reason="NotFound")
         return self._reconciled.children
+
+
+async def child_entries(ctx: Context, kind: type[Resource]) -> Sequence[Entry]:
+    """As `Context.children`, with nothing decoded."""
+    return await ctx._family().entries(kind)  # noqa: SLF001 (in the module of its class)
