@@ -16,8 +16,7 @@ from trimtab.features.registry import outputs_of
 from trimtab.features.sharing import WORKERS
 from trimtab.features.trial.settings import Settings
 from trimtab.plugins.trials.experiment import check, sample_trial, template_in
-from trimtab.plugins.trials.observation import rungs_of
-from trimtab.plugins.trials.progress import state_of
+from trimtab.plugins.trials.observation import rungs_of, state_of
 
 
 def _parts(shared: Shared) -> list[Part]:

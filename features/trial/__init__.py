@@ -24,8 +24,7 @@ from trimtab.plugins.metrics.lines import is_number
 from trimtab.plugins.providers import ProviderRegistry
 from trimtab.plugins.trials.halving import PRUNE
 from trimtab.plugins.trials.job import UID_LABEL, TrialJob, untyped
-from trimtab.plugins.trials.observation import badness, result_of, value_of
-from trimtab.plugins.trials.progress import state_of
+from trimtab.plugins.trials.observation import badness, result_of, state_of, value_of
 from trimtab.runtimes.containers import DEFAULT_IMAGE
 
 # A run's timeout, which also ends the reading of a log that stalls.

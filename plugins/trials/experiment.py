@@ -24,11 +24,10 @@ from trimtab.plugins.providers import ProviderRegistry
 from trimtab.plugins.trials import algorithms, halving, hyperband, limits, space, template
 from trimtab.plugins.trials.job import InvalidTrial, TrialJob
 from trimtab.plugins.trials.observation import START_STEP, median_stop, stopping_rules
+from trimtab.plugins.trials.record import NUMBER, Record
 from trimtab.plugins.trials.template import FIELD
-from trimtab.runtimes.annotations import number
 from trimtab.runtimes.errors import listed
 
-_NUMBER = "trimtab.dev/trial-number"
 _LONGEST_NAME, _LARGEST_GRID_AXIS = 40, 10_000
 
 
@@ -82,7 +81,7 @@ def new_trial(
     body: dict[str, Any],
     index: int,
     point: Mapping[str, str],
-    others: Sequence[Trial],
+    others: Sequence[Record],
 ) -> Trial:
     """The name follows from `index`, so that no lost reply or stale read makes a Trial twice."""
     spec, given = experiment.spec, experiment.spec.trial_template
@@ -91,19 +90,20 @@ def new_trial(
         name=f"{experiment.name}-{digest[:8]}",
         namespace=experiment.metadata.namespace,
         labels=experiment.metadata.labels | {EXPERIMENT_LABEL: experiment.name},
-        annotations={_NUMBER: str(index)} | halving.annotations(spec),
+        annotations={NUMBER: str(index)} | halving.annotations(spec),
     )
     if settings := median_stop(spec):
         metadata.annotations[START_STEP] = str(settings["start_step"])
     names = metadata.name or "", experiment.namespace or "default"
     values = template.values_of(body, given.trial_parameters, point, *names)
+    means = [each.early_mean for each in others if each.early_mean is not None]
     own = TrialSpec(
         objective=spec.objective,
         parameter_assignments=[NameValue(name=name, value=value) for name, value in point.items()],
         run_spec=template.filled(body, values),
         retain_run=given.retain,
         metrics_collector=_collector(spec),
-        early_stopping_rules=stopping_rules(spec, others),
+        early_stopping_rules=stopping_rules(spec, means),
         **{field: value for field in JobRules.model_fields if (value := getattr(given, field))},
     )
     return Trial(metadata=metadata, spec=own)
@@ -115,11 +115,6 @@ def _collector(spec: ExperimentSpec) -> MetricsCollector | None:
     if given and given.collector and given.collector.kind == "StdOut":
         return MetricsCollector(source=given.source) if given.source else None
     return given
-
-
-def index_of(trial: Trial) -> int:
-    """The Trial's place in the order in which its Experiment made the Trials."""
-    return number(trial.metadata.annotations.get(_NUMBER)) or 0
 
 
 def grid_size(spec: ExperimentSpec) -> int | None:

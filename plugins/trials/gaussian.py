@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 from optuna import Study
-from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
+from optuna.distributions import BaseDistribution, CategoricalDistribution
 from optuna.samplers import RandomSampler
 from optuna.trial import FrozenTrial, TrialState
 from scipy.stats import norm
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
+
+from trimtab.plugins.trials.studies import size_of
 
 # A fit takes cubic time.
 _MOST_POINTS = 300
@@ -68,22 +70,16 @@ class GaussianProcessSampler(RandomSampler):
         return {name: column[best].item() for name, column in candidates.items()}
 
     def _draw(self, distribution: BaseDistribution) -> Any:
-        if size := _size(distribution):
+        if size := size_of(distribution):
             return self._chance.integers(size, size=_CANDIDATES)
         return self._chance.random(_CANDIDATES)
-
-
-def _size(distribution: BaseDistribution) -> int | None:
-    if isinstance(distribution, CategoricalDistribution):
-        return len(distribution.choices)
-    return distribution.high + 1 if isinstance(distribution, IntDistribution) else None
 
 
 def _features(columns: dict[str, Any], space: dict[str, BaseDistribution]) -> Any:
     """A matrix of features from 0 to 1. A categorical parameter has a column for each choice."""
     parts = []
     for name, distribution in space.items():
-        size, column = _size(distribution) or 1, columns[name][:, None]
+        size, column = size_of(distribution) or 1, columns[name][:, None]
         is_choice = isinstance(distribution, CategoricalDistribution)
         parts.append(column == np.arange(size) if is_choice else column / max(size - 1, 1))
     return np.hstack(parts).astype(float)

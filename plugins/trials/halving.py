@@ -5,8 +5,9 @@ A Trial keeps the objective's value at each rung in its status, and its Experime
 
 from collections.abc import Iterator, Sequence
 
-from trimtab.apis.katib.v1beta1 import ExperimentSpec, Trial
-from trimtab.plugins.trials.observation import FACTOR, FIRST_RUNG, badness, rungs_of
+from trimtab.apis.katib.v1beta1 import ExperimentSpec
+from trimtab.plugins.trials.observation import FACTOR, FIRST_RUNG, badness
+from trimtab.plugins.trials.record import Record
 from trimtab.runtimes.annotations import number
 
 # This annotation asks that a Trial be stopped early. Its value says why.
@@ -21,13 +22,13 @@ def annotations(spec: ExperimentSpec) -> dict[str, str]:
     return {FIRST_RUNG: given.get("min_resource", "1"), FACTOR: given.get("reduction_factor", "4")}
 
 
-def laggards(spec: ExperimentSpec, trials: Sequence[Trial]) -> Iterator[tuple[Trial, str]]:
+def laggards(spec: ExperimentSpec, trials: Sequence[Record]) -> Iterator[tuple[Record, str]]:
     """The active Trials that are not among the best at their latest rung, each with the reason."""
     if not (factor := number(annotations(spec).get(FACTOR))):
         return
-    curves = [[badness(spec.objective, value) for value in rungs_of(each)] for each in trials]
+    curves = [[badness(spec.objective, value) for value in each.rungs] for each in trials]
     for trial, curve in zip(trials, curves, strict=True):
-        if curve and not trial.end:
+        if curve and trial.is_active:
             rivals = [each[len(curve) - 1] for each in curves if len(each) >= len(curve)]
             place, kept = 1 + sum(e < curve[-1] for e in rivals), max(len(rivals) // factor, 1)
             if place > kept:

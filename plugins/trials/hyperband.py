@@ -5,6 +5,7 @@ are run again with `eta` times as much, up to `r_l`.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from typing import NamedTuple, TypeAlias
@@ -39,16 +40,26 @@ def next_run(spec: ExperimentSpec, runs: Sequence[Run]) -> tuple[Configuration |
     settings, brackets = spec.algorithm.settings, list[_Bracket]()
     plans = _plans(Fraction(settings["r_l"]), Fraction(settings.get("eta", 3)))
     first_resources = [plan[0].resource for plan in plans]
+    # The brackets in which each configuration has been tried, and those with room for another.
+    homes, unfilled = defaultdict[Configuration, list[_Bracket]](list), list[_Bracket]()
     for run in runs:
         # A promotion is looked for first, as a later bracket may begin at the same resource.
-        if any(e.take_promoted(run) for e in brackets) or any(e.take_new(run) for e in brackets):
+        if any(each.take_promoted(run) for each in homes[run.configuration]):
             continue
-        if run.resource in first_resources:
-            brackets.append(_Bracket(plans[first_resources.index(run.resource)], run))
+        if run.resource not in first_resources:
+            continue
+        home = next((each for each in unfilled if each.plan[0].resource == run.resource), None)
+        if home is None:
+            brackets.append(home := _Bracket(plans[first_resources.index(run.resource)]))
+            unfilled.append(home)
+        home.take_new(run)
+        homes[run.configuration].append(home)
+        if not home.has_room:
+            unfilled.remove(home)
     if promotion := next(filter(None, (each.promotion() for each in brackets)), None):
         return promotion
-    if unfilled := next((each for each in brackets if each.has_room), None):
-        return None, unfilled.plan[0].resource
+    if unfilled:
+        return None, unfilled[0].plan[0].resource
     following = plans.index(brackets[-1].plan) + 1 if brackets else 0
     return None, first_resources[following % len(plans)]
 
@@ -72,17 +83,15 @@ def _plans(most: Fraction, eta: Fraction) -> list[list[_Rung]]:
 
 
 class _Bracket:
-    def __init__(self, plan: list[_Rung], first: Run) -> None:
-        self.plan, self._rungs = plan, [[first], *([] for _ in plan[1:])]
+    def __init__(self, plan: list[_Rung]) -> None:
+        self.plan, self._rungs = plan, [list[Run]() for _ in plan]
 
     @property
     def has_room(self) -> bool:
         return len(self._rungs[0]) < self.plan[0].size
 
-    def take_new(self, run: Run) -> bool:
-        if fits := self.has_room and run.resource == self.plan[0].resource:
-            self._rungs[0].append(run)
-        return fits
+    def take_new(self, run: Run) -> None:
+        self._rungs[0].append(run)
 
     def take_promoted(self, run: Run) -> bool:
         for below, rung, plan in zip(self._rungs, self._rungs[1:], self.plan[1:], strict=False):

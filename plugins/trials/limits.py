@@ -11,7 +11,7 @@ MOST_METRICS = 100
 _MOST_AT_ONCE, _MOST_PARAMETERS, _MOST_VALUES = 1000, 200, 20_000
 # TPE weighs each candidate for each parameter. A hundred listed values cost as much as a parameter.
 _MOST_CANDIDATES = 20_000
-# Each reconcile of an Experiment reads all of its Trials.
+# The cache holds all Trials, and the first run of an Experiment decodes them all.
 _ALL_TRIALS = Room(32, 500_000)
 # A stand-in of about the size of a Trial's metadata and status.
 _REST_OF_A_TRIAL = [{"text": "x" * 100}] * 10

@@ -5,6 +5,7 @@ import re
 import statistics
 from collections.abc import Sequence
 
+from trimtab.apis.conditions import first_true
 from trimtab.apis.katib.v1beta1 import (
     UNAVAILABLE,
     Collection,
@@ -144,10 +145,14 @@ def value_in(observation: Observation | None, objective: Objective, name: str) -
     return next(filter(is_number, texts), None)
 
 
+def state_of(trial: Trial) -> str:
+    condition = trial.end or first_true(trial, "Running")
+    return condition.type if condition else "Pending"
+
+
 def result_of(trial: Trial) -> str | None:
     """The objective's value, once it is final."""
-    counts = trial.end and trial.end.type in ("Succeeded", "EarlyStopped")
-    return value_of(trial) if counts else None
+    return value_of(trial) if state_of(trial) in ("Succeeded", "EarlyStopped") else None
 
 
 def badness(objective: Objective, value: str | float) -> float:
@@ -185,11 +190,15 @@ def median_stop(spec: ExperimentSpec) -> dict[str, int]:
     return {name: number(given.get(name)) or default for name, default in MEDIAN_STOP.items()}
 
 
-def stopping_rules(spec: ExperimentSpec, trials: Sequence[Trial]) -> list[EarlyStoppingRule]:
+def early_mean_of(trial: Trial) -> float | None:
+    """The average of the objective's first reports, if the Trial has succeeded."""
+    tally = _tally(trial, trial.spec.objective.objective_metric_name)
+    return tally.early_mean if tally and state_of(trial) == "Succeeded" else None
+
+
+def stopping_rules(spec: ExperimentSpec, means: Sequence[float]) -> list[EarlyStoppingRule]:
     """The rules for a new Trial: it must beat the median of successful Trials' early averages."""
     name, settings = spec.objective.objective_metric_name, median_stop(spec)
-    tallies = (_tally(each, name) for each in trials if each.end and each.end.type == "Succeeded")
-    means = [each.early_mean for each in tallies if each]
     if not settings or len(means) < settings["min_trials_required"]:
         return []
     rule = EarlyStoppingRule(

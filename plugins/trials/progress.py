@@ -1,15 +1,15 @@
 """Works out an Experiment's progress from its Trials alone."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 
-from trimtab.apis.conditions import first_true
-from trimtab.apis.katib.v1beta1 import ExperimentSpec, ExperimentStatus, OptimalTrial, Trial
+from trimtab.apis.katib.v1beta1 import ExperimentSpec, ExperimentStatus
 from trimtab.plugins.history import extended, thinned
 from trimtab.plugins.trials.experiment import grid_size
-from trimtab.plugins.trials.observation import badness, result_of
+from trimtab.plugins.trials.observation import badness
+from trimtab.plugins.trials.record import Record
 
 MAX_TRIALS_REACHED = "ExperimentMaxTrialsReached"
 # The name of the curve in an Experiment's history.
@@ -34,24 +34,23 @@ class Verdict:
     message: str
 
 
-def state_of(trial: Trial) -> str:
-    condition = trial.end or first_true(trial, "Running")
-    return condition.type if condition else "Pending"
-
-
 class Progress:
     """`trials` are in the order in which they were made."""
 
-    def __init__(self, spec: ExperimentSpec, trials: Sequence[Trial]) -> None:
+    def __init__(self, spec: ExperimentSpec, trials: Sequence[Record]) -> None:
         self._spec, self.trials = spec, list(trials)
-        self._by_state: dict[str, list[Trial]] = defaultdict(list)
-        self.active: list[Trial] = []
-        for trial in trials:
-            self._by_state[state := state_of(trial)].append(trial)
-            if state in ("Pending", "Running"):
-                self.active.append(trial)
-        self._results = [(value, trial) for trial in trials if (value := result_of(trial))]
-        self._best = min(self._results, key=lambda each: self._badness(each[0]), default=None)
+        self._by_state: dict[str, list[Record]] = defaultdict(list)
+        self.active = [each for each in trials if each.is_active]
+        self.best: Record | None = None
+        # For each Trial with a result: its place, and the best result up to there.
+        self._curve: list[tuple[int, str]] = []
+        least, so_far = math.inf, ""
+        for place, trial in enumerate(trials, 1):
+            self._by_state[trial.state].append(trial)
+            if trial.result:
+                if (own := self._badness(trial.result)) < least:
+                    self.best, least, so_far = trial, own, trial.result
+                self._curve.append((place, so_far))
 
     @property
     def wanted(self) -> int:
@@ -64,12 +63,13 @@ class Progress:
     def verdict(self) -> Verdict | None:
         spec, goal = self._spec, self._spec.objective.goal
         failed = [*self._by_state["Failed"], *self._by_state["MetricsUnavailable"]]
-        if self._best and goal is not None and self._badness(self._best[0]) <= self._badness(goal):
-            why = f"{self._best[0]} reaches the goal"
-            return Verdict("Succeeded", "ExperimentGoalReached", why)
+        best = self.best.result if self.best else None
+        if best and goal is not None and self._badness(best) <= self._badness(goal):
+            return Verdict("Succeeded", "ExperimentGoalReached", f"{best} reaches the goal")
         allowed = spec.max_failed_trial_count
-        if failed and allowed is not None and len(failed) >= allowed and (end := failed[0].end):
-            why = f"{len(failed)} Trials gave no result, such as {failed[0].name}: {end.message}"
+        if failed and allowed is not None and len(failed) >= allowed:
+            example = f"{failed[0].name}: {failed[0].why_it_ended}"
+            why = f"{len(failed)} Trials gave no result, such as {example}"
             return Verdict("Failed", "ExperimentFailed", why)
         if spec.max_trial_count and self._finished >= spec.max_trial_count:
             return Verdict("Succeeded", MAX_TRIALS_REACHED, f"{self._finished} Trials have ended")
@@ -82,19 +82,9 @@ class Progress:
         for state, (count, names) in _FIELDS.items():
             setattr(status, count, len(self._by_state[state]) or None)
             setattr(status, names, [each.name for each in self._by_state[state]])
-        if self._best and (best := self._best[1]).status:
-            status.current_optimal_trial = OptimalTrial(
-                best_trial_name=best.name,
-                parameter_assignments=best.spec.parameter_assignments,
-                observation=best.status.observation,
-            )
-        values = (value for value, _ in self._results)
-        curve = list(accumulate(values, lambda *both: min(both, key=self._badness)))
-        floats = [*map(float, curve)]
-        kept = thinned([*enumerate(floats)], _POINTS_OF_THE_CURVE)
-        status.best_so_far = [curve[index] for index, _ in kept]
-        places = (place for place, trial in enumerate(self.trials, 1) if result_of(trial))
-        points = zip(places, floats, strict=True)
+        points = [(place, float(value)) for place, value in self._curve]
+        kept = thinned([*enumerate(value for _, value in points)], _POINTS_OF_THE_CURVE)
+        status.best_so_far = [self._curve[index][1] for index, _ in kept]
         # Trials end in any order and may be deleted, so the curve is made anew each time.
         status.history = extended(None, {BEST: points})
 

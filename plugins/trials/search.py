@@ -4,9 +4,8 @@ import math
 import random
 import warnings
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import optuna
 from optuna import distributions, samplers
@@ -16,19 +15,16 @@ from trimtab.apis.katib.v1beta1 import ExperimentSpec
 from trimtab.plugins.trials import hyperband
 from trimtab.plugins.trials.observation import badness
 from trimtab.plugins.trials.space import Axis
+from trimtab.plugins.trials.studies import ASKS, Known, Space, study_of
 from trimtab.runtimes.annotations import number
 
-# These samplers keep state in the study as they sample, so each earlier point is asked for again.
-_REPLAYED = (samplers.CmaEsSampler, samplers.QMCSampler)
-_ASKS, _STARTUP = 3, 10
-_Space = dict[str, distributions.BaseDistribution]
+_STARTUP = 10
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 warnings.filterwarnings("ignore", category=optuna.exceptions.ExperimentalWarning)
 
 
-@dataclass(frozen=True)
-class Past:
+class Past(NamedTuple):
     point: Mapping[str, str]
     value: str | None = None
     is_running: bool = False
@@ -75,11 +71,11 @@ def _sampled(
     axes = [Axis(each, ignores_distribution=is_grid) for each in spec.parameters]
     taken = {tuple(each.point.get(axis.name) for axis in axes) for each in past}
     chance = random.Random(f"{seed} {len(past)}")
-    sampler = _sampler(spec, random.Random(seed).getrandbits(31), chance.getrandbits(31))
-    study, space = optuna.create_study(sampler=sampler), {e.name: _distribution(e) for e in axes}
-    for each in taught:
-        _tell(study, spec, space, axes, each)
-    for _ in range(_ASKS):
+    space = {axis.name: _distribution(axis) for axis in axes}
+    sampler = _sampler(spec, space, random.Random(seed).getrandbits(31), chance.getrandbits(31))
+    learns = spec.algorithm.algorithm_name not in ("random", "grid")
+    study = study_of(sampler, space, _known(spec, axes, taught) if learns else ())
+    for _ in range(ASKS):
         asked = study.ask(space).params
         point = {axis.name: axis.text(asked[axis.name]) for axis in axes}
         if tuple(point.values()) not in taken:
@@ -87,12 +83,11 @@ def _sampled(
     return _untried(spec, taken, chance) or point
 
 
-def _sampler(spec: ExperimentSpec, lasting: int, fresh: int) -> samplers.BaseSampler:
+def _sampler(spec: ExperimentSpec, space: Space, lasting: int, fresh: int) -> samplers.BaseSampler:
     """A sampler is made anew for each point, so most would repeat a point with a `lasting` seed.
 
-    Our own samplers are imported on use, because both load SciPy, which takes 65 MiB.
+    Our own samplers are imported on use, because they load SciPy, which takes 65 MiB.
     """
-    others: dict[str, Any] = {"independent_sampler": samplers.RandomSampler(fresh)}
     name, settings = spec.algorithm.algorithm_name, spec.algorithm.settings
     match name:
         case "tpe" | "multivariate-tpe" | "hyperband":
@@ -104,14 +99,15 @@ def _sampler(spec: ExperimentSpec, lasting: int, fresh: int) -> samplers.BaseSam
                 multivariate=name != "tpe",
                 constant_liar=True,
             )
-        case "cmaes" if (strategy := settings.get("restart_strategy", "none").lower()) != "none":
-            from trimtab.plugins.trials.restarts import RestartingCmaSampler
-
-            return RestartingCmaSampler(strategy, lasting, fresh, spec.parallel_trial_count)
         case "cmaes":
-            return samplers.CmaEsSampler(seed=lasting, warn_independent_sampling=False, **others)
+            from trimtab.plugins.trials.cma import CmaSampler
+
+            strategy = settings.get("restart_strategy", "none").lower()
+            return CmaSampler(strategy, lasting, fresh, spec.parallel_trial_count)
         case "sobol":
-            return samplers.QMCSampler(seed=lasting, scramble=True, **others)
+            from trimtab.plugins.trials.sobol import SobolSampler
+
+            return SobolSampler(lasting, space)
         case "bayesianoptimization":
             from trimtab.plugins.trials.gaussian import GaussianProcessSampler
 
@@ -129,24 +125,18 @@ def _distribution(axis: Axis) -> distributions.BaseDistribution:
     return distributions.FloatDistribution(0, 1)
 
 
-def _tell(
-    study: optuna.Study, spec: ExperimentSpec, space: _Space, axes: Sequence[Axis], past: Past
-) -> None:
-    value = badness(spec.objective, past.value) if past.value else None
-    positions = {axis.name: axis.position(past.point.get(axis.name, "")) for axis in axes}
-    if None in positions.values():
-        return
-    state = TrialState.FAIL if value is None else TrialState.COMPLETE
-    state = TrialState.RUNNING if past.is_running else state
-    if not isinstance(study.sampler, _REPLAYED):
-        fields: dict[str, Any] = {"params": positions, "distributions": space, "value": value}
-        study.add_trial(optuna.trial.create_trial(state=state, **fields))
-        return
-    study.enqueue_trial(positions)
-    trial = study.ask(space)
-    _ = trial.relative_params
-    if not past.is_running:
-        study.tell(trial, value, state)
+def _known(spec: ExperimentSpec, axes: Sequence[Axis], past: Sequence[Past]) -> Iterator[Known]:
+    """Leaves out the points that are not in the space."""
+    for each in past:
+        positions = {}
+        for axis in axes:
+            if (position := axis.position(each.point.get(axis.name, ""))) is None:
+                break
+            positions[axis.name] = position
+        else:
+            value = badness(spec.objective, each.value) if each.value else None
+            state = TrialState.FAIL if value is None else TrialState.COMPLETE
+            yield positions, TrialState.RUNNING if each.is_running else state, value
 
 
 def _untried(

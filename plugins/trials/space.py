@@ -59,6 +59,8 @@ class Axis:
         self._step = Decimal(space.step or 1) if is_stepped else None
         shape = "" if ignores_distribution or self.choices else (space.distribution or "").lower()
         self._is_log, self._is_bell = shape.startswith("log"), shape.endswith("normal")
+        self._bounds = float(self._least), float(self._most)
+        self._low, self._high = map(self._scaled, self._bounds)
         steps = int((self._most - self._least) / self._step) + 1 if self._step else None
         self.size = len(self.choices) or steps
         """How many values there are, if they can be counted."""
@@ -69,11 +71,10 @@ class Axis:
             return self.choices[int(position)]
         if self.is_counted:
             return self._stepped(int(position))
-        low, high = self._scaled(self._least), self._scaled(self._most)
         share = _BELL.inv_cdf(_TAIL + position * (1 - 2 * _TAIL)) if self._is_bell else position
-        value = low + share * (high - low)
+        value = self._low + share * (self._high - self._low)
         value = math.exp(value) if self._is_log else value
-        value = min(max(value, float(self._least)), float(self._most))
+        value = min(max(value, self._bounds[0]), self._bounds[1])
         if self._step and self.size:
             return self._stepped(min(self._index(Decimal(value)), self.size - 1))
         return repr(value)
@@ -82,17 +83,16 @@ class Axis:
         """The position of a value, or `None` for a value that is not on this axis."""
         if self.choices:
             return self.choices.index(text) if text in self.choices else None
-        if not (is_number(text) and float(self._least) <= float(text) <= float(self._most)):
+        if not (is_number(text) and self._bounds[0] <= (value := float(text)) <= self._bounds[1]):
             return None
         if self.is_counted and self.size:
             return min(self._index(Decimal(text)), self.size - 1)
-        low, high = self._scaled(self._least), self._scaled(self._most)
-        share = (self._scaled(Decimal(text)) - low) / ((high - low) or 1)
+        share = (self._scaled(value) - self._low) / ((self._high - self._low) or 1)
         quantile = (_BELL.cdf(share) - _TAIL) / (1 - 2 * _TAIL) if self._is_bell else share
         return min(max(quantile, 0), 1)
 
-    def _scaled(self, value: Decimal) -> float:
-        return math.log(value) if self._is_log else float(value)
+    def _scaled(self, value: float) -> float:
+        return math.log(value) if self._is_log else value
 
     def _index(self, value: Decimal) -> int:
         return round((value - self._least) / (self._step or 1))

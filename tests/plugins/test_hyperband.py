@@ -11,6 +11,7 @@ from trimtab.plugins.providers import ProviderRegistry
 from trimtab.plugins.trials.experiment import check, new_trial
 from trimtab.plugins.trials.halving import laggards
 from trimtab.plugins.trials.observation import Observer
+from trimtab.plugins.trials.record import Record
 from trimtab.plugins.trials.search import Past, next_point
 
 EPOCHS = parameter("epochs", "int", min="1", max="1")
@@ -122,7 +123,8 @@ def test_successive_halving_prunes_where_optunas_pruner_does(direction):
         for step in range(1, 21):
             observer.add("loss", str(value := chance.randrange(20)), step)
             theirs.report(value, step)
-            is_pruned = any(each is trials[-1] for each, _ in laggards(given.spec, trials))
+            records = list(map(Record.of, trials))
+            is_pruned = any(each is records[-1] for each, _ in laggards(given.spec, records))
             assert is_pruned == theirs.should_prune()
             if is_pruned:
                 break

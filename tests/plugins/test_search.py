@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from tests.trials import algorithm, experiment, parameter
 from trimtab.plugins.trials.algorithms import SEARCHES
-from trimtab.plugins.trials.restarts import RestartingCmaSampler
+from trimtab.plugins.trials.cma import CmaSampler
 from trimtab.plugins.trials.search import Past, next_point
 from trimtab.plugins.trials.space import Axis
 
@@ -121,7 +121,7 @@ def test_cmaes_starts_again_once_it_has_converged(strategy):
 
 def test_bipop_takes_small_populations_between_the_large_ones():
     def populations(strategy):
-        sampler, chance = RestartingCmaSampler(strategy, 1, 1, 1), np.random.default_rng(1)
+        sampler, chance = CmaSampler(strategy, 1, 1, 1), np.random.default_rng(1)
         flat = [(chance.random(2), 1.0) for _ in range(700)]
         runs = (sampler._current_run(2, iter(flat[:count])) for count in (0, 200, 400, 700))
         return [each.population_size for each in runs]

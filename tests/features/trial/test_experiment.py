@@ -27,8 +27,8 @@ from trimtab.controller.testing import FakeCluster, simulate
 from trimtab.features import Shared
 from trimtab.features.registry import load_features
 from trimtab.ops.status.tree import summarizers
-from trimtab.plugins.trials.experiment import index_of
 from trimtab.plugins.trials.progress import Progress
+from trimtab.plugins.trials.record import index_of
 
 SHARED = Shared(trial_kinds=["Job.v1.batch"])
 PARTS = [partial(each.factory, SHARED) for each in load_features(["trial", "experiment"])]

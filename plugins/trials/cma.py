@@ -1,4 +1,8 @@
-"""CMA-ES that starts again once it has converged. Optuna's own sampler no longer does."""
+"""CMA-ES, which may start again once it has converged.
+
+Optuna's own sampler no longer restarts, and it regains its state only by drawing each earlier point
+again.
+"""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -11,11 +15,13 @@ from optuna.distributions import BaseDistribution, FloatDistribution, IntDistrib
 from optuna.samplers import RandomSampler
 from optuna.trial import FrozenTrial
 
+from trimtab.plugins.trials.studies import size_of
+
 # The first step size, as a share of each axis.
 _SIGMA = 1 / 6
 
 
-class RestartingCmaSampler(RandomSampler):
+class CmaSampler(RandomSampler):
     """Replays the study's results by generations. Categorical parameters are sampled at random."""
 
     def __init__(self, strategy: str, lasting: int, fresh: int, at_once: int) -> None:
@@ -38,10 +44,7 @@ class RestartingCmaSampler(RandomSampler):
     ) -> dict[str, Any]:
         if not search_space:
             return {}
-        sizes = {
-            name: each.high + 1 if isinstance(each, IntDistribution) else None
-            for name, each in search_space.items()
-        }
+        sizes = {name: size_of(each) for name, each in search_space.items()}
         results = (
             (np.array([_share(each.params[name], size) for name, size in sizes.items()]), value)
             for each in study.get_trials(deepcopy=False)
@@ -61,7 +64,7 @@ class RestartingCmaSampler(RandomSampler):
         first = large = run.population_size
         is_small, lead_of_large = False, 0
         while True:
-            while not run.should_stop():
+            while self._strategy == "none" or not run.should_stop():
                 generation = list(islice(results, run.population_size))
                 if len(generation) < run.population_size:
                     return run
