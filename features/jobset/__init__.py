@@ -12,7 +12,8 @@ from trimtab.features import Feature, Location, Rendering, Shared
 from trimtab.features.causes.failures import RULES
 from trimtab.features.causes.refused_pods import JOBS_OF_JOBSETS, REFUSALS
 from trimtab.features.jobset import children, limits
-from trimtab.features.jobset.reconciler import reconcile
+from trimtab.features.jobset.reconciler import JobSetReconciler
+from trimtab.features.jobset.templates import Outline
 from trimtab.features.outputs import mounted_volumes
 from trimtab.features.ownership import DEFINITION_METADATA, StandIn, stand_in_validator
 from trimtab.features.sharing import WORKERS
@@ -22,8 +23,8 @@ from trimtab.features.summary import Summary, from_conditions
 def _parts(_: Shared) -> list[Part]:
     services, claims = (Watch(e, labels=NAME_LABEL) for e in (Service, PersistentVolumeClaim))
     controller = Controller(
-        JobSet,
-        StandIn(reconcile),
+        Outline,
+        StandIn(JobSetReconciler().reconcile),
         owns=[JOBS_OF_JOBSETS, services, claims],
         reads=[
             DEFINITION_METADATA,

@@ -1,22 +1,13 @@
 """What a JobSet's live Jobs say about its current attempt."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from trimtab.apis import Condition
-from trimtab.apis.conditions import first_true
-from trimtab.apis.jobset import v1alpha2 as api
 from trimtab.apis.jobset.v1alpha2 import JobSet, ReplicatedJob, ReplicatedJobStatus
-from trimtab.features.jobset.children import (
-    LiveJob,
-    counts_of,
-    index_of,
-    is_outdated,
-    job_restarts,
-    restarts,
-)
+from trimtab.features.jobset.children import counts_of, job_restarts, restarts
+from trimtab.features.jobset.live_jobs import LiveJob
 
 
 @dataclass(frozen=True)
@@ -31,20 +22,23 @@ class Attempt:
     `previous` holds the Jobs from before its last restart, or before an edit that they cannot take.
     """
 
-    def __init__(self, jobset: JobSet, jobs: Iterable[LiveJob], *, is_valid: bool = True) -> None:
-        """Nothing is built from a JobSet that is not valid, as it may be past a limit."""
-        self._jobset = jobset
+    def __init__(
+        self, jobset: JobSet, jobs: Iterable[LiveJob], hashes: Mapping[str, str] | None
+    ) -> None:
+        """`hashes` are those that suspended Jobs should have, or `None` for an invalid JobSet."""
+        self._jobset, self._hashes = jobset, hashes
         self._replicated = {each.name: each for each in jobset.spec.replicated_jobs}
+        self._restarts, self._may_restart_one = str(restarts(jobset)), jobset.may_restart_one_job
         self.previous: list[LiveJob] = []
         self.succeeded: list[LiveJob] = []
         self.unfinished: list[LiveJob] = []
         self.failures: list[Failure] = []
         for job in jobs:
-            if self._was_restarted(job) or (is_valid and self._is_outdated(job)):
+            if self._was_restarted(job) or self._is_outdated(job):
                 self.previous.append(job)
-            elif failed := first_true(job, "Failed"):
-                self.failures.append(Failure(job, failed))
-            elif job.has_condition("Complete"):
+            elif job.failure:
+                self.failures.append(Failure(job, job.failure))
+            elif job.is_complete:
                 self.succeeded.append(job)
             else:
                 self.unfinished.append(job)
@@ -67,45 +61,42 @@ class Attempt:
         return count.succeeded + started >= replicas
 
     def _was_restarted(self, job: LiveJob) -> bool:
-        labels = job.metadata.labels
-        if labels.get(api.RESTART_LABEL) != str(restarts(self._jobset)):
+        if job.restarts != self._restarts:
             return True
-        if not self._jobset.may_restart_one_job:
+        if not self._may_restart_one:
             return False
-        alone = job_restarts(self._jobset, replicated_job_of(job), index_of(job))
-        return labels.get(api.JOB_RESTART_LABEL, "0") != str(alone)
+        return job.own_restarts != str(job_restarts(self._jobset, job.replicated_job, job.index))
 
     def _is_outdated(self, job: LiveJob) -> bool:
+        """Whether an edit of the suspended JobSet dropped this Job, or asks what no patch gives."""
+        if self._hashes is None:
+            return False
         name = job.name.rpartition("-")[0].removeprefix(f"{self._jobset.name}-")
         replicated = self._replicated.get(name)
-        return replicated is None or is_outdated(self._jobset, replicated, job)
+        if replicated is None or job.index >= replicated.replicas:
+            return True
+        is_comparable = job.is_suspended and job.template_hash
+        return bool(is_comparable) and job.template_hash != self._hashes.get(job.name)
 
     def _count(self) -> dict[str, ReplicatedJobStatus]:
         jobs: dict[str, Iterable[LiveJob]] = {
             "succeeded": self.succeeded,
             "failed": (each.job for each in self.failures),
-            "active": (job for job in self.unfinished if job.status.active),
-            "suspended": (job for job in self.unfinished if job.spec.suspend),
-            "ready": filter(_is_ready, self.unfinished),
+            "active": (job for job in self.unfinished if job.is_active),
+            "suspended": (job for job in self.unfinished if job.is_suspended),
+            "ready": (job for job in self.unfinished if job.is_ready),
         }
-        counts = {state: Counter(map(replicated_job_of, each)) for state, each in jobs.items()}
+        counts = {name: dict.fromkeys(jobs, 0) for name in self._replicated}
+        for state, those in jobs.items():
+            for job in those:
+                if job.replicated_job in counts:
+                    counts[job.replicated_job][state] += 1
         return {
-            name: ReplicatedJobStatus.from_dict(
-                self._restarts_of(name) | {"name": name} | {e: counts[e][name] for e in counts}
-            )
-            for name in self._replicated
+            name: ReplicatedJobStatus.from_dict(self._restarts_of(name) | {"name": name} | own)
+            for name, own in counts.items()
         }
 
     def _restarts_of(self, name: str) -> dict[str, Any]:
         """Only the status knows these, so each count carries them over."""
-        known = counts_of(self._jobset, name) if self._jobset.may_restart_one_job else None
+        known = counts_of(self._jobset, name) if self._may_restart_one else None
         return known.to_dict() if known else {}
-
-
-def replicated_job_of(job: LiveJob) -> str:
-    return job.metadata.labels.get(f"{api.LABEL_PREFIX}replicatedjob-name", "")
-
-
-def _is_ready(job: LiveJob) -> bool:
-    needed = [count for count in (job.spec.parallelism, job.spec.completions) if count is not None]
-    return (job.status.ready or 0) + (job.status.succeeded or 0) >= min(needed, default=1)

@@ -1,14 +1,11 @@
 """The Jobs, Service and claims that a JobSet becomes."""
 
 import hashlib
-import sys
 from collections.abc import Iterator
 from typing import Any
 
-from pydantic import ConfigDict, Field
-
-from trimtab.apis import ObjectMeta, Resource, Schema
-from trimtab.apis.batch.v1 import Job, JobStatus
+from trimtab.apis import ObjectMeta
+from trimtab.apis.batch.v1 import Job
 from trimtab.apis.core import v1 as core
 from trimtab.apis.core.v1 import PersistentVolumeClaim, PodSpec, Service
 from trimtab.apis.jobset.v1alpha2 import (
@@ -27,21 +24,6 @@ from trimtab.runtimes.containers import use_cluster_dns
 _PLACEMENT = ("node_selector", "tolerations", "scheduling_gates", "affinity")
 
 
-class _Counts(Schema):
-    model_config = ConfigDict(extra="ignore")
-
-    parallelism: int | None = None
-    completions: int | None = None
-    suspend: bool | None = None
-
-
-class LiveJob(Resource, group="batch", version="v1", kind="Job"):
-    """A Job without its template, which is nearly all of it. Each run reads all of a JobSet's."""
-
-    spec: _Counts
-    status: JobStatus = Field(default_factory=JobStatus)
-
-
 def restarts(jobset: JobSet) -> int:
     return (jobset.status and jobset.status.restarts) or 0
 
@@ -55,12 +37,6 @@ def job_restarts(jobset: JobSet, replicated_job: str, index: int) -> int:
     """How often that one Job has been restarted alone."""
     counts = counts_of(jobset, replicated_job)
     return counts.job_restarts[index] if counts and index < len(counts.job_restarts) else 0
-
-
-def index_of(live: LiveJob) -> int:
-    """A Job whose name ends in no index gets one that no replicated job has."""
-    index = live.name.rpartition("-")[2]
-    return int(index) if index.isdecimal() else sys.maxsize
 
 
 def job(jobset: JobSet, replicated: ReplicatedJob, index: int) -> Job:
@@ -86,16 +62,6 @@ def job(jobset: JobSet, replicated: ReplicatedJob, index: int) -> Job:
     place_exclusively(jobset.metadata, built)
     built.metadata.annotations[TEMPLATE_HASH] = _hash_of_fixed_part(built)
     return built
-
-
-def is_outdated(jobset: JobSet, replicated: ReplicatedJob, live: LiveJob) -> bool:
-    """Whether an edit of the suspended JobSet dropped this Job, or asks what no patch can give."""
-    if (index := index_of(live)) >= replicated.replicas:
-        return True
-    made_from = live.metadata.annotations.get(TEMPLATE_HASH)
-    if not (made_from and live.spec.suspend):
-        return False
-    return made_from != job(jobset, replicated, index).metadata.annotations[TEMPLATE_HASH]
 
 
 def service(jobset: JobSet) -> Service | None:

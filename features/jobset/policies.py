@@ -12,8 +12,8 @@ from trimtab.apis.jobset.v1alpha2 import (
     SuccessPolicy,
 )
 from trimtab.apis.jobset.validation import matcher
-from trimtab.features.jobset.attempt import Attempt, Failure, replicated_job_of
-from trimtab.features.jobset.children import LiveJob
+from trimtab.features.jobset.attempt import Attempt, Failure
+from trimtab.features.jobset.live_jobs import LiveJob
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ def _first_match(
             condition = failure.condition
             if (
                 (not reasons or condition.reason in reasons)
-                and (not targets or replicated_job_of(failure.job) in targets)
+                and (not targets or failure.job.replicated_job in targets)
                 and (not patterns or any(matches(condition.message) for matches in patterns))
             ):
                 return rule, failure

@@ -5,8 +5,7 @@ before any Job is touched. Jobs are labelled with the counts they were made unde
 point repeats no restart.
 """
 
-import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -19,30 +18,51 @@ from trimtab.features.causes.failures import failure_of, first_among, keep_if_fi
 from trimtab.features.causes.refused_children import BLOCKED, showing_refusals
 from trimtab.features.causes.refused_pods import refusal, report_refusal
 from trimtab.features.children import expire, remove_all, soonest
-from trimtab.features.jobset import children, limits
-from trimtab.features.jobset.attempt import Attempt, replicated_job_of
-from trimtab.features.jobset.children import LiveJob, index_of
+from trimtab.features.jobset import children
+from trimtab.features.jobset.attempt import Attempt
+from trimtab.features.jobset.live_jobs import BareJob, LiveJob
 from trimtab.features.jobset.policies import End, Restart, verdict
+from trimtab.features.jobset.templates import Findings, Outline, Templates
+from trimtab.features.memos import Digests, Memo
+
+# Each JobSet counts as one, and so does the hash of each suspended Job.
+_MOST_FINDINGS = 20_000
 
 
-async def reconcile(jobset: JobSet, ctx: Context) -> Result | None:
-    is_ours = jobset.spec.managed_by in (None, DEFAULT_CONTROLLER)
-    if jobset.metadata.deletion_timestamp or not is_ours:
-        return None
-    jobs, problems = await ctx.children(LiveJob), limits.problems(jobset)
-    attempt = await _recount(jobset, jobs, is_valid=not problems)
+class JobSetReconciler:
+    def __init__(self) -> None:
+        self._jobs, self._findings = Digests(BareJob, LiveJob.of), Memo[Findings](_MOST_FINDINGS)
+
+    async def reconcile(self, jobset: Outline, ctx: Context) -> Result | None:
+        is_ours = jobset.spec.managed_by in (None, DEFAULT_CONTROLLER)
+        if jobset.metadata.deletion_timestamp or not is_ours:
+            return None
+        templates = Templates(jobset, self._findings, ctx)
+        return await _reconcile(jobset, templates, await self._jobs.of(jobset, ctx), ctx)
+
+
+async def _reconcile(
+    jobset: JobSet, templates: Templates, jobs: list[LiveJob], ctx: Context
+) -> Result | None:
+    problems = await templates.problems()
+    # Nothing is built from a JobSet that is not valid, as it may be past a limit.
+    hashes = None if problems else await templates.hashes(jobs)
+    attempt = _recount(jobset, jobs, hashes)
     if not _status(jobset).terminal_state:
         outcome = End("Failed", "InvalidJobSet", problems) if problems else verdict(jobset, attempt)
         if outcome and outcome.culprit and (cause := await _cause(jobset, outcome, ctx)):
             outcome = replace(outcome, message=f"{outcome.message}: {cause}")
         if isinstance(outcome, Restart):
-            attempt = await _restart(jobset, jobs, outcome, ctx)
+            _count_restart(jobset, outcome)
+            attempt = _recount(jobset, jobs, hashes)
+            await ctx.save_status()
+            ctx.event(outcome.reason, outcome.message, warning=True)
         if not isinstance(outcome, End):
-            outcome = await _run(jobset, attempt, ctx)
+            outcome = await _run(jobset, templates, attempt, ctx)
         if outcome is None:
             return None
         await _end(jobset, outcome, ctx)
-    await remove_all([*attempt.previous, *attempt.unfinished], ctx)
+    await _remove([*attempt.previous, *attempt.unfinished], ctx)
     end = jobset.condition(_status(jobset).terminal_state or "")
     ended, ttl = end.last_transition_time if end else None, jobset.spec.ttl_seconds_after_finished
     return soonest(await expire(jobset, ended, ttl, ctx))
@@ -66,17 +86,17 @@ async def _cause(jobset: JobSet, outcome: End | Restart, ctx: Context) -> str:
     return parted(failure)[0]
 
 
-async def _recount(jobset: JobSet, jobs: list[LiveJob], *, is_valid: bool = True) -> Attempt:
-    if any(job.spec.suspend for job in jobs):
-        # Each suspended Job is built anew for comparison, which is too slow for the event loop.
-        attempt = await asyncio.to_thread(Attempt, jobset, jobs, is_valid=is_valid)
-    else:
-        attempt = Attempt(jobset, jobs, is_valid=is_valid)
+def _recount(jobset: JobSet, jobs: list[LiveJob], hashes: Mapping[str, str] | None) -> Attempt:
+    attempt = Attempt(jobset, jobs, hashes)
     _status(jobset).replicated_jobs_status = list(attempt.counts.values())
     return attempt
 
 
-async def _restart(jobset: JobSet, jobs: list[LiveJob], restart: Restart, ctx: Context) -> Attempt:
+async def _remove(jobs: list[LiveJob], ctx: Context) -> None:
+    await remove_all((each.reference() for each in jobs if not each.is_going), ctx)
+
+
+def _count_restart(jobset: JobSet, restart: Restart) -> None:
     status = _status(jobset)
     if restart.is_alone:
         _count_restart_of(restart.culprit, jobset, towards_max=restart.counts_towards_max)
@@ -84,14 +104,10 @@ async def _restart(jobset: JobSet, jobs: list[LiveJob], restart: Restart, ctx: C
         status.restarts = (status.restarts or 0) + 1
         if restart.counts_towards_max:
             status.restarts_count_towards_max = (status.restarts_count_towards_max or 0) + 1
-    attempt = await _recount(jobset, jobs)
-    await ctx.save_status()
-    ctx.event(restart.reason, restart.message, warning=True)
-    return attempt
 
 
 def _count_restart_of(job: LiveJob, jobset: JobSet, *, towards_max: bool) -> None:
-    name, index = replicated_job_of(job), index_of(job)
+    name, index = job.replicated_job, job.index
     counts = children.counts_of(jobset, name)
     assert counts
     replicas = next(each.replicas for each in jobset.spec.replicated_jobs if each.name == name)
@@ -113,17 +129,17 @@ async def _end(jobset: JobSet, end: End, ctx: Context) -> None:
     ctx.event(end.reason, end.message, warning=end.state == "Failed")
 
 
-async def _run(jobset: JobSet, attempt: Attempt, ctx: Context) -> End | None:
-    await remove_all(attempt.previous, ctx)
+async def _run(jobset: JobSet, templates: Templates, attempt: Attempt, ctx: Context) -> End | None:
+    await _remove(attempt.previous, ctx)
     with showing_refusals(jobset, ctx):
-        await _suspend_or_resume(jobset, attempt, ctx)
+        await _suspend_or_resume(jobset, templates, attempt, ctx)
         try:
             with _reported_as("HeadlessServiceCreationFailed", ctx):
                 await _create_service(jobset, ctx)
             with _reported_as("PVCCreationFailed", ctx):
                 await _create_claims(jobset, ctx)
             with _reported_as("JobCreationFailed", ctx):
-                await _create_jobs(jobset, attempt, ctx)
+                await _create_jobs(jobset, templates, attempt, ctx)
         except Invalid as error:
             # Templates are immutable, so the server would refuse every retry too.
             return End("Failed", "InvalidJobSet", str(error))
@@ -157,7 +173,9 @@ async def _create_claims(jobset: JobSet, ctx: Context) -> None:
             raise NotOwned(f"the claim {claim.name} exists, and differs in {', '.join(unmet)}")
 
 
-async def _create_jobs(jobset: JobSet, attempt: Attempt, ctx: Context) -> None:
+async def _create_jobs(
+    jobset: JobSet, templates: Templates, attempt: Attempt, ctx: Context
+) -> None:
     policy = jobset.spec.failure_policy
     if attempt.previous and policy and policy.restart_strategy == "BlockingRecreate":
         return
@@ -166,24 +184,26 @@ async def _create_jobs(jobset: JobSet, attempt: Attempt, ctx: Context) -> None:
     for replicated in attempt.startable():
         for index in range(replicated.replicas):
             if jobset.job_name(replicated.name, index) not in taken:
-                await ctx.apply(children.job(jobset, replicated, index), create_only=True)
+                await ctx.apply(await templates.job(replicated.name, index), create_only=True)
 
 
-async def _suspend_or_resume(jobset: JobSet, attempt: Attempt, ctx: Context) -> None:
+async def _suspend_or_resume(
+    jobset: JobSet, templates: Templates, attempt: Attempt, ctx: Context
+) -> None:
     if jobset.spec.suspend:
         for job in attempt.unfinished:
-            if not job.spec.suspend:
-                await ctx.client.patch(job, {"spec": {"suspend": True}})
+            if not job.is_suspended:
+                await ctx.client.patch(job.reference(), {"spec": {"suspend": True}})
         return
-    suspended = {job.name: job for job in attempt.unfinished if job.spec.suspend}
-    if any(job.status.active or job.status.terminating for job in suspended.values()):
+    suspended = {job.name: job for job in attempt.unfinished if job.is_suspended}
+    if any(job.has_pods for job in suspended.values()):
         # A new pod would meet an old one with its name and rank.
         return
     for replicated in attempt.startable():
         for index in range(replicated.replicas):
             if (name := jobset.job_name(replicated.name, index)) in suspended:
                 live = await ctx.client.get(Job, name)
-                await _resume(live, children.job(jobset, replicated, index), ctx)
+                await _resume(live, await templates.job(replicated.name, index), ctx)
 
 
 async def _resume(live: Job, wanted: Job, ctx: Context) -> None:

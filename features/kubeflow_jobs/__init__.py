@@ -10,7 +10,7 @@ from trimtab.features import Feature, Rendering, Shared, Summary
 from trimtab.features.causes.failures import RULES
 from trimtab.features.causes.refused_pods import JOBS_OF_JOBSETS, REFUSALS
 from trimtab.features.children import component_watch
-from trimtab.features.kubeflow_jobs.reconciler import COMPONENTS, is_in_own_version, reconcile
+from trimtab.features.kubeflow_jobs.reconciler import COMPONENTS, JobReconciler, is_in_own_version
 from trimtab.features.ownership import DEFINITION_METADATA, StandIn, stand_in_validator
 from trimtab.features.sharing import WORKERS
 from trimtab.features.summary import from_conditions
@@ -30,7 +30,7 @@ def _controller(kind: type[KubeflowJob]) -> Part:
     own = kind.resource_type
     return Controller(
         kind,
-        StandIn(reconcile),
+        StandIn(JobReconciler().reconcile),
         name=f"{own.kind.lower()}-{own.version}".removesuffix("-v1"),
         owns=[Watch(JobSet, optional=True), *map(component_watch, COMPONENTS[kind])],
         reads=[DEFINITION_METADATA, REFUSALS, JOBS_OF_JOBSETS],

@@ -5,7 +5,8 @@ templates cannot change, so a suspended job has no JobSet, and a job that is sca
 """
 
 import asyncio
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Collection, Sequence
 
 from trimtab.apis import Resource
 from trimtab.apis.autoscaling.v2 import HorizontalPodAutoscaler
@@ -15,13 +16,16 @@ from trimtab.apis.kubeflow.v1 import MULTIKUEUE, KubeflowJob, MPIJob, PyTorchJob
 from trimtab.apis.kueue.v1beta2 import QUEUE_LABEL
 from trimtab.controller import Context, Result, TerminalError
 from trimtab.controller.errors import Invalid
+from trimtab.controller.reconcile.context import child_entries
 from trimtab.features.causes.failures import add_failure
 from trimtab.features.causes.refused_children import showing_refusals
 from trimtab.features.causes.refused_pods import refusal, report_refusal
 from trimtab.features.children import apply_components, expire, remove_all, seconds_left, soonest
+from trimtab.features.memos import Digests, Memo
 from trimtab.plugins.kubeflow_jobs.objects import follows_mpi_operator, new_objects, roles_of
 from trimtab.plugins.kubeflow_jobs.parts import Part, belongs_to, joined, ready_pods, split
 from trimtab.plugins.kubeflow_jobs.status import fail, halt, holds, note, status_of, update_status
+from trimtab.runtimes.sizes import as_json
 
 COMPONENTS: dict[type[KubeflowJob], Sequence[type[Resource]]] = {
     PyTorchJob: [Service, HorizontalPodAutoscaler],
@@ -31,6 +35,8 @@ COMPONENTS: dict[type[KubeflowJob], Sequence[type[Resource]]] = {
 }
 # Long enough for the workers of an elastic run to exit. A worker that is still there never joined.
 _STRAGGLER_SECONDS = 30
+# The most jobs that are remembered to be in order.
+_MOST_JOBS = 10_000
 
 
 def is_in_own_version(job: KubeflowJob) -> bool:
@@ -40,15 +46,20 @@ def is_in_own_version(job: KubeflowJob) -> bool:
     return job.resource_type.version == ("v2beta1" if is_queued else job.written_as)
 
 
-async def reconcile(job: KubeflowJob, ctx: Context) -> Result | None:
-    policy = job.spec.run_policy
-    if (
-        job.metadata.deletion_timestamp
-        or policy.managed_by == MULTIKUEUE
-        or not is_in_own_version(job)
-    ):
-        return None
-    parts = await ctx.children(Part)
+class JobReconciler:
+    def __init__(self) -> None:
+        self._parts, self._in_order = Digests(Part, lambda part: part), Memo[bool](_MOST_JOBS)
+
+    async def reconcile(self, job: KubeflowJob, ctx: Context) -> Result | None:
+        is_elsewhere = job.spec.run_policy.managed_by == MULTIKUEUE
+        if job.metadata.deletion_timestamp or is_elsewhere or not is_in_own_version(job):
+            return None
+        return await _reconcile(job, await self._parts.of(job, ctx), self._in_order, ctx)
+
+
+async def _reconcile(
+    job: KubeflowJob, parts: list[Part], in_order: Memo[bool], ctx: Context
+) -> Result | None:
     had_ended = job.end is not None
     if not had_ended:
         note(job, "Created", f"{job.kind} {job.name} is created", ctx.now())
@@ -56,8 +67,8 @@ async def reconcile(job: KubeflowJob, ctx: Context) -> Result | None:
     is_going = any(each.metadata.deletion_timestamp for each in parts)
     update_status(job, None if is_going else joined(parts), ctx.now())
     with showing_refusals(job, ctx):
-        left = None if job.end else await _advance(job, parts, ctx)
-    runs = not (job.end or policy.suspend or is_going)
+        left = None if job.end else await _advance(job, parts, in_order, ctx)
+    runs = not (job.end or job.spec.run_policy.suspend or is_going)
     refusals = [await refusal(each, ctx) for each in parts if runs]
     report_refusal(job, next(filter(None, refusals), ""), ctx)
     if not (end := job.end):
@@ -69,7 +80,9 @@ async def reconcile(job: KubeflowJob, ctx: Context) -> Result | None:
     return soonest(await _clean_up(job, parts, ctx), await _expire(job, ctx))
 
 
-async def _advance(job: KubeflowJob, parts: list[Part], ctx: Context) -> float | None:
+async def _advance(
+    job: KubeflowJob, parts: list[Part], in_order: Memo[bool], ctx: Context
+) -> float | None:
     """Suspend or run the job, and return the seconds until its deadline."""
     policy, status = job.spec.run_policy, status_of(job)
     if policy.suspend:
@@ -84,7 +97,7 @@ async def _advance(job: KubeflowJob, parts: list[Part], ctx: Context) -> float |
         fail(job, "spec.runPolicy.activeDeadlineSeconds has passed", ctx.now(), "DeadlineExceeded")
         return None
     try:
-        await _run(job, parts, ctx)
+        await _run(job, parts, in_order, ctx)
     except (TerminalError, Invalid) as error:
         if not parts:
             halt(job, "Failed", str(error), ctx.now(), why="FailedValidation")
@@ -96,17 +109,39 @@ async def _advance(job: KubeflowJob, parts: list[Part], ctx: Context) -> float |
     return left
 
 
-async def _run(job: KubeflowJob, parts: list[Part], ctx: Context) -> None:
+async def _run(job: KubeflowJob, parts: list[Part], in_order: Memo[bool], ctx: Context) -> None:
+    """Builds nothing while all is as it was in a run that found nothing to do."""
+    held, versions = roles_of(job).held_back(ready_pods(parts)), await _versions(job, ctx)
+    inputs = _inputs(job, parts, held, versions)
+    if in_order.get(job, inputs):
+        return
     # Build in a thread, because a thousand pods take long enough to hold up the other jobs.
     components, whole = await asyncio.to_thread(new_objects, job)
     if any(_was_preempted(job, each) or not belongs_to(each, whole) for each in parts):
         await remove_all(parts, ctx)
     elif not any(each.metadata.deletion_timestamp for each in parts):
         await apply_components(components, ctx)
-        held = roles_of(job).held_back(ready_pods(parts))
-        for lacking in await asyncio.to_thread(split, whole, parts, held):
-            await ctx.apply(lacking, create_only=True)
+        lacking = await asyncio.to_thread(split, whole, parts, held)
+        for each in lacking:
+            await ctx.apply(each, create_only=True)
         await ctx.prune(*COMPONENTS[type(job)])
+        # The cache lacks a component that has no label, so it would not show that one's deletion.
+        if not lacking and len(versions) == len(components):
+            in_order.put(job, versions == await _versions(job, ctx), inputs)
+
+
+async def _versions(job: KubeflowJob, ctx: Context) -> list[str]:
+    entries = [each for kind in COMPONENTS[type(job)] for each in await child_entries(ctx, kind)]
+    return [f"{each.uid}/{each.resource_version}" for each in entries]
+
+
+def _inputs(
+    job: KubeflowJob, parts: list[Part], held: Collection[str], versions: list[str]
+) -> bytes:
+    """A hash of all that decides what `_run` writes. No status is part of it."""
+    owners = [each.metadata for each in (job, *parts)]
+    facts = [(e.uid, e.generation, e.deletion_timestamp, e.labels, e.annotations) for e in owners]
+    return hashlib.sha256(as_json([facts, list(held), versions])).digest()
 
 
 def _was_preempted(job: KubeflowJob, part: Part) -> bool:
