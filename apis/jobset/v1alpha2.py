@@ -120,8 +120,10 @@ class ReplicatedJobStatus(Schema):
     failed: int
     active: int
     suspended: int
-    job_restarts: list[int] = Field(default=[], max_length=MOST_RESTARTED_ALONE)
-    job_restarts_count_towards_max: list[int] = Field(default=[], max_length=MOST_RESTARTED_ALONE)
+    job_restarts: list[int] = Field(default_factory=list, max_length=MOST_RESTARTED_ALONE)
+    job_restarts_count_towards_max: list[int] = Field(
+        default_factory=list, max_length=MOST_RESTARTED_ALONE
+    )
 
 
 class JobSetStatus(Schema):
