@@ -1,11 +1,13 @@
 """The informers that a manager's controllers share, and the part of them that each may read."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import msgspec
 
 from trimtab.apis import Resource
+from trimtab.apis.kinds import is_partial
 from trimtab.controller.cache.indexes import Indexer
 from trimtab.controller.cache.own_writes import can_stand_for
 from trimtab.controller.cache.query import Query, typed_indexers
@@ -44,9 +46,13 @@ class Cache:
         self.outage = OutageLog(connection.clock)
         self.informers: dict[Scope, SharedInformer] = {}
         self._namespaces = namespaces
+        self._models: dict[object, type[Resource]] = {}
 
     def informers_for(self, watch: Watch[Any]) -> list[SharedInformer]:
-        wanted = scopes(watch, self._namespaces)
+        # All models of a kind share one informer, because it holds only JSON.
+        if not is_partial(kind := model_of(watch)):
+            kind = self._models.setdefault(kind.resource_type, kind)
+        wanted = [replace(each, kind=kind) for each in scopes(watch, self._namespaces)]
         for scope in wanted:
             if scope not in self.informers:
                 self.informers[scope] = SharedInformer(self.connection, scope, self.outage)

@@ -12,7 +12,7 @@ from trimtab.apis.json_text import printable
 from trimtab.controller.cache.cache import Cache
 from trimtab.controller.cache.shared_informer import SharedInformer
 from trimtab.controller.cache.tracking import ReadTracker
-from trimtab.controller.cache.watches import Watch
+from trimtab.controller.cache.watches import Watch, model_of
 from trimtab.controller.client.entry import Key
 from trimtab.controller.client.misfits import fitting
 from trimtab.controller.client.store import Change
@@ -76,7 +76,7 @@ def subscribe(
         def listener(
             informer: SharedInformer, change: Change, accepts: KeyTest | None = is_ours
         ) -> None:
-            kind, found = informer.scope.kind, list(filter(accepts, keys(informer, change)))
+            kind, found = model_of(watch), list(filter(accepts, keys(informer, change)))
             if found and _matters(watch, kind, change):
                 for key in found:
                     enqueue(key, Trigger(kind.resource_type.kind, change))
@@ -117,7 +117,7 @@ def _mapped(watch: Watch[Any], informer: SharedInformer, change: Change) -> Iter
     keys: list[Key] = []
     for entry in filter(None, (change.old, change.new)):
         try:
-            if (obj := fitting(informer.scope.kind, entry.json)) is not None:
+            if (obj := fitting(model_of(watch), entry.json)) is not None:
                 keys += map(as_key, watch.keys(obj))
         except BaseException as error:
             where = {"kind": str(informer), "object": str(entry.key)}
