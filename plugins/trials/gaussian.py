@@ -1,5 +1,6 @@
 """Bayesian optimisation on scikit-learn's Gaussian process, as Optuna's own needs PyTorch."""
 
+import math
 import warnings
 from typing import Any
 
@@ -15,8 +16,8 @@ from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 
 from trimtab.plugins.trials.studies import size_of
 
-# A fit takes cubic time.
-_MOST_POINTS = 300
+# A fit takes cubic time, and the search for the kernel's scales takes dozens of fits.
+_MOST_POINTS, _MOST_FOR_SCALES = 300, 75
 _CANDIDATES = 2000
 # The lower confidence bound lies this many standard deviations under the mean.
 _CONFIDENCE = 1.96
@@ -54,7 +55,10 @@ class GaussianProcessSampler(RandomSampler):
         seen = _features(columns, search_space)
         matern = Matern(np.ones(seen.shape[1]), (0.01, 100), nu=2.5)
         kernel = ConstantKernel() * matern + WhiteKernel(1e-4)
-        model = GaussianProcessRegressor(kernel, normalize_y=True).fit(seen, values)
+        some = slice(None, None, math.ceil(len(values) / _MOST_FOR_SCALES))
+        scaled = GaussianProcessRegressor(kernel, normalize_y=True).fit(seen[some], values[some])
+        model = GaussianProcessRegressor(scaled.kernel_, optimizer=None, normalize_y=True)
+        model.fit(seen, values)
         candidates = {name: self._draw(each) for name, each in search_space.items()}
         mean, spread = model.predict(_features(candidates, search_space), return_std=True)
         gain = (values[0] - mean) / np.maximum(spread, 1e-12)
