@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from trimtab.apis import Resource
 from trimtab.apis.core.v1 import PersistentVolumeClaim, Service
-from trimtab.apis.jobset.v1alpha2 import NAME_LABEL, JobSet
+from trimtab.apis.jobset.v1alpha2 import NAME_LABEL, JobSet, JobSetStatus
 from trimtab.apis.rbac.v1 import PolicyRule
 from trimtab.controller import Client, Controller, Uncached, Watch
 from trimtab.controller.manager.settings import Part
@@ -13,17 +13,18 @@ from trimtab.features.causes.failures import RULES
 from trimtab.features.causes.refused_pods import JOBS_OF_JOBSETS, REFUSALS
 from trimtab.features.jobset import children, limits
 from trimtab.features.jobset.reconciler import JobSetReconciler
-from trimtab.features.jobset.templates import Outline
 from trimtab.features.outputs import mounted_volumes
 from trimtab.features.ownership import DEFINITION_METADATA, StandIn, stand_in_validator
 from trimtab.features.sharing import WORKERS
 from trimtab.features.summary import Summary, from_conditions
+from trimtab.plugins.jobset_outline import Outline
 
 
 def _parts(_: Shared) -> list[Part]:
     services, claims = (Watch(e, labels=NAME_LABEL) for e in (Service, PersistentVolumeClaim))
     controller = Controller(
-        Outline,
+        # The counts follow from the Jobs alone, so storing them is no reason for another run.
+        Watch(Outline, when=lambda old, new: _all_but_counts(old) != _all_but_counts(new)),
         StandIn(JobSetReconciler().reconcile),
         owns=[JOBS_OF_JOBSETS, services, claims],
         reads=[
@@ -45,6 +46,13 @@ def _parts(_: Shared) -> list[Part]:
         **WORKERS,
     )
     return [controller, stand_in_validator(JobSet, limits.check)]
+
+
+def _all_but_counts(jobset: Outline) -> object:
+    status = jobset.status or JobSetStatus()
+    alone = [each.job_restarts for each in status.replicated_jobs_status]
+    rest = status.model_copy(update={"replicated_jobs_status": []})
+    return jobset.metadata.model_copy(update={"resource_version": None}), rest, alone
 
 
 def _render(jobset: Resource, _: Rendering) -> list[Resource]:

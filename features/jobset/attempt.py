@@ -1,13 +1,21 @@
 """What a JobSet's live Jobs say about its current attempt."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 from trimtab.apis import Condition
-from trimtab.apis.jobset.v1alpha2 import JobSet, ReplicatedJob, ReplicatedJobStatus
-from trimtab.features.jobset.children import counts_of, job_restarts, restarts
+from trimtab.apis.jobset.v1alpha2 import DependsOn, JobSet, ReplicatedJobStatus
+from trimtab.features.jobset.children import job_restarts, restarts
 from trimtab.features.jobset.live_jobs import LiveJob
+
+
+class Replicas(NamedTuple):
+    """A replicated job without its template."""
+
+    name: str
+    replicas: int
+    depends_on: Sequence[DependsOn]
 
 
 @dataclass(frozen=True)
@@ -23,11 +31,15 @@ class Attempt:
     """
 
     def __init__(
-        self, jobset: JobSet, jobs: Iterable[LiveJob], hashes: Mapping[str, str] | None
+        self,
+        jobset: JobSet,
+        replicated: Mapping[str, Replicas],
+        jobs: Iterable[LiveJob],
+        hashes: Mapping[str, str] | None,
     ) -> None:
         """`hashes` are those that suspended Jobs should have, or `None` for an invalid JobSet."""
         self._jobset, self._hashes = jobset, hashes
-        self._replicated = {each.name: each for each in jobset.spec.replicated_jobs}
+        self.replicated = replicated
         self._restarts, self._may_restart_one = str(restarts(jobset)), jobset.may_restart_one_job
         self.previous: list[LiveJob] = []
         self.succeeded: list[LiveJob] = []
@@ -45,10 +57,10 @@ class Attempt:
         self.failures.sort(key=lambda f: (str(f.condition.last_transition_time), f.job.name))
         self.counts = self._count()
 
-    def startable(self) -> Iterator[ReplicatedJob]:
+    def startable(self) -> Iterator[Replicas]:
         """The replicated jobs that `dependsOn` and the startup policy allow to start now."""
         is_in_order = self._jobset.starts_in_order and not self._jobset.spec.suspend
-        for name, replicated in self._replicated.items():
+        for name, replicated in self.replicated.items():
             if all(self.has_reached(each.name, each.status) for each in replicated.depends_on):
                 yield replicated
             if is_in_order and not self.has_reached(name, "Ready"):
@@ -56,7 +68,7 @@ class Attempt:
 
     def has_reached(self, name: str, status: str) -> bool:
         """Whether all Jobs of a replicated job are `Complete`, or are `Ready` or past that."""
-        count, replicas = self.counts[name], self._replicated[name].replicas
+        count, replicas = self.counts[name], self.replicated[name].replicas
         started = count.ready + count.failed if status == "Ready" else 0
         return count.succeeded + started >= replicas
 
@@ -72,7 +84,7 @@ class Attempt:
         if self._hashes is None:
             return False
         name = job.name.rpartition("-")[0].removeprefix(f"{self._jobset.name}-")
-        replicated = self._replicated.get(name)
+        replicated = self.replicated.get(name)
         if replicated is None or job.index >= replicated.replicas:
             return True
         is_comparable = job.is_suspended and job.template_hash
@@ -86,17 +98,20 @@ class Attempt:
             "suspended": (job for job in self.unfinished if job.is_suspended),
             "ready": (job for job in self.unfinished if job.is_ready),
         }
-        counts = {name: dict.fromkeys(jobs, 0) for name in self._replicated}
+        counts = {name: dict.fromkeys(jobs, 0) for name in self.replicated}
         for state, those in jobs.items():
             for job in those:
                 if job.replicated_job in counts:
                     counts[job.replicated_job][state] += 1
-        return {
-            name: ReplicatedJobStatus.from_dict(self._restarts_of(name) | {"name": name} | own)
-            for name, own in counts.items()
-        }
+        listed = self._jobset.status.replicated_jobs_status if self._jobset.status else []
+        known = {each.name: each for each in listed}
+        return {name: self._status(name, own, known.get(name)) for name, own in counts.items()}
 
-    def _restarts_of(self, name: str) -> dict[str, Any]:
-        """Only the status knows these, so each count carries them over."""
-        known = counts_of(self._jobset, name) if self._may_restart_one else None
-        return known.to_dict() if known else {}
+    def _status(
+        self, name: str, counts: dict[str, int], known: ReplicatedJobStatus | None
+    ) -> ReplicatedJobStatus:
+        if known and counts.items() <= vars(known).items():
+            return known
+        # Only the status knows the restarts of single Jobs, so each count carries them over.
+        restarted = known.to_dict() if known and self._may_restart_one else {}
+        return ReplicatedJobStatus.from_dict(restarted | {"name": name} | counts)

@@ -14,7 +14,6 @@ from trimtab.apis.jobset.v1alpha2 import (
     JobSet,
     Network,
     ReplicatedJob,
-    ReplicatedJobStatus,
 )
 from trimtab.features.template_hash import TEMPLATE_HASH, template_hash
 from trimtab.plugins.exclusive_placement import place_exclusively
@@ -28,14 +27,10 @@ def restarts(jobset: JobSet) -> int:
     return (jobset.status and jobset.status.restarts) or 0
 
 
-def counts_of(jobset: JobSet, replicated_job: str) -> ReplicatedJobStatus | None:
-    counted = jobset.status.replicated_jobs_status if jobset.status else []
-    return next((each for each in counted if each.name == replicated_job), None)
-
-
 def job_restarts(jobset: JobSet, replicated_job: str, index: int) -> int:
     """How often that one Job has been restarted alone."""
-    counts = counts_of(jobset, replicated_job)
+    counted = jobset.status.replicated_jobs_status if jobset.status else []
+    counts = next((each for each in counted if each.name == replicated_job), None)
     return counts.job_restarts[index] if counts and index < len(counts.job_restarts) else 0
 
 

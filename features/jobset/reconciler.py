@@ -5,7 +5,7 @@ before any Job is touched. Jobs are labelled with the counts they were made unde
 point repeats no restart.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -22,11 +22,12 @@ from trimtab.features.jobset import children
 from trimtab.features.jobset.attempt import Attempt
 from trimtab.features.jobset.live_jobs import BareJob, LiveJob
 from trimtab.features.jobset.policies import End, Restart, verdict
-from trimtab.features.jobset.templates import Findings, Outline, Templates
+from trimtab.features.jobset.templates import Findings, Templates
 from trimtab.features.memos import Digests, Memo
+from trimtab.plugins.jobset_outline import Outline
 
-# Each JobSet counts as one, and so does the hash of each suspended Job.
-_MOST_FINDINGS = 20_000
+# Each JobSet counts as one, and so does each of its replicated jobs and suspended Jobs.
+_MOST_FINDINGS = 50_000
 
 
 class JobSetReconciler:
@@ -44,17 +45,15 @@ class JobSetReconciler:
 async def _reconcile(
     jobset: JobSet, templates: Templates, jobs: list[LiveJob], ctx: Context
 ) -> Result | None:
-    problems = await templates.problems()
-    # Nothing is built from a JobSet that is not valid, as it may be past a limit.
-    hashes = None if problems else await templates.hashes(jobs)
-    attempt = _recount(jobset, jobs, hashes)
+    findings = await templates.findings(jobs)
+    attempt, problems = _recount(jobset, jobs, findings), findings.problems
     if not _status(jobset).terminal_state:
         outcome = End("Failed", "InvalidJobSet", problems) if problems else verdict(jobset, attempt)
         if outcome and outcome.culprit and (cause := await _cause(jobset, outcome, ctx)):
             outcome = replace(outcome, message=f"{outcome.message}: {cause}")
         if isinstance(outcome, Restart):
-            _count_restart(jobset, outcome)
-            attempt = _recount(jobset, jobs, hashes)
+            _count_restart(jobset, attempt, outcome)
+            attempt = _recount(jobset, jobs, findings)
             await ctx.save_status()
             ctx.event(outcome.reason, outcome.message, warning=True)
         if not isinstance(outcome, End):
@@ -86,8 +85,9 @@ async def _cause(jobset: JobSet, outcome: End | Restart, ctx: Context) -> str:
     return parted(failure)[0]
 
 
-def _recount(jobset: JobSet, jobs: list[LiveJob], hashes: Mapping[str, str] | None) -> Attempt:
-    attempt = Attempt(jobset, jobs, hashes)
+def _recount(jobset: JobSet, jobs: list[LiveJob], findings: Findings) -> Attempt:
+    hashes = None if findings.problems else findings.hashes
+    attempt = Attempt(jobset, findings.replicated, jobs, hashes)
     _status(jobset).replicated_jobs_status = list(attempt.counts.values())
     return attempt
 
@@ -96,21 +96,19 @@ async def _remove(jobs: list[LiveJob], ctx: Context) -> None:
     await remove_all((each.reference() for each in jobs if not each.is_going), ctx)
 
 
-def _count_restart(jobset: JobSet, restart: Restart) -> None:
+def _count_restart(jobset: JobSet, attempt: Attempt, restart: Restart) -> None:
     status = _status(jobset)
     if restart.is_alone:
-        _count_restart_of(restart.culprit, jobset, towards_max=restart.counts_towards_max)
+        _count_restart_of(restart.culprit, attempt, towards_max=restart.counts_towards_max)
     else:
         status.restarts = (status.restarts or 0) + 1
         if restart.counts_towards_max:
             status.restarts_count_towards_max = (status.restarts_count_towards_max or 0) + 1
 
 
-def _count_restart_of(job: LiveJob, jobset: JobSet, *, towards_max: bool) -> None:
+def _count_restart_of(job: LiveJob, attempt: Attempt, *, towards_max: bool) -> None:
     name, index = job.replicated_job, job.index
-    counts = children.counts_of(jobset, name)
-    assert counts
-    replicas = next(each.replicas for each in jobset.spec.replicated_jobs if each.name == name)
+    counts, replicas = attempt.counts[name], attempt.replicated[name].replicas
 
     def raised(before: list[int]) -> list[int]:
         padded = before + [0] * (replicas - len(before))
@@ -196,6 +194,8 @@ async def _suspend_or_resume(
                 await ctx.client.patch(job.reference(), {"spec": {"suspend": True}})
         return
     suspended = {job.name: job for job in attempt.unfinished if job.is_suspended}
+    if not suspended:
+        return
     if any(job.has_pods for job in suspended.values()):
         # A new pod would meet an old one with its name and rank.
         return

@@ -29,7 +29,8 @@ def _controller(kind: type[KubeflowJob]) -> Part:
     """Each version has a controller, so that children name their owner as Kueue knows it."""
     own = kind.resource_type
     return Controller(
-        kind,
+        # The counts follow from the JobSets alone, so storing them is no reason for another run.
+        Watch(kind, when=lambda old, new: _all_but_counts(old) != _all_but_counts(new)),
         StandIn(JobReconciler().reconcile),
         name=f"{own.kind.lower()}-{own.version}".removesuffix("-v1"),
         owns=[Watch(JobSet, optional=True), *map(component_watch, COMPONENTS[kind])],
@@ -37,6 +38,11 @@ def _controller(kind: type[KubeflowJob]) -> Part:
         rules=[PolicyRule(api_groups=[GROUP], resources=[own.plural], verbs=["delete"]), *RULES],
         **WORKERS,
     )
+
+
+def _all_but_counts(job: KubeflowJob) -> object:
+    rest = job.status.model_copy(update={"replica_statuses": {}}) if job.status else None
+    return job.metadata.model_copy(update={"resource_version": None}), rest
 
 
 def _render(job: Resource, rendering: Rendering) -> list[Resource]:

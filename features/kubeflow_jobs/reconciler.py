@@ -22,6 +22,7 @@ from trimtab.features.causes.refused_children import showing_refusals
 from trimtab.features.causes.refused_pods import refusal, report_refusal
 from trimtab.features.children import apply_components, expire, remove_all, seconds_left, soonest
 from trimtab.features.memos import Digests, Memo
+from trimtab.plugins.jobset_outline import Outline
 from trimtab.plugins.kubeflow_jobs.objects import follows_mpi_operator, new_objects, roles_of
 from trimtab.plugins.kubeflow_jobs.parts import Part, belongs_to, joined, ready_pods, split
 from trimtab.plugins.kubeflow_jobs.status import fail, halt, holds, note, status_of, update_status
@@ -48,7 +49,7 @@ def is_in_own_version(job: KubeflowJob) -> bool:
 
 class JobReconciler:
     def __init__(self) -> None:
-        self._parts, self._in_order = Digests(Part, lambda part: part), Memo[bool](_MOST_JOBS)
+        self._parts, self._in_order = Digests(Outline, lambda part: part), Memo[bool](_MOST_JOBS)
 
     async def reconcile(self, job: KubeflowJob, ctx: Context) -> Result | None:
         is_elsewhere = job.spec.run_policy.managed_by == MULTIKUEUE
@@ -58,7 +59,7 @@ class JobReconciler:
 
 
 async def _reconcile(
-    job: KubeflowJob, parts: list[Part], in_order: Memo[bool], ctx: Context
+    job: KubeflowJob, parts: list[Outline], in_order: Memo[bool], ctx: Context
 ) -> Result | None:
     had_ended = job.end is not None
     if not had_ended:
@@ -81,7 +82,7 @@ async def _reconcile(
 
 
 async def _advance(
-    job: KubeflowJob, parts: list[Part], in_order: Memo[bool], ctx: Context
+    job: KubeflowJob, parts: list[Outline], in_order: Memo[bool], ctx: Context
 ) -> float | None:
     """Suspend or run the job, and return the seconds until its deadline."""
     policy, status = job.spec.run_policy, status_of(job)
@@ -109,25 +110,26 @@ async def _advance(
     return left
 
 
-async def _run(job: KubeflowJob, parts: list[Part], in_order: Memo[bool], ctx: Context) -> None:
+async def _run(job: KubeflowJob, parts: list[Outline], in_order: Memo[bool], ctx: Context) -> None:
     """Builds nothing while all is as it was in a run that found nothing to do."""
     held, versions = roles_of(job).held_back(ready_pods(parts)), await _versions(job, ctx)
-    inputs = _inputs(job, parts, held, versions)
-    if in_order.get(job, inputs):
+    if in_order.get(job, inputs := _inputs(job, parts, held, versions)):
         return
     # Build in a thread, because a thousand pods take long enough to hold up the other jobs.
     components, whole = await asyncio.to_thread(new_objects, job)
-    if any(_was_preempted(job, each) or not belongs_to(each, whole) for each in parts):
-        await remove_all(parts, ctx)
-    elif not any(each.metadata.deletion_timestamp for each in parts):
+    named = await ctx.children(Part)
+    if _was_preempted(job, parts) or not all(belongs_to(each, whole) for each in named):
+        await remove_all(named, ctx)
+    elif not any(each.metadata.deletion_timestamp for each in named):
         await apply_components(components, ctx)
-        lacking = await asyncio.to_thread(split, whole, parts, held)
+        lacking = await asyncio.to_thread(split, whole, named, held)
         for each in lacking:
             await ctx.apply(each, create_only=True)
         await ctx.prune(*COMPONENTS[type(job)])
         # The cache lacks a component that has no label, so it would not show that one's deletion.
-        if not lacking and len(versions) == len(components):
-            in_order.put(job, versions == await _versions(job, ctx), inputs)
+        is_complete = not lacking and len(versions) == len(components)
+        if is_complete and inputs == _inputs(job, named, held, await _versions(job, ctx)):
+            in_order.put(job, True, inputs)
 
 
 async def _versions(job: KubeflowJob, ctx: Context) -> list[str]:
@@ -136,7 +138,7 @@ async def _versions(job: KubeflowJob, ctx: Context) -> list[str]:
 
 
 def _inputs(
-    job: KubeflowJob, parts: list[Part], held: Collection[str], versions: list[str]
+    job: KubeflowJob, parts: Sequence[Resource], held: Collection[str], versions: list[str]
 ) -> bytes:
     """A hash of all that decides what `_run` writes. No status is part of it."""
     owners = [each.metadata for each in (job, *parts)]
@@ -144,13 +146,13 @@ def _inputs(
     return hashlib.sha256(as_json([facts, list(held), versions])).digest()
 
 
-def _was_preempted(job: KubeflowJob, part: Part) -> bool:
+def _was_preempted(job: KubeflowJob, parts: list[Outline]) -> bool:
     """Kueue suspends a JobSet itself if it takes the job's room back before this controller acts.
 
     A JobSet that was suspended as it was made is waiting in a queue in its own right.
     """
-    is_changed = (part.metadata.generation or 0) > 1
-    return QUEUE_LABEL in job.metadata.labels and bool(part.spec.suspend) and is_changed
+    changed = (each for each in parts if (each.metadata.generation or 0) > 1)
+    return QUEUE_LABEL in job.metadata.labels and any(each.spec.suspend for each in changed)
 
 
 async def _expire(job: KubeflowJob, ctx: Context) -> float | None:
@@ -164,7 +166,7 @@ async def _expire(job: KubeflowJob, ctx: Context) -> float | None:
     return None
 
 
-async def _clean_up(job: KubeflowJob, parts: list[Part], ctx: Context) -> float | None:
+async def _clean_up(job: KubeflowJob, parts: list[Outline], ctx: Context) -> float | None:
     """Returns the seconds until there is more to do."""
     policy = job.spec.run_policy.clean_pod_policy or getattr(job.spec, "clean_pod_policy", None)
     if policy == "All" and follows_mpi_operator(job):
@@ -187,7 +189,7 @@ async def _clean_up(job: KubeflowJob, parts: list[Part], ctx: Context) -> float 
     return None
 
 
-def _has_only_stragglers(job: KubeflowJob, running: list[Part]) -> bool:
+def _has_only_stragglers(job: KubeflowJob, running: list[Outline]) -> bool:
     """Whether the pods that are left of a job that has succeeded can only wait for ever."""
     if not isinstance(job, PyTorchJob):
         return False

@@ -276,8 +276,11 @@ async def _pod_event(bench, kind, workers):
             await client.wait_for(kind, "job", lambda job: _active(job) == count, **options)
             await _until_idle(program)
 
-        for job in jobs[:-_EVENTS]:
-            await _start_pod(client, job)
+        async def start(waiting):
+            for job in waiting:
+                await _start_pod(client, job)
+
+        await asyncio.gather(*map(start, [iter(jobs[:-_EVENTS])] * 16))
         await until_active(len(jobs) - _EVENTS)
         await program.until_quiet()
         before = program.cpu

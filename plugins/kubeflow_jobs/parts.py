@@ -23,16 +23,14 @@ class _Name(Schema):
     name: str
 
 
-class _Outline(Schema):
+class _Names(Schema):
     replicated_jobs: list[_Name] = []
-    suspend: bool | None = None
 
 
 class Part(Resource, group=JobSet.resource_type.group, version="v1alpha2", kind="JobSet"):
-    """A live JobSet without its templates, which are nearly all of it."""
+    """A live JobSet, of which only the names of the pods are read."""
 
-    spec: _Outline
-    status: JobSetStatus | None = None
+    spec: _Names
 
 
 def split(whole: JobSet, live: Collection[Part] = (), but: Collection[str] = ()) -> list[JobSet]:
@@ -55,7 +53,7 @@ def split(whole: JobSet, live: Collection[Part] = (), but: Collection[str] = ())
     return [_part(whole, first, jobs) for first, jobs in groups.items()]
 
 
-def ready_pods(parts: Sequence[Part]) -> set[str]:
+def ready_pods(parts: Sequence[JobSet]) -> set[str]:
     counts = (each for part in parts if part.status for each in part.status.replicated_jobs_status)
     return {each.name for each in counts if each.ready}
 
@@ -65,7 +63,7 @@ def belongs_to(part: Part, whole: JobSet) -> bool:
     return part.metadata.annotations.get(_WHOLE, _mark(part)) == _mark(whole)
 
 
-def joined(parts: Sequence[Part]) -> JobSet | None:
+def joined(parts: Sequence[JobSet]) -> JobSet | None:
     """A JobSet whose status has the counts of all the parts, and has failed if any part has."""
     status = JobSetStatus()
     for each in filter(None, (part.status for part in parts)):
