@@ -3,11 +3,14 @@ import subprocess
 import sys
 from itertools import product
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from optuna import Study, create_study
+from optuna.trial import create_trial
 
 from tests.trials import algorithm, experiment, parameter
 from trimtab.plugins.trials.algorithms import SEARCHES
@@ -162,3 +165,32 @@ print("scipy" in sys.modules)
 """
     root = Path(__file__).parents[2]
     assert subprocess.check_output([sys.executable, "-c", program], cwd=root) == b"False\n"
+
+
+@pytest.mark.parametrize("name", [each for each in SEARCHES if each != "hyperband"])
+def test_a_point_takes_one_draw_however_many_trials_there_are(name):
+    spec = experiment(parameter("x"), parameter("y"), algorithm=algorithm(name)).spec
+    spots = np.random.default_rng(1).random((400, 2)).tolist()
+    past = [Past({"x": repr(x), "y": repr(y)}, repr(x + y)) for x, y in spots]
+    with mock.patch.object(Study, "ask", autospec=True, side_effect=Study.ask) as ask:
+        point = next_point(spec, past, "seed")
+    assert ask.call_count == 1
+    assert next_point(spec, past, "seed") == point
+
+
+@pytest.mark.parametrize("name", ["tpe", "multivariate-tpe"])
+def test_tpe_learns_as_from_trials_that_optuna_itself_has_stored(name):
+    spec = experiment(parameter("x"), parameter("y"), algorithm=algorithm(name)).spec
+    past = search(spec, 20, lambda point: point["x"] if float(point["y"]) < 0.8 else None)
+
+    def usual_study(sampler, space, known):
+        study = create_study(sampler=sampler)
+        for params, state, value in known:
+            study.add_trial(
+                create_trial(state=state, value=value, params=params, distributions=space)
+            )
+        return study
+
+    ours = next_point(spec, past, "seed")
+    with mock.patch("trimtab.plugins.trials.search.study_of", usual_study):
+        assert next_point(spec, past, "seed") == ours

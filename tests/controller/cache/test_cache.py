@@ -311,3 +311,19 @@ async def test_an_optional_kind_whose_absence_an_outage_hid_holds_up_no_controll
         await client.create(widget())
         await client.wait_for(Widget, "a", has_size(1), timeout=30)
     assert len(failed) == 4
+
+
+async def test_two_models_of_a_kind_share_a_watch_and_each_reads_its_own(client, manager, proxy):
+    class Named(Resource, version="v1", kind="ConfigMap"):
+        def widgets(self):
+            return [Key(self.namespace, "a")]
+
+    first = Controller(ConfigMap, lambda obj, ctx: asyncio.sleep(0))
+    second = noting(lambda obj, cached: names(cached), watches=[Watch(Named, keys=Named.widgets)])
+    async with manager(first, second, kubeconfig=proxy.kubeconfig):
+        await client.create(widget())
+        await client.wait_for(Widget, "a", has_note(""))
+        await client.create(config_map("input"))
+        await client.wait_for(Widget, "a", has_note("input"))
+        # The other watch is that of the Widgets.
+        await eventually(lambda: proxy.open_watches == 2)

@@ -28,7 +28,7 @@ from trimtab.features import Shared
 from trimtab.features.registry import load_features
 from trimtab.ops.status.tree import summarizers
 from trimtab.plugins.trials.progress import Progress
-from trimtab.plugins.trials.record import index_of
+from trimtab.plugins.trials.record import Record, index_of
 
 SHARED = Shared(trial_kinds=["Job.v1.batch"])
 PARTS = [partial(each.factory, SHARED) for each in load_features(["trial", "experiment"])]
@@ -485,3 +485,13 @@ async def test_an_experiment_shows_the_best_so_far_by_trial(cluster, logs):
     assert facts == [("Trial", best.name), ("loss", 2), ("x", value)]
     live.status.history = None
     assert summary_of(live).history == {"best loss": [(1, 3), (2, 3), (3, 2)]}
+
+
+async def test_a_trials_end_decodes_none_of_those_that_ended_before(cluster, logs):
+    await cluster.client.create(experiment(parallelTrialCount=1))
+    await results(cluster, logs, *range(12))
+    *_, last = await trials(cluster)
+    with mock.patch.object(Record, "of", wraps=Record.of) as decode:
+        await results(cluster, logs, 12)
+    following = (await trials(cluster))[-1]
+    assert {call.args[0].name for call in decode.call_args_list} == {last.name, following.name}
