@@ -14,6 +14,7 @@ from trimtab.controller.errors import ApiError, Forbidden, Invalid, KindNotServe
 from trimtab.features.causes.failures import failure_in, failure_of, keep_first_failure
 from trimtab.features.causes.refused_children import is_refused_for_good
 from trimtab.features.causes.refused_pods import refusal
+from trimtab.features.causes.telling_pods import TellingPods
 from trimtab.features.children import apply_components, remove, seconds_left
 from trimtab.features.finalizers import set_finalizer
 from trimtab.features.ownership import DEFINITION_METADATA
@@ -80,18 +81,22 @@ async def _try_out(pod: PodTemplateSpec, ctx: Context) -> None:
         raise TerminalError(f"{found or error} (in the pod of the role {role})") from None
 
 
-async def observe(workload: Workload, live: Resource, ctx: Context) -> tuple[State, float | None]:
+async def observe(
+    workload: Workload, live: Resource, telling: TellingPods, ctx: Context
+) -> tuple[State, float | None]:
     """The workload's state, and the seconds after which time alone would change that state."""
     state = state_of(live)
     if state.phase == "Succeeded" or state.is_held:
         workload.interruption = None
         return state, None
     restart = ((live.status and live.status.restarts) or 0) if isinstance(live, JobSet) else 0
-    pods = await _pods(live, restart, ctx)
+    labels = {key: live.metadata.labels.get(key, "") for key in (UID, NUMBER)}
     if state.failure:
+        pods = _of_restart(await ctx.client.list(Pod, labels=labels), restart)
         return await _explained(state, workload, live, pods, restart, ctx), None
     if live.metadata.deletion_timestamp:
         return systems_fault("WorkloadDeleted", f"{live.kind} {live.name} was deleted"), None
+    pods = _of_restart(await telling.of(live, labels, ctx), restart)
     _note_interruption(workload, pods, restart, ctx)
     vital = [pod for pod in pods if EXPENDABLE not in pod.metadata.labels]
     await keep_first_failure(live, vital, ctx.client)
@@ -108,9 +113,7 @@ async def observe(workload: Workload, live: Resource, ctx: Context) -> tuple[Sta
     return waiting or replace(state, message=state.message or diagnosis.why_waiting(pods)), left
 
 
-async def _pods(live: Resource, restart: int, ctx: Context) -> list[Pod]:
-    labels = {key: live.metadata.labels.get(key, "") for key in (UID, NUMBER)}
-    pods = await ctx.client.list(Pod, labels=labels)
+def _of_restart(pods: list[Pod], restart: int) -> list[Pod]:
     return [pod for pod in pods if pod.metadata.labels.get(RESTART_LABEL, "0") == str(restart)]
 
 

@@ -13,6 +13,7 @@ from trimtab.apis.task.v1alpha1 import DatabricksRun, Task, Workload
 from trimtab.controller import Context, Result, TerminalError
 from trimtab.controller.errors import TrimtabError
 from trimtab.features.causes.refused_children import BLOCKED, is_refused
+from trimtab.features.causes.telling_pods import TellingPods
 from trimtab.features.children import seconds_left, soonest
 from trimtab.features.task import in_cluster
 from trimtab.features.task.databricks import Databricks, NoAccess, Refused, Unavailable, check_sdk
@@ -28,6 +29,7 @@ _LEAST_WAIT, _MOST_WAIT = 1.0, 30.0
 class TaskReconciler:
     def __init__(self, settings: TaskSettings) -> None:
         self._settings, self._databricks = settings, Databricks(settings)
+        self._pods = TellingPods()
 
     async def reconcile(self, task: Task, ctx: Context) -> Result:
         status, waits = status_of(task), []
@@ -68,7 +70,7 @@ class TaskReconciler:
                 state = State(status.phase or "Queued", str(error))
             wait, has_stopped = _a_while(task, ctx), True
         elif not workload.databricks and (live := await in_cluster.find(task, workload, ctx)):
-            state, wait = await in_cluster.observe(workload, live, ctx)
+            state, wait = await in_cluster.observe(workload, live, self._pods, ctx)
             has_stopped = state_of(live).phase == state.phase
         elif task.spec.suspend or _is_late(task, ctx):
             return None

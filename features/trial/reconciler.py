@@ -10,6 +10,7 @@ from trimtab.controller.errors import ApiError, Invalid
 from trimtab.features.causes.failures import failure_in, failure_of, keep_first_failure
 from trimtab.features.causes.refused_children import is_refused_for_good, showing_refusals
 from trimtab.features.causes.refused_pods import refusal, report_refusal
+from trimtab.features.causes.telling_pods import TellingPods
 from trimtab.features.children import remove, seconds_left, soonest
 from trimtab.features.trial.conditions import begin, finish, mark
 from trimtab.features.trial.queue import withdraw
@@ -33,6 +34,7 @@ _HELD = "a queue or a user has suspended its job"
 class TrialReconciler:
     def __init__(self, registry: ProviderRegistry, image: str) -> None:
         self._registry, self._image = registry, image
+        self._pods = TellingPods()
 
     async def reconcile(self, trial: Trial, ctx: Context) -> Result | None:
         if trial.metadata.deletion_timestamp:
@@ -59,11 +61,12 @@ class TrialReconciler:
         if live is None and kill is None:
             return await self._create(job, ctx)
         state = _state(job, live) if live else RUNNING
-        pods = await ctx.client.list(Pod, labels={UID_LABEL: trial.metadata.uid or ""})
+        labels = {UID_LABEL: trial.metadata.uid or ""}
+        pods = await self._pods.of(trial, labels, ctx, lambda e: job.is_master(e.metadata.labels))
         trouble = next((f"pod {p.name} {why}" for p in pods for why in pod_problems(p)), "")
         if live and state.type == "Failed":
             # The job's own message tells of its pod, if that job is one of trimtab's.
-            is_told = failure_in(state.message)
+            is_told, pods = failure_in(state.message), await ctx.client.list(Pod, labels=labels)
             cause = "" if is_told else await failure_of(live, pods, ctx.client) or trouble
             why = "; ".join(filter(None, [state.message or "the job has failed", cause]))
             # The curves show what led to the failure, though the Trial will have no result.

@@ -14,12 +14,12 @@ from aiohttp import web
 
 from hack.bench.programs import Program
 from hack.bench.world import new_namespace
-from trimtab.apis import ObjectMeta
 from trimtab.apis.batch.v1 import Job
 from trimtab.apis.core.v1 import Node, Pod
 from trimtab.apis.jobset.v1alpha2 import JobSet
 from trimtab.apis.katib.v1beta1 import Experiment, Trial
 from trimtab.apis.kubeflow.v1 import MPIJob, PyTorchJob, TFJob
+from trimtab.apis.task.v1alpha1 import Task
 from trimtab.controller.controlplane.ports import free_ports
 from trimtab.ops.definitions import apply_definitions
 from trimtab.ops.installation import Installation
@@ -224,7 +224,8 @@ async def _run_jobs(client, namespace):
 
 async def _start_pod(client, job):
     template, namespace = job.spec.template, job.namespace
-    metadata = ObjectMeta(name=job.name, namespace=namespace, labels=template.metadata.labels)
+    metadata = template.metadata
+    metadata.name, metadata.namespace = job.name, namespace
     metadata.owner_references = [job.owner_reference()]
     template.spec.node_name = namespace
     pod = await client.create(Pod(metadata=metadata, spec=template.spec))
@@ -251,6 +252,7 @@ async def pod_events(bench):
         (TFJob, (25, 250)),
         (MPIJob, (25, 250)),
         (JobSet, (25, 250)),
+        (Task, (25, 250)),
     ):
         cells = [
             f"{size} workers {await _pod_event(bench, kind, size) * 1000:.0f}"
@@ -262,7 +264,7 @@ async def pod_events(bench):
 async def _pod_event(bench, kind, workers):
     """The mean CPU seconds for each of the last pods, which start one after another."""
     client, namespace = bench.client, await new_namespace(bench.client)
-    async with _manager(bench, namespace, "jobset,kubeflow-jobs") as program:
+    async with _manager(bench, namespace, "jobset,kubeflow-jobs,task") as program:
         metadata = {"name": "job", "namespace": namespace}
         await client.create(kind.from_dict({"metadata": metadata, "spec": _spec(kind, workers)}))
         jobs = []
@@ -270,10 +272,13 @@ async def _pod_event(bench, kind, workers):
             while len(jobs) < workers + 1:
                 if (change := await anext(changes)).type == "ADDED":
                     jobs.append(change.object)
+        # A Task does not count its pods, but the PyTorchJob that it becomes does.
+        counting = PyTorchJob if kind is Task else kind
+        [name] = [each.name for each in await client.list(counting, namespace=namespace)]
 
         async def until_active(count):
             options = {"namespace": namespace, "timeout": _PATIENCE_SECONDS}
-            await client.wait_for(kind, "job", lambda job: _active(job) == count, **options)
+            await client.wait_for(counting, name, lambda job: _active(job) == count, **options)
             await _until_idle(program)
 
         async def start(waiting):
@@ -300,6 +305,8 @@ async def _until_idle(program):
 
 
 def _spec(kind, workers):
+    if kind is Task:
+        return {"type": "pytorch", "custom": {"workers": workers}, "template": _pod("main")}
     if kind is JobSet:
         template = {"spec": {"template": _pod("main")}}
         counts = {"leader": 1, "worker": workers}

@@ -5,17 +5,28 @@ from unittest import mock
 
 import pytest
 
-from tests.features.support import fake_training, names, set_job_status
+from tests.features.support import (
+    fake_training,
+    light_definition,
+    names,
+    set_job_status,
+    training_definitions,
+)
 from tests.kubeflow_jobs import kubeflow_job, role
+from tests.tasks import task
 from tests.training import jobset, replicated
 from trimtab.apis import ObjectMeta, Resource
 from trimtab.apis.batch.v1 import Job
-from trimtab.apis.core.v1 import ConfigMap, Service
+from trimtab.apis.core.v1 import ConfigMap, Pod, Service
 from trimtab.apis.jobset.v1alpha2 import JobSet
 from trimtab.apis.kubeflow.v1 import MPIJob, PyTorchJob, TFJob
+from trimtab.apis.task.v1alpha1 import Task
+from trimtab.controller.testing import FakeCluster
+from trimtab.features import Shared
 from trimtab.features.jobset import children
 from trimtab.features.kubeflow_jobs import reconciler
 from trimtab.features.memos import Memo
+from trimtab.features.registry import load_features
 
 WORKERS = 20
 LEADERS = {PyTorchJob: "Master", TFJob: "Chief", MPIJob: "Launcher"}
@@ -96,6 +107,28 @@ async def test_a_suspended_job_is_built_for_comparison_once_for_each_edit(cluste
     await cluster.settle()
     images = [each.spec.template.spec.containers[0].image for each in await client.list(Job)]
     assert images == ["example.com/other"] * WORKERS
+
+
+async def test_a_task_decodes_one_of_its_sound_pods_and_finds_the_one_in_trouble(decoded):
+    parts = [part for each in load_features(["task"]) for part in each.factory(Shared())]
+    crds = [*training_definitions(), light_definition(Task)]
+    async with FakeCluster(*parts, crds=crds) as cluster:
+        client = cluster.client
+        await client.create(task(custom={"replicas": WORKERS}))
+        await cluster.settle()
+        [live] = await client.list(JobSet)
+        template = live.spec.replicated_jobs[0].template.spec.template
+        for index in range(WORKERS):
+            template.metadata.name = f"pod-{index:02}"
+            pod = await client.create(Pod(metadata=template.metadata, spec=template.spec))
+        await cluster.settle()
+        decoded.clear()
+        full = {"type": "PodScheduled", "status": "False", "message": "no room"}
+        await client.patch(pod, {"status": {"conditions": [full]}}, subresource="status")
+        await cluster.settle()
+        assert decoded["Pod"] < WORKERS / 2
+        status = (await client.get(Task, "task")).status
+        assert f"pod {pod.name} cannot be scheduled: no room" in str(status.to_dict())
 
 
 def test_a_memo_forgets_what_was_stored_longest_ago():
