@@ -10,7 +10,7 @@ from trimtab.features import Feature, Rendering, Shared, Summary
 from trimtab.features.causes.failures import RULES
 from trimtab.features.causes.refused_pods import JOBS_OF_JOBSETS, REFUSALS
 from trimtab.features.children import component_watch
-from trimtab.features.kubeflow_jobs.reconciler import COMPONENTS, is_in_own_version, reconcile
+from trimtab.features.kubeflow_jobs.reconciler import COMPONENTS, JobReconciler, is_in_own_version
 from trimtab.features.ownership import DEFINITION_METADATA, StandIn, stand_in_validator
 from trimtab.features.sharing import WORKERS
 from trimtab.features.summary import from_conditions
@@ -29,14 +29,20 @@ def _controller(kind: type[KubeflowJob]) -> Part:
     """Each version has a controller, so that children name their owner as Kueue knows it."""
     own = kind.resource_type
     return Controller(
-        kind,
-        StandIn(reconcile),
+        # The counts follow from the JobSets alone, so storing them is no reason for another run.
+        Watch(kind, when=lambda old, new: _all_but_counts(old) != _all_but_counts(new)),
+        StandIn(JobReconciler().reconcile),
         name=f"{own.kind.lower()}-{own.version}".removesuffix("-v1"),
         owns=[Watch(JobSet, optional=True), *map(component_watch, COMPONENTS[kind])],
         reads=[DEFINITION_METADATA, REFUSALS, JOBS_OF_JOBSETS],
         rules=[PolicyRule(api_groups=[GROUP], resources=[own.plural], verbs=["delete"]), *RULES],
         **WORKERS,
     )
+
+
+def _all_but_counts(job: KubeflowJob) -> object:
+    rest = job.status.model_copy(update={"replica_statuses": {}}) if job.status else None
+    return job.metadata.model_copy(update={"resource_version": None}), rest
 
 
 def _render(job: Resource, rendering: Rendering) -> list[Resource]:

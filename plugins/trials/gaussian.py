@@ -1,11 +1,12 @@
 """Bayesian optimisation on scikit-learn's Gaussian process, as Optuna's own needs PyTorch."""
 
+import math
 import warnings
 from typing import Any
 
 import numpy as np
 from optuna import Study
-from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
+from optuna.distributions import BaseDistribution, CategoricalDistribution
 from optuna.samplers import RandomSampler
 from optuna.trial import FrozenTrial, TrialState
 from scipy.stats import norm
@@ -13,8 +14,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 
-# A fit takes cubic time.
-_MOST_POINTS = 300
+from trimtab.plugins.trials.studies import size_of
+
+# A fit takes cubic time, and the search for the kernel's scales takes dozens of fits.
+_MOST_POINTS, _MOST_FOR_SCALES = 300, 75
 _CANDIDATES = 2000
 # The lower confidence bound lies this many standard deviations under the mean.
 _CONFIDENCE = 1.96
@@ -52,7 +55,10 @@ class GaussianProcessSampler(RandomSampler):
         seen = _features(columns, search_space)
         matern = Matern(np.ones(seen.shape[1]), (0.01, 100), nu=2.5)
         kernel = ConstantKernel() * matern + WhiteKernel(1e-4)
-        model = GaussianProcessRegressor(kernel, normalize_y=True).fit(seen, values)
+        some = slice(None, None, math.ceil(len(values) / _MOST_FOR_SCALES))
+        scaled = GaussianProcessRegressor(kernel, normalize_y=True).fit(seen[some], values[some])
+        model = GaussianProcessRegressor(scaled.kernel_, optimizer=None, normalize_y=True)
+        model.fit(seen, values)
         candidates = {name: self._draw(each) for name, each in search_space.items()}
         mean, spread = model.predict(_features(candidates, search_space), return_std=True)
         gain = (values[0] - mean) / np.maximum(spread, 1e-12)
@@ -68,22 +74,16 @@ class GaussianProcessSampler(RandomSampler):
         return {name: column[best].item() for name, column in candidates.items()}
 
     def _draw(self, distribution: BaseDistribution) -> Any:
-        if size := _size(distribution):
+        if size := size_of(distribution):
             return self._chance.integers(size, size=_CANDIDATES)
         return self._chance.random(_CANDIDATES)
-
-
-def _size(distribution: BaseDistribution) -> int | None:
-    if isinstance(distribution, CategoricalDistribution):
-        return len(distribution.choices)
-    return distribution.high + 1 if isinstance(distribution, IntDistribution) else None
 
 
 def _features(columns: dict[str, Any], space: dict[str, BaseDistribution]) -> Any:
     """A matrix of features from 0 to 1. A categorical parameter has a column for each choice."""
     parts = []
     for name, distribution in space.items():
-        size, column = _size(distribution) or 1, columns[name][:, None]
+        size, column = size_of(distribution) or 1, columns[name][:, None]
         is_choice = isinstance(distribution, CategoricalDistribution)
         parts.append(column == np.arange(size) if is_choice else column / max(size - 1, 1))
     return np.hstack(parts).astype(float)
