@@ -80,7 +80,7 @@ def problems(spec: MetricsCollector | None, field: str) -> Iterator[str]:
         elif filters:
             raise ValueError("only text has filters")
     except ValueError as error:
-        yield f"{field}.source.filter.metricsFormat: {error}"
+        yield f"{field}.source.filter.metricsFormat: {error}" if filters else f"{field}: {error}"
 
 
 def _parts(spec: MetricsCollector | None) -> tuple[str, FileSystemPath, list[str]]:

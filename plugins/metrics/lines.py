@@ -103,7 +103,7 @@ def _compiled(pattern: str) -> Any:
     try:
         import re2
     except ImportError:
-        raise ValueError("the manager lacks google-re2: install trimtab[tuning]") from None
+        raise ValueError("reading metrics needs google-re2: install trimtab[tuning]") from None
     options = re2.Options()
     options.log_errors, options.max_mem = False, 2**20
     try:

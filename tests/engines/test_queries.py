@@ -49,9 +49,10 @@ def trino(cluster):
     ]
     prepare = 'mkdir /tmp/plugins /catalogs; ln -s "$0/plugin/tpch" /tmp/plugins; '
     prepare += 'cp /files/tpch.properties /catalogs; exec "$@"'
-    ask = "import json, sys, urllib.request as u\n"
-    ask += "sys.exit(json.load(u.urlopen(sys.argv[1]))['starting'])"
-    ready = {"exec": {"command": ["python", "-c", ask, "http://localhost:8080/v1/info"]}}
+    # The server says that it has started before its own node can run a query.
+    ask = "from trino.dbapi import connect; cursor = connect('localhost', 8080, 'probe').cursor(); "
+    ask += "cursor.execute('SELECT name FROM tpch.tiny.region').fetchall()"
+    ready = {"exec": {"command": ["python", "-c", ask]}}
     mounts = [{"name": "files", "mountPath": "/files"}]
     serve(
         cluster, "trino", 8080, ["sh", "-c", prepare, str(home), *java], ready, volumeMounts=mounts
