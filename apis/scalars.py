@@ -43,11 +43,14 @@ def _whole_seconds(moment: datetime) -> datetime:
     return moment.replace(microsecond=0) if moment.microsecond else moment
 
 
-def _spelled_to(precision: str) -> PlainSerializer:
-    def spell(moment: datetime) -> str:
-        return moment.astimezone(UTC).isoformat(timespec=precision).replace("+00:00", "Z")
+def _to_the_second(moment: datetime) -> datetime:
+    """pydantic spells this as the server does, and far faster than `isoformat`."""
+    moment = moment.astimezone(UTC)
+    return moment.replace(microsecond=0) if moment.microsecond else moment
 
-    return PlainSerializer(spell, when_used="json")
+
+def _to_the_microsecond(moment: datetime) -> str:
+    return moment.astimezone(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
 
 
 def _decoded(value: object) -> bytes:
@@ -90,8 +93,12 @@ def _as_go_spells(duration: timedelta | str) -> str:
 
 
 # The server keeps whole seconds, so a finer time would never equal what is read back.
-Time: TypeAlias = Annotated[datetime, AfterValidator(_whole_seconds), _spelled_to("seconds")]
-MicroTime: TypeAlias = Annotated[datetime, AfterValidator(_in_utc), _spelled_to("microseconds")]
+Time: TypeAlias = Annotated[
+    datetime, AfterValidator(_whole_seconds), PlainSerializer(_to_the_second, when_used="json")
+]
+MicroTime: TypeAlias = Annotated[
+    datetime, AfterValidator(_in_utc), PlainSerializer(_to_the_microsecond, when_used="json")
+]
 Duration: TypeAlias = Annotated[
     timedelta,
     PlainValidator(_duration),

@@ -119,8 +119,9 @@ class WorkingCopy(Generic[R]):
             await self._patch(change, live, subresource, tries - 1)
             return
         # Keep the copy's version current, so that the reconcile can still pass it to `update`.
+        # The server's value needs no validation, which an assignment would cost.
         if self.obj.metadata.resource_version == base.resource_version:
-            self.obj.metadata.resource_version = self._stored.resource_version
+            vars(self.obj.metadata)["resource_version"] = self._stored.resource_version
 
     def _follow(self, write: Write) -> None:
         entry, call = write.result.entry, write.call

@@ -38,17 +38,21 @@ class Frames:
 
     def feed_data(self, data: bytes) -> None:
         self._is_heard = True
-        unread = self._unread
-        unread += data
-        while len(unread) >= 2:
-            length, start = unread[1], 2 + _LENGTH_BYTES.get(unread[1], 0)
+        unread: bytes | bytearray = data
+        # Most frames arrive whole, and need not be copied into the buffer.
+        if self._unread:
+            self._unread += data
+            unread = self._unread
+        taken = 0
+        while len(unread) >= taken + 2:
+            flags, length = unread[taken], unread[taken + 1]
             if length & _MASKED:
                 raise ConnectionError("the reply is no WebSocket: a frame is masked")
-            end = start + (int.from_bytes(unread[2:start]) if start > 2 else length)
+            start = taken + 2 + _LENGTH_BYTES.get(length, 0)
+            end = start + (int.from_bytes(unread[taken + 2 : start]) if length > 125 else length)
             if len(unread) < end:
-                return
-            flags, payload = unread[0], bytes(unread[start:end])
-            del unread[:end]
+                break
+            payload, taken = bytes(unread[start:end]), end
             if (kind := flags & 0xF) < _CLOSE:
                 lacks_end = flags & _FINAL and not payload.endswith(b"\n")
                 self._connection.on_body(payload + b"\n" if lacks_end else payload)
@@ -56,6 +60,10 @@ class Frames:
                 self._send(_PONG, payload[:125])
             elif kind == _CLOSE:
                 self._connection.on_close_frame()
+        if self._unread:
+            del self._unread[:taken]
+        else:
+            self._unread += data[taken:]
 
     def close(self) -> None:
         self._timer.cancel()
