@@ -24,6 +24,7 @@ CAPABILITIES = {
     "SETUID": 7,
     "SYS_CHROOT": 18,
 }
+_ERROR_BYTES = 4096
 
 
 class StartError(Exception):
@@ -78,7 +79,9 @@ class Sandbox:
             try:
                 started(process.pid)
                 while data := await process.stdout.read(1 << 16):
-                    output(last := data)
+                    output(data)
+                    # bubblewrap writes an error in several parts, which may arrive one by one.
+                    last = (last + data)[-_ERROR_BYTES:]
                 code = await process.wait()
             except BaseException:
                 kill(process.pid)
