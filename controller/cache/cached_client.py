@@ -60,7 +60,7 @@ class CachedBackend(Backend):
             if entry := await get_from(informers, key):
                 return entry.json
             for informer in informers:
-                if hash(key) in informer.source.store.left_out:
+                if key in informer.source.store.left_out:
                     # A list, unlike a get, applies the informer's selectors.
                     found, _ = await list_of(self.connection, informer.scope.only(key), entry_of)
                     if found:

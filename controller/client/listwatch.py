@@ -11,6 +11,7 @@ import msgspec
 from trimtab.apis import Resource, Selector
 from trimtab.apis.selectors import Labels
 from trimtab.controller.client.entry import Key, Parts, T, entry_of, reader
+from trimtab.controller.client.key_set import KeySet
 from trimtab.controller.client.store import Change, Store
 from trimtab.controller.errors import ApiError, ConnectionFailed, Expired, TrimtabError, api_error
 from trimtab.controller.rest.connection import Call, Connection
@@ -149,10 +150,11 @@ class ListWatch:
             backoff = min(backoff * 2, _LONGEST_BACKOFF)
 
     async def _list(self) -> list[Change]:
-        listed, version = await list_of(
-            self._connection, self.scope, lambda item: self.store.reduced(entry_of(item)), PAGE_SIZE
+        store, left_out = self.store, KeySet()
+        sifted, version = await list_of(
+            self._connection, self.scope, lambda e: store.sift(entry_of(e), left_out), PAGE_SIZE
         )
-        changes = self.store.replace(listed, initial=not self.synced)
+        changes = store.replace(sifted, left_out, initial=not self.synced)
         self.resource_version, self.synced, self.must_list = version, True, False
         return changes
 

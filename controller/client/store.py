@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from trimtab.controller.client.entry import Entry, Key
+from trimtab.controller.client.key_set import KeySet
 
 
 class Change(NamedTuple):
@@ -27,14 +28,14 @@ class Store:
     def __init__(self) -> None:
         self.entries: dict[Key, Entry] = {}
         self.keeps: Callable[[Entry], bool] | None = None
-        # The hashes of the keys that are left out. They tell such an object from an absent one.
-        self.left_out: set[int] = set()
+        # This tells an object that is left out from an absent one.
+        self.left_out = KeySet()
 
     def put(self, entry: Entry, *, initial: bool = False) -> list[Change]:
         if self.keeps and not self.keeps(entry):
             return [self._leave_out(entry)]
         if self.left_out:
-            self.left_out.discard(hash(entry.key))
+            self.left_out.discard(entry.key)
         old = self.entries.get(entry.key)
         if old and (old.uid, old.resource_version) == (entry.uid, entry.resource_version):
             return []
@@ -44,21 +45,27 @@ class Store:
         return [Change(old, entry, initial)]
 
     def remove(self, last: Entry) -> list[Change]:
-        if self.entries.pop(last.key, None) is None and hash(last.key) not in self.left_out:
+        if self.entries.pop(last.key, None) is None and last.key not in self.left_out:
             return []
-        self.left_out.discard(hash(last.key))
+        self.left_out.discard(last.key)
         return [Change(last, None)]
 
-    def reduced(self, entry: Entry) -> Entry | int:
-        """As much of a listed entry as `replace` needs, so that a list is never held whole."""
-        return hash(entry.key) if self.keeps and not self.keeps(entry) else entry
+    def sift(self, entry: Entry, left_out: KeySet) -> Entry | None:
+        """Of an entry that does not pass, only the key is noted, so a list is never held whole."""
+        if self.keeps and not self.keeps(entry):
+            left_out.add(entry.key)
+            return None
+        return entry
 
-    def replace(self, listed: list[Entry | int], *, initial: bool) -> list[Change]:
+    def replace(
+        self, sifted: list[Entry | None], left_out: KeySet, *, initial: bool
+    ) -> list[Change]:
         """Hold exactly what is listed. What vanished is reported in its last known state."""
-        entries = {each.key: each for each in listed if isinstance(each, Entry)}
+        entries = {each.key: each for each in sifted if each}
         vanished = [entry for key, entry in self.entries.items() if key not in entries]
         changes = [change for entry in vanished for change in self.remove(entry)]
-        self.left_out = {each for each in listed if isinstance(each, int)}
+        self.left_out = left_out
+        # `put` tests each entry again, because a shard may have gone while the list was read.
         for entry in entries.values():
             changes += self.put(entry, initial=initial)
         return changes
@@ -69,5 +76,5 @@ class Store:
         return [self._leave_out(each) for each in unwanted]
 
     def _leave_out(self, entry: Entry) -> Change:
-        self.left_out.add(hash(entry.key))
+        self.left_out.add(entry.key)
         return Change(self.entries.pop(entry.key, entry), None)
