@@ -1,7 +1,7 @@
 """The `trimtab` command. Each command imports what it needs on use, so that all start quickly."""
 
 import sys
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
@@ -25,10 +25,26 @@ from trimtab.jobtools.signals import heed_sigterm
 __all__ = ["main"]
 
 
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print(f"trimtab {version('trimtab')}")
+        raise typer.Exit
+
+
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version and exit.")
+    ] = False,
+) -> None:
+    """Run ML work on Kubernetes."""
+
+
 def main() -> None:
     heed_sigterm()
     app = typer.Typer(
-        help="Run ML work on Kubernetes.",
+        callback=_options,
         no_args_is_help=True,
         add_completion=False,
         # rich's tables cut the names of options short at 80 columns.

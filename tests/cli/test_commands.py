@@ -3,6 +3,7 @@
 import os
 import re
 import socket
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -19,6 +20,11 @@ def test_render_prints_yaml_from_standard_input_in_any_locale():
     [jobset] = yaml.safe_load_all(output)
     assert (jobset["kind"], jobset["metadata"]["name"]) == ("JobSet", "digits")
     assert "value: é\n" in output
+
+
+def test_the_version_is_the_projects():
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    assert output_of("--version") == f"trimtab {project['version']}\n"
 
 
 def test_help_cuts_nothing_short_in_a_narrow_terminal():
