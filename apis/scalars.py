@@ -39,8 +39,7 @@ def _in_utc(moment: datetime) -> datetime:
 
 
 def _whole_seconds(moment: datetime) -> datetime:
-    moment = _in_utc(moment)
-    return moment.replace(microsecond=0) if moment.microsecond else moment
+    return _to_the_second(_in_utc(moment))
 
 
 def _to_the_second(moment: datetime) -> datetime:

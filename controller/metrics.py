@@ -106,4 +106,6 @@ class Metrics:
 
     def _series(self, family: _Family, labels: dict[str, str], new: Callable[[], _I]) -> _I:
         series = self._families.setdefault(family, {})
-        return cast("_I", series.setdefault(tuple(labels.items()), new()))
+        if (key := tuple(labels.items())) not in series:
+            series[key] = new()
+        return cast("_I", series[key])

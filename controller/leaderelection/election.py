@@ -14,7 +14,7 @@ from trimtab.apis.coordination.v1 import Lease, LeaseSpec
 from trimtab.controller.cache.shared_informer import SharedInformer
 from trimtab.controller.client.client import Client, connection_of
 from trimtab.controller.client.entry import Key
-from trimtab.controller.client.listwatch import Scope, field_selector
+from trimtab.controller.client.listwatch import Scope
 from trimtab.controller.client.store import Change
 from trimtab.controller.clock import Timer
 from trimtab.controller.errors import (
@@ -106,9 +106,7 @@ class Election:
     async def _win(self) -> Lease:
         if self._leases:
             return await self._await_turn(self._leases)
-        only_ours = field_selector({"metadata.name": self._key.name})
-        scope = Scope(Lease, self._key.namespace, fields=only_ours)
-        informer = SharedInformer(connection_of(self._client), scope)
+        informer = SharedInformer(connection_of(self._client), Scope(Lease).only(self._key))
         informer.optional = False
         async with asyncio.TaskGroup() as tasks:
             watching = tasks.create_task(informer.run())

@@ -279,7 +279,8 @@ async def _pod_event(bench, kind, workers):
         async def until_active(count):
             options = {"namespace": namespace, "timeout": _PATIENCE_SECONDS}
             await client.wait_for(counting, name, lambda job: _active(job) == count, **options)
-            await _until_idle(program)
+            # Otherwise one run could serve two events.
+            await program.until_quiet(0.001, within=0.25)
 
         async def start(waiting):
             for job in waiting:
@@ -294,14 +295,6 @@ async def _pod_event(bench, kind, workers):
             await until_active(count)
         await program.until_quiet()
         return (program.cpu - before) / _EVENTS
-
-
-async def _until_idle(program):
-    """Otherwise one run could serve two events."""
-    before = 0
-    while (now := program.cpu) - before > 0.001:
-        before = now
-        await asyncio.sleep(0.25)
 
 
 def _spec(kind, workers):

@@ -101,11 +101,11 @@ class Program:
     def mib(self):
         return memory_mib(self._proc, "VmRSS")
 
-    async def until_quiet(self, seconds=0.005):
-        """For a program that may say nothing when it is done: a second with next to no work."""
+    async def until_quiet(self, seconds=0.005, within=1):
+        """For a program that may say nothing when it is done: a while with next to no work."""
         while True:
             before = self.cpu
-            await asyncio.sleep(1)
+            await asyncio.sleep(within)
             if self.cpu - before < seconds:
                 return
 
