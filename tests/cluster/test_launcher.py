@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -20,11 +21,19 @@ def test_it_names_what_the_machine_lacks():
     assert "- the program ip, from the package iproute2" in done.stderr
 
 
+def pid_namespaces():
+    """lsns fails if a process ends while it looks."""
+    found = set()
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            found.add((process / "ns/pid").readlink())
+    return found
+
+
 def traces():
-    namespaces = run("lsns", "--noheadings", "--output=NS", "--type=pid").split()
     settings = [Path("/proc/sys", each).read_text() for each in SETTINGS]
     cgroups = sorted(folder for folder, _, _ in os.walk("/sys/fs/cgroup"))
-    return namespaces, settings, cgroups, run("findmnt", "-rn"), run("ip", "-brief", "link")
+    return pid_namespaces(), settings, cgroups, run("findmnt", "-rn"), run("ip", "-brief", "link")
 
 
 @pytest.mark.engines
