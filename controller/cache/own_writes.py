@@ -6,6 +6,7 @@ Replies are kept beside the store and never put into it, where they would race w
 from collections.abc import Iterable
 
 import msgspec
+from msgspec.structs import replace
 
 from trimtab.apis import Resource
 from trimtab.apis.kinds import is_partial
@@ -30,6 +31,8 @@ class _Write(msgspec.Struct, frozen=True):
     # If not, `entry` is the object before the write, for the reads that began before the write.
     is_known: bool = False
     entry: Entry | None = None
+    # The version that such an earlier `entry` is from. A store that has reached it knows better.
+    as_of: str = ""
 
 
 class OwnWrites:
@@ -47,14 +50,15 @@ class OwnWrites:
         earlier = self._writes.get(entry.key)
         if earlier and earlier.version and has_reached(earlier.version, entry.resource_version):
             return
-        held = selected if fits else self._latest(entry.key)
-        self._put(entry.key, _Write(self._clock.monotonic(), entry.resource_version, fits, held))
+        now, version = self._clock.monotonic(), entry.resource_version
+        write = _Write(now, version, True, selected) if fits else self._unknown(entry.key, version)
+        self._put(entry.key, write)
 
     def deleted(self, uid: str) -> None:
         self._deleted_uids[uid] = self._clock.monotonic()
 
     def may_have_written(self, key: Key) -> None:
-        self._writes[key] = _Write(self._clock.monotonic(), entry=self._latest(key))
+        self._writes[key] = self._unknown(key)
 
     async def get(self, key: Key) -> Entry | None:
         if key in self._writes and self._is_doubtful(key):
@@ -67,7 +71,7 @@ class OwnWrites:
         nearby = [key for key in self._writes if namespace in ("", key.namespace)]
         if doubtful := [key for key in nearby if self._is_doubtful(key)]:
             await self._ask(Key(namespace, "") if doubtful[1:] else doubtful[0])
-        unseen = {key: write.entry for key in [*self._writes] if (write := self._unseen(key))}
+        unseen = {key: write.entry for key in [*self._writes] if (write := self._ahead(key))}
         entries = [*(e for e in query.candidates(indexes) if e.key not in unseen), *unseen.values()]
         return [e for e in entries if e and e.uid not in self._deleted_uids and query.matches(e)]
 
@@ -94,8 +98,22 @@ class OwnWrites:
             return None
         return write
 
-    def _latest(self, key: Key) -> Entry | None:
+    def _ahead(self, key: Key) -> _Write | None:
+        """The key's write, if its `entry` is newer than the store's."""
         write = self._unseen(key)
+        if write is None or write.is_known:
+            return write
+        is_ahead = write.as_of and not has_reached(self._source.resource_version, write.as_of)
+        return write if is_ahead else None
+
+    def _unknown(self, key: Key, version: str = "") -> _Write:
+        now = self._clock.monotonic()
+        if not (earlier := self._ahead(key)):
+            return _Write(now, version)
+        return _Write(now, version, False, earlier.entry, earlier.as_of or earlier.version)
+
+    def _latest(self, key: Key) -> Entry | None:
+        write = self._ahead(key)
         return write.entry if write else self._source.store.entries.get(key)
 
     def _is_doubtful(self, key: Key) -> bool:
@@ -120,8 +138,8 @@ class OwnWrites:
         for key in asked | live.keys():
             # A write made during the request is newer than the server's answer.
             if (newer := self._writes.get(key)) and newer != before.get(key):
-                if not newer.is_known:
-                    self._writes[key] = msgspec.structs.replace(newer, entry=live.get(key))
+                if not (newer.is_known or (newer.as_of and has_reached(newer.as_of, version))):
+                    self._writes[key] = replace(newer, entry=live.get(key), as_of=version)
             elif not key.name:
                 self._writes.pop(key, None)
             elif entry := live.get(key):
