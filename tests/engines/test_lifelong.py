@@ -122,7 +122,7 @@ else:
 # The library rejects a task whose error is above this threshold.
 VARIABLES = {"BACKEND_TYPE": "SKLEARN", "operator": ">", "model_threshold": "5"}
 # Its own directories are read-only on the local cluster.
-VARIABLES |= {"edge_output_url": "/tmp/kb", "unseen_save_url": "/tmp/unseen"}
+VARIABLES |= {"edge_output_url": "/kb", "unseen_save_url": "/unseen"}
 
 
 async def started(cluster, client, request, storage, *script):

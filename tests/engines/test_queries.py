@@ -15,7 +15,7 @@ pytestmark = [pytest.mark.engines, pytest.mark.timeout(1800)]
 TRICKY = "$(HOME) $$ `id` \"ü\"; -- it''s"
 TRINO_FILES = {
     "config.properties": "coordinator=true\ndiscovery.uri=http://localhost:8080\n"
-    "node.environment=test\nplugin.dir=/tmp/plugins\n"
+    "node.environment=test\nplugin.dir=/plugins\n"
     "catalog.config-dir=/catalogs",
     "tpch.properties": "connector.name=tpch",
 }
@@ -47,7 +47,7 @@ def trino(cluster):
         f"{home}/lib/*",
         "io.trino.server.TrinoServer",
     ]
-    prepare = 'mkdir /tmp/plugins /catalogs; ln -s "$0/plugin/tpch" /tmp/plugins; '
+    prepare = 'mkdir /plugins /catalogs; ln -s "$0/plugin/tpch" /plugins; '
     prepare += 'cp /files/tpch.properties /catalogs; exec "$@"'
     # The server says that it has started before its own node can run a query.
     ask = "from trino.dbapi import connect; cursor = connect('localhost', 8080, 'probe').cursor(); "

@@ -183,7 +183,7 @@ async def test_open_mpi_works_with_an_image_that_starts_sshd_itself(client, use)
             successPolicy={"operator": "All", "targetReplicatedJobs": ["launcher"]},
         )
     )
-    script = 'echo "$0" >/tmp/ssh; PRTE_MCA_plm_ssh_agent="ssh -F /tmp/ssh" exec mpirun hostname'
+    script = 'echo "$0" >~/ssh; PRTE_MCA_plm_ssh_agent="ssh -F $HOME/ssh" exec mpirun hostname'
     trainer = {"numNodes": 2, "command": ["sh", "-c", script, ssh]}
     [log] = await run(client, train_job(trainer=trainer))
     assert sorted(re.findall(r"^job-node-0-\d$", log, re.MULTILINE)) == [

@@ -21,7 +21,7 @@ def note(text):
         print(sys.argv[1], text, file=file)
 signal.signal(signal.SIGTERM, lambda *_: (note("stopped"), os._exit(0)))
 note("started")
-open("/tmp/sidecar-is-up", "w")
+open(os.path.expanduser("~/is-up"), "w")
 signal.pause()
 """
 
@@ -80,7 +80,7 @@ def test_init_containers_and_sidecars_start_in_order_and_stop_in_reverse(ns, sha
     directory, fields = shared
 
     def sidecar(name):
-        up = probe("test", "-e", "/tmp/sidecar-is-up", failureThreshold=90)
+        up = probe("sh", "-c", "test -e ~/is-up", failureThreshold=90)
         fields = {"restartPolicy": "Always", "startupProbe": up, "volumeMounts": SHARED}
         return python(LOGS_ITS_STOP, name, args=[name], **fields)
 
@@ -106,7 +106,7 @@ def test_a_failed_init_container_fails_the_pod(ns):
 def test_deletion_runs_the_hook_and_then_sends_sigterm(ns, shared):
     directory, fields = shared
     hook = {"preStop": {"exec": {"command": ["sh", "-c", "echo hook >> /shared/order"]}}}
-    up = probe("test", "-e", "/tmp/sidecar-is-up")
+    up = probe("sh", "-c", "test -e ~/is-up")
     container = python(LOGS_ITS_STOP, args=["main"], volumeMounts=SHARED, lifecycle=hook)
     ns.start("pod", container | {"readinessProbe": up}, **fields)
     ns.ready("pod")

@@ -18,10 +18,11 @@ from trimtab.controller import Client
 from trimtab.controller.errors import TrimtabError
 from trimtab.local.addresses import NODE_PORT, NODES
 from trimtab.local.directory import ClusterDirectory
+from trimtab.local.filesystem import HOME
 
 NOISE = random.Random(0).randbytes(3 << 20)
 SURROUNDINGS = """
-id; pwd; hostname; echo $GREETING; cat /tmp/note
+id; pwd; hostname; echo $GREETING; cat ~/note
 grep -E '^(CapEff|CapPrm|NoNewPrivs)' /proc/self/status
 for kind in ipc mnt net pid user uts; do readlink /proc/self/ns/$kind; done
 touch /usr/new 2>&1; echo done
@@ -50,7 +51,7 @@ def execute(ns, *command, stdin=None):
 
 
 def test_a_command_has_the_surroundings_of_its_container(ns):
-    script = f"echo $GREETING > /tmp/note; {SURROUNDINGS} exec sleep 600"
+    script = f"echo $GREETING > ~/note; {SURROUNDINGS} exec sleep 600"
     users = {"root": {}, "user": {"runAsUser": 7, "runAsGroup": 8}, "group": {"runAsGroup": 8}}
     containers = [
         shell(
@@ -125,20 +126,20 @@ def test_a_terminal_has_a_size_that_follows_the_users_and_passes_ctrl_c_on(runni
 
 
 async def test_a_terminal_hangs_up_when_its_user_leaves(client):
-    script = "trap 'echo hung up > /tmp/fate; exit' HUP; echo up; while sleep 0.05; do :; done"
+    script = "trap 'echo hung up > ~/fate; exit' HUP; echo up; while sleep 0.05; do :; done"
     async with client.spawn("pod", ["sh", "-c", script], stdin=True, tty=True) as process:
         await anext(aiter(process))
-    wait = "until test -s /tmp/fate; do sleep 0.05; done; cat /tmp/fate"
+    wait = "until test -s ~/fate; do sleep 0.05; done; cat ~/fate"
     assert (await client.exec("pod", ["sh", "-c", wait])).stdout == b"hung up\n"
 
 
 async def test_files_are_copied_both_ways(running, client, tmp_path):
     (tmp_path / "model/deep").mkdir(parents=True)
     (tmp_path / "model/deep/the weights").write_bytes(NOISE)
-    running.kubectl("cp", tmp_path / "model", "pod:/tmp/by-kubectl")
-    await client.copy_from("pod", "/tmp/by-kubectl", tmp_path / "between")
-    await client.copy_to("pod", tmp_path / "between", "/tmp/by-client")
-    running.kubectl("cp", "pod:/tmp/by-client", tmp_path / "back")
+    running.kubectl("cp", tmp_path / "model", f"pod:{HOME}/by-kubectl")
+    await client.copy_from("pod", f"{HOME}/by-kubectl", tmp_path / "between")
+    await client.copy_to("pod", tmp_path / "between", f"{HOME}/by-client")
+    running.kubectl("cp", f"pod:{HOME}/by-client", tmp_path / "back")
     assert (tmp_path / "back/deep/the weights").read_bytes() == NOISE
 
 
@@ -153,12 +154,12 @@ def test_the_official_client_runs_a_command(running):
 
 
 async def test_a_command_ends_with_its_container_and_an_ended_container_takes_none(ns, client):
-    waiter = shell("until test -e /tmp/go; do sleep 0.05; done", "brief")
+    waiter = shell("until test -e ~/go; do sleep 0.05; done", "brief")
     ns.start("pod", waiter, python(IDLE))
     ns.ready("pod")
     where = {"namespace": ns.name, "container": "brief"}
     # Nobody reads this output, which must not keep the container from ending.
-    async with client.spawn("pod", ["sh", "-c", "touch /tmp/go; yes"], **where) as process:
+    async with client.spawn("pod", ["sh", "-c", "touch ~/go; yes"], **where) as process:
         ns.container("pod", lambda container: "terminated" in container["state"])
         assert await process.wait() == 137
     refusal = ns.kubectl("exec", "pod", "-c", "brief", "--", "true", fails=True)
@@ -166,8 +167,8 @@ async def test_a_command_ends_with_its_container_and_an_ended_container_takes_no
 
 
 def test_a_hook_sees_the_containers_processes(ns):
-    hook = {"preStop": {"exec": {"command": ["sh", "-c", "kill -USR1 $(cat /tmp/pid); sleep 600"]}}}
-    script = "trap 'exit 5' USR1; echo $$$$ > /tmp/pid; echo up; while sleep 0.05; do :; done"
+    hook = {"preStop": {"exec": {"command": ["sh", "-c", "kill -USR1 $(cat ~/pid); sleep 600"]}}}
+    script = "trap 'exit 5' USR1; echo $$$$ > ~/pid; echo up; while sleep 0.05; do :; done"
     ns.start("pod", shell(script, lifecycle=hook))
     ns.printed("pod", "up")
     ns.kubectl("patch", "pod", "pod", "-p", '{"spec": {"activeDeadlineSeconds": 1}}')

@@ -97,7 +97,7 @@ class LifelongPods:
     async def start(self, script=SUMS, variables=None, **changes):
         self.dataset.touch()
         env = [{"name": name, "value": value} for name, value in (variables or {}).items()]
-        container = objects.container(command=["python", "-c", script], env=env, workingDir="/tmp")
+        container = objects.container(command=["python", "-c", script], env=env, workingDir="/cwd")
         worker = objects.worker("edge-0", containers=[container])
         spec = dict.fromkeys(("trainSpec", "evalSpec", "deploySpec"), worker)
         spec |= {"dataset": {"name": "tasks"}, "outputDir": f"{self.root}/out"}
