@@ -39,12 +39,15 @@ def _in_utc(moment: datetime) -> datetime:
 
 
 def _whole_seconds(moment: datetime) -> datetime:
-    return _to_the_second(_in_utc(moment))
+    return _rounded_down(_in_utc(moment))
 
 
 def _to_the_second(moment: datetime) -> datetime:
     """pydantic spells this as the server does, and far faster than `isoformat`."""
-    moment = moment.astimezone(UTC)
+    return _rounded_down(moment.astimezone(UTC))
+
+
+def _rounded_down(moment: datetime) -> datetime:
     return moment.replace(microsecond=0) if moment.microsecond else moment
 
 

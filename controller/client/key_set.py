@@ -16,7 +16,7 @@ class KeySet:
         self._buckets: dict[int, array[int]] = {}
 
     def __bool__(self) -> bool:
-        return any(self._buckets.values())
+        return bool(self._buckets)
 
     def __contains__(self, key: Key) -> bool:
         return self._find(key)[2]
@@ -31,6 +31,8 @@ class KeySet:
         bucket, index, is_there = self._find(key)
         if is_there:
             del bucket[index]
+            if not bucket:
+                del self._buckets[hash(key) % _BUCKETS]
 
     def _find(self, key: Key) -> "tuple[array[int], int, bool]":
         digest = hash(key)
