@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import math
 import os
 import ssl
 from collections.abc import Callable
@@ -24,7 +25,7 @@ _IDLE_SECONDS = 15
 _LAST_HANDSHAKE_SECONDS = 0.5
 # These replies would be the same without an upgrade. Any other error may be a proxy's refusal.
 _SERVERS_OWN = (401, 404, 410, 429)
-_NO_UPGRADE_SECONDS = 600
+_LONGEST_UPGRADE_PAUSE = 600
 
 
 class HttpTransport:
@@ -34,7 +35,7 @@ class HttpTransport:
         self.host = f"{self._route.url.host}:{self._route.url.port}"
         self._credentials = Credentials(target, clock)
         self._user_agent, self._clock = user_agent, clock
-        self._no_upgrade_until = float("-inf")
+        self._refused_since, self._no_upgrade_until = math.inf, -math.inf
         self._spelled: tuple[Identity | None, str] = None, ""
         self._slots = asyncio.Semaphore(_MOST_AT_ONCE)
         self._connecting: set[asyncio.Task[Wire]] = set()
@@ -98,8 +99,13 @@ class HttpTransport:
                 raise
         if not (reply and (reply.stream or reply.code in _SERVERS_OWN or reply.retry_after)):
             reply = await self._send(plain, identity)
-        if reply.stream and not reply.stream.is_pinged:
-            self._no_upgrade_until = self._clock.monotonic() + _NO_UPGRADE_SECONDS
+        if reply.stream and reply.stream.is_pinged:
+            self._refused_since = math.inf
+        elif reply.stream:
+            # A passing error looks like a refusal, so the pause grows only while refusals go on.
+            now = self._clock.monotonic()
+            self._refused_since = min(self._refused_since, now)
+            self._no_upgrade_until = now + min(now - self._refused_since, _LONGEST_UPGRADE_PAUSE)
         return reply
 
     async def _open_socket(self, request: Request, identity: Identity) -> Reply:

@@ -79,16 +79,48 @@ async def test_watches_are_short_again_once_pings_no_longer_pass(proxy, informin
 
 
 @pytest.mark.parametrize("code", [400, 403, 426, 501, 502, None])
-async def test_a_proxy_that_refuses_websockets_is_asked_once(proxy, informing, logs, code):
+async def test_a_proxy_that_refuses_websockets_is_no_outage(proxy, informing, logs, code):
     refuse = (lambda _: web.Response(status=code)) if code else proxy.reset
     proxy.answer(lambda request: "Upgrade" in request.headers, refuse, times=100)
     async with informing() as hears_of:
         await hears_of("before")
         assert not logged(logs, "cannot watch") + logged(logs, "unavailable")
+    assert [asks for asks, _ in watches(proxy)][:2] == [True, False]
+
+
+@pytest.fixture
+async def watch_at(client, proxy, monkeypatch):
+    """Opens one watch at a given time, and tells whether it is pinged."""
+    async with Client(proxy.kubeconfig) as proxied:
+        connection = connection_of(proxied)
+        query = {"watch": "true", "resourceVersion": "0", "timeoutSeconds": "60"}
+        call = Scope(ConfigMap, client.namespace).call("watch", **query)
+
+        async def watch_at(second):
+            monkeypatch.setattr(connection.clock, "monotonic", lambda: second)
+            async with connection.stream(call, 60) as stream:
+                return stream.is_pinged
+
+        yield watch_at
+
+
+async def test_a_proxy_that_refuses_websockets_is_asked_ever_more_rarely(proxy, watch_at):
+    proxy.answer(lambda r: "Upgrade" in r.headers, lambda _: web.Response(status=400), times=100)
+    asked = []
+    for second in range(0, 2100, 50):
         proxy.requests.clear()
-        proxy.cut_watches()
-        await hears_of("after")
-    assert [asks for asks, _ in watches(proxy)] == [False]
+        assert not await watch_at(second)
+        asked += [second for asks, _ in watches(proxy) if asks]
+    assert asked == [0, 50, 100, 200, 400, 800, 1400, 2000]
+
+
+@pytest.mark.parametrize("code", [403, 500, 503, None])
+async def test_a_passing_error_costs_only_its_own_watch_the_pings(proxy, watch_at, code):
+    proxy.relays_upgrades = True
+    fail = (lambda _: web.Response(status=code)) if code else proxy.reset
+    for second in (0, 100):
+        proxy.answer(is_watch, fail, times=1)
+        assert [await watch_at(second), await watch_at(second + 1)] == [False, True]
 
 
 @asynccontextmanager
