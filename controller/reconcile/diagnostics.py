@@ -25,10 +25,12 @@ class RewriteDetector:
         self._clock = clock
         self._window_began = clock.monotonic()
         self._counts: dict[tuple[str, Path], int] = {}
+        self._named_uids: set[str] = set()
 
     def inspect(self, triggers: Sequence[Trigger], echoes: Sequence[Trigger], run: Run) -> None:
         if self._clock.monotonic() - self._window_began > _WINDOW_SECONDS:
             self._window_began, self._counts = self._clock.monotonic(), {}
+            self._named_uids.clear()
         # Echoes count only if nothing else caused the run: a counter may just follow events.
         outside = [each for each in triggers if each not in echoes]
         changes = {t.change.entry.uid: t.change for t in outside or echoes if t.change}
@@ -37,9 +39,11 @@ class RewriteDetector:
             change = changes.pop(ours.uid, None) if ours else None
             if not (ours and change and change.old and change.new):
                 continue
-            for path in _fields(change.old, change.new) & _fields(change.new, ours):
+            rewritten = _fields(change.old, change.new) & _fields(change.new, ours)
+            for path in sorted(rewritten, key=dotted):
                 count = self._counts[ours.uid, path] = self._counts.get((ours.uid, path), 0) + 1
-                if count == _REWRITES:
+                if count == _REWRITES and ours.uid not in self._named_uids:
+                    self._named_uids.add(ours.uid)
                     run.ctx.log.warning(
                         "a fight: someone else keeps changing a field that this controller sets"
                         if outside

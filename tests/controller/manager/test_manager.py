@@ -262,6 +262,19 @@ async def test_a_hot_loop_is_named(client, manager, logs):
     assert (warning["target"], warning["field"]) == (f"Widget {client.namespace}/a", "status.note")
 
 
+async def test_a_hot_loop_over_many_fields_is_named_once(client, manager, logs):
+    runs = []
+
+    async def reconcile(obj, ctx):
+        runs.append(ctx.why)
+        await ctx.client.patch(obj, {"data": dict.fromkeys("xyz", str(min(len(runs), 30)))})
+
+    async with manager(Controller(ConfigMap, reconcile)):
+        await client.create(config_map())
+        await eventually(lambda: len(runs) > 30)
+    assert [each["field"] for each in logged(logs, "a hot loop")] == ["data.x"]
+
+
 async def test_a_fight_is_named(client, manager, logs):
     async with manager(widgets):
         await client.create(widget())
